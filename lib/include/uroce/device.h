@@ -1,0 +1,120 @@
+/* A uroce device: its options, who polls it, and what it can tell of itself.
+ *
+ * A struct that starts with `size` may grow at its end in a later release. Zero it, set `size` to
+ * its sizeof, and fill in what you need: a zero field takes the default. */
+#ifndef UROCE_DEVICE_H
+#define UROCE_DEVICE_H
+
+#include <infiniband/verbs.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* How many of each object, and how large. */
+struct uroce_limits {
+  size_t size;
+  uint64_t mr_size;
+  uint64_t dm_size; /* all device memory together */
+  uint32_t qp;
+  uint32_t qp_wr;
+  uint32_t sge;
+  uint32_t inline_data;
+  uint32_t rd_atomic;
+  uint32_t pd;
+  uint32_t mr;
+  uint32_t mw;
+  uint32_t cq;
+  uint32_t cqe;
+  uint32_t srq;
+  uint32_t srq_wr;
+  uint32_t ah;
+  uint32_t xrcd;
+  uint32_t mcast_grp;
+  uint32_t mcast_qp_attach; /* QPs in one group */
+};
+
+enum uroce_device_flags {
+  /* A promise that no two threads ever use the device at once. It then takes no locks. */
+  UROCE_DEVICE_SINGLE_THREADED = 1 << 0,
+  /* QP numbers and keys count up from small values, for peers with narrow fields. */
+  UROCE_DEVICE_PREDICTABLE_IDS = 1 << 1,
+  /* Memory that is unmapped under any region gives an error completion, not a crash. This takes
+   * a SIGSEGV and SIGBUS handler, which otherwise comes with the first on-demand region. */
+  UROCE_DEVICE_GUARD_MEMORY = 1 << 2,
+};
+
+struct uroce_device_attr {
+  size_t size;
+  /* Lower limits than the device's own, or NULL. */
+  const struct uroce_limits* limits;
+  /* Makes QP numbers and keys the same in every run; 0 draws them afresh. */
+  uint64_t seed;
+  uint32_t flags;
+  /* Packets that one QP may have unacknowledged: 128 by default, 65,536 at most. */
+  uint32_t window;
+};
+
+/* Closes the device and its port, and destroys the objects that are left. */
+int uroce_close_device(struct ibv_context* context);
+
+/* One step of the engine: takes a burst of frames, runs due timers and sends a burst. Returns how
+ * many frames came and went; 0 also if another thread is in the engine.
+ *
+ * Nothing moves unless some thread calls this, polls a CQ of the device, or waits in
+ * uroce_get_cq_event() or uroce_get_async_event(). That holds for the target of a READ or WRITE
+ * too. */
+int uroce_poll(struct ibv_context* context);
+
+/* Why this thread's last failed call failed, and how to mend it. Valid until its next failure. */
+const char* uroce_last_error(void);
+
+/* The exact cause of an error completion, from its vendor_err. */
+const char* uroce_vendor_err_str(uint32_t vendor_err);
+
+/* Sends each log line to `write` in place of standard error; NULL restores that. */
+void uroce_set_log(void (*write)(void* argument, const char* line), void* argument);
+
+/* The limits in force, and how many objects and bytes of device memory are in use. Either pointer
+ * may be NULL. Returns 0 or an errno. */
+int uroce_query_limits(struct ibv_context* context, struct uroce_limits* limits,
+                       struct uroce_limits* used);
+
+/* Sets one of the 16 P_Keys, and raises IBV_EVENT_PKEY_CHANGE. Index 0 starts as 0xffff and the
+ * others as 0, which matches nothing. `pkey` is in host order. Returns 0 or an errno. */
+int uroce_set_pkey(struct ibv_context* context, unsigned int index, uint16_t pkey);
+
+struct uroce_counter {
+  const char* name; /* valid for as long as the library is loaded */
+  uint64_t value;
+};
+
+/* Both fill in up to `capacity` counters and return how many there are, or a negative errno. */
+int uroce_query_counters(struct ibv_context* context, struct uroce_counter* counters,
+                         size_t capacity);
+int uroce_query_qp_counters(struct ibv_qp* qp, struct uroce_counter* counters, size_t capacity);
+
+struct uroce_qp_status {
+  size_t size;
+  /* What holds up the send queue: "nothing", "state", "acknowledgement", "window", "credits",
+   * "rnr_timer", "read_depth", "fence", "rate_limit", "neighbour" or "port". */
+  const char* waiting_for;
+  uint64_t round_trip_ns; /* smoothed; 0 until measured */
+  uint32_t next_psn;
+  uint32_t unacknowledged_psn;
+  uint32_t expected_psn;
+  uint32_t msn;
+  int32_t credits;     /* receives that the peer has promised, or -1 if it sets no limit */
+  uint32_t vendor_err; /* why the QP is in ERR or SQE, or 0 */
+};
+
+/* Returns 0 or an errno. */
+int uroce_query_qp_status(struct ibv_qp* qp, struct uroce_qp_status* status);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,19 @@
+// Opens a device on any port: an ethdev's, or the simulator's.
+#pragma once
+
+#include <uroce/device.h>
+
+#include <memory>
+
+#include "pmd/port.h"
+
+namespace uroce::lib {
+
+/// `attr` may be null. Throws Error. uroce_close_device() closes the device and the port.
+ibv_context* open_device(std::unique_ptr<pmd::Port> port, const uroce_device_attr* attr);
+
+/// When the device next has something to do even if no frame arrives: a time that has passed if
+/// it has work now, kNever if it is idle.
+Time next_deadline(ibv_context* context);
+
+}  // namespace uroce::lib

@@ -1,0 +1,31 @@
+// All that a device needs from below. This header is free of DPDK, as not every port uses it.
+#pragma once
+
+#include <vector>
+
+#include "roce/wire/link.h"
+#include "roce/wire/network.h"
+
+namespace uroce::pmd {
+
+struct NamedCount {
+  /// Terminated, and alive for as long as the program runs.
+  const char* name;
+  uint64_t value;
+};
+
+class Port {
+ public:
+  virtual ~Port() = default;
+
+  /// Gives the engine the RoCE frames that are addressed to this port, and no others.
+  virtual wire::Link& link() = 0;
+  virtual wire::Network& network() = 0;
+
+  /// Never goes back. Any thread may call it.
+  [[nodiscard]] virtual Time now() const = 0;
+
+  virtual void append_counters(std::vector<NamedCount>& counts) const = 0;
+};
+
+}  // namespace uroce::pmd

@@ -1,0 +1,51 @@
+// The numbers that packets carry, each a type of its own.
+#pragma once
+
+#include <cstdint>
+
+namespace uroce {
+
+inline constexpr uint32_t kMask24 = 0xFFFFFF;
+
+enum class QpNumber : uint32_t {};
+inline constexpr QpNumber kManagementQp{1};
+inline constexpr QpNumber kMulticastQp{kMask24};
+
+/// An L_Key or R_Key: a 24-bit index above an 8-bit tag that changes with each use of the index.
+enum class MemoryKey : uint32_t {};
+
+constexpr uint32_t value_of(QpNumber number) { return static_cast<uint32_t>(number); }
+constexpr uint32_t value_of(MemoryKey key) { return static_cast<uint32_t>(key); }
+constexpr uint32_t index_of(MemoryKey key) { return value_of(key) >> 8; }
+
+/// A packet sequence number. It wraps at 24 bits, so it has distances but no order.
+class Psn {
+ public:
+  /// The most that may be outstanding: further back, a duplicate would look like a gap.
+  static constexpr uint32_t kHalfSpace = 1U << 23;
+
+  constexpr Psn() = default;
+  constexpr explicit Psn(uint32_t value) : value_(value & kMask24) {}
+
+  [[nodiscard]] constexpr uint32_t value() const { return value_; }
+
+  /// How many steps forward from `earlier` lead here.
+  [[nodiscard]] constexpr uint32_t since(Psn earlier) const {
+    return (value_ - earlier.value_) & kMask24;
+  }
+
+  /// The shorter way round from `other`: negative if this one is behind it.
+  constexpr int32_t operator-(Psn other) const {
+    return static_cast<int32_t>((value_ - other.value_) << 8) >> 8;
+  }
+
+  constexpr Psn operator+(uint32_t count) const { return Psn(value_ + count); }
+  constexpr Psn& operator+=(uint32_t count) { return *this = *this + count; }
+  [[nodiscard]] constexpr Psn previous() const { return Psn(value_ - 1); }
+  constexpr bool operator==(const Psn&) const = default;
+
+ private:
+  uint32_t value_ = 0;
+};
+
+}  // namespace uroce

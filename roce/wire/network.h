@@ -1,0 +1,69 @@
+// What an engine needs to know of the IP network around it.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "roce/wire/address.h"
+#include "roce/wire/time.h"
+
+namespace uroce::wire {
+
+inline constexpr size_t kMaxAddresses = 256;
+
+struct NetworkStatus {
+  bool link_up = false;
+  /// The largest IP packet.
+  uint32_t mtu = 0;
+  uint32_t megabits_per_second = 0;
+  MacAddress mac;
+  /// The kernel interface that has the same addresses, or 0.
+  uint32_t interface_index = 0;
+  /// The GID table. An address keeps its index; a free slot is all zeros.
+  std::vector<IpAddress> addresses;
+};
+
+struct NextHop {
+  enum class State : uint8_t {
+    resolved,
+    /// Being looked for; the epoch moves when that ends, either way.
+    pending,
+    /// There is no route, or nobody answered. The epoch moves when it is worth asking again.
+    unreachable,
+  };
+
+  State state = State::unreachable;
+  MacAddress mac;
+  std::optional<uint16_t> vlan_id;
+};
+
+/// The engine's link must bring back the frames that are sent to the port's own MAC, and a copy
+/// of those sent to a joined group. Only the engine's owner calls a network.
+class Network {
+ public:
+  virtual ~Network() = default;
+
+  /// Moves whenever the status or an answer of next_hop() may have changed, so that callers can
+  /// keep both and compare one word. A network moves it also to learn which hops are still in use.
+  [[nodiscard]] uint32_t epoch() const { return epoch_; }
+
+  [[nodiscard]] virtual const NetworkStatus& status() const = 0;
+
+  /// Never blocks or throws. One of our own addresses resolves to our own MAC.
+  virtual NextHop next_hop(const IpAddress& source, const IpAddress& destination, Time now) = 0;
+
+  /// The local address from which to reach `destination`; none if there is no route.
+  [[nodiscard]] virtual std::optional<IpAddress> source_for(const IpAddress& destination) = 0;
+
+  /// Joins are counted: each needs a leave. Throws Error if the port refuses.
+  virtual void join(const IpAddress& group, Time now) = 0;
+  virtual void leave(const IpAddress& group, Time now) = 0;
+
+ protected:
+  void advance_epoch() { ++epoch_; }
+
+ private:
+  uint32_t epoch_ = 1;
+};
+
+}  // namespace uroce::wire

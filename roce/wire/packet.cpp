@@ -1,0 +1,81 @@
+#include "roce/wire/packet.h"
+
+#include "roce/wire/icrc.h"
+
+namespace uroce::wire {
+namespace {
+
+// The IP checksum goes unchecked: the ICRC covers every field of the header that we act on.
+Verdict parse_ipv4(Bytes& datagram, Packet& packet) {
+  if (datagram.size() < sizeof(Ipv4)) return Verdict::malformed;
+  const auto ip = load<Ipv4>(datagram.data());
+  if (ip.protocol != kProtocolUdp) return Verdict::not_roce;
+  if (ip.version_and_length != Ipv4::kNoOptions || (ip.fragment & Ipv4::kFragmentBits) != 0 ||
+      ip.total_length > datagram.size()) {
+    return Verdict::malformed;
+  }
+  packet.source = IpAddress::from_v4(ip.source);
+  packet.destination = IpAddress::from_v4(ip.destination);
+  packet.ip_header = datagram.first(sizeof ip);
+  datagram = datagram.first(ip.total_length);
+  return Verdict::good;
+}
+
+Verdict parse_ipv6(Bytes& datagram, Packet& packet) {
+  if (datagram.size() < sizeof(Ipv6)) return Verdict::malformed;
+  const auto ip = load<Ipv6>(datagram.data());
+  if (ip.protocol != kProtocolUdp) return Verdict::not_roce;
+  // A mapped address in an IPv6 header would pass for the IPv4 peer that it names.
+  if (ip.version_class_flow >> 28 != 6 || sizeof ip + ip.payload_length > datagram.size() ||
+      ip.source.is_v4() || ip.destination.is_v4()) {
+    return Verdict::malformed;
+  }
+  packet.source = ip.source;
+  packet.destination = ip.destination;
+  packet.ip_header = datagram.first(sizeof ip);
+  datagram = datagram.first(sizeof ip + ip.payload_length);
+  return Verdict::good;
+}
+
+Verdict parse_transport(Bytes datagram, Packet& packet) {
+  const size_t ip_size = packet.ip_header.size();
+  if (datagram.size() < ip_size + sizeof(Udp)) return Verdict::malformed;
+  const auto udp = load<Udp>(&datagram[ip_size]);
+  if (udp.destination_port != kRocePort) return Verdict::not_roce;
+  if (udp.length != datagram.size() - ip_size || udp.length % 4 != 0 ||
+      udp.length < sizeof udp + sizeof(Bth) + kIcrcSize) {
+    return Verdict::malformed;
+  }
+  if (!icrc_matches(datagram)) return Verdict::bad_icrc;
+
+  packet.transport = &datagram[ip_size + sizeof udp];
+  packet.bth = load<Bth>(packet.transport);
+  if ((packet.bth.flags & Bth::kVersionMask) != 0) return Verdict::bad_version;
+  packet.info = &kOpcodes[packet.bth.opcode];
+  const size_t size = udp.length - sizeof udp - kIcrcSize;
+  const size_t overhead = packet.info->size + packet.bth.pad();
+  if (size < overhead) return Verdict::malformed;
+  packet.payload = {packet.transport + packet.info->size, size - overhead};
+  return Verdict::good;
+}
+
+}  // namespace
+
+Verdict parse(Bytes frame, Packet& packet) {
+  if (frame.size() < sizeof(Ethernet) + sizeof(VlanTag)) return Verdict::malformed;
+  uint16_t type = load<Ethernet>(frame.data()).type;
+  Bytes datagram = frame.subspan(sizeof(Ethernet));
+  packet.tagged = type == kEtherTypeVlan;
+  if (packet.tagged) {
+    const auto tag = load<VlanTag>(datagram.data());
+    packet.vlan = tag.control;
+    type = tag.type;
+    datagram = datagram.subspan(sizeof tag);
+  }
+  Verdict verdict = Verdict::not_roce;
+  if (type == kEtherTypeIpv4) verdict = parse_ipv4(datagram, packet);
+  if (type == kEtherTypeIpv6) verdict = parse_ipv6(datagram, packet);
+  return verdict == Verdict::good ? parse_transport(datagram, packet) : verdict;
+}
+
+}  // namespace uroce::wire

@@ -1,0 +1,53 @@
+// A received frame, checked and taken apart.
+#pragma once
+
+#include "roce/wire/inet.h"
+#include "roce/wire/opcode.h"
+
+namespace uroce::wire {
+
+enum class Verdict : uint8_t {
+  good,
+  not_roce,
+  /// Cut short, lengths that disagree, IP options or fragments, or a pad that cannot be.
+  malformed,
+  bad_icrc,
+  bad_version,
+};
+
+struct Packet {
+  IpAddress source;
+  IpAddress destination;
+  Bth bth;
+  /// The 802.1Q control word, if `tagged`.
+  uint16_t vlan = 0;
+  bool tagged = false;
+  const OpcodeInfo* info = nullptr;
+  Bytes ip_header;
+  const uint8_t* transport = nullptr;
+  /// Without the pad.
+  Bytes payload;
+
+  [[nodiscard]] XrcEth xrc() const { return get<XrcEth>(Header::xrc); }
+  [[nodiscard]] Deth deth() const { return get<Deth>(Header::deth); }
+  [[nodiscard]] Feth feth() const { return get<Feth>(Header::feth); }
+  [[nodiscard]] Reth reth() const { return get<Reth>(Header::reth); }
+  [[nodiscard]] AtomicEth atomic() const { return get<AtomicEth>(Header::atomic); }
+  [[nodiscard]] Aeth aeth() const { return get<Aeth>(Header::aeth); }
+  [[nodiscard]] AtomicAckEth atomic_ack() const { return get<AtomicAckEth>(Header::atomic_ack); }
+  [[nodiscard]] Immediate immediate() const { return get<Immediate>(Header::extra); }
+  [[nodiscard]] Ieth ieth() const { return get<Ieth>(Header::extra); }
+  [[nodiscard]] uint32_t size() const { return static_cast<uint32_t>(payload.size()); }
+
+ private:
+  template <class T>
+  [[nodiscard]] T get(Header header) const {
+    return load<T>(transport + info->offset(header));
+  }
+};
+
+/// Fills `packet` if the verdict is good. It points into `frame`, and every header that its opcode
+/// calls for is there. An opcode that has no meaning is good too: RC must answer it.
+[[nodiscard]] Verdict parse(Bytes frame, Packet& packet);
+
+}  // namespace uroce::wire
