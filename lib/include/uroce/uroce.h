@@ -2,6 +2,7 @@
 #ifndef UROCE_UROCE_H
 #define UROCE_UROCE_H
 
+#include <uroce/cm.h>
 #include <uroce/device.h>
 #include <uroce/port.h>
 #include <uroce/verbs.h>
