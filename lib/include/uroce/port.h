@@ -8,6 +8,72 @@
 extern "C" {
 #endif
 
+/* IEEE 802.3x pause frames. */
+enum uroce_pause {
+  UROCE_PAUSE_DEFAULT = 0, /* as the port has it */
+  UROCE_PAUSE_OFF = 1,
+  UROCE_PAUSE_RX = 2, /* obey the peer's */
+  UROCE_PAUSE_TX = 3, /* send them when the receive buffer fills */
+  UROCE_PAUSE_BOTH = 4,
+};
+
+enum uroce_port_flags {
+  /* Lets every frame through the port's filters. By default only its own MAC and groups pass. */
+  UROCE_PORT_PROMISCUOUS = 1 << 0,
+};
+
+/* A list is one string with commas between its items. */
+struct uroce_port_attr {
+  size_t size;
+  /* A list of addresses with prefix lengths, such as "192.0.2.1/24,2001:db8::1/64". The port also
+   * has a link-local IPv6 address, which is GID 0. GID 1 is the first IPv4 address. */
+  const char* address;
+  /* The largest IP packet. By default the port's own, which is 1500 for most virtual ports. */
+  uint32_t mtu;
+  /* An ethdev port that has been probed and not started. The device configures and starts it, and
+   * closes it in the end. */
+  uint16_t port_id;
+  /* The VLAN that the addresses are on, 1 to 4094; 0 is none. */
+  uint16_t vlan_id;
+  /* A list of routers to all other networks: at most one for IPv4 and one for IPv6. */
+  const char* gateway;
+  /* A list of neighbours that are never asked for, such as "192.0.2.2=02:00:00:00:00:02". */
+  const char* neighbours;
+  /* Replaces the port's own MAC address. */
+  const char* mac;
+  /* Makes a kernel interface of this name, which carries all of the port's other traffic. */
+  const char* tap;
+  /* Runs on this kernel interface instead of on `port_id`. Addresses, routes, neighbours, MTU and
+   * link state follow the kernel's, so of the other fields only `pool_size` and `rx_descriptors`
+   * may be set. */
+  const char* interface;
+  uint32_t rx_descriptors;
+  uint32_t tx_descriptors;
+  uint32_t pool_size; /* in mbufs */
+  uint32_t pause;     /* enum uroce_pause */
+  uint64_t flags;     /* enum uroce_port_flags */
+};
+
+/* The EAL must be running. `device` may be NULL. On failure returns NULL and sets errno, and
+ * uroce_last_error() says why. */
+struct ibv_context* uroce_open_device(const struct uroce_port_attr* port,
+                                      const struct uroce_device_attr* device);
+
+/* Each call below returns 0 or an errno. */
+
+/* `address` is like "192.0.2.7/24"; removal needs no length. The other GIDs keep their indices. */
+int uroce_add_address(struct ibv_context* context, const char* address);
+int uroce_remove_address(struct ibv_context* context, const char* address);
+
+/* Makes a permanent neighbour, or forgets a neighbour if `mac` is NULL. */
+int uroce_set_neighbour(struct ibv_context* context, const char* address, const char* mac);
+
+/* QPs outlive all three, but their retries run out if the port stays down for long. A reset that
+ * the driver asks for, as on an SR-IOV function whose parent was reset, happens by itself. */
+int uroce_stop_port(struct ibv_context* context);
+int uroce_start_port(struct ibv_context* context);
+int uroce_reset_port(struct ibv_context* context);
+
 /* Faults put on the frames that the port sends. Each is a probability from 0 to 1. */
 struct uroce_impairment {
   size_t size;
@@ -18,22 +84,7 @@ struct uroce_impairment {
   double corruption;
 };
 
-struct uroce_port_attr {
-  size_t size;
-  /* The port's address and prefix length, such as "192.0.2.1/24". */
-  const char* address;
-  /* The largest IP packet. By default the port's own, which is 1500 for most virtual ports. */
-  uint32_t mtu;
-  /* An ethdev port that has been probed and not started. The device configures and starts it. */
-  uint16_t port_id;
-};
-
-/* The EAL must be running. `device` may be NULL. On failure returns NULL and sets errno, and
- * uroce_last_error() says why. */
-struct ibv_context* uroce_open_device(const struct uroce_port_attr* port,
-                                      const struct uroce_device_attr* device);
-
-/* NULL ends the faults. Returns 0 or an errno. */
+/* NULL ends the faults. */
 int uroce_set_impairment(struct ibv_context* context, const struct uroce_impairment* impairment);
 
 #ifdef __cplusplus
