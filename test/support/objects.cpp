@@ -1,0 +1,34 @@
+#include "test/support/objects.h"
+
+#include <algorithm>
+
+#include "roce/wire/random.h"
+
+namespace uroce::test {
+
+std::vector<uint8_t> pattern(size_t size, uint64_t seed) {
+  Random random(seed);
+  std::vector<uint8_t> bytes(size);
+  for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+    // No byte is zero, so each differs from a fresh buffer's.
+    const uint64_t word = random.next() | 0x0101010101010101;
+    std::memcpy(&bytes[at], &word, std::min(sizeof word, size - at));
+  }
+  return bytes;
+}
+
+void Buffer::write(size_t offset, Bytes data) {
+  CHECK(offset + data.size() <= bytes.size());
+  std::ranges::copy(data, bytes.data() + offset);
+}
+
+bool Buffer::holds(size_t offset, Bytes data) const {
+  return offset + data.size() <= bytes.size() &&
+         std::ranges::equal(data, Bytes(bytes).subspan(offset, data.size()));
+}
+
+bool Buffer::is_zero() const {
+  return std::ranges::all_of(bytes, [](uint8_t byte) { return byte == 0; });
+}
+
+}  // namespace uroce::test
