@@ -1,0 +1,93 @@
+"""Usage: tidy.py BUILD_DIRECTORY FILE...
+
+Runs clang-tidy on the given sources and headers.
+
+Nearly all of clang-tidy's time goes into the standard headers, which it walks anew for each source.
+So sources that share a folder and flags are checked as one. If their private names clash, the
+batch is halved until they no longer do.
+"""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parents[1]
+CLANG_TIDY = ["clang-tidy-19", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
+
+
+class Batch(NamedTuple):
+    flags: tuple[str, ...]
+    files: list[Path]
+
+
+def parsing_flags(command: str) -> tuple[str, ...]:
+    """The flags of a compile command that change what the source means."""
+    flags: list[str] = []
+    words = iter(shlex.split(command))
+    for word in words:
+        if word in ("-include", "-isystem"):
+            flags += [word, next(words)]
+        elif word.startswith("-I") and word.endswith(".p"):
+            continue  # Meson's scratch folder, which differs for each target.
+        elif word.startswith(("-I", "-D", "-U", "-isystem", "-std=", "-m", "-pthread")):
+            flags.append(word)
+    return tuple(flags)
+
+
+def compiled_sources(build: Path) -> dict[Path, tuple[str, ...]]:
+    commands = json.loads((build / "compile_commands.json").read_text())
+    return {(build / entry["file"]).resolve(): parsing_flags(entry["command"])
+            for entry in commands}
+
+
+def batches_of(files: list[Path], sources: dict[Path, tuple[str, ...]]) -> list[Batch]:
+    """A header joins the C++ source that lies nearest, and so takes its flags."""
+    def nearest_source(header: Path) -> Path:
+        return max((source for source in sources if source.suffix == ".cpp"),
+                   key=lambda source: len(os.path.commonprefix([source.parts, header.parts])))
+
+    groups: dict[tuple[Path, tuple[str, ...]], list[Path]] = defaultdict(list)
+    for file in files:
+        source = nearest_source(file) if file.suffix == ".h" else file
+        if source not in sources:
+            sys.exit(f"{file} is in no meson.build: add it to one, or remove it")
+        groups[source.parent, sources[source]].append(file)
+    batches = [Batch(flags, members) for (_, flags), members in groups.items()]
+    return sorted(batches, key=lambda batch: len(batch.files), reverse=True)
+
+
+def findings(batch: Batch, build: Path) -> str:
+    suffix = ".c" if batch.files[0].suffix == ".c" else ".cpp"
+    with tempfile.NamedTemporaryFile("w", suffix=suffix) as joined:
+        joined.writelines(f'#include "{file}"  // NOLINT\n' for file in batch.files)
+        joined.flush()
+        done = subprocess.run([*CLANG_TIDY, joined.name, "--", *batch.flags], cwd=build,
+                              capture_output=True, text=True, check=False)
+    if done.returncode == 0:
+        return ""
+    half = len(batch.files) // 2
+    if half > 0 and "[clang-diagnostic-error]" in done.stdout:
+        return "".join(findings(Batch(batch.flags, part), build)
+                       for part in (batch.files[:half], batch.files[half:]))
+    return done.stdout or done.stderr or f"clang-tidy ended with status {done.returncode}\n"
+
+
+def main(build: Path, files: list[Path]) -> int:
+    batches = batches_of(files, compiled_sources(build))
+    clean = True
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        for text in pool.map(lambda batch: findings(batch, build), batches):
+            print(text, end="", flush=True)
+            clean = clean and not text
+    return 0 if clean else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1]).resolve(), [Path(name).resolve() for name in sys.argv[2:]]))
