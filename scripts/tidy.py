@@ -9,6 +9,7 @@ batch is halved until they no longer do.
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 CLANG_TIDY = ["clang-tidy-19", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
+FINDING_START = re.compile(r"^(?=\S+: error: )", re.MULTILINE)
 
 
 class Batch(NamedTuple):
@@ -81,12 +83,15 @@ def findings(batch: Batch, build: Path) -> str:
 
 def main(build: Path, files: list[Path]) -> int:
     batches = batches_of(files, compiled_sources(build))
-    clean = True
+    seen: set[str] = set()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         for text in pool.map(lambda batch: findings(batch, build), batches):
-            print(text, end="", flush=True)
-            clean = clean and not text
-    return 0 if clean else 1
+            # A header's findings come again from each batch that includes it.
+            for finding in FINDING_START.split(text.replace(f"{build}/../", f"{build.parent}/")):
+                if finding and finding not in seen:
+                    seen.add(finding)
+                    print(finding, end="", flush=True)
+    return 1 if seen else 0
 
 
 if __name__ == "__main__":
