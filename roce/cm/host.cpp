@@ -1,0 +1,42 @@
+#include "roce/cm/host.h"
+
+#include <algorithm>
+
+namespace uroce::cm {
+
+void Host::send(const Path& path, const Mad& mad) {
+  ++counters.sent;
+  sender.send({path.local, path.remote, path.traffic_class, mad});
+}
+
+std::optional<ibv_mtu> Host::path_mtu() const {
+  // Room for the longest IP and transport headers, as Linux reckons it.
+  constexpr uint32_t kHeaders = 96;
+  for (const ibv_mtu mtu : {IBV_MTU_4096, IBV_MTU_2048, IBV_MTU_1024, IBV_MTU_512, IBV_MTU_256}) {
+    if ((128U << mtu) + kHeaders <= network.status().mtu) return mtu;
+  }
+  return {};
+}
+
+bool Host::owns(const IpAddress& address) const { return path(address, {}).has_value(); }
+
+std::optional<Path> Host::path(const IpAddress& local, const IpAddress& remote) const {
+  const auto& addresses = network.status().addresses;
+  const auto found = std::ranges::find(addresses, local);
+  if (local.is_unspecified() || found == addresses.end()) return {};
+  return Path{.local = local,
+              .remote = remote,
+              .gid_index = static_cast<uint8_t>(found - addresses.begin())};
+}
+
+std::optional<IpAddress> Host::any_address(const IpAddress& like) const {
+  std::optional<IpAddress> other_family;
+  for (const IpAddress& address : network.status().addresses) {
+    if (address.is_unspecified()) continue;
+    if (address.is_v4() == like.is_v4()) return address;
+    if (!other_family) other_family = address;
+  }
+  return other_family;
+}
+
+}  // namespace uroce::cm

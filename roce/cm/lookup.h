@@ -1,0 +1,36 @@
+// SIDR: asking which UD QP serves a port, and answering.
+#pragma once
+
+#include "roce/cm/exchange.h"
+
+namespace uroce::cm {
+
+class Lookup final : public Exchange {
+ public:
+  Lookup(Host& host, ExchangeOwner& owner, const Path& path) : Exchange(host, owner, path) {}
+
+  /// One of these two begins the exchange. The first throws Error if the private data is too long.
+  void send_request(const Service& service, const Terms& terms, const Options& options, Time now);
+  void take_request(uint64_t transaction, const SidrReq& request);
+
+  bool receive(const Message& message, Time now) override;
+  void accept(const Terms& terms, const Options& options, Time now) override;
+  void reject(RejectReason reason, Bytes private_data, Time now) override;
+
+ private:
+  enum class State : uint8_t { idle, request_sent, request_received, done };
+
+  void abandon(Time now) override;
+  void give_up(int error, Time now) override;
+  void finish() override {}
+
+  void take_reply(const SidrRep& reply);
+  void answer(SidrRep reply, Bytes private_data, Time now);
+
+  State state_ = State::idle;
+  uint64_t transaction_ = 0;
+  CommId asker_{};
+  Service service_;
+};
+
+}  // namespace uroce::cm

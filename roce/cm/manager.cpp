@@ -1,0 +1,180 @@
+#include "roce/cm/manager.h"
+
+#include "roce/cm/admission.h"
+#include "roce/cm/connection.h"
+#include "roce/wire/error.h"
+
+namespace uroce::cm {
+
+Manager::Manager(roce::ManagementSender& sender, wire::Network& network, Registry& registry,
+                 uint64_t seed)
+    : host_{.sender = sender,
+            .network = network,
+            .registry = registry,
+            .exchanges = exchanges_,
+            .timers = Timers([this](Time deadline) { set_deadline(deadline); }),
+            .random = Random(seed)} {}
+
+Manager::~Manager() {
+  for (const auto& [handle, id] : ids_) host_.registry.unbind(handle);
+  exchanges_.clear();
+}
+
+Id& Manager::create_id(Channel& channel, PortSpace space, ibv_qp_type qp_type) {
+  IdHandle handle{};
+  while (handle == IdHandle{} || ids_.contains(handle)) handle = IdHandle{++last_handle_};
+  auto id = std::make_unique<Id>(host_, handle, channel, space, qp_type);
+  return *ids_.emplace(handle, std::move(id)).first->second;
+}
+
+Id& Manager::id(IdHandle handle) const {
+  const auto found = ids_.find(handle);
+  if (found == ids_.end()) refuse(ENOENT, "there is no CM id ", handle);
+  return *found->second;
+}
+
+uint32_t Manager::destroy_id(Id& id, Time now) {
+  const auto destroy = [this, now](Id& doomed) {
+    doomed.close(now);
+    ids_.erase(doomed.handle());
+  };
+  while (!id.waiting_.empty()) destroy(this->id(*id.waiting_.begin()));
+  const uint32_t reported = id.events_reported_;
+  destroy(id);
+  return reported;
+}
+
+uint32_t Manager::migrate_id(Id& id, Channel& channel) {
+  id.move_to(channel);
+  for (const IdHandle request : id.waiting_) this->id(request).move_to(channel);
+  return id.events_reported_;
+}
+
+std::optional<Event> Manager::get_event(Channel& channel) {
+  std::optional<Event> event = channel.pop();
+  if (event) id(event->id).count_reported(*event);
+  return event;
+}
+
+Counters Manager::counters() const {
+  Counters counters = host_.counters;
+  counters.ids = ids_.size();
+  counters.connections = exchanges_.size();
+  return counters;
+}
+
+void Manager::shielded(auto&& work) noexcept {
+  try {
+    work();
+  } catch (const std::bad_alloc&) {
+    ++host_.counters.drop_no_memory;
+  }
+}
+
+void Manager::receive(const roce::ManagementDatagram& datagram, Time now) {
+  ++host_.counters.received;
+  const std::optional<Message> message = decode(datagram.mad);
+  std::optional<Path> path = host_.path(datagram.local, datagram.remote);
+  if (!message) {
+    ++host_.counters.drop_unsupported;
+  } else if (!path || path->remote.is_multicast() || path->remote.is_unspecified()) {
+    ++host_.counters.drop_wrong_address;
+  } else {
+    constexpr uint8_t kEcnBits = 0x03;
+    path->traffic_class = datagram.traffic_class & ~kEcnBits;
+    shielded([&] { dispatch(*message, *path, now); });
+  }
+}
+
+std::optional<CommId> Manager::addressee(const Message& message, const Path& path) const {
+  const Registry& registry = host_.registry;
+  if (const auto* req = std::get_if<Req>(&message.body)) {
+    return registry.holder(PeerName::of_request(path.remote, req->guid, req->sender));
+  }
+  if (const auto* lookup = std::get_if<SidrReq>(&message.body)) {
+    return registry.holder(PeerName::of_lookup(path.remote, lookup->sender));
+  }
+  // A peer that gives up before our REP has not learnt our id.
+  const auto* rej = std::get_if<Rej>(&message.body);
+  if (rej != nullptr && rej->receiver == CommId{} && rej->reason == RejectReason::timeout) {
+    return registry.holder(PeerName::of_request(path.remote, rej->info, rej->sender));
+  }
+  return message.receiver();
+}
+
+void Manager::dispatch(const Message& message, const Path& path, Time now) {
+  const std::optional<CommId> receiver = addressee(message, path);
+  Exchange* exchange = receiver ? exchanges_.find(*receiver) : nullptr;
+  const bool is_request =
+      std::holds_alternative<Req>(message.body) || std::holds_alternative<SidrReq>(message.body);
+  if (is_request && !receiver) {
+    admit(message, path, now);
+  } else if (exchange != nullptr && exchange->path().remote != path.remote) {
+    ++host_.counters.drop_wrong_address;
+  } else if (exchange != nullptr && exchange->receive(message, now)) {
+    exchanges_.collect(*exchange);
+  } else {
+    answer_stranger(message, path);
+  }
+}
+
+void Manager::answer_stranger(const Message& message, const Path& path) {
+  ++host_.counters.drop_unknown_id;
+  // These two would be sent again and again. The answers let their sender stop.
+  if (const auto* dreq = std::get_if<Dreq>(&message.body)) {
+    host_.send(path, encode({message.transaction, Drep{dreq->receiver, dreq->sender}}));
+  } else if (const auto* rep = std::get_if<Rep>(&message.body)) {
+    const Rej rej{rep->receiver, rep->sender, Subject::reply, RejectReason::bad_comm_id};
+    host_.send(path, encode({message.transaction, rej}));
+  }
+}
+
+void Manager::admit(const Message& message, const Path& path, Time now) {
+  const std::optional<Admission> admission = examine(host_, message, path, now);
+  if (!admission) return;
+  Id& listener = *ids_.at(admission->listener);
+  if (listener.waiting_.size() >= listener.backlog_) {
+    // No reject: the peer asks again, and by then there may be room.
+    ++host_.counters.drop_backlog;
+    return;
+  }
+  Id& id = create_id(*listener.channel_, listener.space(), admission->qp_type);
+  try {
+    id.adopt(listener, admission->service, admission->path);
+    id.take_request(message);
+  } catch (const std::bad_alloc&) {
+    destroy_id(id, now);
+    throw;
+  }
+}
+
+void Manager::unreachable(const roce::ManagementDatagram& datagram, Time now) {
+  ++host_.counters.unreachable;
+  const std::optional<Message> message = decode(datagram.mad);
+  Exchange* exchange = message ? exchanges_.find(message->sender()) : nullptr;
+  if (exchange == nullptr) return;
+  shielded([&] { exchange->undeliverable(datagram.mad, now); });
+  exchanges_.collect(*exchange);
+}
+
+void Manager::communication_established(QpNumber qp, Time now) {
+  const auto found = host_.awaiting_rtu.find(qp);
+  if (found == host_.awaiting_rtu.end()) return;
+  if (auto* connection = dynamic_cast<Connection*>(exchanges_.find(found->second))) {
+    shielded([&] { connection->establish_by_data(now); });
+  }
+}
+
+void Manager::run_timers(Time now) {
+  while (const std::optional<Timers::Owner> owner = host_.timers.first_due(now)) {
+    if (const auto* handle = std::get_if<IdHandle>(&*owner)) {
+      shielded([&] { ids_.at(*handle)->continue_resolving(now); });
+    } else {
+      Exchange& exchange = *exchanges_.find(std::get<CommId>(*owner));
+      shielded([&] { exchange.expire(now); });
+      exchanges_.collect(exchange);
+    }
+  }
+}
+
+}  // namespace uroce::cm

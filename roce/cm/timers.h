@@ -1,0 +1,64 @@
+// The deadlines of ids and exchanges, earliest first.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <utility>
+#include <variant>
+
+#include "roce/cm/types.h"
+#include "roce/wire/time.h"
+
+namespace uroce::cm {
+
+class Timers {
+ public:
+  using Owner = std::variant<IdHandle, CommId>;
+
+  /// `announce` hears of the earliest deadline whenever that may have changed.
+  explicit Timers(std::function<void(Time)> announce) : announce_(std::move(announce)) {}
+
+  /// Its owner must stop or restart that timer before the next call.
+  [[nodiscard]] std::optional<Owner> first_due(Time now) const {
+    if (earliest() > now) return {};
+    return queue_.begin()->second;
+  }
+
+ private:
+  friend class Timer;
+  using Queue = std::multimap<Time, Owner>;
+
+  [[nodiscard]] Time earliest() const { return queue_.empty() ? kNever : queue_.begin()->first; }
+
+  Queue queue_;
+  std::function<void(Time)> announce_;
+};
+
+/// Keeps its place in the queue while it lives, so starting it cannot fail.
+class Timer {
+ public:
+  Timer(Timers& timers, Timers::Owner owner)
+      : timers_(timers), entry_(timers.queue_.emplace(kNever, owner)) {}
+  Timer(const Timer&) = delete;
+  Timer& operator=(const Timer&) = delete;
+  ~Timer() {
+    stop();
+    timers_.queue_.erase(entry_);
+  }
+
+  void start(Time deadline) {
+    auto node = timers_.queue_.extract(entry_);
+    node.key() = deadline;
+    entry_ = timers_.queue_.insert(std::move(node));
+    timers_.announce_(timers_.earliest());
+  }
+  void stop() { start(kNever); }
+  [[nodiscard]] bool is_running() const { return entry_->first != kNever; }
+
+ private:
+  Timers& timers_;
+  Timers::Queue::iterator entry_;
+};
+
+}  // namespace uroce::cm

@@ -1,0 +1,128 @@
+// What the commands and events of the connection manager carry. The values are those of Linux's
+// rdma_user_cm.h, which is not included because it clashes with librdmacm's header.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "roce/wire/address.h"
+#include "roce/wire/ids.h"
+
+namespace uroce::cm {
+
+/// Names an id to the program. It never goes on the wire.
+enum class IdHandle : uint32_t {};
+
+/// Names one end of an exchange on the wire. Zero is "not known yet".
+enum class CommId : uint32_t {};
+
+enum class PortSpace : uint16_t { tcp = 0x0106, udp = 0x0111, ib = 0x013F };
+
+inline constexpr uint32_t kDatagramQkey = 0x01234567;
+inline constexpr uint16_t kDefaultPkey = 0xFFFF;
+inline constexpr uint8_t kHopLimit = 64;
+inline constexpr uint8_t kPortNumber = 1;
+
+struct SocketAddress {
+  IpAddress ip;
+  uint16_t port = 0;
+
+  bool operator==(const SocketAddress&) const = default;
+};
+
+std::string to_string(const SocketAddress& address);
+bool is_loopback(const IpAddress& address);
+IpAddress wildcard_like(const IpAddress& address);
+
+/// How the packets of a connection travel.
+struct Path {
+  /// 0.54 s, as Linux chooses.
+  static constexpr uint8_t kDefaultAckTimeout = 17;
+
+  IpAddress local;
+  IpAddress remote;
+  uint32_t flow_label = 0;
+  ibv_mtu mtu = IBV_MTU_256;
+  uint8_t gid_index = 0;
+  uint8_t traffic_class = 0;
+  uint8_t service_level = 0;
+  uint8_t ack_timeout = kDefaultAckTimeout;
+
+  [[nodiscard]] ibv_ah_attr address_vector() const;
+};
+
+/// The socket addresses are those of the path, unless they are wildcard or loopback addresses.
+struct Route {
+  SocketAddress source;
+  SocketAddress destination;
+  /// Set once the id is tied to an address of the device.
+  std::optional<Path> path;
+  /// Whether the path is complete enough to connect over.
+  bool resolved = false;
+};
+
+/// Times are on the scale of wire::timeout_of(). Where one is not set, an id that connects takes
+/// the default and an id that accepts takes the peer's value.
+struct Options {
+  static constexpr uint8_t kDefaultResponseTimeout = 20;
+  static constexpr uint8_t kMaxTimeout = 31;
+  static constexpr uint8_t kMaxRetries = 15;
+
+  uint8_t traffic_class = 0;
+  bool reuse_address = false;
+  /// Whether a wildcard covers only its own family. By default that of IPv4 does, and IPv6's not.
+  std::optional<bool> family_only;
+  std::optional<uint8_t> ack_timeout;
+  std::optional<uint8_t> response_timeout;
+  std::optional<uint8_t> retries;
+};
+
+/// One side's terms. In an event the two depths are swapped: they are what the peer asks of us.
+struct Terms {
+  QpNumber qp{};
+  uint32_t qkey = 0;
+  uint8_t responder_resources = 0;
+  uint8_t initiator_depth = 0;
+  uint8_t retry_count = 0;
+  uint8_t rnr_retry_count = 0;
+  bool flow_control = false;
+  bool srq = false;
+  std::vector<uint8_t> private_data;
+};
+
+enum class EventType : uint8_t {
+  addr_resolved = 0,
+  addr_error = 1,
+  route_resolved = 2,
+  route_error = 3,
+  connect_request = 4,
+  connect_response = 5,
+  unreachable = 7,
+  rejected = 8,
+  established = 9,
+  disconnected = 10,
+  multicast_join = 12,
+  timewait_exit = 15,
+};
+
+struct Event {
+  EventType type{};
+  /// A negative errno, or the peer's RejectReason or LookupStatus.
+  int status = 0;
+  Terms terms;
+  /// Where to send datagrams, after a lookup or a join.
+  std::optional<Path> path;
+  IdHandle id{};
+  /// For a request, whose `id` is new.
+  IdHandle listener{};
+};
+
+struct QpAttributes {
+  ibv_qp_attr values{};
+  int mask = 0;
+};
+
+}  // namespace uroce::cm
