@@ -2,43 +2,68 @@
 
 #include <isa-l/crc.h>
 
-#include "roce/wire/headers.h"
-#include "roce/wire/inet.h"
+#include <algorithm>
+
+#include "roce/wire/icrc/kernel.h"
 
 namespace uroce::wire {
+namespace {
 
-uint32_t icrc(Bytes packet) {
-  constexpr uint32_t kAfterEightOnes = 0x2144DF1C;
-  const bool v4 = packet[0] >> 4 == 4;
-  const size_t ip_size = v4 ? sizeof(Ipv4) : sizeof(Ipv6);
-  const size_t size = ip_size + sizeof(Udp) + sizeof(Bth);
-  std::array<uint8_t, 64> masked{};
-  std::memcpy(masked.data(), packet.data(), size);
-  if (v4) {
-    masked[1] = masked[8] = masked[10] = masked[11] = 0xFF;
-  } else {
-    masked[0] |= 0x0F;
-    masked[1] = masked[2] = masked[3] = masked[7] = 0xFF;
-  }
-  masked[ip_size + 6] = masked[ip_size + 7] = masked[ip_size + 12] = 0xFF;
-  const uint32_t head = crc32_gzip_refl(kAfterEightOnes, masked.data(), size);
-  return crc32_gzip_refl(head, packet.data() + size, packet.size() - size);
+using namespace icrc_detail;
+
+uint32_t isal_icrc(Bytes packet) {
+  std::array<uint8_t, kMaskedSize> head;
+  const size_t size = std::min(packet.size(), head.size());
+  const uint8_t* mask = mask_for(packet.data());
+  for (size_t i = 0; i < size; ++i) head[i] = packet[i] | mask[i];
+  const uint32_t crc = crc32_gzip_refl(~kSeed, head.data(), size);
+  return crc32_gzip_refl(crc, packet.data() + size, packet.size() - size);
 }
+
+void isal_copy_and_seal(uint8_t* packet, uint32_t header_size, Bytes payload) {
+  std::ranges::copy(payload, packet + header_size);
+  uint32_t size = header_size + static_cast<uint32_t>(payload.size());
+  store(packet + size, uint32_t{0});
+  size += pad_for(size);
+  store(packet + size, isal_icrc({packet, size}));
+}
+
+constexpr IcrcKernel kIsal = {"isa-l", isal_icrc, isal_copy_and_seal};
+
+// It starts as a kernel that works anywhere, in case another static initialiser comes first.
+constinit IcrcKernel chosen = kIsal;
+
+[[gnu::constructor]] void choose_kernel() { chosen = icrc_kernels().front(); }
+
+}  // namespace
+
+std::vector<IcrcKernel> icrc_kernels() {
+  std::vector<IcrcKernel> kernels;
+#ifdef __x86_64__
+  __builtin_cpu_init();
+  if (__builtin_cpu_supports("pclmul") && __builtin_cpu_supports("sse4.1")) {
+    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
+        __builtin_cpu_supports("vpclmulqdq")) {
+      kernels.push_back(kVpclmulqdq);
+    }
+    kernels.push_back(kPclmulqdq);
+  }
+#endif
+  kernels.push_back(kIsal);
+  return kernels;
+}
+
+uint32_t icrc(Bytes packet) { return chosen.icrc(packet); }
 
 bool icrc_matches(Bytes packet) {
   const size_t size = packet.size() - kIcrcSize;
   return icrc(packet.first(size)) == load<uint32_t>(&packet[size]);
 }
 
-void seal(uint8_t* packet, uint32_t size) {
-  store(packet + size, uint32_t{0});
-  size += pad_for(size);
-  store(packet + size, icrc({packet, size}));
-}
+void seal(uint8_t* packet, uint32_t size) { chosen.copy_and_seal(packet, size, {}); }
 
 void copy_and_seal(uint8_t* packet, uint32_t header_size, Bytes payload) {
-  if (!payload.empty()) std::memcpy(packet + header_size, payload.data(), payload.size());
-  seal(packet, header_size + static_cast<uint32_t>(payload.size()));
+  chosen.copy_and_seal(packet, header_size, payload);
 }
 
 }  // namespace uroce::wire

@@ -1,0 +1,64 @@
+// The ways to compute an ICRC. icrc.h uses the first that the CPU can run; tests try them all.
+#pragma once
+
+#include <vector>
+
+#include "roce/wire/bytes.h"
+#include "roce/wire/headers.h"
+#include "roce/wire/inet.h"
+
+namespace uroce::wire {
+
+/// Its functions keep the contracts of their namesakes in icrc.h.
+struct IcrcKernel {
+  const char* name;
+  uint32_t (*icrc)(Bytes packet);
+  void (*copy_and_seal)(uint8_t* packet, uint32_t header_size, Bytes payload);
+};
+
+/// Those that this CPU can run, the fastest first.
+std::vector<IcrcKernel> icrc_kernels();
+
+namespace icrc_detail {
+
+extern const IcrcKernel kVpclmulqdq;
+extern const IcrcKernel kPclmulqdq;
+
+/// CRC-32's polynomial P, reflected like every value here: bit 0 holds the highest power.
+inline constexpr uint32_t kPolynomial = 0xEDB88320;
+
+constexpr uint32_t times_x(uint32_t value, int times) {
+  while (times-- > 0) value = (value >> 1) ^ ((value & 1) * kPolynomial);
+  return value;
+}
+
+/// The CRC register after the eight bytes of ones that stand for InfiniBand's routing header.
+/// The first four cancel the register's starting value.
+inline constexpr uint32_t kSeed = times_x(0xFFFFFFFF, 32);
+
+/// Room for the longest headers of any opcode.
+inline constexpr size_t kMaxHeadSize = 128;
+using HeadMask = std::array<uint8_t, kMaxHeadSize>;
+
+constexpr HeadMask head_mask(size_t ip_size, std::initializer_list<uint8_t> ip_mask) {
+  HeadMask mask{};
+  for (size_t i = 0; const uint8_t bits : ip_mask) mask[i++] = bits;
+  mask[ip_size + offsetof(Udp, checksum)] = mask[ip_size + offsetof(Udp, checksum) + 1] = 0xFF;
+  mask[ip_size + sizeof(Udp) + offsetof(Bth, congestion_and_qp)] = 0xFF;
+  return mask;
+}
+
+/// The bits that a router may change, which the ICRC takes as ones: traffic class, flow label,
+/// hop limit, checksums and congestion marks. None lies beyond kMaskedSize.
+inline constexpr size_t kMaskedSize = 64;
+alignas(64) inline constexpr HeadMask kIpv4Mask = head_mask(sizeof(Ipv4), {0, 0xFF, 0, 0, 0, 0, 0,
+                                                                           0, 0xFF, 0, 0xFF, 0xFF});
+alignas(64) inline constexpr HeadMask kIpv6Mask = head_mask(sizeof(Ipv6), {0x0F, 0xFF, 0xFF, 0xFF,
+                                                                           0, 0, 0, 0xFF});
+
+inline const uint8_t* mask_for(const uint8_t* packet) {
+  return packet[0] >> 4 == 4 ? kIpv4Mask.data() : kIpv6Mask.data();
+}
+
+}  // namespace icrc_detail
+}  // namespace uroce::wire
