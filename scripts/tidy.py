@@ -29,31 +29,34 @@ class Batch(NamedTuple):
     files: list[Path]
 
 
-def parsing_flags(command: str) -> tuple[str, ...]:
+def parsing_flags(command: str, build: Path) -> tuple[str, ...]:
     """The flags of a compile command that change what the source means."""
     flags: list[str] = []
     words = iter(shlex.split(command))
     for word in words:
         if word in ("-include", "-isystem"):
             flags += [word, next(words)]
-        elif word.startswith("-I") and word.endswith(".p"):
-            continue  # Meson's scratch folder, which differs for each target.
-        elif word.startswith(("-I", "-D", "-U", "-isystem", "-std=", "-m", "-pthread")):
+        elif word.startswith("-I"):
+            # Meson gives each target a scratch folder, which would keep their sources apart.
+            if not word.endswith(".p"):
+                flags.append(f"-I{(build / word[2:]).resolve()}")
+        elif word.startswith(("-D", "-U", "-isystem", "-std=", "-m", "-pthread")):
             flags.append(word)
     return tuple(flags)
 
 
 def compiled_sources(build: Path) -> dict[Path, tuple[str, ...]]:
     commands = json.loads((build / "compile_commands.json").read_text())
-    return {(build / entry["file"]).resolve(): parsing_flags(entry["command"])
+    return {(build / entry["file"]).resolve(): parsing_flags(entry["command"], build)
             for entry in commands}
 
 
 def batches_of(files: list[Path], sources: dict[Path, tuple[str, ...]]) -> list[Batch]:
-    """A header joins the C++ source that lies nearest, and so takes its flags."""
+    """A header joins the C++ source that lies nearest and, among those, has the most flags."""
     def nearest_source(header: Path) -> Path:
         return max((source for source in sources if source.suffix == ".cpp"),
-                   key=lambda source: len(os.path.commonprefix([source.parts, header.parts])))
+                   key=lambda source: (len(os.path.commonprefix([source.parts, header.parts])),
+                                       len(sources[source])))
 
     groups: dict[tuple[Path, tuple[str, ...]], list[Path]] = defaultdict(list)
     for file in files:
@@ -65,18 +68,18 @@ def batches_of(files: list[Path], sources: dict[Path, tuple[str, ...]]) -> list[
     return sorted(batches, key=lambda batch: len(batch.files), reverse=True)
 
 
-def findings(batch: Batch, build: Path) -> str:
+def findings(batch: Batch) -> str:
     suffix = ".c" if batch.files[0].suffix == ".c" else ".cpp"
     with tempfile.NamedTemporaryFile("w", suffix=suffix) as joined:
         joined.writelines(f'#include "{file}"  // NOLINT\n' for file in batch.files)
         joined.flush()
-        done = subprocess.run([*CLANG_TIDY, joined.name, "--", *batch.flags], cwd=build,
+        done = subprocess.run([*CLANG_TIDY, joined.name, "--", *batch.flags],
                               capture_output=True, text=True, check=False)
     if done.returncode == 0:
         return ""
     half = len(batch.files) // 2
     if half > 0 and "[clang-diagnostic-error]" in done.stdout:
-        return "".join(findings(Batch(batch.flags, part), build)
+        return "".join(findings(Batch(batch.flags, part))
                        for part in (batch.files[:half], batch.files[half:]))
     return done.stdout or done.stderr or f"clang-tidy ended with status {done.returncode}\n"
 
@@ -85,9 +88,9 @@ def main(build: Path, files: list[Path]) -> int:
     batches = batches_of(files, compiled_sources(build))
     seen: set[str] = set()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        for text in pool.map(lambda batch: findings(batch, build), batches):
+        for text in pool.map(findings, batches):
             # A header's findings come again from each batch that includes it.
-            for finding in FINDING_START.split(text.replace(f"{build}/../", f"{build.parent}/")):
+            for finding in FINDING_START.split(text):
                 if finding and finding not in seen:
                     seen.add(finding)
                     print(finding, end="", flush=True)
