@@ -1,0 +1,36 @@
+// A port on DPDK, put together: the ethdev, the network that it is on, and the link above both.
+// This header is free of DPDK.
+#pragma once
+
+#include <memory>
+
+#include "pmd/ethdev/options.h"
+#include "pmd/host/impairment.h"
+#include "pmd/host/own_network.h"
+#include "pmd/port.h"
+
+namespace uroce::pmd {
+
+/// The functions here throw Error.
+class EthdevPort : public Port {
+ public:
+  /// Opens a port that we own outright. `tap` names a kernel interface to make, or is empty.
+  static std::unique_ptr<EthdevPort> open(EthdevOptions options, const HostSettings& settings,
+                                          const std::string& tap);
+  /// Opens an AF_PACKET port of our own on a kernel interface, and follows the kernel's settings.
+  static std::unique_ptr<EthdevPort> open_on_interface(EthdevOptions options,
+                                                       const std::string& interface);
+
+  /// Until this, the destructor only stops the ethdev, so that a failed open can be tried again.
+  virtual void close_in_the_end() = 0;
+
+  /// Refuses on a kernel interface.
+  virtual OwnNetwork& own_network() = 0;
+  virtual void impair(const Impairment& impairment) = 0;
+
+  virtual void stop() = 0;
+  virtual void start() = 0;
+  virtual void reset() = 0;
+};
+
+}  // namespace uroce::pmd

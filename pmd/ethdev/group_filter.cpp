@@ -1,0 +1,59 @@
+#include "pmd/ethdev/group_filter.h"
+
+#include <vector>
+
+#include "roce/wire/error.h"
+
+namespace uroce::pmd {
+namespace {
+
+// Each change rewrites the whole list, and few ports hold a longer one.
+constexpr size_t kLongestList = 128;
+
+}  // namespace
+
+void GroupFilter::add(const MacAddress& group) {
+  if (++groups_[group] > 1 || passing_all_) return;
+  const int result = apply();
+  if (result == 0) return;
+  remove(group);
+  plan_.require(result, text("take more than ", groups_.size(),
+                             " multicast groups, or to pass them all (an SR-IOV function must be "
+                             "trusted for that)"));
+}
+
+void GroupFilter::remove(const MacAddress& group) {
+  const auto found = groups_.find(group);
+  if (found == groups_.end() || --found->second > 0) return;
+  groups_.erase(found);
+  // If the port refuses, it only passes a group too many.
+  apply();
+}
+
+void GroupFilter::resume() {
+  live_ = true;
+  passing_all_ = false;
+  plan_.require(apply(), "set its multicast filter");
+}
+
+int GroupFilter::apply() {
+  if (!live_ || plan_.unfiltered) return 0;
+  const auto set_list = [this] {
+    if (groups_.size() > kLongestList) return -ENOSPC;
+    std::vector<rte_ether_addr> list;
+    list.reserve(groups_.size());
+    for (const auto& item : groups_) list.push_back(to_dpdk(item.first));
+    return rte_eth_dev_set_mc_addr_list(plan_.port_id, list.data(), list.size());
+  };
+  const int listed = set_list();
+  if (listed == 0 && !pass_all_) {
+    if (passing_all_ && rte_eth_allmulticast_disable(plan_.port_id) == 0) passing_all_ = false;
+    return 0;
+  }
+  const int opened = rte_eth_allmulticast_enable(plan_.port_id);
+  // A port that knows neither call has no filter.
+  passing_all_ = opened == 0 || (opened == -ENOTSUP && listed == -ENOTSUP);
+  return passing_all_ ? 0 : opened;
+}
+
+}  // namespace uroce::pmd

@@ -1,0 +1,178 @@
+#include "pmd/ethdev/mbuf_link.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "pmd/ethdev/unmap_guard.h"
+#include "pmd/host/adapter.h"
+
+namespace uroce::pmd {
+namespace {
+
+using wire::kBurstSize;
+
+uint8_t* data_of(const rte_mbuf* mbuf) {
+  return static_cast<uint8_t*>(mbuf->buf_addr) + mbuf->data_off;
+}
+
+}  // namespace
+
+MbufLink::MbufLink(const Plan& plan, rte_mempool* pool, Counters& counters)
+    : port_id_(plan.port_id),
+      guarded_(plan.driver == Driver::memif),
+      pool_(pool),
+      counters_(counters),
+      frame_size_(frame_size_for(plan.mtu)),
+      scratch_((kBurstSize + 1) * frame_size_),
+      sink_{&scratch_[kBurstSize * frame_size_]} {
+  if (guarded_) install_unmap_guard();
+  restock();
+}
+
+MbufLink::~MbufLink() {
+  free_received();
+  rte_pktmbuf_free_bulk(backlog_.data(), backlog_count_);
+  rte_pktmbuf_free_bulk(stock_.data() + missing_, kBurstSize - missing_);
+}
+
+void MbufLink::set_up(bool up) {
+  if (std::exchange(up_, up) == up) return;
+  discard({backlog_.data(), std::exchange(backlog_count_, 0)});
+  stalled_ = false;
+  blocked_since_ = kNever;
+}
+
+std::span<const wire::RxFrame> MbufLink::receive(Time now) {
+  if (received_count_ != 0) free_received();
+  if ((backlog_count_ | missing_) != 0) [[unlikely]] {
+    retry(now);
+  }
+  size_t count = guarded_
+                     ? guarded_burst(rte_eth_rx_burst, port_id_, received_.data(), kBurstSize, 0)
+                     : rte_eth_rx_burst(port_id_, 0, received_.data(), kBurstSize);
+  if (count == 0) return {};
+  note_mbufs_taken();
+  received_count_ = count;
+  bool chained = false;
+  for (size_t i = 0; i < count; ++i) {
+    const rte_mbuf* mbuf = received_[i];
+    rx_frames_[i] = {data_of(mbuf), mbuf->data_len, mbuf->vlan_tci,
+                     (mbuf->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) != 0};
+    __builtin_prefetch(data_of(mbuf));
+    chained |= mbuf->nb_segs > 1;
+  }
+  if (chained) [[unlikely]] {
+    count = gather_chains(count);
+  }
+  return {rx_frames_.data(), count};
+}
+
+// Returns how many frames are left.
+size_t MbufLink::gather_chains(size_t count) {
+  size_t kept = 0;
+  for (size_t i = 0; i < count; ++i) {
+    const rte_mbuf* mbuf = received_[i];
+    wire::RxFrame frame = rx_frames_[i];
+    if (mbuf->nb_segs > 1) {
+      frame.size = mbuf->pkt_len;
+      const void* whole = frame.size > frame_size_
+                              ? nullptr
+                              : rte_pktmbuf_read(mbuf, 0, frame.size, &scratch_[i * frame_size_]);
+      frame.data = static_cast<const uint8_t*>(whole);
+    }
+    if (frame.data != nullptr) rx_frames_[kept++] = frame;
+  }
+  counters_.rx_oversize += count - kept;
+  return kept;
+}
+
+void MbufLink::free_received() {
+  note_mbufs_given();
+  rte_pktmbuf_free_bulk(received_.data(), std::exchange(received_count_, 0));
+}
+
+std::span<wire::TxFrame> MbufLink::reserve() {
+  if (backlog_count_ != 0) [[unlikely]] {
+    return {};
+  }
+  if (missing_ == kBurstSize && (stalled_ || !up_)) [[unlikely]] {
+    return {&sink_, 1};
+  }
+  return std::span(tx_frames_).subspan(missing_);
+}
+
+void MbufLink::transmit(size_t count, Time now) {
+  if (missing_ == kBurstSize) [[unlikely]] {
+    counters_.tx_discards += count;
+    return;
+  }
+  rte_mbuf** mbufs = &stock_[missing_];
+  for (size_t i = 0; i < count; ++i) {
+    const wire::TxFrame& frame = tx_frames_[missing_ + i];
+    // Not every port pads, and old data must not show in the padding.
+    if (frame.size < kMinFrameSize)
+      std::memset(frame.data + frame.size, 0, kMinFrameSize - frame.size);
+    mbufs[i]->pkt_len = mbufs[i]->data_len = std::max(frame.size, kMinFrameSize);
+  }
+  const size_t sent = send(mbufs, count);
+  if (sent < count || blocked_since_ != kNever) [[unlikely]] {
+    keep_or_discard({mbufs + sent, count - sent}, sent > 0, now);
+  }
+  missing_ += count;
+  restock();
+}
+
+// After a fault nobody knows which mbufs the driver has freed, so all count as taken.
+inline size_t MbufLink::send(rte_mbuf** mbufs, size_t count) {
+  if (!up_) return 0;
+  note_mbufs_given();
+  return guarded_ ? guarded_burst(rte_eth_tx_burst, port_id_, mbufs, count, count)
+                  : rte_eth_tx_burst(port_id_, 0, mbufs, count);
+}
+
+void MbufLink::restock() {
+  if (missing_ == 0 ||
+      rte_mempool_get_bulk(pool_, reinterpret_cast<void**>(stock_.data()), missing_) != 0) {
+    return;
+  }
+  note_mbufs_taken();
+  for (size_t i = 0; i < missing_; ++i) {
+    rte_pktmbuf_reset(stock_[i]);
+    tx_frames_[i].data = data_of(stock_[i]);
+  }
+  missing_ = 0;
+}
+
+void MbufLink::keep_or_discard(std::span<rte_mbuf*> unsent, bool progress, Time now) {
+  if (progress) blocked_since_ = kNever;
+  if (!unsent.empty()) blocked_since_ = std::min(blocked_since_, now);
+  stalled_ = blocked_since_ <= now - kPatience;
+  if (stalled_ || !up_) {
+    discard(unsent);
+    backlog_count_ = 0;
+  } else {
+    std::memmove(static_cast<void*>(backlog_.data()), static_cast<void*>(unsent.data()),
+                 unsent.size_bytes());
+    backlog_count_ = unsent.size();
+  }
+}
+
+void MbufLink::discard(std::span<rte_mbuf*> mbufs) {
+  counters_.tx_discards += mbufs.size();
+  rte_pktmbuf_free_bulk(mbufs.data(), mbufs.size());
+}
+
+void MbufLink::retry(Time now) {
+  if (backlog_count_ != 0) {
+    const size_t sent = send(backlog_.data(), backlog_count_);
+    keep_or_discard(std::span(backlog_).first(backlog_count_).subspan(sent), sent > 0, now);
+  }
+  restock();
+  if (missing_ != kBurstSize) return;
+  // Most NICs give back the mbufs that they have sent only when asked to send more.
+  if (up_) rte_eth_tx_done_cleanup(port_id_, 0, 0);
+  blocked_since_ = std::min(blocked_since_, now);
+  stalled_ = blocked_since_ <= now - kPatience;
+}
+
+}  // namespace uroce::pmd

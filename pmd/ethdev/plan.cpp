@@ -1,0 +1,218 @@
+#include "pmd/ethdev/plan.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+
+#include "pmd/host/adapter.h"
+#include "pmd/host/prefix.h"
+#include "pmd/kernel/netlink.h"
+#include "roce/wire/error.h"
+
+namespace uroce::pmd {
+namespace {
+
+// The smallest path MTU, with the 96 bytes that RoCE allows for headers.
+constexpr uint32_t kSmallestMtu = 256 + 96;
+constexpr uint32_t kLargestMtu = 16000;
+constexpr uint32_t kDefaultBuffer = 2048;
+// What the kernel puts ahead of a frame in an AF_PACKET receive ring.
+constexpr uint32_t kPacketRingOverhead = 66;
+
+struct Habits {
+  std::string_view name;
+  Driver driver;
+  /// The default descriptors, which for a virtual port stand for the mbufs that it may hold.
+  uint16_t rx_descriptors;
+  uint16_t tx_descriptors;
+  bool unfiltered;
+};
+
+constexpr Habits kUsualHabits{"", Driver::other, 1024, 512, false};
+constexpr std::array kKnownHabits = {
+    Habits{"net_af_packet", Driver::af_packet, 32, 32, false},
+    Habits{"net_af_xdp", Driver::af_xdp, 4096, 2048, false},
+    Habits{"net_memif", Driver::memif, 32, 32, true},
+    Habits{"net_ring", Driver::ring, 32, 1024, true},
+    Habits{"net_tap", Driver::tap, 32, 32, true},
+    Habits{"net_vhost", Driver::vhost, 32, 32, true},
+};
+
+class DeviceArguments {
+ public:
+  explicit DeviceArguments(const rte_eth_dev_info& info) {
+    const rte_devargs* given = info.device == nullptr ? nullptr : rte_dev_devargs(info.device);
+    if (given != nullptr && given->args != nullptr)
+      list_.reset(rte_kvargs_parse(given->args, nullptr));
+  }
+
+  [[nodiscard]] std::string_view word(const char* key) const {
+    const char* value = list_ ? rte_kvargs_get(list_.get(), key) : nullptr;
+    return value == nullptr ? "" : value;
+  }
+
+  [[nodiscard]] uint32_t number(const char* key, uint32_t otherwise) const {
+    const std::string value(word(key));
+    return value.empty() ? otherwise : std::strtoul(value.c_str(), nullptr, 10);
+  }
+
+ private:
+  std::unique_ptr<rte_kvargs, void (*)(rte_kvargs*)> list_{nullptr, rte_kvargs_free};
+};
+
+std::string label_of(uint16_t port_id) {
+  std::array<char, RTE_ETH_NAME_MAX_LEN> name{};
+  if (rte_eth_dev_get_name_by_port(port_id, name.data()) == 0) {
+    return text("port ", port_id, " (", name.data(), ")");
+  }
+  refuse(ENODEV, "there is no DPDK port ", port_id, " (", rte_eth_dev_count_total(),
+         " probed): give the EAL a --vdev, or -a and a PCI device that is bound to vfio-pci");
+}
+
+Habits habits_of(const rte_eth_dev_info& info, const DeviceArguments& arguments) {
+  const auto* known = std::ranges::find(kKnownHabits, info.driver_name, &Habits::name);
+  Habits habits = known == kKnownHabits.end() ? kUsualHabits : *known;
+  if (habits.driver == Driver::tap && !arguments.word("remote").empty()) habits.unfiltered = false;
+  if (habits.driver == Driver::memif && arguments.word("zero-copy") == "yes") {
+    habits.rx_descriptors = habits.tx_descriptors = 1U
+                                                    << std::min(arguments.number("rsize", 10), 14U);
+  }
+  return habits;
+}
+
+MacAddress choose_mac(const Plan& plan) {
+  rte_ether_addr address{};
+  plan.require(rte_eth_macaddr_get(plan.port_id, &address), "tell its MAC address");
+  // A tap port reports the MAC of its far end, which is the kernel's.
+  const bool is_far_ends = plan.driver == Driver::tap && plan.unfiltered;
+  if (is_far_ends || !is_unicast(std::bit_cast<MacAddress>(address))) {
+    rte_eth_random_addr(address.addr_bytes);
+  }
+  return std::bit_cast<MacAddress>(address);
+}
+
+uint32_t choose_mtu(const Plan& plan, const EthdevOptions& options) {
+  uint16_t own = RTE_ETHER_MTU;
+  plan.require(rte_eth_dev_get_mtu(plan.port_id, &own), "tell its MTU");
+  const uint32_t mtu = options.mtu != 0 ? options.mtu : std::min<uint32_t>(own, kLargestMtu);
+  if (mtu < kSmallestMtu || mtu > kLargestMtu) {
+    refuse(EINVAL, "MTU ", mtu, " cannot be: give ", kSmallestMtu, " to ", kLargestMtu);
+  }
+  return mtu;
+}
+
+// The client's bsize decides. The driver can chain buffers, but then overruns a full ring.
+void plan_memif(Plan& plan, const DeviceArguments& arguments) {
+  plan.is_memif_client = arguments.word("role") != "server";
+  const uint32_t size = arguments.number("bsize", kDefaultBuffer);
+  if (plan.is_memif_client && arguments.word("zero-copy") != "yes" &&
+      size < frame_size_for(plan.mtu)) {
+    refuse(EINVAL, plan.label, " has buffers of ", size, " bytes, too few for MTU ", plan.mtu,
+           ": add bsize=", RTE_ALIGN_CEIL(frame_size_for(plan.mtu), 256U), " to its --vdev");
+  }
+  // A frame that fills a buffer then arrives in one mbuf.
+  plan.buffer_size = std::max(size, frame_size_for(plan.mtu));
+}
+
+void plan_af_packet(Plan& plan, const DeviceArguments& arguments, uint32_t interface_index,
+                    const EthdevOptions& options) {
+  const uint32_t size = arguments.number("framesz", kDefaultBuffer);
+  const uint32_t needed = frame_size_for(plan.mtu) + kPacketRingOverhead;
+  if (size < needed) {
+    refuse(EINVAL, plan.label, " has frames of ", size, " bytes, too few for MTU ", plan.mtu,
+           ": add framesz=", std::bit_ceil(needed), ",blocksz=", std::bit_ceil(needed),
+           " to its --vdev");
+  }
+  const std::optional<Interface> interface = Netlink().interface(interface_index);
+  if (!options.mtu_is_ceiling && interface && interface->mtu < plan.mtu) {
+    refuse(EINVAL, plan.label, " is on ", interface->name, ", whose MTU is ", interface->mtu,
+           ": raise that to ", plan.mtu, ", or ask for less");
+  }
+  plan.buffer_size = size;
+  // The kernel has taken the tag out anyway.
+  plan.conf.rxmode.offloads |= RTE_ETH_RX_OFFLOAD_VLAN_STRIP;
+}
+
+void plan_usual(Plan& plan, const rte_eth_dev_info& info) {
+  const uint32_t largest =
+      std::min<uint32_t>(info.max_mtu, info.max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN);
+  if (plan.mtu > largest) {
+    refuse(EINVAL, plan.label, " cannot carry MTU ", plan.mtu, ": its largest is ", largest);
+  }
+  plan.conf.rxmode.mtu = plan.mtu;
+  // NICs count buffers in whole KiB, and leave room for a second tag and the FCS.
+  const uint32_t frame = frame_size_for(plan.mtu) + sizeof(wire::VlanTag) + RTE_ETHER_CRC_LEN;
+  plan.buffer_size = std::max({RTE_ALIGN_CEIL(frame, 1024U), kDefaultBuffer, info.min_rx_bufsize});
+  // Some round that down again to a power of two, and must then chain.
+  if (plan.driver == Driver::other && plan.buffer_size > kDefaultBuffer) {
+    plan.conf.rxmode.offloads |= info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_SCATTER;
+  }
+}
+
+uint16_t choose_descriptors(const Plan& plan, std::string_view direction, uint32_t asked,
+                            uint16_t usual, const rte_eth_desc_lim& limits) {
+  if (asked == 0) return usual;
+  if (asked < limits.nb_min || asked > limits.nb_max) {
+    refuse(EINVAL, plan.label, " cannot have ", asked, " ", direction, " descriptors: give ",
+           limits.nb_min, " to ", limits.nb_max);
+  }
+  return asked;
+}
+
+void plan_pool(Plan& plan, uint32_t asked) {
+  constexpr uint32_t kBestCache = 128;
+  // A burst being read, one being built, a backlog, and one for the port to refill with.
+  const uint32_t needed = plan.rx_descriptors + plan.tx_descriptors + 4 * wire::kBurstSize;
+  if (asked != 0 && asked < needed) {
+    refuse(EINVAL, "a pool of ", asked, " mbufs is too small for the descriptors of ", plan.label,
+           ": give ", needed, " or more");
+  }
+  // Any lcore may poll, and then keeps up to twice its cache size from the others.
+  const uint32_t lcores = rte_lcore_count() + 1;
+  plan.pool_size = asked != 0 ? asked : needed + 2 * kBestCache * std::min(lcores, 16U);
+  plan.cache_size = std::min(kBestCache, (plan.pool_size - needed) / (2 * lcores));
+}
+
+}  // namespace
+
+void Plan::require(int result, std::string_view what) const {
+  if (result < 0) refuse(-result, label, " refuses to ", what, ": ", rte_strerror(-result));
+}
+
+Plan make_plan(const EthdevOptions& options) {
+  Plan plan{.label = label_of(options.port_id), .port_id = options.port_id};
+  rte_eth_dev_info info{};
+  plan.require(rte_eth_dev_info_get(plan.port_id, &info), "describe itself");
+  const DeviceArguments arguments(info);
+  const Habits habits = habits_of(info, arguments);
+  plan.driver = habits.driver;
+  plan.unfiltered = habits.unfiltered;
+  plan.socket = rte_eth_dev_socket_id(plan.port_id);
+  plan.mac = options.mac ? *options.mac : choose_mac(plan);
+  plan.mtu = choose_mtu(plan, options);
+
+  // These two refuse any MTU above 1500, yet carry whatever fits their buffers.
+  if (plan.driver == Driver::memif) {
+    plan_memif(plan, arguments);
+  } else if (plan.driver == Driver::af_packet) {
+    plan_af_packet(plan, arguments, info.if_index, options);
+  } else {
+    plan_usual(plan, info);
+  }
+  if (options.vlan_id != 0) {
+    plan.conf.rxmode.offloads |= info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_VLAN_FILTER;
+  }
+  plan.conf.txmode.offloads = info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
+
+  plan.rx_descriptors = choose_descriptors(plan, "receive", options.rx_descriptors,
+                                           habits.rx_descriptors, info.rx_desc_lim);
+  plan.tx_descriptors = choose_descriptors(plan, "transmit", options.tx_descriptors,
+                                           habits.tx_descriptors, info.tx_desc_lim);
+  plan.require(
+      rte_eth_dev_adjust_nb_rx_tx_desc(plan.port_id, &plan.rx_descriptors, &plan.tx_descriptors),
+      "size its queues");
+  plan_pool(plan, options.pool_size);
+  return plan;
+}
+
+}  // namespace uroce::pmd

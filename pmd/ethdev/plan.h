@@ -1,0 +1,40 @@
+// How to set a port up, worked out from its capabilities and from what is known of its driver.
+#pragma once
+
+#include <string>
+
+#include "pmd/ethdev/dpdk.h"
+#include "pmd/ethdev/options.h"
+
+namespace uroce::pmd {
+
+/// The drivers that need special care.
+enum class Driver : uint8_t { other, af_packet, af_xdp, memif, ring, tap, vhost };
+
+struct Plan {
+  /// Such as "port 0 (net_memif0)".
+  std::string label;
+  uint16_t port_id = 0;
+  Driver driver = Driver::other;
+  int socket = SOCKET_ID_ANY;
+  /// It brings every frame, so any MAC will do without its knowing.
+  bool unfiltered = false;
+  bool is_memif_client = false;
+  MacAddress mac;
+  uint32_t mtu = 0;
+  rte_eth_conf conf{};
+  uint16_t rx_descriptors = 0;
+  uint16_t tx_descriptors = 0;
+  /// Of an mbuf, without its headroom.
+  uint32_t buffer_size = 0;
+  uint32_t pool_size = 0;
+  uint32_t cache_size = 0;
+
+  /// Throws an Error that names `what`, if `result` is a negative errno.
+  void require(int result, std::string_view what) const;
+};
+
+/// Throws Error if the port is missing or cannot do what is asked.
+Plan make_plan(const EthdevOptions& options);
+
+}  // namespace uroce::pmd

@@ -1,0 +1,96 @@
+#include "pmd/ethdev/pool.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <mutex>
+#include <vector>
+
+#include "roce/wire/error.h"
+
+namespace uroce::pmd {
+namespace {
+
+struct Lease {
+  rte_mempool* pool;
+  uint16_t port_id;
+  bool is_ring;
+};
+
+struct Pools {
+  std::mutex mutex;
+  std::vector<Lease> leased;
+  std::vector<rte_mempool*> retired;
+  uint32_t made = 0;
+};
+
+Pools& all_pools() {
+  // Never destroyed, as a program may close its devices from an exit handler.
+  static auto* pools = new Pools;
+  return *pools;
+}
+
+uint32_t data_room_of(const Plan& plan) { return plan.buffer_size + RTE_PKTMBUF_HEADROOM; }
+
+rte_mempool* create_pool(const Plan& plan, uint32_t serial) {
+  if (data_room_of(plan) > UINT16_MAX) {
+    refuse(EINVAL, plan.label, " has buffers of ", plan.buffer_size,
+           " bytes, more than an mbuf holds: give its --vdev smaller ones");
+  }
+  const std::string name = text("uroce_", getpid(), "_", serial);
+  const auto create = [&](const char* operations) {
+    return rte_pktmbuf_pool_create_by_ops(name.c_str(), plan.pool_size, plan.cache_size, 0,
+                                          data_room_of(plan), plan.socket, operations);
+  };
+  // A stack hands out the mbufs that are still in the CPU's cache, also to threads that are not
+  // lcores. Its driver may be missing, and some platforms must have their own.
+  rte_mempool* pool = nullptr;
+  if (std::string_view(rte_mbuf_best_mempool_ops()) == "ring_mp_mc") pool = create("stack");
+  if (pool == nullptr) pool = create(nullptr);
+  if (pool != nullptr) return pool;
+  const uint64_t megabytes = uint64_t{plan.pool_size} * (data_room_of(plan) + 256) / (1U << 20) + 1;
+  refuse(ENOMEM, "cannot make ", plan.pool_size, " mbufs (", megabytes, " MB) for ", plan.label,
+         ": ", rte_strerror(rte_errno),
+         "; give the EAL more memory (-m), or ask for a smaller pool");
+}
+
+rte_mempool* reuse_pool(std::vector<rte_mempool*>& retired, const Plan& plan) {
+  const auto found = std::ranges::find_if(retired, [&plan](rte_mempool* pool) {
+    return plan.driver == Driver::ring && pool->size == plan.pool_size &&
+           rte_pktmbuf_data_room_size(pool) == data_room_of(plan) &&
+           rte_mempool_in_use_count(pool) <= pool->size / 4;
+  });
+  if (found == retired.end()) return nullptr;
+  rte_mempool* pool = *found;
+  retired.erase(found);
+  return pool;
+}
+
+}  // namespace
+
+Pool::Pool(const Plan& plan) {
+  Pools& pools = all_pools();
+  const std::scoped_lock lock(pools.mutex);
+  if (std::ranges::count(pools.leased, plan.port_id, &Lease::port_id) > 0) {
+    refuse(EBUSY, plan.label, " has a uroce device already: close that first");
+  }
+  pool_ = reuse_pool(pools.retired, plan);
+  if (pool_ == nullptr) pool_ = create_pool(plan, pools.made++);
+  pools.leased.push_back({pool_, plan.port_id, plan.driver == Driver::ring});
+}
+
+Pool::~Pool() {
+  Pools& pools = all_pools();
+  const std::scoped_lock lock(pools.mutex);
+  std::erase_if(pools.leased, [this](const Lease& lease) { return lease.pool == pool_; });
+  pools.retired.push_back(pool_);
+  // A pool counts as full a moment before another thread has finished putting back its last mbuf.
+  if (std::ranges::any_of(pools.leased, &Lease::is_ring)) return;
+  std::erase_if(pools.retired, [](rte_mempool* pool) {
+    if (rte_mempool_full(pool) == 0) return false;
+    rte_mempool_free(pool);
+    return true;
+  });
+}
+
+}  // namespace uroce::pmd

@@ -1,0 +1,42 @@
+// A bare Ethernet port: a link that brings every frame, whatever it holds.
+#pragma once
+
+#include "roce/wire/inet.h"
+#include "roce/wire/link.h"
+
+namespace uroce::pmd {
+
+/// Ethernet's shortest frame, without its FCS.
+inline constexpr uint32_t kMinFrameSize = 60;
+
+constexpr uint32_t frame_size_for(uint32_t mtu) {
+  return mtu + sizeof(wire::Ethernet) + sizeof(wire::VlanTag);
+}
+
+class Adapter : public wire::Link {
+ public:
+  struct State {
+    bool up = false;
+    uint32_t megabits_per_second = 0;
+    bool operator==(const State&) const = default;
+  };
+
+  /// As last seen: receive() keeps it fresh.
+  [[nodiscard]] const State& state() const { return state_; }
+
+  [[nodiscard]] virtual MacAddress mac() const = 0;
+  [[nodiscard]] virtual uint32_t mtu() const = 0;
+
+  /// Lets a multicast MAC through the port's filter. Each addition needs a removal. Throws Error
+  /// if the port refuses.
+  virtual void add_group(const MacAddress& group) = 0;
+  virtual void remove_group(const MacAddress& group) = 0;
+
+ protected:
+  void set_state(State state) { state_ = state; }
+
+ private:
+  State state_;
+};
+
+}  // namespace uroce::pmd

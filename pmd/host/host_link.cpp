@@ -1,0 +1,215 @@
+#include "pmd/host/host_link.h"
+
+#include <cstddef>
+#include <utility>
+
+namespace uroce::pmd {
+namespace {
+
+using wire::Ethernet;
+using wire::Ipv4;
+using wire::Ipv6;
+using wire::RxFrame;
+using wire::TxFrame;
+using wire::VlanTag;
+
+enum class Addressee : uint8_t { not_roce, us, another };
+
+template <class Ip>
+bool has_roce_port(Bytes packet) {
+  return packet.size() >= sizeof(Ip) + sizeof(wire::Udp) &&
+         packet[offsetof(Ip, protocol)] == wire::kProtocolUdp &&
+         load<wire::Udp>(&packet[sizeof(Ip)]).destination_port == wire::kRocePort;
+}
+
+// Reads no more than it must: the engine checks the lengths and the ICRC.
+[[gnu::always_inline]] inline Addressee addressee_of(uint16_t type, Bytes packet,
+                                                     const HostNetwork& network) {
+  constexpr uint16_t kFragmentOffset = 0x1FFF;
+  if (type == wire::kEtherTypeIpv4) {
+    if (!has_roce_port<Ipv4>(packet) || packet[0] != Ipv4::kNoOptions ||
+        (load<Be16>(&packet[offsetof(Ipv4, fragment)]) & kFragmentOffset) != 0) {
+      return Addressee::not_roce;
+    }
+    const auto to = load<Ipv4Bytes>(&packet[offsetof(Ipv4, destination)]);
+    if (network.addresses().contains(to)) [[likely]] {
+      return Addressee::us;
+    }
+    return network.has_joined(IpAddress::from_v4(to)) ? Addressee::us : Addressee::another;
+  }
+  if (type != wire::kEtherTypeIpv6 || !has_roce_port<Ipv6>(packet)) return Addressee::not_roce;
+  const auto to = load<IpAddress>(&packet[offsetof(Ipv6, destination)]);
+  const bool ours = to.is_multicast() ? network.has_joined(to) : network.addresses().contains(to);
+  return ours ? Addressee::us : Addressee::another;
+}
+
+bool is_for_joined_group(const TxFrame& frame, const HostNetwork& network) {
+  if (frame.size < sizeof(Ethernet) + sizeof(VlanTag)) return false;
+  uint16_t type = load<Ethernet>(frame.data).type;
+  Bytes packet = Bytes(frame.data, frame.size).subspan(sizeof(Ethernet));
+  if (type == wire::kEtherTypeVlan) {
+    type = load<VlanTag>(packet.data()).type;
+    packet = packet.subspan(sizeof(VlanTag));
+  }
+  return addressee_of(type, packet, network) == Addressee::us;
+}
+
+bool is_at(const uint8_t* field, const MacAddress& mac) {
+  return std::memcmp(field, mac.bytes.data(), sizeof mac) == 0;
+}
+
+bool is_to_group(const uint8_t* frame) { return (frame[0] & 1) != 0; }
+
+}  // namespace
+
+HostLink::HostLink(Adapter& adapter, HostNetwork& network, Counters& counters, Time now)
+    : adapter_(adapter),
+      network_(network),
+      counters_(counters),
+      lower_(&adapter),
+      looped_(frame_size_for(adapter.mtu())),
+      impaired_(adapter, frame_size_for(adapter.mtu()), counters) {
+  follow_adapter(now);
+}
+
+void HostLink::impair(const Impairment& impairment) {
+  impaired_.set(impairment);
+  lower_ = &impaired_;
+}
+
+void HostLink::follow_adapter(Time now) {
+  followed_ = adapter_.state();
+  network_.follow_adapter(followed_, now);
+}
+
+std::span<const RxFrame> HostLink::receive(Time now) {
+  if (!looped_.empty()) [[unlikely]] {
+    return receive_with_loopback(now);
+  }
+  return receive_from_adapter(now);
+}
+
+inline std::span<const RxFrame> HostLink::receive_from_adapter(Time now) {
+  std::span<const RxFrame> frames = lower_->receive(now);
+  if (adapter_.state() != followed_) [[unlikely]] {
+    follow_adapter(now);
+  }
+  if (!frames.empty()) frames = sift(frames, now);
+  if (now >= network_.deadline() || !network_.outgoing().empty() || lower_ != &adapter_)
+      [[unlikely]] {
+    run_network(now);
+  }
+  return frames;
+}
+
+// The adapter and the loopback take turns, so that neither can starve the other.
+std::span<const RxFrame> HostLink::receive_with_loopback(Time now) {
+  if (lent_ > 0) {
+    looped_.pop(std::exchange(lent_, 0));
+    if (const auto frames = receive_from_adapter(now); !frames.empty()) return frames;
+  }
+  lent_ = std::min(looped_.size(), burst_.size());
+  for (size_t i = 0; i < lent_; ++i) {
+    burst_[i] = {looped_[i].data(), static_cast<uint32_t>(looped_[i].size())};
+  }
+  return {burst_.data(), lent_};
+}
+
+inline bool HostLink::drop(Counter reason) {
+  ++(counters_.*reason);
+  return false;
+}
+
+[[gnu::always_inline]] inline bool HostLink::is_for_engine(const RxFrame& frame, Time now) {
+  if (frame.size < sizeof(Ethernet) + sizeof(VlanTag)) return drop(&Counters::rx_bad_header);
+  const MacAddress& mac = network_.status().mac;
+  if (!is_at(frame.data, mac)) [[unlikely]] {
+    if (!is_to_group(frame.data)) return drop(&Counters::rx_other_mac);
+    // A hairpin port shows us our own multicast, which the loopback has already delivered.
+    if (is_at(frame.data + offsetof(Ethernet, source), mac)) return drop(&Counters::rx_own_frames);
+  }
+
+  uint16_t type = load<Be16>(frame.data + offsetof(Ethernet, type));
+  Bytes packet = frame.bytes().subspan(sizeof(Ethernet));
+  uint16_t vlan = frame.vlan_stripped ? frame.stripped_vlan : 0;
+  if (type == wire::kEtherTypeVlan) {
+    if (frame.vlan_stripped) return drop(&Counters::rx_other_vlan);
+    const auto tag = load<VlanTag>(packet.data());
+    vlan = tag.control;
+    type = tag.type;
+    packet = packet.subspan(sizeof tag);
+  }
+  if ((vlan & VlanTag::kIdMask) != network_.vlan_id()) return drop(&Counters::rx_other_vlan);
+
+  const Addressee addressee = addressee_of(type, packet, network_);
+  if (addressee == Addressee::us) [[likely]] {
+    return true;
+  }
+  if (addressee == Addressee::another) return drop(&Counters::rx_other_address);
+  auto header = load<Ethernet>(frame.data);
+  header.type = type;
+  network_.take({header, packet}, now);
+  return false;
+}
+
+std::span<const RxFrame> HostLink::sift(std::span<const RxFrame> frames, Time now) {
+  size_t count = 0;
+  for (const RxFrame& frame : frames) {
+    if (is_for_engine(frame, now)) burst_[count++] = frame;
+  }
+  return {burst_.data(), count};
+}
+
+void HostLink::run_network(Time now) {
+  if (now >= network_.deadline()) network_.run_timers(now);
+  FrameQueue& outgoing = network_.outgoing();
+  if (network_.status().link_up) {
+    outgoing.drain_into(*lower_, now);
+  } else {
+    counters_.tx_discards += outgoing.size();
+    outgoing.pop(outgoing.size());
+  }
+  if (impaired_.idle()) lower_ = &adapter_;
+}
+
+std::span<TxFrame> HostLink::reserve() {
+  reserved_ = lower_->reserve();
+  return reserved_.first(std::min(reserved_.size(), looped_.room()));
+}
+
+void HostLink::transmit(size_t count, Time now) {
+  const std::span<TxFrame> frames = reserved_.first(count);
+  const wire::NetworkStatus& status = network_.status();
+  bool may_come_back = false;
+  for (const TxFrame& frame : frames) {
+    may_come_back |= is_to_group(frame.data) || is_at(frame.data, status.mac);
+  }
+  if (may_come_back) [[unlikely]] {
+    count = loop_back(frames);
+  }
+  if (!status.link_up) [[unlikely]] {
+    counters_.tx_discards += count;
+  } else if (count > 0) {
+    lower_->transmit(count, now);
+  }
+}
+
+// Returns how many frames are left for the wire, which it has moved to the front.
+size_t HostLink::loop_back(std::span<TxFrame> frames) {
+  size_t left = 0;
+  for (const TxFrame& frame : frames) {
+    const bool only_ours = is_at(frame.data, network_.status().mac);
+    if (only_ours || (is_to_group(frame.data) && is_for_joined_group(frame, network_))) {
+      looped_.push({frame.data, frame.size});
+      ++counters_.loopback_packets;
+    }
+    if (only_ours) continue;
+    TxFrame& place = frames[left++];
+    if (&place == &frame) continue;
+    std::memcpy(place.data, frame.data, frame.size);
+    place.size = frame.size;
+  }
+  return left;
+}
+
+}  // namespace uroce::pmd

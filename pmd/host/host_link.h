@@ -1,0 +1,47 @@
+// The link that an engine sees: RoCE frames for this host come up, all else goes to the network,
+// and what we send to ourselves comes back.
+#pragma once
+
+#include "pmd/host/host_network.h"
+#include "pmd/host/impairment.h"
+
+namespace uroce::pmd {
+
+class HostLink final : public wire::Link {
+ public:
+  HostLink(Adapter& adapter, HostNetwork& network, Counters& counters, Time now);
+
+  std::span<const wire::RxFrame> receive(Time now) override;
+  std::span<wire::TxFrame> reserve() override;
+  void transmit(size_t count, Time now) override;
+
+  /// Throws Error if a rate is no probability.
+  void impair(const Impairment& impairment);
+
+  /// Tells the network of the adapter's state at once. receive() does so too.
+  void follow_adapter(Time now);
+
+ private:
+  std::span<const wire::RxFrame> receive_from_adapter(Time now);
+  std::span<const wire::RxFrame> receive_with_loopback(Time now);
+  std::span<const wire::RxFrame> sift(std::span<const wire::RxFrame> frames, Time now);
+  bool is_for_engine(const wire::RxFrame& frame, Time now);
+  bool drop(Counter reason);
+  void run_network(Time now);
+  size_t loop_back(std::span<wire::TxFrame> frames);
+
+  Adapter& adapter_;
+  HostNetwork& network_;
+  Counters& counters_;
+  /// The adapter, or the impairment stage while that has work.
+  wire::Link* lower_;
+  Adapter::State followed_;
+  std::span<wire::TxFrame> reserved_;
+  /// How many frames at the front of `looped_` the engine is reading.
+  size_t lent_ = 0;
+  FrameQueue looped_;
+  std::array<wire::RxFrame, wire::kBurstSize> burst_;
+  ImpairedLink impaired_;
+};
+
+}  // namespace uroce::pmd

@@ -1,0 +1,78 @@
+// What every network behind a HostLink has, whether we are the host or the kernel is.
+#pragma once
+
+#include <unordered_map>
+
+#include "pmd/host/adapter.h"
+#include "pmd/host/address_table.h"
+#include "pmd/host/counters.h"
+#include "pmd/host/frame_queue.h"
+#include "roce/wire/network.h"
+
+namespace uroce::pmd {
+
+/// A frame that has passed the MAC and VLAN checks, without its tag.
+struct Frame {
+  /// Its type is that of the payload.
+  wire::Ethernet header;
+  Bytes payload;
+};
+
+class HostNetwork : public wire::Network {
+ public:
+  [[nodiscard]] const wire::NetworkStatus& status() const final { return status_; }
+  wire::NextHop next_hop(const IpAddress& source, const IpAddress& destination, Time now) final;
+  [[nodiscard]] std::optional<IpAddress> source_for(const IpAddress& destination) final;
+  void join(const IpAddress& group, Time now) final;
+  void leave(const IpAddress& group, Time now) final;
+
+  [[nodiscard]] uint16_t vlan_id() const { return vlan_id_; }
+  [[nodiscard]] const AddressTable& addresses() const { return addresses_; }
+  [[nodiscard]] bool has_joined(const IpAddress& group) const { return joins_.contains(group); }
+
+  /// Takes a frame that is not RoCE.
+  virtual void take(const Frame& frame, Time now) = 0;
+  virtual void follow_adapter(const Adapter::State& state, Time now) = 0;
+
+  /// Due at deadline(), which it sets anew.
+  virtual void run_timers(Time now) = 0;
+  [[nodiscard]] Time deadline() const { return deadline_; }
+
+  /// The network's own frames. They wait here, as the engine may hold the link's buffers.
+  FrameQueue& outgoing() { return outgoing_; }
+
+ protected:
+  HostNetwork(const Adapter& adapter, uint16_t vlan_id, Counters& counters);
+
+  // These two see only unicast destinations that are not our own.
+  virtual wire::NextHop resolve(const IpAddress& source, const IpAddress& destination,
+                                Time now) = 0;
+  virtual std::optional<IpAddress> choose_source(const IpAddress& destination) = 0;
+
+  // These two see only a group's first join and its last leave.
+  virtual void subscribe(const IpAddress& group, Time now) = 0;
+  virtual void unsubscribe(const IpAddress& group, Time now) = 0;
+
+  /// Moves the epoch if `status`, with the addresses that are now in the table, is news.
+  void publish(wire::NetworkStatus status);
+  AddressTable& address_table() { return addresses_; }
+  Counters& counters() { return counters_; }
+  void set_deadline(Time deadline) { deadline_ = deadline; }
+
+ private:
+  struct GroupHash {
+    size_t operator()(const IpAddress& group) const {
+      return load<Be64>(group.bytes.data()) * 31 + load<Be64>(&group.bytes[8]);
+    }
+  };
+
+  Time deadline_ = kNever;
+  uint16_t vlan_id_;
+  wire::NetworkStatus status_;
+  AddressTable addresses_;
+  Counters& counters_;
+  std::unordered_map<IpAddress, uint32_t, GroupHash> joins_;
+  FrameQueue outgoing_;
+};
+
+}  // namespace uroce::pmd

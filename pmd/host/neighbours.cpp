@@ -1,0 +1,139 @@
+#include "pmd/host/neighbours.h"
+
+#include "roce/wire/error.h"
+
+namespace uroce::pmd {
+namespace {
+
+// The wait after each request, 3 s in all. The first are short, since a lost request would
+// otherwise hold up a connection for far longer than any RoCE timeout.
+constexpr std::array<uint16_t, 10> kWaitMilliseconds = {10,  20,  40,  80,  150,
+                                                        300, 600, 600, 600, 600};
+
+// A neighbour that ignores these may have moved, so the later requests go to everybody.
+constexpr uint8_t kUnicastRequests = 3;
+
+}  // namespace
+
+wire::NextHop Neighbours::find(const IpAddress& address, Time now) {
+  using Hop = wire::NextHop::State;
+  auto item = table_.find(address);
+  if (item == table_.end()) {
+    if (table_.size() >= kCapacity) {
+      ++counters_.neighbour_table_full;
+      overflowed_ = true;
+      return {};
+    }
+    item = table_.try_emplace(address).first;
+    enter(item, State::asking, now);
+  }
+  const Entry& entry = item->second;
+  if (entry.state == State::stale) enter(item, State::checking, now);
+  if (entry.has_mac()) return {Hop::resolved, entry.mac};
+  return {entry.state == State::asking ? Hop::pending : Hop::unreachable};
+}
+
+std::optional<MacAddress> Neighbours::known_mac(const IpAddress& address) const {
+  const auto item = table_.find(address);
+  if (item == table_.end() || !item->second.has_mac()) return std::nullopt;
+  return item->second.mac;
+}
+
+bool Neighbours::is_permanent(const IpAddress& address) const {
+  const auto item = table_.find(address);
+  return item != table_.end() && item->second.state == State::permanent;
+}
+
+void Neighbours::learn(const IpAddress& address, const MacAddress& mac, Evidence evidence,
+                       Time now) {
+  auto item = table_.find(address);
+  if (item == table_.end()) {
+    if (evidence != Evidence::question || table_.size() >= kUnaskedCapacity) return;
+    enter(table_.emplace(address, Entry{.mac = mac}).first, State::stale, now + kUnused);
+    return;
+  }
+  Entry& entry = item->second;
+  if (entry.state == State::permanent) return;
+  const bool changed = !entry.has_mac() || entry.mac != mac;
+  entry.mac = mac;
+  news_ |= changed;
+  if (evidence == Evidence::answer) {
+    // Whole seconds make many neighbours go stale in one piece of news.
+    enter(item, State::trusted, std::chrono::ceil<std::chrono::seconds>(now + kTrusted));
+  } else if (changed) {
+    enter(item, State::stale, now + kUnused);
+  }
+}
+
+void Neighbours::set_permanent(const IpAddress& address, const MacAddress& mac) {
+  if (table_.size() >= kCapacity && !table_.contains(address)) {
+    refuse(ENOSPC, "the port has all of its ", kCapacity, " neighbours: remove one first");
+  }
+  const auto item = table_.try_emplace(address).first;
+  item->second.mac = mac;
+  enter(item, State::permanent, kNever);
+  news_ = true;
+}
+
+void Neighbours::forget(const IpAddress& address) {
+  const auto item = table_.find(address);
+  if (item == table_.end()) return;
+  schedule(item, kNever);
+  table_.erase(item);
+  news_ = true;
+}
+
+void Neighbours::doubt_all(Time now) {
+  for (auto item = table_.begin(); item != table_.end(); ++item) {
+    if (!item->second.has_mac()) {
+      enter(item, State::asking, now);
+    } else if (item->second.state != State::permanent) {
+      enter(item, State::stale, now + kUnused);
+    }
+  }
+  news_ = true;
+}
+
+std::optional<Neighbours::Request> Neighbours::next_request(Time now) {
+  while (deadline() <= now) {
+    if (auto request = expire(table_.find(timers_.begin()->second), now)) return request;
+  }
+  return std::nullopt;
+}
+
+std::optional<Neighbours::Request> Neighbours::expire(Table::iterator item, Time now) {
+  Entry& entry = item->second;
+  if (entry.state == State::trusted) {
+    // The news brings back those who still use it.
+    enter(item, State::stale, now + kUnused);
+    news_ = true;
+  } else if (entry.state == State::failed || entry.state == State::stale) {
+    news_ |= entry.state == State::failed || std::exchange(overflowed_, false);
+    schedule(item, kNever);
+    table_.erase(item);
+  } else if (entry.requests == kWaitMilliseconds.size()) {
+    enter(item, State::failed, now + kGivenUp);
+    ++counters_.neighbour_failures;
+    news_ = true;
+  } else {
+    Request request{item->first};
+    if (entry.has_mac() && entry.requests < kUnicastRequests) request.mac = entry.mac;
+    schedule(item, now + std::chrono::milliseconds(kWaitMilliseconds[entry.requests++]));
+    ++counters_.neighbour_requests;
+    return request;
+  }
+  return std::nullopt;
+}
+
+void Neighbours::enter(Table::iterator item, State state, Time due) {
+  item->second.state = state;
+  item->second.requests = 0;
+  schedule(item, due);
+}
+
+void Neighbours::schedule(Table::iterator item, Time due) {
+  timers_.erase({std::exchange(item->second.due, due), item->first});
+  if (due != kNever) timers_.emplace(due, item->first);
+}
+
+}  // namespace uroce::pmd

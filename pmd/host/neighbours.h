@@ -1,0 +1,88 @@
+// Which MAC each neighbour has, and when to ask again. It serves ARP and IPv6 discovery alike.
+#pragma once
+
+#include <map>
+#include <set>
+#include <utility>
+
+#include "pmd/host/counters.h"
+#include "roce/wire/network.h"
+
+namespace uroce::pmd {
+
+class Neighbours {
+ public:
+  static constexpr size_t kCapacity = 16384;
+  /// Hosts that we never asked for are remembered only while the table is smaller than this.
+  static constexpr size_t kUnaskedCapacity = 1024;
+  /// How long an answer is trusted before a neighbour that is still in use is asked again.
+  static constexpr Duration kTrusted = std::chrono::seconds(30);
+  /// How long after that an unused neighbour is forgotten.
+  static constexpr Duration kUnused = std::chrono::seconds(60);
+  /// How long a silent neighbour is reported as unreachable.
+  static constexpr Duration kGivenUp = std::chrono::seconds(1);
+
+  /// What a message says of its sender's MAC.
+  enum class Evidence : uint8_t {
+    /// It answered us.
+    answer,
+    /// It asked for us, so we will probably need it.
+    question,
+    /// It told everybody. This only corrects an entry.
+    announcement,
+  };
+
+  struct Request {
+    IpAddress target;
+    /// Where to send it, if not to everybody.
+    std::optional<MacAddress> mac;
+  };
+
+  explicit Neighbours(Counters& counters) : counters_(counters) {}
+
+  /// Starts to look for a neighbour that is not known.
+  wire::NextHop find(const IpAddress& address, Time now);
+  [[nodiscard]] std::optional<MacAddress> known_mac(const IpAddress& address) const;
+  [[nodiscard]] bool is_permanent(const IpAddress& address) const;
+
+  void learn(const IpAddress& address, const MacAddress& mac, Evidence evidence, Time now);
+  /// Throws Error if the table is full.
+  void set_permanent(const IpAddress& address, const MacAddress& mac);
+  void forget(const IpAddress& address);
+  /// For a link that has come up: all that was learnt is in doubt, and every search starts anew.
+  void doubt_all(Time now);
+
+  /// Runs the timers that are due, until one of them calls for a request.
+  std::optional<Request> next_request(Time now);
+  [[nodiscard]] Time deadline() const { return timers_.empty() ? kNever : timers_.begin()->first; }
+
+  /// Whether callers of find() should call it again. Reading it clears it.
+  bool take_news() { return std::exchange(news_, false); }
+
+ private:
+  enum class State : uint8_t { asking, failed, trusted, stale, checking, permanent };
+
+  struct Entry {
+    State state = State::asking;
+    uint8_t requests = 0;
+    MacAddress mac;
+    Time due = kNever;
+
+    [[nodiscard]] bool has_mac() const { return state != State::asking && state != State::failed; }
+  };
+
+  using Table = std::map<IpAddress, Entry>;
+
+  void enter(Table::iterator item, State state, Time due);
+  void schedule(Table::iterator item, Time due);
+  std::optional<Request> expire(Table::iterator item, Time now);
+
+  Counters& counters_;
+  Table table_;
+  std::set<std::pair<Time, IpAddress>> timers_;
+  bool news_ = false;
+  /// Somebody was turned away from a full table, and waits to hear of a free entry.
+  bool overflowed_ = false;
+};
+
+}  // namespace uroce::pmd

@@ -1,0 +1,56 @@
+// Speaks ARP and IPv6 neighbour discovery: asks, answers and announces.
+#pragma once
+
+#include "pmd/host/datagram.h"
+#include "pmd/host/neighbours.h"
+
+namespace uroce::pmd {
+
+/// What became of a message.
+enum class Outcome : uint8_t {
+  /// It needs no other answer.
+  answered,
+  /// We have learnt from it, and a kernel that shares the port could too.
+  noted,
+  for_another,
+  malformed,
+};
+
+class Resolver {
+ public:
+  Resolver(HostNetwork& network, Neighbours& neighbours, Sender& sender, Counters& counters)
+      : network_(network), neighbours_(neighbours), sender_(sender), counters_(counters) {}
+
+  Outcome take_arp(Bytes payload, Time now);
+  /// Takes a neighbour solicitation or advertisement.
+  Outcome take_discovery(const Datagram& datagram, Time now);
+
+  /// Tells everybody, twice, that `address` is at our MAC.
+  void announce(const IpAddress& address, Time now);
+
+  void run_timers(Time now);
+  [[nodiscard]] Time deadline() const;
+
+ private:
+  struct Announcement {
+    Time due;
+    uint8_t left = 0;
+  };
+
+  Outcome take_solicitation(const Datagram& datagram, const IpAddress& target,
+                            const std::optional<MacAddress>& mac, Time now);
+  Outcome take_advertisement(const Discovery& message, const std::optional<MacAddress>& mac,
+                             Time now);
+  void request(const Neighbours::Request& request);
+  void send_announcement(const IpAddress& address);
+  void send_discovery(const MacAddress& peer, const IpAddress& source, const IpAddress& destination,
+                      const Discovery& message);
+
+  HostNetwork& network_;
+  Neighbours& neighbours_;
+  Sender& sender_;
+  Counters& counters_;
+  std::map<IpAddress, Announcement> announcements_;
+};
+
+}  // namespace uroce::pmd

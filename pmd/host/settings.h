@@ -1,0 +1,35 @@
+// A host's settings, and how to read them from a user's text.
+#pragma once
+
+#include <vector>
+
+#include "pmd/host/prefix.h"
+
+namespace uroce::pmd {
+
+struct PermanentNeighbour {
+  IpAddress address;
+  MacAddress mac;
+};
+
+struct HostSettings {
+  std::vector<Prefix> addresses;
+  std::vector<IpAddress> gateways;
+  std::vector<PermanentNeighbour> neighbours;
+  /// 0 is none.
+  uint16_t vlan_id = 0;
+};
+
+// Each throws Error for text that is not what it reads, or not a single host's.
+IpAddress parse_address(std::string_view text);
+MacAddress parse_mac(std::string_view text);
+Prefix parse_prefix(std::string_view text);
+
+/// Reads lists with commas between their items, and checks that they make sense together.
+HostSettings parse_settings(std::string_view addresses, std::string_view gateways,
+                            std::string_view neighbours, uint16_t vlan_id);
+
+/// A user's text, fit for one line of a message.
+std::string in_quotes(std::string_view text);
+
+}  // namespace uroce::pmd
