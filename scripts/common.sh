@@ -58,7 +58,7 @@ configure() {
   else
     set -- setup "$directory" "$root" "$@"
   fi
-  output=$(meson "$@" 2>&1) || die "$output"
+  output=$(meson "$@" 2>&1 && ninja -C "$directory" build.ninja 2>&1) || die "$output"
 }
 
 # compile DIRECTORY [TARGET]...

@@ -21,7 +21,7 @@ uint32_t isal_icrc(Bytes packet) {
 }
 
 void isal_copy_and_seal(uint8_t* packet, uint32_t header_size, Bytes payload) {
-  std::ranges::copy(payload, packet + header_size);
+  std::copy_n(payload.data(), payload.size(), packet + header_size);
   uint32_t size = header_size + static_cast<uint32_t>(payload.size());
   store(packet + size, uint32_t{0});
   size += pad_for(size);

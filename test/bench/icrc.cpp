@@ -26,7 +26,7 @@ constexpr std::array<Shape, 4> kShapes = {{
 uint32_t plain_crc(Bytes packet) { return crc32_gzip_refl(0, packet.data(), packet.size()); }
 
 void plain_copy_and_crc(uint8_t* packet, uint32_t header_size, Bytes payload) {
-  std::ranges::copy(payload, packet + header_size);
+  std::copy_n(payload.data(), payload.size(), packet + header_size);
   const size_t size = header_size + payload.size();
   store(packet + size, plain_crc({packet, size}));
 }

@@ -30,7 +30,7 @@ class Guarded {
 
  private:
   MutableBytes place(Bytes content, size_t offset) {
-    std::ranges::copy(content, bytes_.data() + offset);
+    std::copy_n(content.data(), content.size(), bytes_.data() + offset);
     return bytes_.subspan(offset, content.size());
   }
 
