@@ -143,9 +143,7 @@ QpAttributes Id::init_qp_attr(ibv_qp_state state) const {
   if (!route_.path) {
     refuse(EINVAL, "the id has no device yet: bind it to an address of one, or resolve an address");
   }
-  if (exchange_ == nullptr || qp_type_ == IBV_QPT_UD) {
-    return unconnected_qp_attributes(qp_type_, state);
-  }
+  if (!has_connection()) return unconnected_qp_attributes(qp_type_, state);
   return connection().qp_attributes(state, options_);
 }
 

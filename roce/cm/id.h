@@ -40,6 +40,9 @@ class Id final : private ExchangeOwner {
   /// After a connect_request, or after a connect_response, which needs no terms.
   void accept(const Terms& terms, Time now);
   void reject(Bytes private_data, Time now, RejectReason reason = RejectReason::application);
+  [[nodiscard]] bool has_connection() const {
+    return exchange_ != nullptr && qp_type_ != IBV_QPT_UD;
+  }
   void disconnect(Time now);
   [[nodiscard]] QpAttributes init_qp_attr(ibv_qp_state state) const;
   /// IBV_EVENT_COMM_EST, the only event that RoCE has to tell.

@@ -38,7 +38,7 @@ uint32_t Manager::destroy_id(Id& id, Time now) {
     doomed.close(now);
     ids_.erase(doomed.handle());
   };
-  while (!id.waiting_.empty()) destroy(this->id(*id.waiting_.begin()));
+  while (!id.waiting_.empty()) destroy(*ids_.at(*id.waiting_.begin()));
   const uint32_t reported = id.events_reported_;
   destroy(id);
   return reported;
@@ -46,13 +46,13 @@ uint32_t Manager::destroy_id(Id& id, Time now) {
 
 uint32_t Manager::migrate_id(Id& id, Channel& channel) {
   id.move_to(channel);
-  for (const IdHandle request : id.waiting_) this->id(request).move_to(channel);
+  for (const IdHandle request : id.waiting_) ids_.at(request)->move_to(channel);
   return id.events_reported_;
 }
 
 std::optional<Event> Manager::get_event(Channel& channel) {
   std::optional<Event> event = channel.pop();
-  if (event) id(event->id).count_reported(*event);
+  if (event) ids_.at(event->id)->count_reported(*event);
   return event;
 }
 
@@ -66,8 +66,8 @@ Counters Manager::counters() const {
 void Manager::shielded(auto&& work) noexcept {
   try {
     work();
-  } catch (const std::bad_alloc&) {
-    ++host_.counters.drop_no_memory;
+  } catch (...) {
+    ++host_.counters.drop_no_resources;
   }
 }
 
@@ -142,7 +142,7 @@ void Manager::admit(const Message& message, const Path& path, Time now) {
   try {
     id.adopt(listener, admission->service, admission->path);
     id.take_request(message);
-  } catch (const std::bad_alloc&) {
+  } catch (...) {
     destroy_id(id, now);
     throw;
   }

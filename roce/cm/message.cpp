@@ -237,11 +237,15 @@ std::optional<Message> decode(const Mad& mad) {
   return message;
 }
 
-void set_private_data(MutableBytes field, Bytes data) {
-  if (data.size() > field.size()) {
-    refuse(EINVAL, "private_data_len is ", data.size(), ", but this message holds at most ",
-           field.size(), " bytes");
+void check_private_data(Bytes data, size_t room) {
+  if (data.size() > room) {
+    refuse(EINVAL, "private_data_len is ", data.size(), ", but this message holds at most ", room,
+           " bytes");
   }
+}
+
+void set_private_data(MutableBytes field, Bytes data) {
+  check_private_data(data, field.size());
   std::ranges::copy(data, field.begin());
 }
 

@@ -172,7 +172,8 @@ struct Message {
 /// None for another management class, version or method, and for messages not listed above.
 [[nodiscard]] std::optional<Message> decode(const Mad& mad);
 
-/// Fills a message's private data. Throws Error if it does not fit.
+/// Both throw Error if the data does not fit.
+void check_private_data(Bytes data, size_t room);
 void set_private_data(MutableBytes field, Bytes data);
 
 }  // namespace uroce::cm
