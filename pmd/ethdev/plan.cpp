@@ -62,7 +62,8 @@ class DeviceArguments {
 
 std::string label_of(uint16_t port_id) {
   std::array<char, RTE_ETH_NAME_MAX_LEN> name{};
-  if (rte_eth_dev_get_name_by_port(port_id, name.data()) == 0) {
+  if (rte_eth_dev_is_valid_port(port_id) != 0 &&
+      rte_eth_dev_get_name_by_port(port_id, name.data()) == 0) {
     return text("port ", port_id, " (", name.data(), ")");
   }
   refuse(ENODEV, "there is no DPDK port ", port_id, " (", rte_eth_dev_count_total(),

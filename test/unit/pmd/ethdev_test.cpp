@@ -1,0 +1,251 @@
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "pmd/ethdev/mbuf_link.h"
+#include "pmd/ethdev/unmap_guard.h"
+#include "test/unit/pmd/live_port.h"
+
+namespace uroce::pmd {
+namespace {
+
+struct RingPair {
+  explicit RingPair(unsigned slots = 1024, uint32_t mtu = 0)
+      : cable(slots),
+        a({.port_id = cable.ids[0], .mtu = mtu}, "192.0.2.1/24,2001:db8::1/64"),
+        b({.port_id = cable.ids[1], .mtu = mtu}, "192.0.2.2/24,2001:db8::2/64") {
+    check_traffic(a, b);
+    b.delivered.clear();
+  }
+
+  /// Sends from `a`, numbering the frames, until it takes no more.
+  size_t fill() {
+    size_t sent = 0;
+    while (a.send({roce(a.end(), b.end(), sent)}) == 1) ++sent;
+    return sent;
+  }
+
+  Cable cable;
+  LivePort a;
+  LivePort b;
+};
+
+size_t count_pools() {
+  size_t count = 0;
+  rte_mempool_walk([](rte_mempool* /*pool*/, void* total) { ++*static_cast<size_t*>(total); },
+                   &count);
+  return count;
+}
+
+rte_mbuf* chain_of(rte_mempool* pool, const Octets& frame, size_t piece) {
+  rte_mbuf* head = nullptr;
+  for (size_t at = 0; at < frame.size(); at += piece) {
+    rte_mbuf* part = rte_pktmbuf_alloc(pool);
+    const size_t size = std::min(piece, frame.size() - at);
+    std::memcpy(rte_pktmbuf_append(part, size), &frame[at], size);
+    if (head != nullptr) CHECK_EQ(rte_pktmbuf_chain(head, part), 0);
+    if (head == nullptr) head = part;
+  }
+  return head;
+}
+
+std::string memif_arguments(std::string_view rest) {
+  return text("socket=uroce-test-", getpid(), ",", rest);
+}
+
+}  // namespace
+
+TEST(ring_ports_carry_jumbo_frames_for_every_gid) {
+  RingPair pair(1024, 9000);
+  CHECK_EQ(pair.a.status().mtu, 9000);
+  for (size_t gid = 0; gid < 3; ++gid) check_traffic(pair.a, pair.b, gid);
+}
+
+TEST(a_runt_is_padded_with_zeros) {
+  RingPair pair;
+  const Octets runt = roce(pair.a.end(), pair.b.end(), 1, 16);
+  for (const Octets& frame : {roce(pair.a.end(), pair.b.end(), 0xEE), runt}) {
+    for (int i = 0; i < 64; ++i) {
+      pair.a.send(std::vector(wire::kBurstSize, frame));
+      pair.b.poll();
+    }
+  }
+  CHECK_EQ(pair.b.delivered.back(), runt + hex("0000"));
+}
+
+TEST(chained_and_stripped_frames_come_up_whole) {
+  const Cable cable;
+  rte_mempool* pool = rte_pktmbuf_pool_create("pieces", 63, 0, 0, 1024, 0);
+  {
+    LivePort port({.port_id = cable.ids[0], .vlan_id = 100}, "192.0.2.1/24");
+    Frames frames;
+    for (const size_t size : {1400, 3000, 20, 1472}) {
+      frames.push_back(roce({kPeerMac, "192.0.2.2"}, port.end(), frames.size(), size));
+      rte_mbuf* mbuf = chain_of(pool, frames.back(), 500);
+      mbuf->vlan_tci = 100;
+      mbuf->ol_flags = RTE_MBUF_F_RX_VLAN | RTE_MBUF_F_RX_VLAN_STRIPPED;
+      rte_ring_enqueue(cable.rings[0], mbuf);
+    }
+    port.poll();
+    CHECK(port.delivered == Frames{frames[0], frames[2], frames[3]});
+    CHECK_EQ(port.counter("rx_oversize"), 1);
+  }
+  CHECK(rte_mempool_full(pool));
+  rte_mempool_free(pool);
+}
+
+// The small ring fills before the pool is empty, and the large one does not.
+TEST(a_full_ring_or_an_empty_pool_is_back_pressure) {
+  for (const unsigned slots : {16, 8192}) {
+    RingPair pair(slots);
+    const size_t sent = pair.fill();
+    poll_until({&pair.a, &pair.b}, [&] { return pair.b.delivered.size() == sent; });
+    for (size_t i = 0; i < sent; ++i) CHECK_EQ(pair.b.delivered[i].back(), i % 256);
+    CHECK_EQ(pair.a.counter("tx_discards"), 0);
+    check_traffic(pair.a, pair.b);
+  }
+}
+
+TEST(a_port_that_takes_nothing_for_long_discards_until_it_recovers) {
+  for (const unsigned slots : {16, 8192}) {
+    RingPair pair(slots);
+    pair.fill();
+    pair.a.poll();
+    pair.a.skipped += MbufLink::kPatience;
+    pair.a.poll();
+    for (int i = 0; i < 100; ++i) CHECK_EQ(pair.a.send({roce(pair.a.end(), pair.b.end())}), 1);
+    const uint64_t discards = pair.a.counter("tx_discards");
+    CHECK(discards >= 100);
+
+    poll_until({&pair.b, &pair.a}, [&] { return rte_ring_empty(pair.cable.rings[1]) != 0; });
+    check_traffic(pair.a, pair.b);
+    pair.fill();
+    CHECK_EQ(pair.a.counter("tx_discards"), discards);
+  }
+}
+
+TEST(link_changes_move_the_epoch) {
+  RingPair pair;
+  const uint32_t epoch = pair.a.port->network().epoch();
+  CHECK_EQ(rte_eth_dev_set_link_down(pair.cable.ids[0]), 0);
+  poll_until({&pair.a}, [&] { return !pair.a.status().link_up; });
+  CHECK(pair.a.port->network().epoch() != epoch);
+  pair.a.send({roce(pair.a.end(), pair.b.end())});
+  CHECK(pair.a.counter("tx_discards") > 0);
+  CHECK_EQ(rte_eth_dev_set_link_up(pair.cable.ids[0]), 0);
+  check_traffic(pair.a, pair.b);
+  CHECK_EQ(pair.a.counter("link_downed"), 1);
+}
+
+TEST(a_stop_or_a_reset_shows_for_at_least_one_poll) {
+  RingPair pair;
+  pair.a.port->stop();
+  pair.a.send({roce(pair.a.end(), pair.b.end()), roce(pair.a.end(), pair.a.end())});
+  pair.a.delivered.clear();
+  pair.a.poll();
+  CHECK_EQ(pair.a.delivered.size(), 1);
+  CHECK_EQ(pair.a.counter("tx_discards"), 1);
+  pair.a.port->start();
+  check_traffic(pair.a, pair.b);
+
+  pair.a.port->reset();
+  pair.a.skipped += 1s;
+  pair.a.poll();
+  CHECK(!pair.a.status().link_up);
+  check_traffic(pair.a, pair.b);
+  CHECK_EQ(pair.a.counter("link_downed"), 2);
+  CHECK_EQ(pair.a.counter("port_resets"), 1);
+}
+
+TEST(a_pool_outlives_its_port_while_the_peer_holds_its_mbufs) {
+  start_eal();
+  {
+    RingPair pair;
+    const size_t sent = pair.fill();
+    pair.a.port.reset();
+    CHECK_EQ(count_pools(), 2);
+    poll_until({&pair.b}, [&] { return pair.b.delivered.size() >= sent / 2; });
+  }
+  CHECK_EQ(count_pools(), 0);
+}
+
+TEST(threads_that_are_not_lcores_can_poll) {
+  constexpr size_t kCount = 20000;
+  RingPair pair;
+  const std::vector burst(20, roce(pair.a.end(), pair.b.end(), 5));
+  std::atomic<bool> all_received = false;
+  const auto end = std::chrono::steady_clock::now() + 20s;
+  const auto in_time = [end] { return std::chrono::steady_clock::now() < end; };
+  std::thread sender([&] {
+    for (size_t sent = 0; !all_received; std::this_thread::yield()) {
+      pair.a.poll();
+      if (sent < kCount) sent += pair.a.send(burst);
+    }
+  });
+  std::thread([&] {
+    for (; pair.b.delivered.size() < kCount && in_time(); std::this_thread::yield()) pair.b.poll();
+    all_received = true;
+  }).join();
+  sender.join();
+  CHECK(std::cmp_greater_equal(std::ranges::count(pair.b.delivered, burst[0]), kCount));
+}
+
+TEST(what_a_port_cannot_do_is_named_and_the_open_can_be_tried_again) {
+  const Cable cable;
+  const uint16_t id = cable.ids[0];
+  const auto refused = [](int code, std::string_view words, const EthdevOptions& options) {
+    check_refused(code, words, [&] { EthdevPort::open(options, {}, ""); });
+  };
+  refused(ENODEV, "no DPDK port 31", {.port_id = 31});
+  refused(EINVAL, "MTU 100", {.port_id = id, .mtu = 100});
+  refused(EINVAL, "receive descriptors", {.port_id = id, .rx_descriptors = 70000});
+  refused(EINVAL, "too small", {.port_id = id, .pool_size = 100});
+  refused(ENOMEM, "-m", {.port_id = id, .pool_size = 1000000});
+  refused(ENOTSUP, "pause frames", {.port_id = id, .pause = PauseFrames{}});
+
+  const LivePort port({.port_id = id, .mac = kOurMac}, "");
+  CHECK_EQ(port.status().mac, kOurMac);
+  refused(EBUSY, "already", {.port_id = id});
+}
+
+TEST(memif_carries_large_frames_and_sees_its_peer_leave) {
+  const VirtualDevice server("net_memif0", memif_arguments("role=server"));
+  const VirtualDevice client("net_memif1", memif_arguments("role=client,bsize=4352,rsize=6"));
+  LivePort a({.port_id = server.id(), .mtu = 4200}, "192.0.2.1/24");
+  CHECK(!a.status().link_up);
+  LivePort b({.port_id = client.id(), .mtu = 4200}, "192.0.2.2/24");
+  check_traffic(a, b);
+  b.port.reset();
+  poll_until({&a}, [&] { return !a.status().link_up; });
+}
+
+TEST(a_memif_client_says_what_it_lacks) {
+  const VirtualDevice client("net_memif1", memif_arguments("role=client"));
+  check_refused(EINVAL, "bsize=4352",
+                [&] { EthdevPort::open({.port_id = client.id(), .mtu = 4200}, {}, ""); });
+  check_refused(ECONNREFUSED, "role=server",
+                [&] { EthdevPort::open({.port_id = client.id()}, {}, ""); });
+}
+
+TEST(a_burst_survives_memory_that_is_unmapped_under_it) {
+  install_unmap_guard();
+  void* page = mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const Burst read_it = [](uint16_t, uint16_t, rte_mbuf** mbufs, uint16_t) {
+    return uint16_t{*reinterpret_cast<volatile uint16_t*>(mbufs)};
+  };
+  for (int i = 0; i < 2; ++i)
+    CHECK_EQ(guarded_burst(read_it, 0, static_cast<rte_mbuf**>(page), 1, 7), 7);
+  munmap(page, 1);
+}
+
+TEST(the_clock_keeps_time) {
+  const RingPair pair;
+  const auto real_start = std::chrono::steady_clock::now();
+  const Time start = pair.a.port->now();
+  std::this_thread::sleep_for(50ms);
+  const Duration passed = pair.a.port->now() - start;
+  CHECK(passed > 45ms && passed < (std::chrono::steady_clock::now() - real_start) * 1.1);
+}
+
+}  // namespace uroce::pmd
