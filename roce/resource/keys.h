@@ -1,0 +1,120 @@
+// Regions and windows: what each key lets whom do with which memory.
+#pragma once
+
+#include <optional>
+
+#include "roce/resource/cause.h"
+#include "roce/resource/id_table.h"
+
+namespace uroce::roce {
+
+/// Names a PD, XRC domain, QP or SRQ. Unlike its address or number, it is never used again.
+enum class Serial : uint64_t { none };
+
+// Headers before rdma-core 45 lack these two.
+inline constexpr uint32_t kAccessFlushGlobal = 1U << 8;
+inline constexpr uint32_t kAccessFlushPersistent = 1U << 9;
+
+struct Grant {
+  enum class Kind : uint8_t {
+    region,
+    /// Reads as zeros and swallows writes.
+    null_region,
+    window_1,
+    window_2,
+  };
+
+  MemoryKey key{};
+  uint32_t access = 0;
+  Serial pd{};
+  uint64_t iova = 0;
+  uint64_t length = 0;
+  uintptr_t host = 0;
+  Kind kind = Kind::region;
+  /// Of a region: how many windows are bound to it.
+  uint32_t windows = 0;
+  /// Of a window: where it is bound, if it is, and for type 2 through which QP.
+  Grant* region = nullptr;
+  Serial qp{};
+
+  [[nodiscard]] bool is_window() const { return kind >= Kind::window_1; }
+
+  /// Free of overflow, whatever the peer chose.
+  [[nodiscard]] bool covers(uint64_t address, uint64_t size) const {
+    return address >= iova && size <= length && address - iova <= length - size;
+  }
+
+  [[nodiscard]] uint8_t* at(uint64_t address) const {
+    return reinterpret_cast<uint8_t*>(host + (address - iova));  // NOLINT(*-no-int-to-ptr)
+  }
+};
+
+/// The outcome of checking a key.
+struct Permit {
+  Cause denial = Cause::none;
+  const Grant* grant = nullptr;
+};
+
+struct RemoteRange {
+  MemoryKey key;
+  uint64_t address;
+  uint64_t size;
+};
+
+struct Binding {
+  uint64_t address;
+  uint64_t length;
+  MemoryKey region;
+  /// The window's index, with the tag that it is to have.
+  MemoryKey window;
+  uint32_t access;
+  Grant::Kind kind;
+};
+
+class KeyTable {
+ public:
+  explicit KeyTable(IdPolicy policy) : grants_(policy, 1) {}
+
+  /// Gives `grant` its key. It stays the caller's, and in place until remove().
+  void add(Grant& grant, std::optional<MemoryKey> wanted = std::nullopt);
+  void remove(Grant& grant) noexcept;
+
+  [[nodiscard]] Permit check_local(MemoryKey key, uint64_t address, uint64_t size, Serial pd,
+                                   uint32_t rights) const {
+    const Grant* grant = find(key);
+    if (grant == nullptr || grant->is_window()) return {Cause::local_key};
+    if (grant->pd != pd) return {Cause::local_domain};
+    if ((grant->access & rights) != rights) return {Cause::local_rights};
+    if (!grant->covers(address, size)) return {Cause::local_bounds};
+    return {Cause::none, grant};
+  }
+
+  [[nodiscard]] Permit check_remote(const RemoteRange& range, Serial pd, Serial qp,
+                                    uint32_t rights) const {
+    const Grant* grant = find(range.key);
+    if (grant == nullptr || (grant->is_window() && grant->region == nullptr)) {
+      return {Cause::remote_key};
+    }
+    if (grant->pd != pd || (grant->kind == Grant::Kind::window_2 && grant->qp != qp)) {
+      return {Cause::remote_domain};
+    }
+    if ((grant->access & rights) != rights) return {Cause::remote_rights};
+    if (!grant->covers(range.address, range.size)) return {Cause::remote_bounds};
+    return {Cause::none, grant};
+  }
+
+  [[nodiscard]] Grant* find(MemoryKey key) const {
+    Grant* grant = grants_.find(index_of(key));
+    return grant != nullptr && grant->key == key ? grant : nullptr;
+  }
+
+  Cause bind(const Binding& binding, Serial pd, Serial qp);
+
+  /// Unbinds a type 2 window. A peer may do so only through the QP that bound it.
+  bool invalidate(MemoryKey key, Serial pd, std::optional<Serial> through_qp);
+
+ private:
+  IdTable<Grant> grants_;
+};
+
+}  // namespace uroce::roce

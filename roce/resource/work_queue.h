@@ -1,0 +1,94 @@
+// A ring of work requests, with one poster at a time and the engine as its consumer.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+
+#include "roce/resource/work_request.h"
+
+namespace uroce::roce {
+
+struct QueueShape {
+  uint32_t depth = 0;
+  uint32_t sges = 0;
+  uint32_t inline_bytes = 0;
+};
+
+/// Indices run freely and wrap at 32 bits. The memory is the caller's.
+template <class Request>
+class WorkQueue {
+ public:
+  static constexpr size_t slot_size(const QueueShape& shape) {
+    const size_t room = std::max<size_t>(shape.sges * sizeof(ibv_sge), shape.inline_bytes);
+    return sizeof(Request) + (room + 15) / 16 * 16;
+  }
+  static constexpr size_t memory_size(const QueueShape& shape) {
+    return shape.depth == 0 ? 0 : std::bit_ceil(shape.depth) * slot_size(shape);
+  }
+
+  /// Moves into `memory`, with the requests that it holds. Needs both ends to stand still.
+  void reshape(const QueueShape& shape, uint8_t* memory) {
+    const size_t stride = slot_size(shape);
+    const uint32_t mask = std::bit_ceil(shape.depth) - 1;
+    for (uint32_t i = head(); i != tail(); ++i) {
+      std::memcpy(memory + (i & mask) * stride, &at(i), stride);
+    }
+    slots_ = memory;
+    stride_ = static_cast<uint16_t>(stride);
+    mask_ = static_cast<uint16_t>(mask);
+    depth_ = static_cast<uint16_t>(shape.depth);
+    sges_ = static_cast<uint16_t>(shape.sges);
+  }
+
+  [[nodiscard]] uint32_t depth() const { return depth_; }
+  [[nodiscard]] uint32_t max_sges() const { return sges_; }
+
+  [[nodiscard]] Request& at(uint32_t index) const {
+    return *reinterpret_cast<Request*>(slots_ + size_t{index & mask_} * stride_);
+  }
+  [[nodiscard]] uint32_t head() const { return head_.load(std::memory_order_acquire); }
+  [[nodiscard]] uint32_t tail() const { return tail_.load(); }
+  [[nodiscard]] uint32_t size() const { return tail() - head(); }
+  [[nodiscard]] bool empty() const { return size() == 0; }
+
+  // The poster's side.
+  [[nodiscard]] bool has_room_for(uint32_t index) const { return index - head() < depth_; }
+  void publish(uint32_t tail) { tail_.store(tail, std::memory_order_release); }
+  /// As publish(), and the poster's next load cannot pass it.
+  void publish_and_fence(uint32_t tail) { tail_.store(tail); }
+
+  // The engine's side.
+  [[nodiscard]] Request& front() const { return at(head()); }
+  void pop() { head_.store(head() + 1, std::memory_order_release); }
+  void clear() { head_.store(tail(), std::memory_order_release); }
+
+ private:
+  uint8_t* slots_ = nullptr;
+  std::atomic<uint32_t> head_ = 0;
+  std::atomic<uint32_t> tail_ = 0;
+  uint16_t stride_ = 0;
+  uint16_t mask_ = 0;
+  uint16_t depth_ = 0;
+  uint16_t sges_ = 0;
+};
+
+using SendQueue = WorkQueue<SendRequest>;
+using ReceiveQueue = WorkQueue<ReceiveRequest>;
+
+class CompletionQueue;
+
+struct SharedReceiveQueue {
+  ReceiveQueue queue;
+  Serial pd{};
+  /// The limit event is armed while this is not 0.
+  uint32_t limit = 0;
+
+  // An XRC SRQ has a number of its own, and completes its receives itself.
+  uint32_t number = 0;
+  Serial serial{};
+  Serial xrc_domain{};
+  CompletionQueue* cq = nullptr;
+};
+
+}  // namespace uroce::roce
