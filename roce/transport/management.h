@@ -38,7 +38,7 @@ class ManagementAgent {
   /// A datagram was dropped because `remote` has no route or does not answer ARP or ND.
   virtual void unreachable(const ManagementDatagram& datagram, Time now) = 0;
 
-  /// A QP in RTR has seen its first request, which may have overtaken a lost RTU.
+  /// A connected QP has seen its first request, which may have overtaken a lost RTU.
   virtual void communication_established(QpNumber qp, Time now) = 0;
 
   /// Called once `now` has reached deadline().

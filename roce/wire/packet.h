@@ -38,6 +38,9 @@ struct Packet {
   [[nodiscard]] Immediate immediate() const { return get<Immediate>(Header::extra); }
   [[nodiscard]] Ieth ieth() const { return get<Ieth>(Header::extra); }
   [[nodiscard]] uint32_t size() const { return static_cast<uint32_t>(payload.size()); }
+  [[nodiscard]] uint8_t traffic_class() const {
+    return source.is_v4() ? ip_header[1] : static_cast<uint8_t>(load<Be16>(ip_header.data()) >> 4);
+  }
 
  private:
   template <class T>

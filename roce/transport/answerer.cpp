@@ -1,0 +1,104 @@
+#include "roce/transport/answerer.h"
+
+#include "roce/resource/memory.h"
+#include "roce/transport/failure.h"
+#include "roce/wire/syndrome.h"
+
+namespace uroce::roce {
+namespace {
+
+using wire::Header;
+using wire::Operation;
+
+Counter counter_of(uint8_t syndrome) {
+  constexpr std::array kNaks = {Counter::nak_sequence_sent, Counter::nak_invalid_request_sent,
+                                Counter::nak_remote_access_sent,
+                                Counter::nak_remote_operation_sent};
+  if (syndrome >= wire::kNak) return kNaks[syndrome - wire::kNak];
+  return syndrome >= wire::kRnrNak ? Counter::nak_rnr_sent : Counter::acks_sent;
+}
+
+}  // namespace
+
+void Answerer::serve(uint32_t quota) {
+  if (!state_.replies_due() && !state_.answer_due) return;
+  if (!engine_.resolve(qp_)) return;
+  while (state_.replies_due()) {
+    Reply& reply = state_.reply(state_.next_reply);
+    if (reply.next == reply.end) {
+      reply.answered = true;
+      ++state_.next_reply;
+      continue;
+    }
+    if (quota-- == 0) return engine_.scheduler().give_turn(qp_);
+    if (!engine_.pace(qp_)) return;
+    send_reply_packet(reply);
+  }
+
+  if (!state_.answer_due) return;
+  if (engine_.outbox().room() == 0) return engine_.scheduler().answer_soon(qp_);
+  state_.answer_due = false;
+  const bool is_ack = state_.syndrome == wire::kAck;
+  send_answer(is_ack ? state_.expected.previous() : state_.expected, state_.syndrome);
+  if (state_.failure != Cause::none) fail_responder(engine_, qp_, state_.failure);
+}
+
+void Answerer::send_reply_packet(Reply& reply) {
+  const QpAttributes& attributes = qp_.attributes;
+  const uint32_t size = attributes.payload_of(reply.next, static_cast<uint32_t>(reply.range.size));
+  Bytes payload;
+  if (size != 0) {
+    const Permit permit = engine_.resources().keys.check_remote(reply.range, reply.pd, qp_.serial,
+                                                                IBV_ACCESS_REMOTE_READ);
+    if (permit.denial != Cause::none) return refuse_read(reply, permit.denial);
+    payload = {permit.grant->at(reply.range.address + (reply.next << attributes.mtu_shift())),
+               size};
+  }
+
+  const bool is_atomic =
+      reply.operation == Operation::compare_swap || reply.operation == Operation::fetch_add;
+  const uint8_t opcode =
+      wire::opcode_of(qp_.transport, is_atomic ? Operation::atomic_ack : Operation::read_response,
+                      wire::position_of(reply.next == reply.start, reply.next + 1 == reply.end));
+  const wire::Bth bth = engine_.bth(qp_, opcode, reply.first_psn + reply.next);
+  const Draft draft = engine_.outbox().draft(qp_.path, bth, size);
+  if (draft.info().has(Header::aeth)) draft.put(Header::aeth, aeth(wire::kAck, reply.msn));
+  if (is_atomic) draft.put(Header::atomic_ack, wire::AtomicAckEth{reply.original});
+  if (!memory::copy_and_seal(draft.packet, draft.header_size(), payload)) {
+    return refuse_read(reply, Cause::remote_fault);
+  }
+  engine_.post(qp_, draft);
+  if (reply.answered) engine_.count(qp_, Counter::retransmitted_packets);
+  ++reply.next;
+}
+
+// Its key was good when the request came, and has been revoked since.
+void Answerer::refuse_read(Reply& reply, Cause cause) {
+  engine_.count(qp_, Counter::key_violations);
+  send_answer(reply.first_psn + reply.next, wire::kNakRemoteAccess);
+  reply.next = reply.end;
+  // A late duplicate of a READ that ended long ago is no reason to end the connection.
+  if (reply.answered) return;
+  // The receive in use belongs to a later message, which is not at fault.
+  state_.holds_receive = false;
+  fail_responder(engine_, qp_, cause);
+}
+
+void Answerer::send_answer(Psn psn, uint8_t syndrome) {
+  const wire::Bth bth = engine_.bth(qp_, wire::opcode_of(qp_.transport, Operation::ack), psn);
+  const Draft draft = engine_.outbox().draft(qp_.path, bth, 0);
+  draft.put(Header::aeth, aeth(syndrome, state_.msn));
+  draft.seal();
+  engine_.post(qp_, draft);
+  engine_.count(qp_, counter_of(syndrome));
+}
+
+wire::Aeth Answerer::aeth(uint8_t syndrome, uint32_t msn) const {
+  if (syndrome == wire::kAck) {
+    syndrome |=
+        qp_.shares_receives() ? wire::kNoCreditInformation : wire::credit_code(qp_.receives.size());
+  }
+  return {uint32_t{syndrome} << 24 | msn};
+}
+
+}  // namespace uroce::roce

@@ -1,0 +1,63 @@
+#include "roce/transport/completions.h"
+
+namespace uroce::roce {
+namespace {
+
+ibv_wc failed(const Qp& qp, uint64_t id, ibv_wc_opcode opcode, Cause cause) {
+  return {.wr_id = id,
+          .status = info_of(cause).status,
+          .opcode = opcode,
+          .vendor_err = static_cast<uint32_t>(cause),
+          .qp_num = value_of(qp.number)};
+}
+
+}  // namespace
+
+void report_overrun(Engine& engine, Qp& qp, CompletionQueue& cq) {
+  engine.count(Counter::cq_overruns);
+  if (cq.ignores_overrun) return;
+  if (!std::exchange(cq.overrun, true)) engine.events().cq_overran(cq);
+  qp.overran = true;
+  engine.scheduler().ring_doorbell(qp);
+}
+
+void complete_failed_send(Engine& engine, Qp& qp, Cause cause) {
+  const SendRequest& request = qp.sends.front();
+  const auto opcode = static_cast<ibv_wc_opcode>(request.kind().completion);
+  const ibv_wc wc = failed(qp, request.id, opcode, cause);
+  qp.sends.pop();
+  engine.count(cause == Cause::flushed ? Counter::req_cqe_flush_error : Counter::req_cqe_error);
+  push_completion(engine, qp, *qp.send_cq, wc);
+}
+
+SharedReceiveQueue* srq_of(Engine& engine, const Qp& qp) {
+  if (qp.type != IBV_QPT_XRC_RECV) return qp.srq;
+  SharedReceiveQueue* srq = engine.resources().xrc_srqs.find(qp.responder.xrc_srq);
+  return srq != nullptr && srq->serial == qp.responder.xrc_srq_serial ? srq : nullptr;
+}
+
+bool take_shared_receive(Engine& engine, Qp& qp, SharedReceiveQueue& srq) {
+  if (srq.queue.empty()) return false;
+  const uint32_t slot = qp.receives.tail();
+  srq.queue.front().copy_to(qp.receives.at(slot));
+  srq.queue.pop();
+  qp.receives.publish(slot + 1);
+  if (srq.queue.size() < srq.limit) {
+    srq.limit = 0;
+    engine.events().srq_limit_reached(srq);
+  }
+  return true;
+}
+
+void complete_failed_receive(Engine& engine, Qp& qp, Cause cause) {
+  const ibv_wc wc = failed(qp, qp.receives.front().id, IBV_WC_RECV, cause);
+  qp.receives.pop();
+  qp.responder.holds_receive = false;
+  const SharedReceiveQueue* srq = srq_of(engine, qp);
+  // A destroyed XRC SRQ takes its receives with it.
+  if (qp.receive_cq == nullptr && srq == nullptr) return;
+  engine.count(cause == Cause::flushed ? Counter::resp_cqe_flush_error : Counter::resp_cqe_error);
+  push_completion(engine, qp, receive_cq_of(qp, srq), wc);
+}
+
+}  // namespace uroce::roce

@@ -1,0 +1,80 @@
+// Finishing work requests: each leaves its queue first, so that its slot is free by the time the
+// program sees the completion.
+#pragma once
+
+#include "roce/transport/engine.h"
+
+namespace uroce::roce {
+
+void report_overrun(Engine& engine, Qp& qp, CompletionQueue& cq);
+
+inline void push_completion(Engine& engine, Qp& qp, CompletionQueue& cq, const ibv_wc& wc,
+                            bool solicited = false, uint16_t vlan = 0) {
+  Completion* slot = cq.next_slot();
+  if (slot == nullptr) return report_overrun(engine, qp, cq);
+  *slot = {wc, engine.now(), vlan};
+  cq.push();
+  if (cq.arming == CompletionQueue::Arming::off) return;
+  if (cq.arming == CompletionQueue::Arming::next || solicited || wc.status != IBV_WC_SUCCESS) {
+    cq.arming = CompletionQueue::Arming::off;
+    engine.events().cq_fired(cq);
+  }
+}
+
+/// Ends the request at the head of the send queue, which has succeeded.
+inline void complete_send(Engine& engine, Qp& qp) {
+  const SendRequest& request = qp.sends.front();
+  if (!qp.signals_all && !request.has(IBV_SEND_SIGNALED)) return qp.sends.pop();
+  const ibv_wc wc{.wr_id = request.id,
+                  .opcode = static_cast<ibv_wc_opcode>(request.kind().completion),
+                  .byte_len = request.length,
+                  .qp_num = value_of(qp.number)};
+  qp.sends.pop();
+  push_completion(engine, qp, *qp.send_cq, wc);
+}
+
+/// Ends the request at the head of the send queue with an error, signalled or not.
+void complete_failed_send(Engine& engine, Qp& qp, Cause cause);
+
+/// The SRQ that the QP takes its receives from. For XRC that is the one which the current message
+/// named, unless it is gone.
+SharedReceiveQueue* srq_of(Engine& engine, const Qp& qp);
+
+/// Moves one receive from `srq` to the QP's own queue. False if there is none.
+bool take_shared_receive(Engine& engine, Qp& qp, SharedReceiveQueue& srq);
+
+/// Makes the front of qp.receives the receive in use. False if there is none.
+inline bool hold_receive(Engine& engine, Qp& qp, SharedReceiveQueue* srq) {
+  if (qp.responder.holds_receive) return true;
+  if (srq == nullptr ? qp.receives.empty() : !take_shared_receive(engine, qp, *srq)) return false;
+  return qp.responder.holds_receive = true;
+}
+
+inline CompletionQueue& receive_cq_of(const Qp& qp, const SharedReceiveQueue* srq) {
+  return qp.receive_cq != nullptr ? *qp.receive_cq : *srq->cq;
+}
+
+/// Ends the receive in use with the message that `packet` finishes. `wc` has what the packet
+/// does not say.
+inline void complete_receive(Engine& engine, Qp& qp, CompletionQueue& cq,
+                             const wire::Packet& packet, ibv_wc wc) {
+  wc.wr_id = qp.receives.front().id;
+  wc.qp_num = value_of(qp.number);
+  wc.pkey_index = qp.attributes.pkey_index;
+  wc.sl = static_cast<uint8_t>(packet.vlan >> wire::VlanTag::kPriorityShift);
+  if (packet.info->extra == wire::Extra::immediate) {
+    wc.wc_flags |= IBV_WC_WITH_IMM;
+    wc.imm_data = packet.immediate().raw;
+  } else if (packet.info->extra == wire::Extra::invalidate) {
+    wc.wc_flags |= IBV_WC_WITH_INV;
+    wc.invalidated_rkey = packet.ieth().key;
+  }
+  qp.receives.pop();
+  qp.responder.holds_receive = false;
+  push_completion(engine, qp, cq, wc, packet.bth.solicited(), packet.vlan);
+}
+
+/// Ends the receive at the front of qp.receives with an error.
+void complete_failed_receive(Engine& engine, Qp& qp, Cause cause);
+
+}  // namespace uroce::roce

@@ -1,0 +1,10 @@
+// Takes each received frame to the part of the transport that it is for, or counts why not.
+#pragma once
+
+#include "roce/transport/engine.h"
+
+namespace uroce::roce {
+
+void dispatch(Engine& engine, std::span<const wire::RxFrame> frames);
+
+}  // namespace uroce::roce

@@ -1,0 +1,126 @@
+#include "roce/transport/engine.h"
+
+#include "roce/transport/answerer.h"
+#include "roce/transport/completer.h"
+#include "roce/transport/dispatch.h"
+#include "roce/transport/failure.h"
+#include "roce/transport/requester.h"
+
+namespace uroce::roce {
+namespace {
+
+/// How many packets each half of a QP may send before the next QP has its turn.
+constexpr uint32_t kPacketsPerTurn = 16;
+
+}  // namespace
+
+Engine::Engine(wire::Link& link, wire::Network& network, Resources& resources, EventSink& events,
+               const EngineOptions& options)
+    : link_(link),
+      network_(network),
+      resources_(resources),
+      events_(events),
+      options_(options),
+      epoch_(network.epoch()),
+      status_(network.status()) {
+  // So that following the network never allocates.
+  status_.addresses.reserve(wire::kMaxAddresses);
+}
+
+size_t Engine::poll(Time now) {
+  const std::span<const wire::RxFrame> frames = link_.receive(std::max(now, now_));
+  advance(now);
+  if (!frames.empty()) dispatch(*this, frames);
+  run_timers();
+  return frames.size() + fill_burst();
+}
+
+size_t Engine::transmit(Time now) {
+  advance(now);
+  return fill_burst();
+}
+
+void Engine::catch_up(Time now) {
+  advance(now);
+  scheduler_.answer_doorbells([this](Qp& qp) { attend(qp); });
+}
+
+void Engine::attend(Qp& qp) {
+  if (std::exchange(qp.overran, false) && qp.state != IBV_QPS_ERR) {
+    events_.qp_event(qp, IBV_EVENT_QP_FATAL);
+    enter_error(*this, qp, Cause::cq_overrun);
+  }
+  if (qp.state >= IBV_QPS_SQE) return flush_queues(*this, qp);
+  if (qp.state >= IBV_QPS_RTS) scheduler_.give_turn(qp);
+}
+
+void Engine::retire(Qp& qp) {
+  scheduler_.answer_doorbells([&](Qp& rung) {
+    if (&rung != &qp) attend(rung);
+  });
+  Scheduler::forget(qp);
+}
+
+Time Engine::next_deadline() const {
+  const bool busy = scheduler_.has_work() || scheduler_.doorbell_rang() || management_.has_work() ||
+                    network_.epoch() != epoch_;
+  return busy ? now_ : std::min(scheduler_.next_wake(), management_.deadline());
+}
+
+void Engine::advance(Time now) {
+  now_ = std::max(now, now_);
+  if (network_.epoch() != epoch_) follow_network();
+}
+
+void Engine::follow_network() {
+  epoch_ = network_.epoch();
+  const wire::NetworkStatus& status = network_.status();
+  if (status.link_up != status_.link_up) {
+    events_.port_event(status.link_up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
+  }
+  if (status.addresses != status_.addresses) events_.port_event(IBV_EVENT_GID_CHANGE);
+  status_ = status;
+  scheduler_.unpark_all();
+  management_.network_changed();
+}
+
+bool Engine::resolve_afresh(Qp& qp) {
+  if (qp.path.resolve(network_, qp.number, qp.attributes.peer, now_)) return true;
+  scheduler_.park(qp);
+  return false;
+}
+
+void Engine::run_timers() {
+  while (Qp* qp = scheduler_.next_woken(now_)) {
+    scheduler_.give_turn(*qp);
+    Completer(*this, *qp).wake();
+  }
+  if (management_.deadline() <= now_) management_.agent()->run_timers(now_);
+}
+
+size_t Engine::fill_burst() {
+  scheduler_.answer_doorbells([this](Qp& qp) { attend(qp); });
+  if (!scheduler_.has_work() && !management_.has_work()) return 0;
+
+  outbox_.open(link_.reserve());
+  // A flood of connection requests may take half of a burst, and no more.
+  if (management_.has_work()) management_.transmit(outbox_.room() / 2);
+  for (Qp* qp = nullptr; outbox_.room() > 0 && (qp = scheduler_.next_answer()) != nullptr;) {
+    Answerer(*this, *qp).serve(0);
+  }
+  for (Qp* qp = nullptr; outbox_.room() > 0 && (qp = scheduler_.next_turn()) != nullptr;) {
+    serve(*qp);
+  }
+  if (outbox_.filled() > 0) link_.transmit(outbox_.filled(), now_);
+  return outbox_.filled();
+}
+
+void Engine::serve(Qp& qp) {
+  if (qp.responder.replies_due() || qp.responder.answer_due) {
+    // Leave the QP's own requests a share of a nearly full burst.
+    Answerer(*this, qp).serve(std::min(kPacketsPerTurn, (outbox_.room() + 1) / 2));
+  }
+  Requester(*this, qp).serve(std::min(kPacketsPerTurn, outbox_.room()));
+}
+
+}  // namespace uroce::roce

@@ -1,0 +1,134 @@
+// An engine is its QPs, their timers and the link that it polls. It has one owner at a time.
+#pragma once
+
+#include "roce/resource/resources.h"
+#include "roce/transport/management_port.h"
+#include "roce/transport/outbox.h"
+#include "roce/transport/scheduler.h"
+
+namespace uroce::roce {
+
+/// How an engine tells the program of something. None of these may throw.
+class EventSink {
+ public:
+  virtual ~EventSink() = default;
+  virtual void qp_event(Qp& qp, ibv_event_type type) = 0;
+  virtual void port_event(ibv_event_type type) = 0;
+  virtual void srq_limit_reached(SharedReceiveQueue& srq) = 0;
+  virtual void cq_overran(CompletionQueue& cq) = 0;
+  /// An armed CQ has the entry that it was waiting for.
+  virtual void cq_fired(CompletionQueue& cq) = 0;
+};
+
+struct EngineOptions {
+  /// How many packets a QP may have unacknowledged.
+  uint32_t window = 128;
+};
+
+class Engine {
+ public:
+  Engine(wire::Link& link, wire::Network& network, Resources& resources, EventSink& events,
+         const EngineOptions& options);
+
+  /// Takes a burst, runs due timers, serves the QPs that have work in turn, and sends a burst.
+  /// Returns how many frames came and went.
+  size_t poll(Time now);
+
+  /// Only the sending half of poll().
+  size_t transmit(Time now);
+
+  /// Catches up with the time, the network and the doorbells, as a control verb must first.
+  void catch_up(Time now);
+
+  /// Requests were posted to the QP.
+  void attend(Qp& qp);
+
+  /// The QP is about to be destroyed.
+  void retire(Qp& qp);
+
+  /// When there is next something to do, if no frame arrives.
+  [[nodiscard]] Time next_deadline() const;
+
+  // The rest is for the parts of the transport, and for control verbs.
+
+  [[nodiscard]] Time now() const { return now_; }
+  [[nodiscard]] const EngineOptions& options() const { return options_; }
+  [[nodiscard]] const wire::NetworkStatus& status() const { return status_; }
+  [[nodiscard]] const PortCounters& counters() const { return counters_; }
+  wire::Network& network() { return network_; }
+  Resources& resources() { return resources_; }
+  EventSink& events() { return events_; }
+  Scheduler& scheduler() { return scheduler_; }
+  Outbox& outbox() { return outbox_; }
+  ManagementPort& management() { return management_; }
+
+  [[nodiscard]] bool is_ours(const IpAddress& address) const {
+    return index_of(status_, address).has_value();
+  }
+
+  /// Whether the QP's headers are ready. If not, it is parked until the network changes.
+  bool resolve(Qp& qp) { return qp.path.is_current(epoch_) || resolve_afresh(qp); }
+
+  /// Whether the QP's rate allows a frame now. If not, it is woken when it does.
+  bool pace(Qp& qp) {
+    if (qp.pacer.next() <= now_) return true;
+    scheduler_.wake_by(qp, qp.pacer.next());
+    return false;
+  }
+
+  /// The BTH of a packet to the QP's peer.
+  [[nodiscard]] wire::Bth bth(const Qp& qp, uint8_t opcode, Psn psn) const {
+    const QpAttributes& attributes = qp.attributes;
+    const uint8_t flags = attributes.migration == IBV_MIG_MIGRATED ? wire::Bth::kMigrated : 0;
+    return {opcode, flags, resources_.pkeys[attributes.pkey_index], value_of(attributes.peer),
+            psn.value()};
+  }
+
+  void post(const Path& path, const Draft& draft) {
+    outbox_.post(draft);
+    if (!draft.doomed) return counters_.sent_by_opcode[draft.opcode].add(draft.frame_size);
+    count(path.frame_limit() == 0 ? Counter::tx_unreachable : Counter::tx_over_mtu);
+  }
+  void post(Qp& qp, const Draft& draft) {
+    post(qp.path, draft);
+    if (!draft.doomed) qp.counters.sent.add(draft.frame_size);
+    if (qp.pacer.limits()) qp.pacer.charge(draft.frame_size, now_);
+  }
+
+  void count(Counter counter) { ++counters_.events[static_cast<size_t>(counter)]; }
+  void count(Qp& qp, Counter counter, uint32_t amount = 1) {
+    const auto index = static_cast<size_t>(counter);
+    counters_.events[index] += amount;
+    if (index < qp.counters.events.size()) qp.counters.events[index] += amount;
+  }
+  void count_received(uint8_t opcode, uint32_t frame_size) {
+    counters_.received_by_opcode[opcode].add(frame_size);
+  }
+  void note_wait(Qp& qp, Wait reason) {
+    if (std::exchange(qp.requester.waiting_for, reason) == reason) return;
+    ++counters_.waits[static_cast<size_t>(reason)];
+  }
+
+ private:
+  void advance(Time now);
+  void follow_network();
+  bool resolve_afresh(Qp& qp);
+  void run_timers();
+  size_t fill_burst();
+  void serve(Qp& qp);
+
+  wire::Link& link_;
+  wire::Network& network_;
+  Resources& resources_;
+  EventSink& events_;
+  EngineOptions options_;
+  Time now_{};
+  uint32_t epoch_;
+  wire::NetworkStatus status_;
+  Scheduler scheduler_;
+  ManagementPort management_{*this};
+  Outbox outbox_;
+  PortCounters counters_;
+};
+
+}  // namespace uroce::roce

@@ -1,0 +1,76 @@
+#include "roce/transport/path.h"
+
+#include <algorithm>
+
+#include "roce/wire/link.h"
+
+namespace uroce::roce {
+namespace {
+
+/// The same from both ends, so that a connection takes one route. Linux mixes them the same way.
+uint32_t flow_label_of(QpNumber local, QpNumber remote) {
+  uint64_t mixed = uint64_t{value_of(local)} * value_of(remote);
+  mixed ^= mixed >> 20;
+  mixed ^= mixed >> 40;
+  return mixed & 0xFFFFF;
+}
+
+uint16_t source_port_of(uint32_t flow_label) {
+  return static_cast<uint16_t>(0xC000 | ((flow_label & 0x3FFF) ^ (flow_label >> 14)));
+}
+
+/// Programs written for InfiniBand pass 0 or 1, and Linux puts the route's limit in their place.
+uint8_t hop_limit_of(const AddressVector& vector) {
+  constexpr uint8_t kRouted = 64;
+  if (vector.hop_limit > 1) return vector.hop_limit;
+  return vector.destination.is_multicast() ? 1 : kRouted;
+}
+
+}  // namespace
+
+bool Path::resolve(wire::Network& network, QpNumber local, QpNumber remote, Time now) {
+  const uint32_t epoch = network.epoch();
+  const wire::NextHop hop = network.next_hop(source_, vector_.destination, now);
+  if (hop.state == wire::NextHop::State::pending) return false;
+
+  is_v4_ = vector_.destination.is_v4();
+  const uint16_t type = is_v4_ ? wire::kEtherTypeIpv4 : wire::kEtherTypeIpv6;
+  const wire::NetworkStatus& status = network.status();
+  uint8_t* end = store(headers_.data(), wire::Ethernet{hop.mac, status.mac,
+                                                       hop.vlan_id ? wire::kEtherTypeVlan : type});
+  if (hop.vlan_id) {
+    const int priority = (vector_.service_level & 7) << wire::VlanTag::kPriorityShift;
+    end = store(end, wire::VlanTag{static_cast<uint16_t>(priority | *hop.vlan_id), type});
+  }
+  ip_offset_ = static_cast<uint8_t>(end - headers_.data());
+
+  const uint32_t flow = vector_.flow_label != 0 ? vector_.flow_label : flow_label_of(local, remote);
+  end = write_ip_header(end, flow);
+  end = store(end, wire::Udp{source_port_of(flow), wire::kRocePort});
+  header_size_ = static_cast<uint8_t>(end - headers_.data());
+
+  const size_t limit = std::min<size_t>(ip_offset_ + status.mtu, wire::kMaxFrameSize);
+  frame_limit_ = hop.state == wire::NextHop::State::resolved ? static_cast<uint16_t>(limit) : 0;
+  epoch_ = epoch;
+  return true;
+}
+
+uint8_t* Path::write_ip_header(uint8_t* to, uint32_t flow_label) {
+  if (!is_v4_) {
+    const uint32_t first_word = 6U << 28 | uint32_t{vector_.traffic_class} << 20 | flow_label;
+    return store(to, wire::Ipv6{.version_class_flow = first_word,
+                                .protocol = wire::kProtocolUdp,
+                                .hop_limit = hop_limit_of(vector_),
+                                .source = source_,
+                                .destination = vector_.destination});
+  }
+  uint8_t* end = store(to, wire::Ipv4{.traffic_class = vector_.traffic_class,
+                                      .hop_limit = hop_limit_of(vector_),
+                                      .protocol = wire::kProtocolUdp,
+                                      .source = source_.v4(),
+                                      .destination = vector_.destination.v4()});
+  ipv4_sum_ = wire::checksum_add(0, {to, end});
+  return end;
+}
+
+}  // namespace uroce::roce

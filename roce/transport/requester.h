@@ -1,0 +1,36 @@
+// Turns a QP's send queue into request packets, for every transport.
+#pragma once
+
+#include "roce/transport/engine.h"
+
+namespace uroce::roce {
+
+class Requester {
+ public:
+  Requester(Engine& engine, Qp& qp) : engine_(engine), qp_(qp), state_(qp.requester) {}
+
+  /// Sends up to `quota` packets, for which the outbox has room, and asks for another turn if
+  /// only that stopped it.
+  void serve(uint32_t quota);
+
+ private:
+  Wait run(uint32_t quota);
+  Wait step(SendRequest& request, bool ends_turn);
+  [[nodiscard]] Wait obstacle_to_beginning(const SendRequest& request) const;
+  [[nodiscard]] Cause flaw_of(const SendRequest& request) const;
+  void begin(SendRequest& request);
+  Wait fail_in_turn(SendRequest& request, Cause cause);
+  Wait run_locally(SendRequest& request);
+  Cause send_packet(const SendRequest& request, bool ends_turn);
+  void put_headers(const Draft& draft, const SendRequest& request, uint32_t offset) const;
+  void note_sent(uint32_t psns, bool answer_expected);
+
+  Engine& engine_;
+  Qp& qp_;
+  RequesterState& state_;
+};
+
+/// Raises SQ_DRAINED if the QP is in SQD, has just finished what it had begun, and was asked to.
+void notice_drained(Engine& engine, Qp& qp);
+
+}  // namespace uroce::roce

@@ -1,0 +1,187 @@
+#include "roce/transport/responder.h"
+
+#include "roce/resource/buffer_list.h"
+#include "roce/transport/completions.h"
+#include "roce/transport/failure.h"
+#include "roce/wire/syndrome.h"
+
+namespace uroce::roce {
+namespace {
+
+using wire::Operation;
+
+bool carries_data(Operation operation) {
+  return operation == Operation::send || operation == Operation::write;
+}
+
+bool is_about_receive(Cause cause) {
+  return cause == Cause::receive_too_small || info_of(cause).status == IBV_WC_LOC_PROT_ERR;
+}
+
+}  // namespace
+
+void Responder::receive_reliable() {
+  if (state_.failure != Cause::none) return engine_.count(Counter::rx_wrong_state);
+  const int32_t distance = packet_.bth.psn() - state_.expected;
+  if (distance > 0) {
+    if (std::exchange(state_.quiet, true)) return engine_.count(Counter::rx_after_gap);
+    engine_.count(qp_, Counter::out_of_sequence);
+    return owe(wire::kNakSequence);
+  }
+  if (distance < 0) {
+    engine_.count(qp_, Counter::duplicate_request);
+    if (!carries_data(info_.operation)) return replay();
+    // A NAK that is due says as much as the ACK would.
+    if (!state_.answer_due) owe(wire::kAck);
+    return;
+  }
+
+  const Cause cause = execute();
+  if (cause == Cause::none) {
+    // A NAK that has not left yet is out of date.
+    state_.quiet = false;
+    state_.syndrome = wire::kAck;
+    if (packet_.bth.ack_request() && carries_data(info_.operation)) owe(wire::kAck);
+    return;
+  }
+  count_refusal(cause);
+  state_.quiet = true;
+  if (cause == Cause::no_receive) return owe(wire::kRnrNak | qp_.attributes.min_rnr_timer);
+  state_.failure = cause;
+  owe(info_of(cause).nak);
+}
+
+void Responder::receive_unreliable() {
+  if (!carries_data(info_.operation)) return engine_.count(Counter::rx_malformed);
+  const int32_t distance = packet_.bth.psn() - state_.expected;
+  if (distance > 0) engine_.count(qp_, Counter::uc_lost_packets, static_cast<uint32_t>(distance));
+  if (distance != 0 || info_.first()) abandon_message();
+  if (!info_.first() && state_.operation == Operation::unknown) {
+    if (distance >= 0) state_.expected = packet_.bth.psn() + 1;
+    return engine_.count(Counter::rx_after_gap);
+  }
+
+  state_.expected = packet_.bth.psn();
+  const Cause cause = execute();
+  if (cause == Cause::none) return;
+  count_refusal(cause);
+  if (is_about_receive(cause)) return fail_responder(engine_, qp_, cause);
+  engine_.count(qp_, Counter::uc_abandoned_messages);
+  state_.operation = Operation::unknown;
+  state_.expected += 1;
+}
+
+// A receive that the message had begun to fill serves the next one.
+void Responder::abandon_message() {
+  if (std::exchange(state_.operation, Operation::unknown) == Operation::unknown) return;
+  engine_.count(qp_, Counter::uc_abandoned_messages);
+}
+
+void Responder::owe(uint8_t syndrome) {
+  if (syndrome == wire::kAck) engine_.count(qp_, Counter::acks_queued);
+  state_.answer_due = true;
+  state_.syndrome = syndrome;
+  engine_.scheduler().answer_soon(qp_);
+}
+
+void Responder::count_refusal(Cause cause) {
+  if (cause == Cause::no_receive) engine_.count(qp_, Counter::out_of_buffer);
+  if (cause == Cause::path_mtu) engine_.count(Counter::path_mtu_mismatch);
+  if (info_of(cause).nak == wire::kNakRemoteAccess) engine_.count(qp_, Counter::key_violations);
+}
+
+/// The sequence advances only if it succeeds.
+Cause Responder::execute() {
+  Cause cause = check_order_and_size();
+  if (cause == Cause::none && qp_.type == IBV_QPT_XRC_RECV) cause = find_xrc_srq();
+  if (cause != Cause::none) return cause;
+  if (!carries_data(info_.operation)) return execute_with_reply();
+
+  if (info_.first()) state_.received = 0;
+  cause = info_.operation == Operation::send ? execute_send() : execute_write();
+  if (cause != Cause::none) return cause;
+  state_.received += packet_.size();
+  state_.expected += 1;
+  state_.operation = info_.last() ? Operation::unknown : info_.operation;
+  if (info_.last()) state_.msn = (state_.msn + 1) & kMask24;
+  return Cause::none;
+}
+
+Cause Responder::check_order_and_size() const {
+  if (info_.operation == Operation::unknown) return Cause::request_opcode;
+  if (state_.operation != (info_.first() ? Operation::unknown : info_.operation)) {
+    return Cause::request_order;
+  }
+  const uint32_t size = packet_.size();
+  if (!info_.has_payload) return size == 0 ? Cause::none : Cause::request_length;
+  const uint32_t mtu = qp_.attributes.mtu();
+  if (info_.last() ? size > mtu : size != mtu) return Cause::path_mtu;
+  return size == 0 && !info_.first() ? Cause::request_length : Cause::none;
+}
+
+Cause Responder::find_xrc_srq() {
+  srq_ = engine_.resources().xrc_srqs.find(packet_.xrc().srq());
+  if (srq_ == nullptr || srq_->xrc_domain != qp_.pd) return Cause::xrc_srq;
+  if (!info_.first() && srq_->serial != state_.xrc_srq_serial) return Cause::xrc_srq;
+  state_.xrc_srq = srq_->number;
+  state_.xrc_srq_serial = srq_->serial;
+  pd_ = srq_->pd;
+  return Cause::none;
+}
+
+Cause Responder::execute_send() {
+  if (!hold_receive(engine_, qp_, srq_)) return Cause::no_receive;
+  const ReceiveRequest& receive = qp_.receives.front();
+  if (packet_.size() > receive.length - state_.received) return Cause::receive_too_small;
+
+  KeyTable& keys = engine_.resources().keys;
+  const BufferList buffers(keys, srq_ != nullptr ? srq_->pd : pd_, receive.sges());
+  const Cause cause = buffers.write(state_.received, packet_.payload);
+  if (cause != Cause::none || !info_.last()) return cause;
+
+  if (info_.extra == wire::Extra::invalidate &&
+      !keys.invalidate(MemoryKey{uint32_t{packet_.ieth().key}}, pd_, qp_.serial)) {
+    return Cause::remote_invalidate;
+  }
+  complete_receive(engine_, qp_, receive_cq_of(qp_, srq_), packet_,
+                   {.opcode = IBV_WC_RECV,
+                    .byte_len = state_.received + packet_.size(),
+                    .src_qp = value_of(qp_.attributes.peer)});
+  return Cause::none;
+}
+
+Cause Responder::execute_write() {
+  if (!qp_allows(IBV_ACCESS_REMOTE_WRITE)) return Cause::qp_rights;
+  const bool has_immediate = info_.extra == wire::Extra::immediate;
+  if (has_immediate && !hold_receive(engine_, qp_, srq_)) return Cause::no_receive;
+  if (info_.first()) {
+    const wire::Reth reth = packet_.reth();
+    state_.address = reth.address;
+    state_.key = MemoryKey{uint32_t{reth.key}};
+    state_.length = reth.length;
+  }
+  const uint32_t left = state_.length - state_.received;
+  if (state_.length > wire::kMaxMessageSize ||
+      (info_.last() ? packet_.size() != left : packet_.size() >= left)) {
+    return Cause::request_length;
+  }
+
+  if (state_.length != 0) {
+    const Permit permit =
+        check({state_.key, state_.address, state_.length}, IBV_ACCESS_REMOTE_WRITE);
+    if (permit.denial != Cause::none) return permit.denial;
+    uint8_t* to = permit.grant->at(state_.address + state_.received);
+    if (!(info_.last() ? memory::place(to, packet_.payload) : memory::copy(to, packet_.payload))) {
+      return Cause::remote_fault;
+    }
+  }
+  if (has_immediate) {
+    complete_receive(engine_, qp_, receive_cq_of(qp_, srq_), packet_,
+                     {.opcode = IBV_WC_RECV_RDMA_WITH_IMM,
+                      .byte_len = state_.length,
+                      .src_qp = value_of(qp_.attributes.peer)});
+  }
+  return Cause::none;
+}
+
+}  // namespace uroce::roce
