@@ -12,8 +12,13 @@ namespace uroce::lib {
 /// Writes one line to the program's log function, or to standard error.
 void log(std::string_view line) noexcept;
 
-/// For a catch block: logs the exception, keeps it for uroce_last_error(), and sets errno, which
-/// it also returns.
+/// Keeps `message` for uroce_last_error(), and sets errno to `code`, which it returns.
+int note_error(int code, std::string_view message) noexcept;
+
+/// As note_error(), and logs the message.
+int report_error(int code, std::string_view message) noexcept;
+
+/// For a catch block: report_error() with the exception's code and message.
 int report_exception() noexcept;
 
 /// For verbs that return 0 or an errno.
@@ -71,13 +76,19 @@ T read_sized(const T* given, std::string_view name) {
   return ours;
 }
 
+/// Fills the caller's `size` bytes with as much of `ours` as fits, and then zeros.
+template <class T>
+void copy_fitted(void* to, size_t size, const T& ours) {
+  std::memset(to, 0, size);
+  std::memcpy(to, &ours, std::min(size, sizeof ours));
+}
+
 /// Fills as much of a struct that starts with its size as the caller's release has.
 template <class T>
 void write_sized(T& given, T ours, std::string_view name) {
   check_size(given, name);
   ours.size = given.size;
-  std::memset(&given, 0, ours.size);
-  std::memcpy(&given, &ours, std::min(ours.size, sizeof ours));
+  copy_fitted(&given, ours.size, ours);
 }
 
 }  // namespace uroce::lib

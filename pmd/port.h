@@ -14,6 +14,14 @@ struct NamedCount {
   uint64_t value;
 };
 
+/// How a thread with nothing to do may wait for frames.
+struct Rest {
+  /// Becomes readable when one arrives; -1 if the port cannot tell.
+  int fd = -1;
+  /// When to poll again in any case.
+  Time until = kNever;
+};
+
 class Port {
  public:
   virtual ~Port() = default;
@@ -24,6 +32,11 @@ class Port {
 
   /// Never goes back. Any thread may call it.
   [[nodiscard]] virtual Time now() const = 0;
+
+  /// Asks for a wake-up at the next frame. The request stands, whoever polls meanwhile, until the
+  /// descriptor has become readable; the next call clears that. If a frame is waiting already,
+  /// `until` is `now`.
+  virtual Rest rest(Time /*now*/) { return {}; }
 
   virtual void append_counters(std::vector<NamedCount>& counts) const = 0;
 };

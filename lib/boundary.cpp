@@ -1,0 +1,91 @@
+#include "lib/boundary.h"
+
+#include <uroce/device.h>
+
+#include <array>
+#include <chrono>
+#include <cstdio>
+#include <mutex>
+
+namespace uroce::lib {
+namespace {
+
+using Line = std::array<char, 512>;
+
+// Fixed in size, as one of the failures to report is a lack of memory.
+thread_local Line last_error{};
+
+void assign(Line& line, std::string_view text) {
+  line[text.copy(line.data(), line.size() - 1)] = '\0';
+}
+
+class Log {
+ public:
+  void redirect(void (*writer)(void*, const char*), void* argument) {
+    const std::lock_guard guard(mutex_);
+    writer_ = writer;
+    argument_ = argument;
+  }
+
+  void write(std::string_view text) {
+    Line line;
+    assign(line, text);
+    // Users' text must not be able to forge a line or drive a terminal.
+    std::ranges::replace_if(
+        line.begin(), line.begin() + std::strlen(line.data()),
+        [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');
+    const std::lock_guard guard(mutex_);
+    if (writer_ != nullptr) return writer_(argument_, line.data());
+    if (const auto now = std::chrono::steady_clock::now(); now >= second_ends_) {
+      second_ends_ = now + std::chrono::seconds(1);
+      lines_ = 0;
+    }
+    if (++lines_ <= kLinesPerSecond) std::fprintf(stderr, "uroce: %s\n", line.data());
+    if (lines_ == kLinesPerSecond) std::fputs("uroce: no more lines for a second\n", stderr);
+  }
+
+ private:
+  static constexpr uint64_t kLinesPerSecond = 20;
+
+  std::mutex mutex_;
+  void (*writer_)(void*, const char*) = nullptr;
+  void* argument_ = nullptr;
+  std::chrono::steady_clock::time_point second_ends_;
+  uint64_t lines_ = 0;
+};
+
+constinit Log the_log;
+
+}  // namespace
+
+void log(std::string_view line) noexcept { the_log.write(line); }
+
+int note_error(int code, std::string_view message) noexcept {
+  assign(last_error, message);
+  return errno = code;
+}
+
+int report_error(int code, std::string_view message) noexcept {
+  log(message);
+  return note_error(code, message);
+}
+
+int report_exception() noexcept {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return report_error(error.code(), error.what());
+  } catch (const std::bad_alloc&) {
+    return report_error(ENOMEM, "out of memory");
+  } catch (const std::exception& error) {
+    return report_error(EIO, error.what());
+  }
+}
+
+}  // namespace uroce::lib
+
+const char* uroce_last_error() { return uroce::lib::last_error.data(); }
+
+void uroce_set_log(void (*write)(void* argument, const char* line), void* argument) {
+  uroce::lib::the_log.redirect(write, argument);
+}

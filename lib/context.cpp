@@ -1,0 +1,98 @@
+#include "lib/context.h"
+
+#include <uroce/verbs.h>
+
+#include "lib/open.h"
+#include "lib/verbs/cq.h"
+#include "lib/verbs/operations.h"
+#include "lib/verbs/qp.h"
+#include "lib/verbs/srq.h"
+
+namespace uroce::lib {
+namespace {
+
+/// There are no interrupts to spread, but programs expect to have a choice.
+constexpr int kCompletionVectors = 16;
+
+Object* subject_of(const ibv_async_event& event) {
+  switch (event.event_type) {
+    case IBV_EVENT_CQ_ERR:
+      return &owner_of<Cq>(event.element.cq);
+    case IBV_EVENT_SRQ_LIMIT_REACHED:
+      return &owner_of<Srq>(event.element.srq);
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR:
+    case IBV_EVENT_COMM_EST:
+    case IBV_EVENT_SQ_DRAINED:
+    case IBV_EVENT_PATH_MIG:
+    case IBV_EVENT_PATH_MIG_ERR:
+    case IBV_EVENT_QP_LAST_WQE_REACHED:
+      return &owner_of<QpHandle>(event.element.qp);
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace
+
+Context::Context(std::shared_ptr<Device> device) : device_(std::move(device)) {
+  verbs.sz = sizeof verbs;
+  verbs.context.abi_compat = __VERBS_ABI_IS_EXTENDED;  // NOLINT(*-no-int-to-ptr)
+  verbs.context.device = &device_->verbs();
+  verbs.context.cmd_fd = -1;
+  verbs.context.async_fd = events_.channel().fd();
+  verbs.context.num_comp_vectors = kCompletionVectors;
+  offer_all(verbs);
+  const auto owner = device_->lock();
+  device_->contexts.push_back(this);
+}
+
+Context::~Context() {
+  const auto owner = device_->lock();
+  // What is still owed, such as the ACK of the last message, would otherwise never go.
+  device_->engine().transmit(device_->now());
+  for (Objects& objects : objects_) objects.clear_and_dispose(std::default_delete<Object>());
+  std::erase(device_->contexts, this);
+}
+
+ibv_context* open_device(std::unique_ptr<pmd::Port> port, const uroce_device_attr* attr) {
+  auto device = std::make_shared<Device>(std::move(port), read_sized(attr, "uroce_device_attr"));
+  return (new Context(std::move(device)))->plain();
+}
+
+void with_port(ibv_context* context, const std::function<void(pmd::Port&)>& call) {
+  Device& device = Device::of(context);
+  const auto owner = device.lock();
+  call(device.port());
+  device.engine().catch_up(device.now());
+}
+
+Time next_deadline(ibv_context* context) {
+  Device& device = Device::of(context);
+  const auto owner = device.lock();
+  return device.engine().next_deadline();
+}
+
+}  // namespace uroce::lib
+
+using uroce::lib::Context;
+
+int uroce_close_device(ibv_context* context) {
+  delete &Context::of(context);
+  return 0;
+}
+
+int uroce_poll(ibv_context* context) {
+  return static_cast<int>(Context::of(context).device().poll());
+}
+
+int uroce_get_async_event(ibv_context* context, ibv_async_event* event) {
+  uroce::lib::AsyncEvents& events = Context::of(context).events();
+  errno = Context::of(context).device().wait(events.channel(), [&] { return events.take(*event); });
+  return errno == 0 ? 0 : -1;
+}
+
+void uroce_ack_async_event(ibv_async_event* event) {
+  if (auto* subject = uroce::lib::subject_of(*event)) subject->acknowledge_events(1);
+}

@@ -1,0 +1,71 @@
+#include "lib/object.h"
+
+#include <thread>
+
+#include "lib/context.h"
+
+namespace uroce::lib {
+namespace {
+
+struct KindInfo {
+  const char* noun;
+  Quota::Field limit;
+  const char* users;
+};
+
+constexpr std::array<KindInfo, static_cast<size_t>(Kind::count)> kKinds = {{
+    {"QP", &uroce_limits::qp, ""},
+    {"SRQ", &uroce_limits::srq, "QPs"},
+    {"window", &uroce_limits::mw, ""},
+    {"region", &uroce_limits::mr, ""},
+    {"address handle", &uroce_limits::ah, ""},
+    {"CQ", &uroce_limits::cq, "QPs or SRQs"},
+    {"completion channel", nullptr, "CQs"},
+    {"device memory", nullptr, "regions"},
+    {"XRC domain", &uroce_limits::xrcd, "QPs or SRQs"},
+    {"PD", &uroce_limits::pd, "other objects"},
+    {"thread domain", nullptr, "parent domains"},
+}};
+
+const KindInfo& about(Kind kind) { return kKinds[static_cast<size_t>(kind)]; }
+
+}  // namespace
+
+Object::Object(Context& context, Kind kind) : context_(context), kind_(kind) {
+  if (about(kind).limit != nullptr) device().quota().take(about(kind).limit);
+  context.adopt(kind, *this);
+}
+
+Object::~Object() {
+  context_.events().forget(*this);
+  if (about(kind_).limit != nullptr) device().quota().give_back(about(kind_).limit);
+}
+
+Device& Object::device() const { return context_.device(); }
+
+void Object::check_unused() const {
+  if (users_ != 0)
+    refuse(EBUSY, "the ", about(kind_).noun, " is still used by ", about(kind_).users);
+}
+
+void Object::announce(const ibv_async_event& event) { context_.events().push(this, event); }
+
+void wait_for_acknowledgements(Object& object, std::unique_lock<FairLock>& owner) {
+  object.check_unused();
+  while (object.has_open_events()) {
+    owner.unlock();
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
+    owner = object.device().lock();
+    object.check_unused();
+  }
+}
+
+int destroy(Object& object) noexcept {
+  return errno_of([&] {
+    auto owner = object.device().lock();
+    wait_for_acknowledgements(object, owner);
+    delete &object;
+  });
+}
+
+}  // namespace uroce::lib

@@ -1,0 +1,59 @@
+// Completion queues and their channels.
+#pragma once
+
+#include "lib/verbs/domain.h"
+
+namespace uroce::lib {
+
+struct Channel;
+
+class Cq final : public Object, public Face<ibv_cq_ex>, public roce::CompletionQueue {
+ public:
+  Cq(Context& context, const ibv_cq_init_attr_ex& attr);
+  ~Cq() override;
+
+  ibv_cq* plain() { return ibv_cq_ex_to_cq(&verbs); }
+
+  /// How many entries wait. If there are none, it gives the engine a step first.
+  uint32_t available() {
+    if (const uint32_t waiting = size(); waiting != 0) return waiting;
+    device_.poll();
+    return size();
+  }
+
+  /// Needs both locks.
+  void set_capacity(uint64_t entries);
+
+  /// Queues an event on the channel, if there is one.
+  void fire();
+
+  SpinLock poll_lock;
+  /// The entry that an extended poll is at.
+  roce::Completion current{};
+  /// Its place among the CQs that have events in their channel.
+  boost::intrusive::list_member_hook<> fired_hook;
+  uint32_t times_fired = 0;
+
+ private:
+  Device& device_;
+  Use<Pd> parent_;
+  Use<Channel> channel_;
+  QueueMemory memory_;
+};
+
+struct Channel final : Object, Face<ibv_comp_channel> {
+  explicit Channel(Context& context);
+
+  /// The CQ of the oldest event, or null.
+  Cq* take();
+
+  EventFd signal;
+  boost::intrusive::list<
+      Cq, boost::intrusive::member_hook<Cq, boost::intrusive::list_member_hook<>, &Cq::fired_hook>>
+      fired;
+};
+
+/// Fills in the polling functions of an extended CQ.
+void offer_extended_polling(ibv_cq_ex& cq);
+
+}  // namespace uroce::lib

@@ -1,0 +1,155 @@
+// ibv_post_send, ibv_post_recv and their kin: write the ring, then tell the engine.
+#include "lib/verbs/operations.h"
+#include "lib/verbs/request_writer.h"
+
+namespace uroce::lib {
+namespace {
+
+int write_operands(const Qp& qp, roce::SendRequest& request, const ibv_send_wr& wr) {
+  request.extra = wr.imm_data;
+  if (qp.type == IBV_QPT_UD) {
+    return set_target(qp, request, wr.wr.ud.ah, wr.wr.ud.remote_qpn, wr.wr.ud.remote_qkey);
+  }
+  const uint32_t srq = wr.qp_type.xrc.remote_srqn;
+  const auto& atomic = wr.wr.atomic;
+  switch (static_cast<int>(wr.opcode)) {
+    case IBV_WR_ATOMIC_CMP_AND_SWP:
+      request.remote = {atomic.remote_addr, MemoryKey{atomic.rkey}, srq, atomic.swap,
+                        atomic.compare_add};
+      return 0;
+    case IBV_WR_ATOMIC_FETCH_AND_ADD:
+      request.remote = {atomic.remote_addr, MemoryKey{atomic.rkey}, srq, atomic.compare_add};
+      return 0;
+    case IBV_WR_BIND_MW:
+      return set_binding(qp, request, wr.bind_mw.mw, IBV_MW_TYPE_2, wr.bind_mw.rkey,
+                         wr.bind_mw.bind_info);
+    case IBV_WR_ATOMIC_WRITE:
+    case roce::kWrFlush:
+      return reject("ATOMIC WRITE and FLUSH are posted with the ibv_wr_* calls only");
+    default:
+      request.remote = {wr.wr.rdma.remote_addr, MemoryKey{wr.wr.rdma.rkey}, srq};
+      return 0;
+  }
+}
+
+int write_request(Qp& qp, uint32_t slot, const ibv_send_wr& wr) {
+  int error = start_request(qp, slot, wr.wr_id, wr.opcode, wr.send_flags);
+  if (error != 0) return error;
+  roce::SendRequest& request = qp.sends.at(slot);
+  error = write_operands(qp, request, wr);
+  if (error != 0 || request.kind().is_local()) return error;
+
+  // Hardware ignores the inline flag where it makes no sense, and programs lean on that.
+  const auto count = static_cast<size_t>(wr.num_sge);
+  if ((wr.send_flags & IBV_SEND_INLINE) == 0 || !request.kind().sends_data() ||
+      count > qp.sends.max_sges()) {
+    return set_sges(qp, request, wr.sg_list, count);
+  }
+  for (size_t i = 0; i < count && error == 0; ++i) {
+    const auto* data = reinterpret_cast<const void*>(wr.sg_list[i].addr);  // NOLINT(*-int-to-ptr)
+    error = append_inline(qp, request, data, wr.sg_list[i].length);
+  }
+  return error;
+}
+
+int post_send(ibv_qp* verbs, ibv_send_wr* wr, ibv_send_wr** bad_wr) {
+  Qp& qp = Qp::of(verbs);
+  std::unique_lock guard(qp.send_lock);
+  const uint32_t first = qp.sends.tail();
+  uint32_t end = first;
+  int error = check_can_send(qp);
+  while (error == 0 && wr != nullptr && (error = write_request(qp, end, *wr)) == 0) {
+    wr = wr->next;
+    ++end;
+  }
+  qp.sends.publish(end);
+  guard.unlock();
+  if (end != first) qp.device.ring(qp);
+  if (error != 0 && bad_wr != nullptr) *bad_wr = wr;
+  return error;
+}
+
+int bind_window(ibv_qp* verbs, ibv_mw* window, ibv_mw_bind* bind) {
+  Qp& qp = Qp::of(verbs);
+  std::unique_lock guard(qp.send_lock);
+  const uint32_t slot = qp.sends.tail();
+  const uint32_t key = ibv_inc_rkey(window->rkey);
+  int error = check_can_send(qp);
+  if (error == 0) error = start_request(qp, slot, bind->wr_id, IBV_WR_BIND_MW, bind->send_flags);
+  if (error == 0) {
+    error = set_binding(qp, qp.sends.at(slot), window, IBV_MW_TYPE_1, key, bind->bind_info);
+  }
+  if (error != 0) return error;
+  window->rkey = key;
+  qp.sends.publish(slot + 1);
+  guard.unlock();
+  qp.device.ring(qp);
+  return 0;
+}
+
+/// Writes the list from slot `end` on, and leaves `end` behind the last request that it took.
+int write_receives(roce::ReceiveQueue& queue, uint32_t& end, ibv_recv_wr*& wr) {
+  for (; wr != nullptr; wr = wr->next, ++end) {
+    const auto count = static_cast<uint32_t>(wr->num_sge);
+    if (count > queue.max_sges()) return reject("num_sge is over the queue's max_recv_sge");
+    if (!queue.has_room_for(end)) return queue_is_full();
+    roce::ReceiveRequest& request = queue.at(end);
+    const uint64_t length = copy_sges(request.tail(), {wr->sg_list, count});
+    request = {wr->wr_id, static_cast<uint32_t>(std::min<uint64_t>(length, wire::kMaxMessageSize)),
+               count};
+  }
+  return 0;
+}
+
+int write_own_receives(Qp& qp, ibv_recv_wr*& wr) {
+  if (qp.shares_receives() || qp.receive_cq == nullptr) {
+    return reject("the QP has no receive queue of its own");
+  }
+  if (qp.state == IBV_QPS_RESET) return reject("the QP is in RESET, and takes no receives");
+  const std::lock_guard guard(qp.receive_lock);
+  uint32_t end = qp.receives.tail();
+  const int error = write_receives(qp.receives, end, wr);
+  // An engine that enters ERR meanwhile must see these receives, or we must see that state.
+  if (qp.device.needs_locks()) {
+    qp.receives.publish_and_fence(end);
+  } else {
+    qp.receives.publish(end);
+  }
+  return error;
+}
+
+int post_receive(ibv_qp* verbs, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
+  Qp& qp = Qp::of(verbs);
+  const int error = write_own_receives(qp, wr);
+  if (qp.state == IBV_QPS_ERR) qp.device.ring(qp);
+  if (error != 0 && bad_wr != nullptr) *bad_wr = wr;
+  return error;
+}
+
+int post_shared_receive(ibv_srq* verbs, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
+  Srq& srq = owner_of<Srq>(verbs);
+  const std::lock_guard guard(srq.post_lock);
+  uint32_t end = srq.queue.tail();
+  const int error = write_receives(srq.queue, end, wr);
+  srq.queue.publish(end);
+  if (error != 0 && bad_wr != nullptr) *bad_wr = wr;
+  return error;
+}
+
+}  // namespace
+
+int reject(const char* why) noexcept { return report_error(EINVAL, why); }
+
+// Not logged: programs post until they meet it.
+int queue_is_full() noexcept {
+  return note_error(ENOMEM, "the queue is full: poll for completions, or raise its max_wr");
+}
+
+void offer_posting(verbs_context& context) {
+  context.context.ops.post_send = post_send;
+  context.context.ops.post_recv = post_receive;
+  context.context.ops.post_srq_recv = post_shared_receive;
+  context.context.ops.bind_mw = bind_window;
+}
+
+}  // namespace uroce::lib

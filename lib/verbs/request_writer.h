@@ -1,0 +1,96 @@
+// Checks the parts of a send request and writes them into its slot, for ibv_post_send and the
+// ibv_wr_* calls alike. Each function returns 0 or an errno.
+#pragma once
+
+#include "lib/verbs/address.h"
+#include "lib/verbs/memory.h"
+#include "lib/verbs/qp.h"
+
+namespace uroce::lib {
+
+[[gnu::cold]] int reject(const char* why) noexcept;
+[[gnu::cold]] int queue_is_full() noexcept;
+
+inline int check_can_send(const Qp& qp) {
+  if (qp.state.load(std::memory_order_relaxed) >= IBV_QPS_RTS) return 0;
+  return reject("the QP has not reached RTS, and takes no send requests");
+}
+
+inline int start_request(Qp& qp, uint32_t slot, uint64_t id, uint32_t opcode, uint32_t flags) {
+  if (opcode >= roce::kRequestKinds.size() || !roce::kRequestKinds[opcode].allowed.has(qp.type)) {
+    return reject("opcode is not one that this type of QP has");
+  }
+  if (flags >= IBV_SEND_IP_CSUM) return reject("send_flags has unsupported bits");
+  if (!qp.sends.has_room_for(slot)) return queue_is_full();
+  roce::SendRequest& request = qp.sends.at(slot);
+  request.id = id;
+  request.length = 0;
+  request.opcode = static_cast<uint8_t>(opcode);
+  request.flags = static_cast<uint8_t>(flags & ~IBV_SEND_INLINE);
+  request.sge_count = 0;
+  request.cause = roce::Cause::none;
+  return 0;
+}
+
+/// Returns the list's whole length.
+inline uint64_t copy_sges(uint8_t* to, std::span<const ibv_sge> list) {
+  uint64_t length = 0;
+  for (const ibv_sge& sge : list) {
+    to = store(to, sge);
+    length += sge.length;
+  }
+  return length;
+}
+
+inline int set_sges(const Qp& qp, roce::SendRequest& request, const ibv_sge* list, size_t count) {
+  if (count > qp.sends.max_sges()) return reject("num_sge is over the QP's max_send_sge");
+  const uint64_t length = copy_sges(request.tail(), {list, count});
+  request.sge_count = static_cast<uint8_t>(count);
+  request.length = static_cast<uint32_t>(std::min<uint64_t>(length, UINT32_MAX));
+  if (request.kind().is_atomic() && length != sizeof(uint64_t)) {
+    return reject("an atomic's SGEs must have a length of 8 in all");
+  }
+  return 0;
+}
+
+inline int append_inline(const Qp& qp, roce::SendRequest& request, const void* data, size_t size) {
+  if (size > size_t{qp.max_inline} - request.length) {
+    return reject("the inline data is over the QP's max_inline_data");
+  }
+  if (size != 0) std::memcpy(request.tail() + request.length, data, size);
+  request.length += static_cast<uint32_t>(size);
+  request.flags |= IBV_SEND_INLINE;
+  return 0;
+}
+
+inline int set_target(const Qp& qp, roce::SendRequest& request, ibv_ah* handle, uint32_t qp_number,
+                      uint32_t qkey) {
+  if (handle == nullptr) return reject("ah is NULL");
+  const Ah& ah = owner_of<Ah>(handle);
+  if (&ah.device() != &qp.device || ah.pd->serial() != qp.pd) return reject("ah is of another PD");
+  request.datagram = {ah.vector, QpNumber{qp_number & kMask24}, qkey};
+  return 0;
+}
+
+/// `type` is that of the windows which the calling verb binds.
+inline int set_binding(const Qp& qp, roce::SendRequest& request, ibv_mw* window, ibv_mw_type type,
+                       uint32_t key, const ibv_mw_bind_info& info) {
+  if (window == nullptr || window->type != type) {
+    return reject("ibv_bind_mw is for windows of type 1, and a work request for type 2");
+  }
+  if (info.mr == nullptr && info.length != 0) return reject("bind_info.mr is NULL");
+  if (&Device::of(window->context) != &qp.device ||
+      (info.mr != nullptr && &Device::of(info.mr->context) != &qp.device)) {
+    return reject("the window or region is of another device");
+  }
+  // Only the key's tag is the program's to choose.
+  request.binding = {info.addr,
+                     info.length,
+                     MemoryKey{info.mr == nullptr ? 0 : info.mr->lkey},
+                     MemoryKey{window->handle << 8 | (key & 0xFF)},
+                     info.mw_access_flags,
+                     kind_of(type)};
+  return 0;
+}
+
+}  // namespace uroce::lib
