@@ -5,6 +5,7 @@
 #include <random>
 #include <set>
 
+#include "lib/cm/service.h"
 #include "lib/context.h"
 #include "lib/fault_handler.h"
 #include "lib/verbs/cq.h"
@@ -73,6 +74,7 @@ Device::Device(std::unique_ptr<pmd::Port> port, const uroce_device_attr& attr)
       resources_({seed_, has(UROCE_DEVICE_PREDICTABLE_IDS)}),
       engine_(port_->link(), port_->network(), resources_, *this, engine_options(attr)) {
   if (has(UROCE_DEVICE_GUARD_MEMORY)) catch_memory_faults();
+  connection_manager = std::make_unique<CmService>(*this);
 }
 
 Device::~Device() {

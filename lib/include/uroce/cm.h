@@ -30,7 +30,7 @@ const char* uroce_cm_status_str(const struct rdma_cm_event* event);
 int uroce_cm_create_id(struct rdma_event_channel* channel, struct rdma_cm_id** id, void* context,
                        enum rdma_port_space ps);
 /* Never waits: the device tells the peer for as long as it is polled. An event of the id that has
- * not been acknowledged must still be, but its `id` is no longer valid. */
+ * not been acknowledged must still be; until then its `id` can be read, and calls on it fail. */
 int uroce_cm_destroy_id(struct rdma_cm_id* id);
 /* To another channel of the same device. */
 int uroce_cm_migrate_id(struct rdma_cm_id* id, struct rdma_event_channel* channel);

@@ -1,0 +1,112 @@
+#include "lib/cm/service.h"
+
+#include <algorithm>
+
+#include "lib/boundary.h"
+
+namespace uroce::lib {
+namespace {
+
+/// Each user of the device's seed needs a stream of its own.
+uint64_t stream(uint64_t seed, uint64_t number) { return Random(seed + number).next(); }
+
+}  // namespace
+
+CmService::CmService(Device& device)
+    : device_(device),
+      registry_(stream(device.seed(), 1)),
+      manager_(device.engine().management(), device.port().network(), registry_,
+               stream(device.seed(), 2)) {
+  device.engine().management().set_agent(&manager_);
+}
+
+CmService& CmService::of(ibv_context* context) {
+  return static_cast<CmService&>(*Device::of(&required(context, "context")).connection_manager);
+}
+
+CmChannel& CmService::create_channel(ibv_context* context) {
+  auto channel = std::make_unique<CmChannel>(*this, context);
+  const CmChannel* key = channel.get();
+  return *channels_.emplace(key, std::move(channel)).first->second;
+}
+
+void CmService::destroy_channel(CmChannel& channel) {
+  const auto uses_it = [&](const auto& entry) { return entry.second->channel == &channel; };
+  if (std::ranges::any_of(endpoints_, uses_it)) {
+    refuse(EBUSY, "the event channel still has ids: destroy or migrate them first");
+  }
+  channels_.erase(&channel);
+}
+
+CmEndpoint& CmService::create_endpoint(CmChannel& channel, void* context, rdma_port_space space) {
+  const auto owner = device_.lock();
+  cm::Id& id = manager_.create_id(channel, static_cast<cm::PortSpace>(space),
+                                  space == RDMA_PS_UDP ? IBV_QPT_UD : IBV_QPT_RC);
+  return add_endpoint(id, channel, context);
+}
+
+CmEndpoint& CmService::add_endpoint(cm::Id& id, CmChannel& channel, void* context) {
+  const rdma_cm_id fields{.verbs = channel.context(),
+                          .channel = &channel,
+                          .context = context,
+                          .ps = static_cast<rdma_port_space>(id.space()),
+                          .port_num = cm::kPortNumber,
+                          .qp_type = id.qp_type()};
+  try {
+    auto endpoint = std::make_shared<CmEndpoint>(*this, id.handle(), fields);
+    return *endpoints_.emplace(id.handle(), std::move(endpoint)).first->second;
+  } catch (const std::bad_alloc&) {
+    manager_.destroy_id(id, now());
+    throw;
+  }
+}
+
+void CmService::destroy_endpoint(CmEndpoint& endpoint) {
+  endpoint.detach_all();
+  manager_.destroy_id(lock(endpoint.handle()).id, now());
+  endpoints_.erase(endpoint.handle());
+}
+
+void CmService::migrate(CmEndpoint& endpoint, CmChannel& channel) {
+  if (channel.context() != endpoint.verbs) refuse(EINVAL, "the channel belongs to another device");
+  manager_.migrate_id(lock(endpoint.handle()).id, channel);
+  endpoint.channel = &channel;
+}
+
+std::unique_ptr<CmEvent> CmService::get_event(CmChannel& channel) {
+  for (;;) {
+    const int error = device_.wait(channel.descriptor(), [&] { return !channel.empty(); });
+    if (error != 0) {
+      note_error(error, error == EAGAIN ? "no event is waiting" : "a signal came");
+      return nullptr;
+    }
+    const auto turn = serialise();
+    if (std::unique_ptr<CmEvent> event = take_event(channel)) return event;
+  }
+}
+
+std::unique_ptr<CmEvent> CmService::take_event(CmChannel& channel) {
+  auto owner = device_.lock();
+  const std::optional<cm::Event> happened = manager_.get_event(channel);
+  if (!happened) return nullptr;
+  std::shared_ptr<CmEndpoint> listener;
+  if (happened->type == cm::EventType::connect_request) {
+    listener = endpoints_.at(happened->listener);
+    add_endpoint(manager_.id(happened->id), channel, listener->context);
+  }
+  owner.unlock();
+
+  const std::shared_ptr<CmEndpoint>& endpoint = endpoints_.at(happened->id);
+  auto event = std::make_unique<CmEvent>(*happened, endpoint, std::move(listener));
+  if (!endpoint->react(*happened, *event)) return nullptr;
+  // The RTU, or the report of a join.
+  device_.poll();
+  return event;
+}
+
+void CmService::append_counters(std::vector<pmd::NamedCount>& counts) const {
+  manager_.counters().for_each(
+      [&counts](const char* name, uint64_t value) { counts.push_back({name, value}); });
+}
+
+}  // namespace uroce::lib

@@ -1,0 +1,80 @@
+// A device's connection manager, with the channels and ids that the program has made.
+#pragma once
+
+#include <mutex>
+#include <unordered_map>
+
+#include "lib/cm/event.h"
+#include "lib/device.h"
+#include "roce/cm/local_registry.h"
+#include "roce/cm/manager.h"
+
+namespace uroce::lib {
+
+class CmChannel final : public rdma_event_channel, public cm::Channel {
+ public:
+  CmChannel(CmService& service, ibv_context* context)
+      : rdma_event_channel{}, service_(service), context_(context) {
+    fd = descriptor_.fd();
+  }
+
+  [[nodiscard]] CmService& service() const { return service_; }
+  [[nodiscard]] ibv_context* context() const { return context_; }
+  [[nodiscard]] const EventFd& descriptor() const { return descriptor_; }
+
+ private:
+  void set_readable(bool readable) noexcept override {
+    readable ? descriptor_.raise() : descriptor_.lower();
+  }
+
+  CmService& service_;
+  ibv_context* context_;
+  EventFd descriptor_;
+};
+
+/// The protocol runs under the device's lock. A call of the program may also use verbs, which take
+/// that lock themselves, so a second lock, taken first, keeps such calls apart.
+class CmService final : public Service {
+ public:
+  /// An id of the protocol, and the device's lock for as long as this lives.
+  struct LockedId {
+    std::unique_lock<FairLock> owner;
+    cm::Id& id;
+
+    cm::Id* operator->() const { return &id; }
+  };
+
+  explicit CmService(Device& device);
+
+  static CmService& of(ibv_context* context);
+
+  [[nodiscard]] std::unique_lock<std::mutex> serialise() { return std::unique_lock(calls_); }
+  [[nodiscard]] Time now() const { return device_.now(); }
+
+  // These need serialise(), and throw Error.
+  [[nodiscard]] LockedId lock(cm::IdHandle handle) { return {device_.lock(), manager_.id(handle)}; }
+  CmChannel& create_channel(ibv_context* context);
+  void destroy_channel(CmChannel& channel);
+  CmEndpoint& create_endpoint(CmChannel& channel, void* context, rdma_port_space space);
+  void destroy_endpoint(CmEndpoint& endpoint);
+  void migrate(CmEndpoint& endpoint, CmChannel& channel);
+
+  /// Null, with errno set, if the channel does not block or a signal came. It serialises itself.
+  std::unique_ptr<CmEvent> get_event(CmChannel& channel);
+
+  void append_counters(std::vector<pmd::NamedCount>& counts) const override;
+
+ private:
+  CmEndpoint& add_endpoint(cm::Id& id, CmChannel& channel, void* context);
+  /// Null if there is none, or none to show.
+  std::unique_ptr<CmEvent> take_event(CmChannel& channel);
+
+  Device& device_;
+  std::mutex calls_;
+  std::unordered_map<const CmChannel*, std::unique_ptr<CmChannel>> channels_;
+  cm::LocalRegistry registry_;
+  cm::Manager manager_;
+  std::unordered_map<cm::IdHandle, std::shared_ptr<CmEndpoint>> endpoints_;
+};
+
+}  // namespace uroce::lib
