@@ -1,0 +1,142 @@
+#include "app/common/eal.h"
+
+#include <fcntl.h>
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_ethdev.h>
+#include <rte_launch.h>
+#include <rte_log.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <mutex>
+#include <sstream>
+
+#include "app/common/parse.h"
+#include "roce/wire/error.h"
+
+namespace uroce::app {
+namespace {
+
+/// The end of DPDK's log. It is never destroyed, as DPDK's threads may log while the program exits.
+class HeldLog {
+ public:
+  static HeldLog& instance() {
+    static auto* const log = new HeldLog;
+    return *log;
+  }
+
+  void capture() {
+    const auto write = [](void* log, const char* bytes, size_t size) {
+      static_cast<HeldLog*>(log)->append({bytes, size});
+      return static_cast<ssize_t>(size);
+    };
+    rte_openlog_stream(fopencookie(this, "w", {.write = write}));
+  }
+
+  std::string indented() {
+    const std::scoped_lock lock(mutex_);
+    std::istringstream lines(held_);
+    std::string all;
+    for (std::string line; std::getline(lines, line);) {
+      if (!line.empty()) all += text("\n  ", printable(line));
+    }
+    return all;
+  }
+
+ private:
+  void append(std::string_view more) {
+    constexpr size_t kMostKept = 1024;
+    const std::scoped_lock lock(mutex_);
+    held_ += more;
+    if (held_.size() > kMostKept) held_.erase(0, held_.find('\n', held_.size() - kMostKept));
+  }
+
+  std::mutex mutex_;
+  std::string held_;
+};
+
+/// The EAL answers a bad option with pages of usage on standard output, where results belong.
+class MutedOutput {
+ public:
+  MutedOutput() : saved_(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)) {
+    const int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    if (null < 0) return;
+    if (saved_ >= 0) dup2(null, STDOUT_FILENO);
+    close(null);
+  }
+  MutedOutput(const MutedOutput&) = delete;
+  MutedOutput& operator=(const MutedOutput&) = delete;
+  ~MutedOutput() {
+    if (saved_ < 0) return;
+    std::fflush(stdout);
+    dup2(saved_, STDOUT_FILENO);
+    close(saved_);
+  }
+
+ private:
+  int saved_;
+};
+
+}  // namespace
+
+Eal::Eal(const std::string& program, const EalArguments& arguments, unsigned lcores)
+    : words_(arguments.completed(lcores)) {
+  words_.insert(words_.begin(), program);
+  for (std::string& word : words_) argv_.push_back(word.data());
+  argv_.push_back(nullptr);
+
+  if (arguments.set_a_log_level()) {
+    rte_openlog_stream(stderr);
+  } else {
+    HeldLog::instance().capture();
+  }
+  const MutedOutput muted;
+  const int argc = static_cast<int>(words_.size());
+  const int used = rte_eal_init(argc, argv_.data());
+  if (used < 0) {
+    refuse(rte_errno, "DPDK did not start (", rte_strerror(rte_errno),
+           "): check the EAL options, and put ", program, "'s own after --", complaints());
+  }
+  if (used + 1 < argc) {
+    const std::string stray = printable(argv_[used + 1]);
+    rte_eal_cleanup();
+    refuse(EINVAL, "'", stray, "' is not an EAL option: put ", program, "'s own after --");
+  }
+}
+
+Eal::~Eal() { rte_eal_cleanup(); }
+
+std::string Eal::complaints() { return HeldLog::instance().indented(); }
+
+void Eal::require_port(uint16_t port_id) {
+  if (rte_eth_dev_is_valid_port(port_id) != 0) return;
+  std::string ports;
+  uint16_t id = 0;
+  RTE_ETH_FOREACH_DEV(id) {
+    std::array<char, RTE_ETH_NAME_MAX_LEN> name{};
+    rte_eth_dev_get_name_by_port(id, name.data());
+    ports += text(ports.empty() ? "" : ", ", id, " (", name.data(), ")");
+  }
+  if (!ports.empty()) refuse(ENODEV, "there is no port ", port_id, ": --port-id may be ", ports);
+  refuse(ENODEV, "DPDK found no port: check the --vdev, or that the device after -a is bound to a ",
+         "DPDK driver (dpdk-devbind.py --status)");
+}
+
+bool Eal::has_worker() { return rte_lcore_count() > 1; }
+
+void Eal::run_together(const std::function<void()>& here, std::function<void()> there) {
+  const unsigned worker = rte_get_next_lcore(-1, /*skip_main=*/1, /*wrap=*/0);
+  const auto call = [](void* function) {
+    (*static_cast<std::function<void()>*>(function))();
+    return 0;
+  };
+  if (const int error = rte_eal_remote_launch(call, &there, worker); error != 0) {
+    refuse(-error, "cannot launch lcore ", worker, ": ", rte_strerror(-error));
+  }
+  here();
+  rte_eal_wait_lcore(worker);
+}
+
+}  // namespace uroce::app

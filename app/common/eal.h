@@ -1,0 +1,36 @@
+// DPDK's environment for the life of a program, with its chatter held back.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "app/common/eal_arguments.h"
+
+namespace uroce::app {
+
+class Eal {
+ public:
+  /// Starts `lcores` lcores unless the arguments choose some. Throws Error.
+  Eal(const std::string& program, const EalArguments& arguments, unsigned lcores);
+  Eal(const Eal&) = delete;
+  Eal& operator=(const Eal&) = delete;
+  ~Eal();
+
+  /// DPDK's last errors, each indented on a new line, to follow a message of ours.
+  /// Empty if a log level was set, since they were then printed as they came.
+  static std::string complaints();
+
+  /// Refuses an id that is not a port's, and lists those that are.
+  static void require_port(uint16_t port_id);
+
+  static bool has_worker();
+  /// Runs `there` on a worker lcore and `here` on this one, and waits for both. Neither may throw.
+  static void run_together(const std::function<void()>& here, std::function<void()> there);
+
+ private:
+  /// The EAL keeps pointers into its arguments.
+  std::vector<std::string> words_;
+  std::vector<char*> argv_;
+};
+
+}  // namespace uroce::app

@@ -1,0 +1,84 @@
+#include "app/common/port_options.h"
+
+#include <array>
+
+#include "roce/wire/error.h"
+
+namespace uroce::app {
+namespace {
+
+Setter set_pause(uint32_t& pause) {
+  return [&pause](std::string_view word) {
+    static constexpr std::array<std::string_view, 4> kModes{"off", "rx", "tx", "both"};
+    pause = UROCE_PAUSE_OFF + parse_choice(word, kModes);
+  };
+}
+
+const char* null_if_empty(const std::string& value) {
+  return value.empty() ? nullptr : value.c_str();
+}
+
+}  // namespace
+
+OptionGroup port_option_group(PortOptions& port) {
+  return {
+      "Port",
+      {
+          {"--iface", "NAME", "Run on this kernel interface, with its addresses, routes and MTU",
+           set_text(port.interface)},
+          {"--ip", "ADDR/LEN", "An IPv4 or IPv6 address of the port; may be repeated",
+           add_to_list(port.addresses)},
+          {"--gateway", "ADDR", "The router to other networks; one for each IP version",
+           add_to_list(port.gateways)},
+          {"--vlan", "ID", "The VLAN that the addresses are on", set_number(port.vlan_id, 1, 4094)},
+          {"--mtu", "BYTES", "The largest IP packet; 4200 allows a path MTU of 4096",
+           set_size(port.mtu, 1, UINT16_MAX)},
+          {"--neighbour", "ADDR=MAC", "A neighbour that is never asked for; may be repeated",
+           add_to_list(port.neighbours)},
+          {"--mac", "MAC", "Replace the port's own MAC address", set_text(port.mac)},
+          {"--tap", "NAME", "Make a kernel interface that carries all other traffic",
+           set_text(port.tap)},
+          {"--port-id", "N", "Which of the EAL's ports to use (0)", set_number(port.port_id)},
+          {"--rx-descriptors", "N", "Size of the port's receive queue",
+           set_size(port.rx_descriptors, 1, UINT16_MAX)},
+          {"--tx-descriptors", "N", "Size of the port's transmit queue",
+           set_size(port.tx_descriptors, 1, UINT16_MAX)},
+          {"--pool-size", "N", "Packet buffers in the pool", set_size(port.pool_size, 1)},
+          {"--pause", "MODE", "Pause frames: off, rx, tx or both", set_pause(port.pause)},
+          {"--promiscuous", "", "Let every frame through the port's filters",
+           set_flag(port.promiscuous)},
+      }};
+}
+
+void check_port_options(const OptionNames& given) {
+  if (!given.contains("--iface")) return;
+  for (const char* name : {"--ip", "--gateway", "--vlan", "--mtu", "--neighbour", "--mac", "--tap",
+                           "--port-id", "--tx-descriptors", "--pause", "--promiscuous"}) {
+    if (given.contains(name)) {
+      refuse(EINVAL, name, " does not go with --iface, which follows the kernel's settings: ",
+             "change those instead");
+    }
+  }
+}
+
+uroce_port_attr port_attr(const PortOptions& port) {
+  return {
+      .size = sizeof(uroce_port_attr),
+      .address = null_if_empty(port.addresses),
+      .mtu = port.mtu,
+      .port_id = port.port_id,
+      .vlan_id = port.vlan_id,
+      .gateway = null_if_empty(port.gateways),
+      .neighbours = null_if_empty(port.neighbours),
+      .mac = null_if_empty(port.mac),
+      .tap = null_if_empty(port.tap),
+      .interface = null_if_empty(port.interface),
+      .rx_descriptors = port.rx_descriptors,
+      .tx_descriptors = port.tx_descriptors,
+      .pool_size = port.pool_size,
+      .pause = port.pause,
+      .flags = port.promiscuous ? uint64_t{UROCE_PORT_PROMISCUOUS} : 0,
+  };
+}
+
+}  // namespace uroce::app

@@ -1,0 +1,84 @@
+#include "app/testpmd/channel.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "roce/wire/error.h"
+
+namespace uroce::testpmd {
+namespace {
+
+/// The slot after these is for sending.
+constexpr uint32_t kReceiveSlots = 8;
+constexpr uint8_t kRetries = 7;
+constexpr int kHeartbeatsPerPatience = 8;
+
+}  // namespace
+
+Channel::Channel(const Device& device, Interval patience)
+    : patience_(patience),
+      buffer_((kReceiveSlots + 1) * kLargestEncoding),
+      cq_(must(uroce_create_cq(device.context(), kReceiveSlots + 1, nullptr, nullptr, 0),
+               "create a completion queue")),
+      qp_(create_qp(
+          device.pd(), cq_.get(), IBV_QPT_RC,
+          {.max_send_wr = 1, .max_recv_wr = kReceiveSlots, .max_send_sge = 1, .max_recv_sge = 1})) {
+  buffer_.register_in(device.pd());
+  for (uint32_t slot = 0; slot < kReceiveSlots; ++slot) expect_message(slot);
+}
+
+void Channel::connect(Connection connection) {
+  connection.timeout = timer_code(patience_ / (kRetries + 1));
+  connection.retry = kRetries;
+  // The smallest, so that the ends can still talk over a link that drops the traffic's packets.
+  connection.path_mtu = mtu_bytes(IBV_MTU_256);
+  connect_qp(qp_.get(), connection);
+  path_ = connection.path;
+  last_heard_ = last_sent_ = Clock::now();
+}
+
+void Channel::send(Message message) {
+  unacknowledged_.push_back(encode(std::move(message)));
+  if (unacknowledged_.size() == 1) post_oldest();
+}
+
+std::optional<Message> Channel::receive(Instant now) {
+  ibv_wc completion;
+  while (!poll_completions(cq_.get(), {&completion, 1}).empty()) {
+    last_heard_ = now;
+    if ((completion.opcode & IBV_WC_RECV) == 0) {
+      unacknowledged_.pop_front();
+      if (!delivered()) post_oldest();
+      continue;
+    }
+    Message message =
+        decode(buffer_.bytes().subspan(completion.wr_id * kLargestEncoding, completion.byte_len));
+    expect_message(completion.wr_id);
+    if (!std::holds_alternative<Heartbeat>(message)) return message;
+  }
+  if (now - last_heard_ > patience_) {
+    refuse(ETIMEDOUT, fmt::format("the peer has been silent for {:g} s", seconds(patience_)));
+  }
+  if (delivered() && now - last_sent_ > patience_ / kHeartbeatsPerPatience) send(Heartbeat{});
+  return std::nullopt;
+}
+
+void Channel::post_oldest() {
+  constexpr size_t kOffset = kReceiveSlots * kLargestEncoding;
+  const std::vector<uint8_t>& bytes = unacknowledged_.front();
+  std::ranges::copy(bytes, &buffer_.bytes()[kOffset]);
+  ibv_sge piece = buffer_.piece(kOffset, bytes.size());
+  ibv_send_wr request{
+      .sg_list = &piece, .num_sge = 1, .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED};
+  post_send(qp_.get(), request);
+  last_sent_ = Clock::now();
+}
+
+void Channel::expect_message(uint64_t slot) {
+  ibv_sge piece = buffer_.piece(slot * kLargestEncoding, kLargestEncoding);
+  ibv_recv_wr receive{.wr_id = slot, .sg_list = &piece, .num_sge = 1};
+  post_receive(qp_.get(), receive);
+}
+
+}  // namespace uroce::testpmd

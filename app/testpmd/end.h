@@ -1,0 +1,78 @@
+// One end of a link, from connecting to closing. It never waits, so one loop can drive two.
+#pragma once
+
+#include "app/testpmd/run.h"
+#include "app/testpmd/settings.h"
+
+namespace uroce::testpmd {
+
+class End {
+ public:
+  End(const End&) = delete;
+  End& operator=(const End&) = delete;
+  virtual ~End() = default;
+
+  /// Steps the ends in turn until all are done. Failures are kept in their outcomes.
+  static void drive(std::initializer_list<End*> ends) noexcept;
+
+  [[nodiscard]] Outcome take_outcome();
+
+ protected:
+  End(const Device& device, const Settings& settings, Role role);
+
+  /// All that is not traffic. It is called each millisecond of a run, and at each step otherwise.
+  virtual void advance(Instant now) = 0;
+
+  /// Ctrl-C. If the end has not begun to close a second later, it is closed.
+  virtual void wind_down(Instant now) = 0;
+
+  /// Called once as the end begins to close, with the outcome settled.
+  virtual void say_goodbye() {}
+  /// Called while it closes. Returns whether the peer has heard.
+  virtual bool was_heard(Instant /*now*/) { return true; }
+  /// A likely cause of, and mend for, a peer that gave no answer although the link is up.
+  [[nodiscard]] virtual std::string explain_silence() const = 0;
+
+  /// Ends a run that is under way, and keeps its result.
+  RunResult& end_run(Instant now);
+
+  /// The device moves only while polled, and the peer may still need an answer. So the end goes on
+  /// until no frame has moved for `quiet`, or at most for `limit`.
+  void close(Instant now, Interval quiet, Interval limit);
+
+  [[nodiscard]] bool running() const { return run_ && run_->running(); }
+
+  const Device& device_;
+  const Settings& settings_;
+  const Role role_;
+  std::optional<Run> run_;
+  Outcome outcome_;
+
+ private:
+  /// In the order of how badly the end needs the CPU.
+  enum class Pace : uint8_t { kIdle, kStalled, kBusy };
+
+  struct Closing {
+    Interval quiet;
+    Instant quiet_since;
+    Instant limit;
+  };
+
+  Pace step();
+  Pace tick(Instant now);
+  void heed_interrupt(Instant now);
+  void linger(Instant now);
+  void fail(const std::exception& error) noexcept;
+
+  Traffic* traffic_ = nullptr;
+  uint32_t steps_ = 0;
+  bool moved_ = false;
+  bool done_ = false;
+  bool met_silence_ = false;
+  bool link_was_up_ = true;
+  Instant next_tick_;
+  std::optional<Instant> interrupted_at_;
+  std::optional<Closing> closing_;
+};
+
+}  // namespace uroce::testpmd

@@ -1,0 +1,115 @@
+#include "app/testpmd/hand_set_end.h"
+
+#include <fmt/core.h>
+
+#include <numeric>
+
+#include "app/testpmd/console.h"
+#include "roce/wire/error.h"
+
+namespace uroce::testpmd {
+
+HandSetEnd::HandSetEnd(const Device& device, const Settings& settings)
+    : End(device, settings, settings.role), last_progress_(Clock::now()) {
+  Plan plan = settings.plans.front();
+  plan.path_mtu = device.choose_path_mtu(plan.path_mtu);
+  run_.emplace(device, plan, role_, settings.local);
+
+  const FixedIds& fixed = settings.remote;
+  LaneIds remote{std::vector<uint32_t>(plan.qps), fixed.psn, fixed.rkey.value_or(0), fixed.address};
+  std::iota(remote.qps.begin(), remote.qps.end(), fixed.first_qp);
+  run_->connect(device.path_to(*settings.peer), remote);
+
+  const LaneIds& ids = run_->lanes().ids();
+  std::string line = fmt::format("ready: QP {:#x}, PSN {:#x}", ids.qps.front(), ids.psn);
+  if (role_ == Role::kTarget) {
+    line += fmt::format(", R_Key {:#x} for {} bytes at {:#x}", ids.rkey,
+                        run_->lanes().layout().bytes, ids.address);
+    run_->start();
+  }
+  note(line);
+}
+
+void HandSetEnd::advance(Instant now) {
+  if (!running()) {
+    start(now);
+    return;
+  }
+  run_->observe(now, /*aloud=*/role_ == Role::kInitiator || messages_ > 0);
+  if (const uint64_t messages = run_->traffic().totals().messages; messages != messages_) {
+    if (messages_ == 0 && role_ == Role::kTarget) run_->restart_clock(now);
+    messages_ = messages;
+    last_progress_ = now;
+  }
+  if (role_ == Role::kInitiator) {
+    tend_initiator(now);
+  } else {
+    tend_target(now);
+  }
+}
+
+void HandSetEnd::wind_down(Instant now) {
+  if (role_ == Role::kTarget || !running()) conclude(now);
+}
+
+std::string HandSetEnd::explain_silence() const {
+  return "check that the peer is running, and that the two ends agree on the addresses, QP "
+         "numbers, PSNs and --path-mtu";
+}
+
+void HandSetEnd::start(Instant now) {
+  if (now - last_progress_ > settings_.timeout) device_.require_link();
+  if (!device_.link_is_up()) return;
+  run_->start();
+  last_progress_ = now;
+}
+
+void HandSetEnd::tend_initiator(Instant now) {
+  Traffic& traffic = run_->traffic();
+  if (outcome_.interrupted || run_->age(now) >= settings_.duration.value_or(Interval::max())) {
+    traffic.stop();
+  }
+  if (traffic.finished()) {
+    conclude(now);
+  } else if (now - last_progress_ > settings_.timeout) {
+    fail_on_silence();
+  }
+}
+
+void HandSetEnd::tend_target(Instant now) {
+  const Plan& plan = run_->plan();
+  const bool silent = now - last_progress_ > settings_.timeout;
+  // Plain UC WRITEs pass unseen, so there is no first message to wait for.
+  if (messages_ == 0 && (plan.reliable || plan.notifies())) {
+    if (silent && settings_.timeout_given) fail_on_silence();
+    return;
+  }
+  const bool counting = plan.count != 0;
+  if (counting && silent && plan.reliable) fail_on_silence();
+  if ((counting && (messages_ >= plan.count || silent)) ||
+      run_->age(now) >= settings_.duration.value_or(Interval::max())) {
+    conclude(now);
+  }
+}
+
+void HandSetEnd::conclude(Instant now) {
+  const Plan& plan = run_->plan();
+  if (role_ == Role::kInitiator) {
+    close(now, std::chrono::milliseconds(100), settings_.timeout);
+    return;
+  }
+  RunResult& result = end_run(messages_ > 0 ? last_progress_ : now);
+  if (!plan.reliable && plan.count != 0 && !outcome_.interrupted) {
+    result.lost = plan.count - std::min(plan.count, result.messages);
+  }
+  // If the last acknowledgement was lost, the request comes again after a timeout or two.
+  close(now, 3 * timer_interval(plan.qp_timeout),
+        outcome_.interrupted ? Interval::zero() : settings_.timeout);
+}
+
+void HandSetEnd::fail_on_silence() const {
+  refuse(ETIMEDOUT, fmt::format("no message was completed for {:g} s, after {} had been",
+                                seconds(settings_.timeout), messages_));
+}
+
+}  // namespace uroce::testpmd

@@ -1,0 +1,85 @@
+#include "app/testpmd/lanes.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "roce/wire/error.h"
+
+namespace uroce::testpmd {
+namespace {
+
+/// Every page is touched, so asking for too many would end in the OOM killer and no message.
+size_t affordable(uint64_t bytes) {
+  const uint64_t memory = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize();
+  if (bytes > memory / 3) {
+    refuse(ENOMEM, "the run needs ", bytes >> 20, " MiB of buffers, over a third of the memory: ",
+           "lower --size, --depth or --qps, or give --no-check");
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Lanes::Lanes(const Device& device, const Plan& plan, Role role, const FixedIds& fixed)
+    : device_(device),
+      plan_(plan),
+      layout_(layout_of(plan, role)),
+      buffer_(affordable(layout_.bytes)),
+      ids_{.psn = fixed.psn} {
+  // Page faults belong before the clock starts.
+  std::ranges::fill(buffer_.bytes(), 0);
+  // A fixed key goes first, before the device can choose the same one.
+  if (role == Role::kTarget) expose_memory(fixed);
+  buffer_.register_in(device.pd());
+
+  const ibv_qp_cap capacity{.max_send_wr = send_depth(plan, role),
+                            .max_recv_wr = receive_depth(plan, role),
+                            .max_send_sge = 1,
+                            .max_recv_sge = 1,
+                            .max_inline_data = plan.inlined() ? plan.size : 0};
+  const uint32_t entries = plan.qps * (capacity.max_send_wr + capacity.max_recv_wr);
+  cq_.reset(must(uroce_create_cq(device.context(), std::max(entries, 1U), nullptr, nullptr, 0),
+                 "create a completion queue for this --depth and --qps"));
+  for (uint32_t lane = 0; lane < plan.qps; ++lane) {
+    qps_.push_back(create_qp(device.pd(), cq(), plan.reliable ? IBV_QPT_RC : IBV_QPT_UC, capacity,
+                             fixed.first_qp == 0 ? 0 : fixed.first_qp + lane));
+    ids_.qps.push_back(qps_.back()->qp_num);
+  }
+}
+
+void Lanes::connect(ibv_ah_attr path, const LaneIds& remote) {
+  if (remote.qps.size() != qps_.size()) {
+    refuse(EPROTO, "the peer has ", remote.qps.size(), " QPs for our ", qps_.size());
+  }
+  remote_ = remote;
+  path.grh.traffic_class = plan_.traffic_class;
+  path.sl = plan_.priority;
+  Connection connection{.path = path,
+                        .path_mtu = plan_.path_mtu,
+                        .send_psn = ids_.psn,
+                        .receive_psn = remote.psn,
+                        .timeout = plan_.qp_timeout,
+                        .retry = plan_.retry,
+                        .reads_in_flight = device_.most_reads_in_flight()};
+  for (uint32_t lane = 0; lane < plan_.qps; ++lane) {
+    connection.remote_qp = remote.qps[lane];
+    connect_qp(qp(lane), connection);
+  }
+}
+
+void Lanes::expose_memory(const FixedIds& fixed) {
+  constexpr int kAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
+                          IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
+  const MutableBytes bytes = buffer_.bytes();
+  ibv_pd* pd = device_.pd();
+  exposed_.reset(must(
+      fixed.rkey
+          ? uroce_reg_mr_keyed(pd, bytes.data(), bytes.size(), fixed.address, kAccess, *fixed.rkey)
+          : uroce_reg_mr_iova(pd, bytes.data(), bytes.size(), fixed.address, kAccess),
+      "register memory for the peer"));
+  ids_.rkey = exposed_->rkey;
+  ids_.address = fixed.address;
+}
+
+}  // namespace uroce::testpmd

@@ -1,0 +1,98 @@
+#include "app/testpmd/linked_end.h"
+
+#include "roce/wire/error.h"
+#include "roce/wire/random.h"
+
+namespace uroce::testpmd {
+
+LinkedEnd::LinkedEnd(const Device& device, const Settings& settings, Role role)
+    : End(device, settings, role), channel_(device, settings.timeout) {
+  if (settings.mode == Mode::kConnectionManager) {
+    rendezvous_ = make_rendezvous(device, channel_, settings);
+  }
+}
+
+void LinkedEnd::join(LinkedEnd& one, LinkedEnd& other) {
+  for (const auto& [from, to] : {std::pair{&one, &other}, std::pair{&other, &one}}) {
+    from->channel_.connect({.path = from->device_.path_to(to->device_.addresses().back()),
+                            .remote_qp = to->channel_.qp_number()});
+  }
+}
+
+void LinkedEnd::hang_up(Instant now) {
+  close(now, std::chrono::milliseconds(20), std::chrono::milliseconds(500));
+}
+
+void LinkedEnd::prepare_run(const Plan& plan) {
+  Random random(plan.seed + 2 * outcome_.runs.size() + static_cast<unsigned>(role_));
+  run_.emplace(device_, plan, role_, FixedIds{.psn = random.below(kLargest24Bit + 1)});
+}
+
+void LinkedEnd::merge(const Finish& sent, const Result& arrived) {
+  RunResult& result = outcome_.runs.back();
+  result.messages = sent.messages;
+  result.checked_bytes = sent.checked_bytes + arrived.checked_bytes;
+  result.elapsed = Interval(sent.nanoseconds);
+  if (!result.plan.reliable && result.plan.notifies()) {
+    result.lost = sent.messages - std::min(sent.messages, arrived.messages);
+  }
+}
+
+void LinkedEnd::advance(Instant now) {
+  if (!connected_) {
+    connected_ = !rendezvous_ || rendezvous_->advance(now);
+    if (connected_) on_connected();
+    return;
+  }
+  if (running()) tend_run(now);
+  const std::optional<Message> message = channel_.receive(now);
+  if (!message) return;
+  if (const auto* abort = std::get_if<Abort>(&*message)) {
+    peer_has_left_ = true;
+    refuse(ECONNABORTED, "the ", role_ == Role::kTarget ? "initiator" : "target",
+           " failed: ", app::printable(abort->reason));
+  }
+  if (std::holds_alternative<Goodbye>(*message)) {
+    peer_has_left_ = true;
+    // Only an interrupt makes the target leave first, or either end in mid-run.
+    outcome_.interrupted |= role_ == Role::kInitiator || running();
+    hang_up(now);
+  } else if (!handle(*message, now)) {
+    refuse(EPROTO, "the peer sent a control message out of turn");
+  }
+}
+
+void LinkedEnd::say_goodbye() {
+  constexpr size_t kLongestReason = 512;
+  if (!connected_ || peer_has_left_) return;
+  if (outcome_.error.empty()) {
+    channel_.send(Goodbye{});
+  } else {
+    channel_.send(Abort{outcome_.error.substr(0, kLongestReason)});
+  }
+}
+
+bool LinkedEnd::was_heard(Instant now) {
+  if (connected_ && !peer_has_left_ && !channel_.delivered()) {
+    channel_.receive(now);
+    return false;
+  }
+  rendezvous_.reset();
+  return true;
+}
+
+std::string LinkedEnd::explain_silence() const {
+  constexpr const char* kGone = "nothing answers: check that the peer is still running";
+  constexpr const char* kSlow = "the peer is there: raise --qp-timeout if it is slow";
+  if (outcome_.runs.empty()) return kGone;
+  const RunResult& run = outcome_.runs.back();
+  if (run.plan.faults.loss > 0 || run.plan.faults.corruption > 0) {
+    return "the link was impaired: lower --loss and --corrupt if the peer is still running";
+  }
+  if (!channel_.delivered()) return kGone;
+  if (run.messages > 0 || run.plan.size <= mtu_bytes(IBV_MTU_256)) return kSlow;
+  return text("small packets get through: check that every hop's MTU carries a path MTU of ",
+              run.plan.path_mtu, ", or lower --path-mtu");
+}
+
+}  // namespace uroce::testpmd
