@@ -123,7 +123,7 @@ void MbufLink::transmit(size_t count, Time now) {
 }
 
 // After a fault nobody knows which mbufs the driver has freed, so all count as taken.
-inline size_t MbufLink::send(rte_mbuf** mbufs, size_t count) {
+inline size_t MbufLink::send(rte_mbuf** mbufs, size_t count) const {
   if (!up_) return 0;
   note_mbufs_given();
   return guarded_ ? guarded_burst(rte_eth_tx_burst, port_id_, mbufs, count, count)

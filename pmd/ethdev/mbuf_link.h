@@ -32,7 +32,7 @@ class MbufLink final : public wire::Link {
   size_t gather_chains(size_t count);
   void free_received();
   void restock();
-  size_t send(rte_mbuf** mbufs, size_t count);
+  size_t send(rte_mbuf** mbufs, size_t count) const;
   void keep_or_discard(std::span<rte_mbuf*> unsent, bool progress, Time now);
   void discard(std::span<rte_mbuf*> mbufs);
   void retry(Time now);

@@ -1,5 +1,7 @@
 #include "pmd/ethdev/plan.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <memory>
@@ -18,6 +20,8 @@ constexpr uint32_t kLargestMtu = 16000;
 constexpr uint32_t kDefaultBuffer = 2048;
 // What the kernel puts ahead of a frame in an AF_PACKET receive ring.
 constexpr uint32_t kPacketRingOverhead = 66;
+// The mbufs that the AF_XDP driver lends to the kernel, whatever its descriptors.
+constexpr uint16_t kXdpFillRing = 2048;
 
 struct Habits {
   std::string_view name;
@@ -31,7 +35,7 @@ struct Habits {
 constexpr Habits kUsualHabits{"", Driver::other, 1024, 512, false};
 constexpr std::array kKnownHabits = {
     Habits{"net_af_packet", Driver::af_packet, 32, 32, false},
-    Habits{"net_af_xdp", Driver::af_xdp, 4096, 2048, false},
+    Habits{"net_af_xdp", Driver::af_xdp, kXdpFillRing, 512, false},
     Habits{"net_memif", Driver::memif, 32, 32, true},
     Habits{"net_ring", Driver::ring, 32, 1024, true},
     Habits{"net_tap", Driver::tap, 32, 32, true},
@@ -150,6 +154,14 @@ void plan_usual(Plan& plan, const rte_eth_dev_info& info) {
   }
 }
 
+// The driver takes the pool for one array, and no mbuf may straddle two pages.
+void plan_af_xdp(Plan& plan) {
+  plan.pool_flags = RTE_MEMPOOL_F_NO_SPREAD;
+  plan.buffer_size =
+      getpagesize() -
+      rte_mempool_calc_obj_size(sizeof(rte_mbuf) + RTE_PKTMBUF_HEADROOM, plan.pool_flags, nullptr);
+}
+
 uint16_t choose_descriptors(const Plan& plan, std::string_view direction, uint32_t asked,
                             uint16_t usual, const rte_eth_desc_lim& limits) {
   if (asked == 0) return usual;
@@ -162,8 +174,10 @@ uint16_t choose_descriptors(const Plan& plan, std::string_view direction, uint32
 
 void plan_pool(Plan& plan, uint32_t asked) {
   constexpr uint32_t kBestCache = 128;
+  const uint32_t receiving =
+      std::max<uint32_t>(plan.rx_descriptors, plan.driver == Driver::af_xdp ? kXdpFillRing : 0);
   // A burst being read, one being built, a backlog, and one for the port to refill with.
-  const uint32_t needed = plan.rx_descriptors + plan.tx_descriptors + 4 * wire::kBurstSize;
+  const uint32_t needed = receiving + plan.tx_descriptors + 4 * wire::kBurstSize;
   if (asked != 0 && asked < needed) {
     refuse(EINVAL, "a pool of ", asked, " mbufs is too small for the descriptors of ", plan.label,
            ": give ", needed, " or more");
@@ -199,6 +213,12 @@ Plan make_plan(const EthdevOptions& options) {
     plan_af_packet(plan, arguments, info.if_index, options);
   } else {
     plan_usual(plan, info);
+  }
+  if (plan.driver == Driver::af_xdp) {
+    plan_af_xdp(plan);
+  } else if (plan.driver != Driver::other) {
+    // Without DMA, mbufs need not keep to their pages, where their headers would share a cache set.
+    plan.pool_flags = RTE_MEMPOOL_F_NO_IOVA_CONTIG;
   }
   if (options.vlan_id != 0) {
     plan.conf.rxmode.offloads |= info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_VLAN_FILTER;

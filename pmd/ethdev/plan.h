@@ -29,6 +29,7 @@ struct Plan {
   uint32_t buffer_size = 0;
   uint32_t pool_size = 0;
   uint32_t cache_size = 0;
+  uint32_t pool_flags = 0;
 
   /// Throws an Error that names `what`, if `result` is a negative errno.
   void require(int result, std::string_view what) const;

@@ -32,22 +32,38 @@ Pools& all_pools() {
 
 uint32_t data_room_of(const Plan& plan) { return plan.buffer_size + RTE_PKTMBUF_HEADROOM; }
 
+// Returns null with rte_errno set.
+rte_mempool* try_to_create(const std::string& name, const Plan& plan) {
+  rte_mempool* pool = rte_mempool_create_empty(
+      name.c_str(), plan.pool_size, sizeof(rte_mbuf) + data_room_of(plan), plan.cache_size,
+      sizeof(rte_pktmbuf_pool_private), plan.socket, plan.pool_flags);
+  if (pool == nullptr) return nullptr;
+  // A stack hands out the mbufs that are still in the CPU's cache, also to threads that are not
+  // lcores. Its driver may be missing, and some platforms must have their own.
+  const char* usual = rte_mbuf_best_mempool_ops();
+  int result = -ENOTSUP;
+  if (std::string_view(usual) == "ring_mp_mc")
+    result = rte_mempool_set_ops_byname(pool, "stack", nullptr);
+  if (result != 0) result = rte_mempool_set_ops_byname(pool, usual, nullptr);
+  if (result == 0) {
+    rte_pktmbuf_pool_init(pool, nullptr);
+    result = rte_mempool_populate_default(pool);
+  }
+  if (result < 0) {
+    rte_mempool_free(pool);
+    rte_errno = -result;
+    return nullptr;
+  }
+  rte_mempool_obj_iter(pool, rte_pktmbuf_init, nullptr);
+  return pool;
+}
+
 rte_mempool* create_pool(const Plan& plan, uint32_t serial) {
   if (data_room_of(plan) > UINT16_MAX) {
     refuse(EINVAL, plan.label, " has buffers of ", plan.buffer_size,
            " bytes, more than an mbuf holds: give its --vdev smaller ones");
   }
-  const std::string name = text("uroce_", getpid(), "_", serial);
-  const auto create = [&](const char* operations) {
-    return rte_pktmbuf_pool_create_by_ops(name.c_str(), plan.pool_size, plan.cache_size, 0,
-                                          data_room_of(plan), plan.socket, operations);
-  };
-  // A stack hands out the mbufs that are still in the CPU's cache, also to threads that are not
-  // lcores. Its driver may be missing, and some platforms must have their own.
-  rte_mempool* pool = nullptr;
-  if (std::string_view(rte_mbuf_best_mempool_ops()) == "ring_mp_mc") pool = create("stack");
-  if (pool == nullptr) pool = create(nullptr);
-  if (pool != nullptr) return pool;
+  if (rte_mempool* pool = try_to_create(text("uroce_", getpid(), "_", serial), plan)) return pool;
   const uint64_t megabytes = uint64_t{plan.pool_size} * (data_room_of(plan) + 256) / (1U << 20) + 1;
   refuse(ENOMEM, "cannot make ", plan.pool_size, " mbufs (", megabytes, " MB) for ", plan.label,
          ": ", rte_strerror(rte_errno),

@@ -7,14 +7,26 @@
 namespace uroce::pmd {
 namespace {
 
+// The compiler's own jump saves three words inline, where the C library's costs about as much as
+// an empty poll. ThreadSanitizer must see the library's.
+#if defined(__x86_64__) && !defined(UROCE_THREAD_SANITIZER)
+using JumpBuffer = std::array<void*, 5>;
+#define UROCE_MARK(buffer) __builtin_setjmp((buffer).data())
+#define UROCE_JUMP(buffer) __builtin_longjmp((buffer).data(), 1)
+#else
+using JumpBuffer = sigjmp_buf;
+#define UROCE_MARK(buffer) sigsetjmp(buffer, 0)
+#define UROCE_JUMP(buffer) siglongjmp(buffer, 1)
+#endif
+
 // Other models may allocate on first use, which a signal handler must not.
-[[gnu::tls_model("initial-exec")]] thread_local sigjmp_buf* volatile escape = nullptr;
+[[gnu::tls_model("initial-exec")]] thread_local JumpBuffer* volatile escape = nullptr;
 
 struct sigaction displaced;
 
 void on_segmentation_fault(int signal, siginfo_t* info, void* context) {
   const bool sent_by_a_process = info->si_code <= 0;
-  if (escape != nullptr && !sent_by_a_process) siglongjmp(*escape, 1);
+  if (escape != nullptr && !sent_by_a_process) UROCE_JUMP(*escape);
   if (displaced.sa_handler == SIG_DFL || displaced.sa_handler == SIG_IGN) {
     sigaction(signal, &displaced, nullptr);
     if (sent_by_a_process) raise(signal);
@@ -40,8 +52,8 @@ void install_unmap_guard() {
 
 uint16_t guarded_burst(Burst burst, uint16_t port_id, rte_mbuf** mbufs, uint16_t count,
                        uint16_t on_fault) {
-  sigjmp_buf buffer;
-  if (sigsetjmp(buffer, 0) != 0) {
+  JumpBuffer buffer;
+  if (UROCE_MARK(buffer) != 0) {
     escape = nullptr;
     return on_fault;
   }

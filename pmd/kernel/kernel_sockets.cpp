@@ -40,8 +40,8 @@ Descriptor open_deaf_socket(int family, int type, int protocol, const Interface&
 
 }  // namespace
 
-KernelSockets::KernelSockets(const Interface& interface)
-    : interface_(interface), v4_(open_family(AF_INET)), v6_(open_family(AF_INET6)) {}
+KernelSockets::KernelSockets(Interface interface)
+    : interface_(std::move(interface)), v4_(open_family(AF_INET)), v6_(open_family(AF_INET6)) {}
 
 KernelSockets::Family KernelSockets::open_family(int family) const {
   const bool v4 = family == AF_INET;

@@ -13,7 +13,7 @@ namespace uroce::pmd {
 class KernelSockets {
  public:
   /// Throws Error if we may not use raw sockets, or somebody else has RoCE's UDP port.
-  explicit KernelSockets(const Interface& interface);
+  explicit KernelSockets(Interface interface);
 
   /// Makes the kernel look for a neighbour, or check it, by sending it a ping. Asking outright
   /// would take CAP_NET_ADMIN.

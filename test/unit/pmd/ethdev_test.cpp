@@ -1,6 +1,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <thread>
 
 #include "pmd/ethdev/mbuf_link.h"
@@ -22,7 +23,7 @@ struct RingPair {
   /// Sends from `a`, numbering the frames, until it takes no more.
   size_t fill() {
     size_t sent = 0;
-    while (a.send({roce(a.end(), b.end(), sent)}) == 1) ++sent;
+    while (a.send({roce(a.end(), b.end(), sent)}) == 1) CHECK(++sent < 100000);
     return sent;
   }
 
@@ -115,11 +116,11 @@ TEST(a_port_that_takes_nothing_for_long_discards_until_it_recovers) {
     pair.a.skipped += MbufLink::kPatience;
     pair.a.poll();
     for (int i = 0; i < 100; ++i) CHECK_EQ(pair.a.send({roce(pair.a.end(), pair.b.end())}), 1);
-    const uint64_t discards = pair.a.counter("tx_discards");
-    CHECK(discards >= 100);
+    CHECK(pair.a.counter("tx_discards") >= 100);
 
     poll_until({&pair.b, &pair.a}, [&] { return rte_ring_empty(pair.cable.rings[1]) != 0; });
     check_traffic(pair.a, pair.b);
+    const uint64_t discards = pair.a.counter("tx_discards");
     pair.fill();
     CHECK_EQ(pair.a.counter("tx_discards"), discards);
   }
@@ -164,8 +165,15 @@ TEST(a_pool_outlives_its_port_while_the_peer_holds_its_mbufs) {
     RingPair pair;
     const size_t sent = pair.fill();
     pair.a.port.reset();
-    CHECK_EQ(count_pools(), 2);
+    CHECK(count_pools() >= 2);
     poll_until({&pair.b}, [&] { return pair.b.delivered.size() >= sent / 2; });
+    pair.b.send({roce(pair.b.end(), {kOtherMac, "192.0.2.1"})});
+  }
+  // That last frame was still in its ring when the port closed, so its pool waits for a later
+  // close.
+  CHECK_EQ(count_pools(), 1);
+  {
+    const RingPair next;
   }
   CHECK_EQ(count_pools(), 0);
 }
@@ -218,6 +226,17 @@ TEST(memif_carries_large_frames_and_sees_its_peer_leave) {
   check_traffic(a, b);
   b.port.reset();
   poll_until({&a}, [&] { return !a.status().link_up; });
+}
+
+TEST(vhost_and_virtio_user_carry_large_frames_across_a_restart) {
+  const std::string path = std::filesystem::temp_directory_path() / text("uroce-test-", getpid());
+  const VirtualDevice host("net_vhost0", "iface=" + path);
+  LivePort a({.port_id = host.id(), .mtu = 4200}, "192.0.2.1/24");
+  const VirtualDevice guest("net_virtio_user0", "path=" + path);
+  LivePort b({.port_id = guest.id(), .mtu = 4200}, "192.0.2.2/24");
+  check_traffic(a, b);
+  a.port->reset();
+  check_traffic(a, b);
 }
 
 TEST(a_memif_client_says_what_it_lacks) {

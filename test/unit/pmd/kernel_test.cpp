@@ -106,6 +106,18 @@ TEST(an_interface_and_a_port_of_our_own_find_each_other_for_every_gid) {
   check_refused(EOPNOTSUPP, "ip(8)", [&] { shared.port->own_network(); });
 }
 
+TEST(af_xdp_carries_frames_up_to_its_limit) {
+  const Veth veth;
+  veth.near.run("ip link set eth0 mtu 2200");
+  veth.far.run("ip link set eth0 mtu 2200");
+  const VirtualDevice device("net_af_xdp0", "iface=eth0");
+  check_refused(EINVAL, "its largest is",
+                [&] { EthdevPort::open({.port_id = device.id(), .mtu = 4200}, {}, ""); });
+  LivePort own({.port_id = device.id(), .mtu = 2200}, "192.0.2.2/24");
+  LivePort shared(veth.share_near());
+  check_traffic(shared, own);
+}
+
 TEST(an_interface_is_followed_as_it_changes) {
   const Veth veth;
   LivePort port(veth.share_near());
