@@ -53,14 +53,18 @@ std::span<const wire::RxFrame> MbufLink::receive(Time now) {
   if (count == 0) return {};
   note_mbufs_taken();
   received_count_ = count;
+  rte_mempool* const pool = received_[0]->pool;
   bool chained = false;
+  bool plain = true;
   for (size_t i = 0; i < count; ++i) {
     const rte_mbuf* mbuf = received_[i];
     rx_frames_[i] = {data_of(mbuf), mbuf->data_len, mbuf->vlan_tci,
                      (mbuf->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) != 0};
     __builtin_prefetch(data_of(mbuf));
     chained |= mbuf->nb_segs > 1;
+    plain &= mbuf->pool == pool && RTE_MBUF_DIRECT(mbuf) && rte_mbuf_refcnt_read(mbuf) == 1;
   }
+  received_pool_ = plain && !chained ? pool : nullptr;
   if (chained) [[unlikely]] {
     count = gather_chains(count);
   }
@@ -88,7 +92,13 @@ size_t MbufLink::gather_chains(size_t count) {
 
 void MbufLink::free_received() {
   note_mbufs_given();
-  rte_pktmbuf_free_bulk(received_.data(), std::exchange(received_count_, 0));
+  const size_t count = std::exchange(received_count_, 0);
+  if (received_pool_ != nullptr) {
+    rte_mempool_put_bulk(std::exchange(received_pool_, nullptr),
+                         reinterpret_cast<void**>(received_.data()), count);
+  } else {
+    rte_pktmbuf_free_bulk(received_.data(), count);
+  }
 }
 
 std::span<wire::TxFrame> MbufLink::reserve() {

@@ -46,6 +46,8 @@ class MbufLink final : public wire::Link {
   Counters& counters_;
 
   size_t received_count_ = 0;
+  /// Set if the received mbufs can all go straight back to this pool.
+  rte_mempool* received_pool_ = nullptr;
   /// The stock's first slots are empty after a send, until the pool has refilled them.
   size_t missing_ = wire::kBurstSize;
   size_t backlog_count_ = 0;

@@ -152,9 +152,14 @@ inline bool HostLink::drop(Counter reason) {
   return false;
 }
 
+// A burst that is all RoCE goes up as it is.
 std::span<const RxFrame> HostLink::sift(std::span<const RxFrame> frames, Time now) {
   size_t count = 0;
-  for (const RxFrame& frame : frames) {
+  while (is_for_engine(frames[count], now)) {
+    if (++count == frames.size()) return frames;
+  }
+  std::ranges::copy(frames.first(count), burst_.begin());
+  for (const RxFrame& frame : frames.subspan(count + 1)) {
     if (is_for_engine(frame, now)) burst_[count++] = frame;
   }
   return {burst_.data(), count};

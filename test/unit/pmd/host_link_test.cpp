@@ -41,8 +41,8 @@ TEST(roce_for_each_of_our_addresses_comes_up_in_order) {
   const std::vector frames = {roce(kPeer, kUs, 1), roce(kPeer6, kUs6, 2),
                               roce(kPeerLocal, kUsLocal, 3)};
   for (const Octets& frame : frames) {
-    host.adapter.incoming.push_back({udp(kPeer, kUs, 53)});
     host.adapter.incoming.push_back({frame});
+    host.adapter.incoming.push_back({udp(kPeer, kUs, 53)});
   }
   host.poll();
   CHECK(host.delivered == frames);
