@@ -206,8 +206,13 @@ void Netlink::bring_up(const Interface& wanted) {
 void Netlink::add_address(uint32_t index, const Prefix& prefix) {
   const auto address = to_libnl(index, prefix);
   if (!prefix.address.is_v4()) rtnl_addr_set_flags(address.get(), IFA_F_NODAD);
-  require_done(rtnl_addr_add(socket_.get(), address.get(), NLM_F_REPLACE),
-               text("add address ", prefix));
+  const int result = rtnl_addr_add(socket_.get(), address.get(), NLM_F_REPLACE);
+  if (!prefix.address.is_v4() && (result == -NLE_NOACCESS || result == -NLE_OPNOTSUPP)) {
+    refuse(
+        EAFNOSUPPORT, "the kernel refuses address ", prefix,
+        ", as its IPv6 is off: set net.ipv6.conf.default.disable_ipv6=0, or leave the address out");
+  }
+  require_done(result, text("add address ", prefix));
 }
 
 // It can fail only if somebody else has removed the address.
