@@ -8,7 +8,7 @@ namespace uroce::pmd {
 class PacketDevice {
  public:
   /// What its buffers hold, which is more than any RoCE packet.
-  static constexpr uint32_t kMtu = 8000;
+  static constexpr uint32_t kMtu = 4500;
 
   /// `frames` sizes the kernel's rings; 0 takes the default. Throws Error.
   PacketDevice(const Interface& interface, uint32_t frames);

@@ -1,8 +1,11 @@
 // Ports that share with the kernel, each test in network namespaces of its own.
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <spawn.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <future>
@@ -163,6 +166,31 @@ TEST(an_interface_keeps_its_settings) {
       "ip link set eth0 promisc on; ip neighbour add 192.0.2.9 lladdr 2:0:0:0:0:9 dev eth0");
   veth.share_near()->reset();
   veth.near.run("ip link show eth0 | grep PROMISC; ip neighbour | grep PERMANENT");
+}
+
+TEST(an_interface_needs_only_cap_net_raw_and_the_usual_locked_memory) {
+  Veth veth;
+  LivePort own = veth.own_far();
+  const auto open_with = [&](uint32_t capabilities, rlim_t locked_memory) {
+    rlimit usual{};
+    getrlimit(RLIMIT_MEMLOCK, &usual);
+    const rlimit lowered{locked_memory, usual.rlim_max};
+    CHECK_EQ(setrlimit(RLIMIT_MEMLOCK, &lowered), 0);
+    auto port = std::async(std::launch::async, [&] {
+      veth.near.enter();
+      __user_cap_header_struct this_thread{_LINUX_CAPABILITY_VERSION_3, 0};
+      std::array<__user_cap_data_struct, 2> sets{{{capabilities, capabilities, 0}}};
+      CHECK_EQ(syscall(SYS_capset, &this_thread, sets.data()), 0);
+      return EthdevPort::open_on_interface({}, "eth0");
+    });
+    port.wait();
+    setrlimit(RLIMIT_MEMLOCK, &usual);
+    return port.get();
+  };
+  check_refused(EPERM, "CAP_NET_RAW", [&] { open_with(0, 8 << 20); });
+  check_refused(ENOMEM, "ulimit -l", [&] { open_with(1U << CAP_NET_RAW, 64 << 10); });
+  LivePort shared(open_with(1U << CAP_NET_RAW, 8 << 20));
+  check_traffic(shared, own);
 }
 
 TEST(the_kernel_joins_groups_for_an_interface) {
