@@ -147,7 +147,7 @@ uint64_t counter(ibv_qp* qp, std::string_view name, Where where) {
 }
 
 std::string describe(const ibv_wc& wc) {
-  const std::string plain = text("id ", wc.wr_id, ", status ", wc.status);
+  std::string plain = text("id ", wc.wr_id, ", status ", wc.status);
   if (wc.status == IBV_WC_SUCCESS) return plain;
   return text(plain, " (", uroce_vendor_err_str(wc.vendor_err), ")");
 }
