@@ -1,0 +1,41 @@
+// One host's application: its memory, its CQ and its shared receive queues.
+#pragma once
+
+#include "test/sim/inbox.h"
+
+namespace uroce::sim {
+
+class Endpoint;
+
+class Node {
+ public:
+  Node(Run& run, const test::HostConfig& config);
+
+  /// Completions and events of the QP go to `endpoint`. After forget() they are a failure.
+  void route(uint32_t qp_num, Endpoint& endpoint) { endpoints_[qp_num] = &endpoint; }
+  void forget(uint32_t qp_num) { endpoints_.erase(qp_num); }
+
+  /// Hands out every completion and event. True if there was any.
+  bool drain();
+  void resize_cq();
+
+  /// Each is made on first use, and shared by all the flows that end here.
+  Inbox& shared_inbox();
+  std::vector<Inbox*> xrc_inboxes();
+
+  test::Host& host;
+  Memory memory;
+  ibv_cq* cq = nullptr;
+
+ private:
+  std::optional<ibv_wc> poll_extended();
+  Endpoint& endpoint_of(uint32_t qp_num);
+
+  Run& run_;
+  ibv_cq_ex* extended_cq_ = nullptr;
+  std::map<uint32_t, Endpoint*> endpoints_;
+  std::optional<Inbox> shared_inbox_;
+  std::deque<Inbox> xrc_inboxes_;
+};
+
+}  // namespace uroce::sim
