@@ -44,7 +44,7 @@ void Exchange::expire(Time now) {
 void Exchange::undeliverable(const Mad& mad, Time now) {
   if (!retries_ || last_sent_ != mad) return;
   settle();
-  give_up(EHOSTUNREACH, now);
+  give_up(host_.why_unreachable(path_.remote), now);
 }
 
 void Exchange::report(Event event) {

@@ -1,6 +1,7 @@
 #include "roce/cm/host.h"
 
 #include <algorithm>
+#include <cerrno>
 
 namespace uroce::cm {
 
@@ -27,6 +28,10 @@ std::optional<Path> Host::path(const IpAddress& local, const IpAddress& remote) 
   return Path{.local = local,
               .remote = remote,
               .gid_index = static_cast<uint8_t>(found - addresses.begin())};
+}
+
+int Host::why_unreachable(const IpAddress& remote) const {
+  return network.source_for(remote) ? EHOSTUNREACH : ENETUNREACH;
 }
 
 std::optional<IpAddress> Host::any_address(const IpAddress& like) const {

@@ -36,6 +36,9 @@ struct Host {
   /// None if `local` is not an address of the device.
   [[nodiscard]] std::optional<Path> path(const IpAddress& local, const IpAddress& remote) const;
 
+  /// The errno for a destination that the network calls unreachable: no route, or no answer.
+  [[nodiscard]] int why_unreachable(const IpAddress& remote) const;
+
   /// An address of the device, in the family of `like` if it has one.
   [[nodiscard]] std::optional<IpAddress> any_address(const IpAddress& like) const;
 };

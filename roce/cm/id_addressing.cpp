@@ -88,7 +88,7 @@ void Id::continue_resolving(Time now) {
   const bool usable = host_.network.status().link_up || host_.owns(path->remote);
   const HopState hop =
       usable ? host_.network.next_hop(path->local, path->remote, now).state : HopState::pending;
-  if (hop == HopState::unreachable) return fail(EHOSTUNREACH);
+  if (hop == HopState::unreachable) return fail(host_.why_unreachable(path->remote));
   if (hop == HopState::resolved) {
     route_ = resolution_.route;
     state_ = State::addr_resolved;

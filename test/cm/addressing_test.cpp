@@ -138,6 +138,22 @@ TEST(resolving_waits_for_the_neighbour) {
   scene.client.expect(RDMA_CM_EVENT_ADDR_RESOLVED);
 }
 
+TEST(a_missing_route_is_named_as_such_when_the_source_is_given) {
+  Scene scene;
+  const Address source = scene.client.address(kLinkLocalGid, 0);
+  const IpAddress server = scene.server.host.station.address(kIpv6Gid);
+  rdma_cm_id* resolved_before = scene.client.create_id();
+  must(uroce_cm_bind_addr(resolved_before, source));
+  scene.client.create_qp(scene.client.resolve(resolved_before, Address(server)));
+
+  scene.client.host.station.set_address(kIpv6Gid, {});
+  scene.client.host.station.set_neighbour(server, unreachable);
+  must(uroce_cm_resolve_addr(scene.client.create_id(), source, Address(server), 50));
+  scene.client.expect(RDMA_CM_EVENT_ADDR_ERROR, -ENETUNREACH);
+  must(uroce_cm_connect(resolved_before, nullptr));
+  scene.client.expect(RDMA_CM_EVENT_UNREACHABLE, -ENETUNREACH);
+}
+
 TEST(each_failure_to_resolve_has_its_status_and_leaves_the_id_usable) {
   Scene scene;
   Station& station = scene.client.host.station;
