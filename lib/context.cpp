@@ -12,7 +12,7 @@ namespace uroce::lib {
 namespace {
 
 /// There are no interrupts to spread, but programs expect to have a choice.
-constexpr int kCompletionVectors = 16;
+constexpr int kCompletionVectors = roce::Handover::kMaxEngines;
 
 Object* subject_of(const ibv_async_event& event) {
   switch (event.event_type) {
@@ -51,7 +51,7 @@ Context::Context(std::shared_ptr<Device> device) : device_(std::move(device)) {
 Context::~Context() {
   const auto owner = device_->lock();
   // What is still owed, such as the ACK of the last message, would otherwise never go.
-  device_->engine().transmit(device_->now());
+  for (const auto& lane : device_->lanes()) lane->transmit(device_->now());
   for (Objects& objects : objects_) objects.clear_and_dispose(std::default_delete<Object>());
   std::erase(device_->contexts, this);
 }
@@ -71,7 +71,7 @@ void with_port(ibv_context* context, const std::function<void(pmd::Port&)>& call
 Time next_deadline(ibv_context* context) {
   Device& device = Device::of(context);
   const auto owner = device.lock();
-  return device.engine().next_deadline();
+  return device.next_deadline();
 }
 
 }  // namespace uroce::lib
@@ -85,6 +85,17 @@ int uroce_close_device(ibv_context* context) {
 
 int uroce_poll(ibv_context* context) {
   return static_cast<int>(Context::of(context).device().poll());
+}
+
+int uroce_engine_count(ibv_context* context) {
+  return static_cast<int>(Context::of(context).device().lanes().size());
+}
+
+int uroce_poll_engine(ibv_context* context, unsigned int engine) {
+  uroce::lib::Device& device = Context::of(context).device();
+  if (engine >= device.lanes().size())
+    return -uroce::lib::report_error(EINVAL, "the device has no such engine");
+  return static_cast<int>(device.poll(device.lanes()[engine].get()));
 }
 
 int uroce_get_async_event(ibv_context* context, ibv_async_event* event) {

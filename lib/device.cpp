@@ -16,8 +16,12 @@ namespace uroce::lib {
 namespace {
 
 uint32_t checked_flags(uint32_t flags) {
-  constexpr uint32_t kKnown =
-      UROCE_DEVICE_SINGLE_THREADED | UROCE_DEVICE_PREDICTABLE_IDS | UROCE_DEVICE_GUARD_MEMORY;
+  constexpr uint32_t kOtherPollers = UROCE_DEVICE_PROGRESS_THREAD | UROCE_DEVICE_DEDICATED_POLLING;
+  constexpr uint32_t kKnown = UROCE_DEVICE_SINGLE_THREADED | UROCE_DEVICE_PREDICTABLE_IDS |
+                              UROCE_DEVICE_GUARD_MEMORY | kOtherPollers;
+  if ((flags & UROCE_DEVICE_SINGLE_THREADED) != 0 && (flags & kOtherPollers) != 0) {
+    refuse(EINVAL, "a single-threaded device cannot be polled by other threads");
+  }
   if ((flags & ~kKnown) != 0) refuse(EOPNOTSUPP, "uroce_device_attr.flags has unknown bits");
   return flags;
 }
@@ -35,6 +39,13 @@ roce::EngineOptions engine_options(const uroce_device_attr& attr) {
   }
   if (attr.window != 0) options.window = attr.window;
   return options;
+}
+
+size_t engine_count(pmd::Port& port) {
+  const size_t count = port.links().size();
+  if (count > roce::Handover::kMaxEngines)
+    refuse(EINVAL, "a device has ", roce::Handover::kMaxEngines, " engines at most");
+  return count;
 }
 
 struct Names {
@@ -68,26 +79,82 @@ Device::Identity::~Identity() {
 Device::Device(std::unique_ptr<pmd::Port> port, const uroce_device_attr& attr)
     : flags_(checked_flags(attr.flags)),
       seed_(attr.seed != 0 ? attr.seed : fresh_seed()),
-      lock_(needs_locks()),
+
       port_(std::move(port)),
       quota_(attr.limits),
       resources_({seed_, has(UROCE_DEVICE_PREDICTABLE_IDS)}),
-      engine_(port_->link(), port_->network(), resources_, *this, engine_options(attr)) {
+      handover_(engine_count(*port_)),
+      event_lock_(handover_.engines() > 1) {
+  for (wire::Link* link : port_->links()) {
+    const roce::EngineParts parts{*link,
+                                  port_->network(),
+                                  resources_,
+                                  *this,
+                                  handover_,
+                                  lanes_.size(),
+                                  lanes_.empty() ? nullptr : &engine()};
+    lanes_.push_back(std::make_unique<Lane>(parts, engine_options(attr), needs_locks()));
+  }
+  if (lanes_.size() > 1) resources_.keys.window_latch.engage();
   if (has(UROCE_DEVICE_GUARD_MEMORY)) catch_memory_faults();
   connection_manager = std::make_unique<CmService>(*this);
+  if (has(UROCE_DEVICE_PROGRESS_THREAD)) {
+    const DeviceLock owner(lanes_);
+    progress_ = std::make_unique<Progress>(*this);
+    lanes_.progress = progress_.get();
+  }
 }
 
 Device::~Device() {
+  if (progress_) progress_->stop();
   connection_manager.reset();
-  engine_.management().set_agent(nullptr);
+  engine().management().set_agent(nullptr);
 }
 
 Device& Device::of(ibv_context* context) { return Context::of(context).device(); }
 
-std::unique_lock<FairLock> Device::lock() {
-  std::unique_lock owner(lock_);
-  engine_.catch_up(port_->now());
+DeviceLock Device::lock() {
+  DeviceLock owner(lanes_);
+  const Time time = now();
+  for (const auto& lane : lanes_) lane->catch_up(time);
   return owner;
+}
+
+void Device::ring(roce::Qp& qp) {
+  Lane& lane = Lane::of(qp);
+  if (progress_) progress_->note_post(writes_placed());
+  if (has(UROCE_DEVICE_DEDICATED_POLLING) || !lane.lock.try_lock()) {
+    lane.scheduler().ring_doorbell(qp);
+    if (progress_) progress_->wake_by(Time{});
+    return;
+  }
+  const std::lock_guard owner(lane.lock, std::adopt_lock);
+  lane.attend(qp);
+  // The first post after a poll goes at once, for latency, and the rest wait to share a burst.
+  // A program with a progress thread need never poll, so its first few go too.
+  constexpr uint32_t kFew = 8;
+  const uint32_t earlier = lane.posts_since_poll++;
+  if (earlier == 0 || (progress_ && earlier < kFew && qp.sends.size() <= kFew))
+    lane.transmit(now());
+  if (progress_) progress_->wake_by(lane.next_deadline());
+}
+
+uint32_t Device::writes_placed() const {
+  uint32_t writes = 0;
+  for (const auto& lane : lanes_) writes += lane->writes_placed();
+  return writes;
+}
+
+roce::PortCounters Device::counters() const {
+  roce::PortCounters total;
+  for (const auto& lane : lanes_) total.add(lane->counters());
+  return total;
+}
+
+Time Device::next_deadline() const {
+  Time deadline = kNever;
+  for (const auto& lane : lanes_) deadline = std::min(deadline, lane->next_deadline());
+  return deadline;
 }
 
 // Most ports have no receive interrupt, so it polls while there is traffic, and then between naps.
@@ -96,37 +163,53 @@ int Device::wait(const EventFd& channel, const std::function<bool()>& take) {
   constexpr Duration kLongestNap = std::chrono::milliseconds(1);
   std::optional<bool> blocks;
   for (Time active = now();;) {
-    if (poll() > 0) active = now();
+    if (!has(UROCE_DEVICE_DEDICATED_POLLING) && step() > 0) active = now();
     if (const auto owner = lock(); take()) return 0;
     if (!blocks) blocks = channel.blocks();
+    if (progress_ && !*blocks) progress_->take_over();
     if (!*blocks) return EAGAIN;
     const Duration idle = now() - active;
     if (idle < kSpinTime) continue;
     pollfd readable{channel.fd(), POLLIN};
     const timespec nap{0, std::min(idle / 4, kLongestNap).count()};
-    if (ppoll(&readable, 1, &nap, nullptr) < 0 && errno == EINTR) return EINTR;
+    const bool others_poll = progress_ || has(UROCE_DEVICE_DEDICATED_POLLING);
+    if (progress_) progress_->take_over();
+    if (ppoll(&readable, 1, others_poll ? nullptr : &nap, nullptr) < 0 && errno == EINTR)
+      return EINTR;
   }
 }
 
 void Device::port_event(ibv_event_type type) {
+  const std::lock_guard guard(event_lock_);
+
   for (Context* context : contexts) {
     context->events().push(nullptr,
                            {.element = {.port_num = roce::kPortNumber}, .event_type = type});
   }
 }
 
-void Device::qp_event(roce::Qp& qp, ibv_event_type type) { static_cast<Qp&>(qp).announce(type); }
+void Device::qp_event(roce::Qp& qp, ibv_event_type type) {
+  const std::lock_guard guard(event_lock_);
+  static_cast<Qp&>(qp).announce(type);
+}
 
 void Device::srq_limit_reached(roce::SharedReceiveQueue& srq) {
+  const std::lock_guard guard(event_lock_);
+
   Srq& owner = static_cast<Srq&>(srq);
   owner.announce({.element = {.srq = &owner.verbs}, .event_type = IBV_EVENT_SRQ_LIMIT_REACHED});
 }
 
 void Device::cq_overran(roce::CompletionQueue& cq) {
+  const std::lock_guard guard(event_lock_);
+
   Cq& owner = static_cast<Cq&>(cq);
   owner.announce({.element = {.cq = owner.plain()}, .event_type = IBV_EVENT_CQ_ERR});
 }
 
-void Device::cq_fired(roce::CompletionQueue& cq) { static_cast<Cq&>(cq).fire(); }
+void Device::cq_fired(roce::CompletionQueue& cq) {
+  const std::lock_guard guard(event_lock_);
+  static_cast<Cq&>(cq).fire();
+}
 
 }  // namespace uroce::lib

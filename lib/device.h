@@ -1,14 +1,14 @@
-// A device: a port, the engine on it, and the lock that says who owns them.
+// A device: a port, the engines on it, and the tables that they share.
 #pragma once
 
 #include <functional>
 #include <mutex>
 
 #include "lib/event_fd.h"
-#include "lib/locks.h"
+#include "lib/lane.h"
+#include "lib/progress.h"
 #include "lib/quota.h"
 #include "pmd/port.h"
-#include "roce/transport/engine.h"
 
 namespace uroce::lib {
 
@@ -31,26 +31,33 @@ class Device final : private roce::EventSink {
 
   static Device& of(ibv_context* context);
 
-  /// Makes the caller the engine's owner, with the engine up to date. A queue's own lock, if it is
+  /// Makes the caller the owner of every engine, each up to date. A queue's own lock, if it is
   /// needed, comes first.
-  [[nodiscard]] std::unique_lock<FairLock> lock();
+  [[nodiscard]] DeviceLock lock();
 
-  /// One step of the engine, unless another thread owns it.
-  size_t poll() {
-    const std::unique_lock owner(lock_, std::try_to_lock);
+  /// One step of an engine, unless another thread owns it.
+  size_t step(Lane& lane) {
+    const std::unique_lock owner(lane.lock, std::try_to_lock);
     if (!owner) return 0;
-    polled_since_post_ = true;
-    return engine_.poll(port_->now());
+    lane.posts_since_poll = 0;
+    const size_t frames = lane.poll(port_->now());
+    if (progress_ && frames != 0) progress_->wake_by(lane.next_deadline());
+    return frames;
+  }
+  size_t step() {
+    size_t frames = 0;
+    for (const auto& lane : lanes_) frames += step(*lane);
+    return frames;
   }
 
-  /// Tells the engine of newly posted requests.
-  void ring(roce::Qp& qp) {
-    const std::unique_lock owner(lock_, std::try_to_lock);
-    if (!owner) return engine_.scheduler().ring_doorbell(qp);
-    engine_.attend(qp);
-    // The first post after a poll goes at once, for latency; the rest wait to share a burst.
-    if (std::exchange(polled_since_post_, false)) engine_.transmit(port_->now());
+  /// A step that the program asks for: of one engine, or of all if `lane` is null.
+  size_t poll(Lane* lane = nullptr) {
+    if (progress_) progress_->note_poll();
+    return lane != nullptr ? step(*lane) : step();
   }
+
+  /// Tells the QP's engine of newly posted requests.
+  void ring(roce::Qp& qp);
 
   /// Drives the engine until `take`, which runs under the lock, finds an event. Returns 0, or
   /// EAGAIN if the channel does not block, or EINTR.
@@ -62,11 +69,18 @@ class Device final : private roce::EventSink {
   [[nodiscard]] uint64_t seed() const { return seed_; }
   [[nodiscard]] const uroce_limits& limits() const { return quota_.limits(); }
   [[nodiscard]] Time now() const { return port_->now(); }
+  [[nodiscard]] const Lanes& lanes() const { return lanes_; }
+  /// Null unless there is a progress thread.
+  [[nodiscard]] Progress* progress() const { return progress_.get(); }
+  [[nodiscard]] uint32_t writes_placed() const;
   ibv_device& verbs() { return identity_.verbs; }
 
   // These need the lock.
   pmd::Port& port() { return *port_; }
-  roce::Engine& engine() { return engine_; }
+  /// The first, which serves QP1.
+  roce::Engine& engine() { return *lanes_.front(); }
+  [[nodiscard]] roce::PortCounters counters() const;
+  [[nodiscard]] Time next_deadline() const;
   roce::Resources& resources() { return resources_; }
   Quota& quota() { return quota_; }
   void port_event(ibv_event_type type) override;
@@ -97,13 +111,16 @@ class Device final : private roce::EventSink {
 
   uint32_t flags_;
   uint64_t seed_;
-  FairLock lock_;
-  bool polled_since_post_ = true;
+
   std::unique_ptr<pmd::Port> port_;
   Quota quota_;
   roce::Resources resources_;
-  roce::Engine engine_;
+  roce::Handover handover_;
+  Lanes lanes_;
+  /// Keeps engines apart while they queue events. Whoever takes one out has every engine's lock.
+  SpinLock event_lock_;
   Identity identity_;
+  std::unique_ptr<Progress> progress_;
 };
 
 }  // namespace uroce::lib

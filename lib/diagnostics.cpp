@@ -31,15 +31,12 @@ Counts traffic_counts(const roce::Traffic& sent, const roce::Traffic& received) 
 
 roce::Traffic total_of(std::span<const roce::Traffic> by_opcode) {
   roce::Traffic total;
-  for (const roce::Traffic& part : by_opcode) {
-    total.packets += part.packets;
-    total.bytes += part.bytes;
-  }
+  for (const roce::Traffic& part : by_opcode) total.add(part);
   return total;
 }
 
 Counts device_counts(Device& device) {
-  const roce::PortCounters& counters = device.engine().counters();
+  const roce::PortCounters counters = device.counters();
   Counts counts =
       traffic_counts(total_of(counters.sent_by_opcode), total_of(counters.received_by_opcode));
   for (size_t i = 0; i < counters.events.size(); ++i) {
@@ -92,7 +89,8 @@ uroce_qp_status status_of(const roce::Qp& qp) {
           .expected_psn = qp.responder.expected.value(),
           .msn = qp.responder.msn,
           .credits = requester.credits_known ? std::max(credits, 0) : -1,
-          .vendor_err = static_cast<uint32_t>(qp.cause)};
+          .vendor_err = static_cast<uint32_t>(qp.cause),
+          .engine = static_cast<uint32_t>(qp.engine->index())};
 }
 
 }  // namespace

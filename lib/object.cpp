@@ -50,7 +50,7 @@ void Object::check_unused() const {
 
 void Object::announce(const ibv_async_event& event) { context_.events().push(this, event); }
 
-void wait_for_acknowledgements(Object& object, std::unique_lock<FairLock>& owner) {
+void wait_for_acknowledgements(Object& object, DeviceLock& owner) {
   object.check_unused();
   while (object.has_open_events()) {
     owner.unlock();

@@ -3,10 +3,9 @@
 
 #include <atomic>
 #include <boost/intrusive/list_hook.hpp>
-#include <mutex>
 #include <utility>
 
-#include "lib/locks.h"
+#include "lib/lane.h"
 #include "lib/quota.h"
 
 namespace uroce::lib {
@@ -101,7 +100,7 @@ T& argument(const Context& context, void* verbs, std::string_view name) {
 }
 
 /// Returns, with the lock held again, once the object may be destroyed. Throws EBUSY.
-void wait_for_acknowledgements(Object& object, std::unique_lock<FairLock>& owner);
+void wait_for_acknowledgements(Object& object, DeviceLock& owner);
 
 /// Returns 0 or an errno.
 int destroy(Object& object) noexcept;

@@ -28,6 +28,8 @@ class Port {
 
   /// Gives the engine the RoCE frames that are addressed to this port, and no others.
   virtual wire::Link& link() = 0;
+  /// One for each engine, link() first. Any RoCE frame may come up on any of them.
+  virtual std::vector<wire::Link*> links() { return {&link()}; }
   virtual wire::Network& network() = 0;
 
   /// Never goes back. Any thread may call it.

@@ -38,7 +38,7 @@ class CmService final : public Service {
  public:
   /// An id of the protocol, and the device's lock for as long as this lives.
   struct LockedId {
-    std::unique_lock<FairLock> owner;
+    DeviceLock owner;
     cm::Id& id;
 
     cm::Id* operator->() const { return &id; }

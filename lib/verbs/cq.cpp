@@ -32,6 +32,10 @@ int poll_cq(ibv_cq* verbs, int wanted, ibv_wc* entries) {
   const uint32_t count = std::min(cq.size(), static_cast<uint32_t>(wanted));
   for (uint32_t i = 0; i < count; ++i) entries[i] = cq.peek(i).wc;
   cq.pop(count);
+  if (cq.progress() != nullptr && count == 1 && entries->opcode == IBV_WC_RDMA_WRITE &&
+      cq.size() == 0) {
+    cq.progress()->after_write_completion();
+  }
   return static_cast<int>(count);
 }
 
@@ -40,6 +44,7 @@ int arm(ibv_cq* verbs, int solicited_only) {
   return control(verbs->context, [&](Device&) {
     Cq& cq = owner_of<Cq>(verbs);
     cq.arming = std::max(cq.arming, solicited_only != 0 ? Cq::Arming::solicited : Cq::Arming::next);
+    if (cq.progress() != nullptr) cq.progress()->take_over();
   });
 }
 
@@ -85,6 +90,11 @@ void Cq::set_capacity(uint64_t entries) {
   reshape(capacity, memory.data());
   memory_ = std::move(memory);
   verbs.cqe = static_cast<int>(capacity);
+}
+
+void Cq::feed_from(Lane* lane) {
+  if (feeder_ != nullptr && feeder_ != lane) latch.engage();
+  feeder_ = latch.engaged() ? nullptr : lane;
 }
 
 void Cq::fire() {

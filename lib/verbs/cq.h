@@ -17,9 +17,15 @@ class Cq final : public Object, public Face<ibv_cq_ex>, public roce::CompletionQ
   /// How many entries wait. If there are none, it gives the engine a step first.
   uint32_t available() {
     if (const uint32_t waiting = size(); waiting != 0) return waiting;
-    device_.poll();
+    if (!device_.has(UROCE_DEVICE_DEDICATED_POLLING))
+      device_.poll(feeder_.load(std::memory_order_relaxed));
     return size();
   }
+
+  [[nodiscard]] Progress* progress() const { return device_.progress(); }
+
+  /// Needs the device's lock.
+  void feed_from(Lane* lane);
 
   /// Needs both locks.
   void set_capacity(uint64_t entries);
@@ -36,6 +42,8 @@ class Cq final : public Object, public Face<ibv_cq_ex>, public roce::CompletionQ
 
  private:
   Device& device_;
+  /// The engine that feeds it; null if none does, or several.
+  std::atomic<Lane*> feeder_ = nullptr;
   Use<Pd> parent_;
   Use<Channel> channel_;
   QueueMemory memory_;

@@ -68,7 +68,7 @@ class Purge {
   }
 
   /// A CQ's lock comes before the device's, so this lets go of that for a while.
-  void run(std::unique_lock<FairLock>& owner) const {
+  void run(DeviceLock& owner) const {
     owner.unlock();
     for (const Use<Cq>& cq : cqs_) {
       if (!cq) continue;
@@ -84,12 +84,12 @@ class Purge {
 };
 
 int limit_rate(ibv_qp* verbs, ibv_qp_rate_limit_attr* attr) {
-  return control(verbs->context, [&](Device& device) {
+  return control(verbs->context, [&](Device&) {
     if (attr->comp_mask != 0) refuse(EINVAL, "comp_mask must be 0");
     Qp& qp = Qp::of(verbs);
     qp.attributes.rate_limit = attr->rate_limit;
     qp.apply_rate(attr->max_burst_sz);
-    device.engine().attend(qp);
+    qp.engine->attend(qp);
   });
 }
 
@@ -120,11 +120,24 @@ Qp::Qp(Context& context, const ibv_qp_init_attr_ex& attr, std::optional<QpNumber
   } else {
     refuse(EADDRINUSE, "qp_num ", *wanted, " is in use");
   }
+  move_to(
+      **std::ranges::min_element(device.lanes(), {}, [](const auto& lane) { return lane->qps; }));
+}
+
+void Qp::move_to(Lane& lane) {
+  if (engine != nullptr) leave_lane();
+  engine = &lane;
+  ++lane.qps;
+}
+
+void Qp::leave_lane() {
+  engine->retire(*this);
+  --Lane::of(*this).qps;
 }
 
 Qp::~Qp() {
   leave_groups(*this);
-  device.engine().retire(*this);
+  leave_lane();
   device.resources().qps.remove(value_of(number));
 }
 
@@ -266,9 +279,21 @@ int uroce_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   return errno_of([&] {
     Qp& pair = Qp::of(qp);
     auto owner = pair.device.lock();
-    modify(pair.device.engine(), pair, *attr, attr_mask, pair.device.limits().rd_atomic);
+    modify(*pair.engine, pair, *attr, attr_mask, pair.device.limits().rd_atomic);
     qp->state = pair.state;
-    if (pair.state == IBV_QPS_RESET) Purge(*qp).run(owner);
+    if (pair.state == IBV_QPS_RESET) return Purge(*qp).run(owner);
+    for (ibv_cq* cq : {qp->send_cq, qp->recv_cq}) {
+      if (cq != nullptr) owner_of<Cq>(cq).feed_from(&Lane::of(pair));
+    }
+  });
+}
+
+int uroce_set_qp_engine(ibv_qp* qp, unsigned int engine) {
+  return control(qp->context, [&](Device& device) {
+    if (engine >= device.lanes().size()) uroce::refuse(EINVAL, "the device has no engine ", engine);
+    if (Qp::of(qp).state != IBV_QPS_RESET)
+      uroce::refuse(EBUSY, "a QP changes engines only in RESET");
+    Qp::of(qp).move_to(*device.lanes()[engine]);
   });
 }
 

@@ -31,6 +31,8 @@ class Qp final : public roce::Qp {
 
   [[nodiscard]] ibv_qp_cap capabilities() const;
 
+  void move_to(Lane& lane);
+
   /// Raises the event on each handle.
   void announce(ibv_event_type event);
 
@@ -44,6 +46,7 @@ class Qp final : public roce::Qp {
   SpinLock receive_lock;
 
  private:
+  void leave_lane();
   void make_queues(Pd* domain, const ibv_qp_cap& cap);
 
   QueueMemory memory_;

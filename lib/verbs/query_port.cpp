@@ -41,8 +41,9 @@ ibv_port_attr port_attributes(Device& device) {
   const wire::NetworkStatus& status = device.engine().status();
   const Lanes& lanes =
       *std::ranges::lower_bound(kLanes, status.megabits_per_second, {}, &Lanes::megabits);
+  const roce::PortCounters counters = device.counters();
   const auto count = [&](roce::Counter counter) {
-    return static_cast<uint32_t>(device.engine().counters().events[static_cast<size_t>(counter)]);
+    return static_cast<uint32_t>(counters.events[static_cast<size_t>(counter)]);
   };
   return {
       .state = status.link_up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <bit>
 
+#include "roce/resource/latch.h"
 #include "roce/wire/ids.h"
 #include "roce/wire/time.h"
 
@@ -51,6 +52,8 @@ class CompletionQueue {
   }
   void push() { tail_.store(tail_.load(std::memory_order_relaxed) + 1, std::memory_order_release); }
 
+  /// Engaged once more than one engine feeds the CQ.
+  Latch latch;
   Arming arming = Arming::off;
   bool ignores_overrun = false;
   /// An overrun CQ gives up what it holds and takes no more.

@@ -49,6 +49,7 @@ void KeyTable::remove(Grant& grant) noexcept {
 }
 
 Cause KeyTable::bind(const Binding& binding, Serial pd, Serial qp) {
+  const std::lock_guard held(window_latch);
   const bool type_2 = binding.kind == Grant::Kind::window_2;
   Grant* window = grants_.find(index_of(binding.window));
   if (window == nullptr || window->kind != binding.kind || window->pd != pd ||
@@ -77,6 +78,7 @@ Cause KeyTable::bind(const Binding& binding, Serial pd, Serial qp) {
 }
 
 bool KeyTable::invalidate(MemoryKey key, Serial pd, std::optional<Serial> through_qp) {
+  const std::lock_guard held(window_latch);
   Grant* window = find(key);
   if (window == nullptr || window->kind != Grant::Kind::window_2 || window->region == nullptr ||
       window->pd != pd || (through_qp && *through_qp != window->qp)) {

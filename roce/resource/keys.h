@@ -1,10 +1,12 @@
 // Regions and windows: what each key lets whom do with which memory.
 #pragma once
 
+#include <mutex>
 #include <optional>
 
 #include "roce/resource/cause.h"
 #include "roce/resource/id_table.h"
+#include "roce/resource/latch.h"
 
 namespace uroce::roce {
 
@@ -81,12 +83,20 @@ class KeyTable {
 
   [[nodiscard]] Permit check_local(MemoryKey key, uint64_t address, uint64_t size, Serial pd,
                                    uint32_t rights) const {
-    const Grant* grant = find(key);
-    if (grant == nullptr || grant->is_window()) return {Cause::local_key};
+    const Grant* grant = grants_.find(index_of(key));
+    if (grant == nullptr || grant->is_window() || grant->key != key) return {Cause::local_key};
     if (grant->pd != pd) return {Cause::local_domain};
     if ((grant->access & rights) != rights) return {Cause::local_rights};
     if (!grant->covers(address, size)) return {Cause::local_bounds};
     return {Cause::none, grant};
+  }
+
+  /// Any engine may bind or invalidate a window, so a peer's key is checked and used under this.
+  [[nodiscard]] std::unique_lock<Latch> hold(MemoryKey key) {
+    if (!window_latch.engaged()) return {};
+    const Grant* grant = grants_.find(index_of(key));
+    return grant != nullptr && grant->is_window() ? std::unique_lock(window_latch)
+                                                  : std::unique_lock<Latch>();
   }
 
   [[nodiscard]] Permit check_remote(const RemoteRange& range, Serial pd, Serial qp,
@@ -112,6 +122,8 @@ class KeyTable {
 
   /// Unbinds a type 2 window. A peer may do so only through the QP that bound it.
   bool invalidate(MemoryKey key, Serial pd, std::optional<Serial> through_qp);
+
+  Latch window_latch;
 
  private:
   IdTable<Grant> grants_;

@@ -80,6 +80,8 @@ class CompletionQueue;
 
 struct SharedReceiveQueue {
   ReceiveQueue queue;
+  /// Held while an engine takes a receive.
+  Latch latch;
   Serial pd{};
   /// The limit event is armed while this is not 0.
   uint32_t limit = 0;

@@ -47,6 +47,7 @@ void Answerer::send_reply_packet(Reply& reply) {
   const QpAttributes& attributes = qp_.attributes;
   const uint32_t size = attributes.payload_of(reply.next, static_cast<uint32_t>(reply.range.size));
   Bytes payload;
+  const auto held = engine_.resources().keys.hold(reply.range.key);
   if (size != 0) {
     const Permit permit = engine_.resources().keys.check_remote(reply.range, reply.pd, qp_.serial,
                                                                 IBV_ACCESS_REMOTE_READ);

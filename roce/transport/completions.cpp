@@ -36,8 +36,9 @@ SharedReceiveQueue* srq_of(Engine& engine, const Qp& qp) {
   return srq != nullptr && srq->serial == qp.responder.xrc_srq_serial ? srq : nullptr;
 }
 
-bool take_shared_receive(Engine& engine, Qp& qp, SharedReceiveQueue& srq) {
-  if (srq.queue.empty()) return false;
+Cause take_shared_receive(Engine& engine, Qp& qp, SharedReceiveQueue& srq, uint32_t length) {
+  const std::lock_guard held(srq.latch);
+  if (const Cause cause = check_next_receive(srq.queue, length); cause != Cause::none) return cause;
   const uint32_t slot = qp.receives.tail();
   srq.queue.front().copy_to(qp.receives.at(slot));
   srq.queue.pop();
@@ -46,7 +47,7 @@ bool take_shared_receive(Engine& engine, Qp& qp, SharedReceiveQueue& srq) {
     srq.limit = 0;
     engine.events().srq_limit_reached(srq);
   }
-  return true;
+  return Cause::none;
 }
 
 void complete_failed_receive(Engine& engine, Qp& qp, Cause cause) {

@@ -10,6 +10,7 @@ void report_overrun(Engine& engine, Qp& qp, CompletionQueue& cq);
 
 inline void push_completion(Engine& engine, Qp& qp, CompletionQueue& cq, const ibv_wc& wc,
                             bool solicited = false, uint16_t vlan = 0) {
+  const std::lock_guard held(cq.latch);
   Completion* slot = cq.next_slot();
   if (slot == nullptr) return report_overrun(engine, qp, cq);
   *slot = {wc, engine.now(), vlan};
@@ -40,14 +41,21 @@ void complete_failed_send(Engine& engine, Qp& qp, Cause cause);
 /// named, unless it is gone.
 SharedReceiveQueue* srq_of(Engine& engine, const Qp& qp);
 
-/// Moves one receive from `srq` to the QP's own queue. False if there is none.
-bool take_shared_receive(Engine& engine, Qp& qp, SharedReceiveQueue& srq);
+/// Moves the next receive from `srq` to the QP's own queue, if it is at least `length` long.
+Cause take_shared_receive(Engine& engine, Qp& qp, SharedReceiveQueue& srq, uint32_t length);
 
-/// Makes the front of qp.receives the receive in use. False if there is none.
-inline bool hold_receive(Engine& engine, Qp& qp, SharedReceiveQueue* srq) {
-  if (qp.responder.holds_receive) return true;
-  if (srq == nullptr ? qp.receives.empty() : !take_shared_receive(engine, qp, *srq)) return false;
-  return qp.responder.holds_receive = true;
+inline Cause check_next_receive(const ReceiveQueue& queue, uint32_t length) {
+  if (queue.empty()) return Cause::no_receive;
+  return queue.front().length < length ? Cause::receive_too_small : Cause::none;
+}
+
+/// Makes the front of qp.receives the receive in use. One shorter than `length` is left alone.
+inline Cause hold_receive(Engine& engine, Qp& qp, SharedReceiveQueue* srq, uint32_t length = 0) {
+  if (qp.responder.holds_receive) return Cause::none;
+  const Cause cause = srq == nullptr ? check_next_receive(qp.receives, length)
+                                     : take_shared_receive(engine, qp, *srq, length);
+  qp.responder.holds_receive = cause == Cause::none;
+  return cause;
 }
 
 inline CompletionQueue& receive_cq_of(const Qp& qp, const SharedReceiveQueue* srq) {

@@ -28,21 +28,19 @@ void receive_datagram(Engine& engine, Qp& qp, const wire::Packet& packet) {
     engine.count(qp, Counter::key_violations);
     return engine.count(Counter::rx_qkey_violations);
   }
-  const ReceiveQueue& posted = qp.srq != nullptr ? qp.srq->queue : qp.receives;
-  if (posted.empty()) return engine.count(qp, Counter::out_of_buffer);
+  if (packet.size() > wire::kMaxPathMtu) return engine.count(Counter::rx_datagram_too_long);
   // Anyone can send a datagram, so a long one must cost neither the QP nor the receive.
   const uint32_t length = wire::kGrhSize + packet.size();
-  if (length > posted.front().length || packet.size() > wire::kMaxPathMtu) {
-    return engine.count(Counter::rx_datagram_too_long);
-  }
-  hold_receive(engine, qp, qp.srq);
+  Cause cause = hold_receive(engine, qp, qp.srq, length);
+  if (cause == Cause::no_receive) return engine.count(qp, Counter::out_of_buffer);
+  if (cause != Cause::none) return engine.count(Counter::rx_datagram_too_long);
 
   // An IPv4 header goes at the end of the slot, behind zeros.
   std::array<uint8_t, wire::kGrhSize> slot{};
   std::ranges::copy(packet.ip_header, slot.end() - std::ssize(packet.ip_header));
   const BufferList buffers(engine.resources().keys, qp.srq != nullptr ? qp.srq->pd : qp.pd,
                            qp.receives.front().sges());
-  Cause cause = buffers.write(0, slot);
+  cause = buffers.write(0, slot);
   if (cause == Cause::none) cause = buffers.write(wire::kGrhSize, packet.payload);
   if (cause != Cause::none) return fail_responder(engine, qp, cause);
   complete_receive(engine, qp, *qp.receive_cq, packet,

@@ -27,9 +27,7 @@ void deliver_connected(Engine& engine, Qp& qp, const wire::Packet& packet) {
   if (!qp.responder.established) {
     qp.responder.established = true;
     if (qp.state == IBV_QPS_RTR) engine.events().qp_event(qp, IBV_EVENT_COMM_EST);
-    if (ManagementAgent* agent = engine.management().agent()) {
-      agent->communication_established(qp.number, engine.now());
-    }
+    engine.first().management().note_established(qp.number);
   }
   Responder(engine, qp, packet).receive();
 }
@@ -58,39 +56,70 @@ void deliver(Engine& engine, Qp& qp, const wire::Packet& packet, uint32_t frame_
   deliver_connected(engine, qp, packet);
 }
 
-void deliver_to_group(Engine& engine, const wire::Packet& packet, uint32_t frame_size) {
+void hand_over(Engine& from, size_t to, const wire::RxFrame& frame) {
+  const bool taken = from.handover().ring(from.index(), to).push(frame);
+  from.count(taken ? Counter::rx_handed_over : Counter::rx_handover_overflow);
+}
+
+/// It looks before the frame is checked, so that only one engine pays for the ICRC.
+bool hand_to_owner(Engine& engine, const wire::RxFrame& frame) {
+  const QpNumber number = wire::peek_destination(frame.bytes());
+  const Qp* qp = engine.resources().qps.find(value_of(number));
+  const Engine* owner = qp != nullptr             ? qp->engine
+                        : number == kManagementQp ? &engine.first()
+                                                  : &engine;
+  if (owner != &engine) hand_over(engine, owner->index(), frame);
+  return owner != &engine;
+}
+
+void deliver_to_group(Engine& engine, const wire::Packet& packet, const wire::RxFrame& frame,
+                      Origin origin) {
   const auto& groups = engine.resources().multicast_groups;
   const auto group = groups.find(packet.destination);
   if (group == groups.end()) return engine.count(Counter::rx_no_group);
-  for (Qp* member : group->second) deliver(engine, *member, packet, frame_size);
+  std::bitset<Handover::kMaxEngines> served;
+  for (Qp* member : group->second) {
+    const size_t owner = member->engine->index();
+    if (owner == engine.index()) {
+      deliver(engine, *member, packet, frame.size);
+    } else if (origin == Origin::link && !served[owner]) {
+      served[owner] = true;
+      hand_over(engine, owner, frame);
+    }
+  }
 }
 
-void route(Engine& engine, const wire::Packet& packet, uint32_t frame_size) {
+void route(Engine& engine, const wire::Packet& packet, const wire::RxFrame& frame, Origin origin) {
   const QpNumber number = packet.bth.qp();
-  if (Qp* qp = engine.resources().qps.find(value_of(number))) {
+  // The first engine that saw a multicast frame has counted it.
+  if (origin == Origin::link || number != kMulticastQp)
+    engine.count_received(packet.bth.opcode, frame.size);
+  if (Qp* qp = engine.resources().qps.find(value_of(number));
+      qp != nullptr && qp->engine == &engine) {
     if (qp->type == IBV_QPT_UD && !engine.is_ours(packet.destination)) {
       return engine.count(Counter::rx_wrong_destination);
     }
-    return deliver(engine, *qp, packet, frame_size);
+    return deliver(engine, *qp, packet, frame.size);
   }
   if (number == kManagementQp) return engine.management().receive(packet);
-  if (number == kMulticastQp) return deliver_to_group(engine, packet, frame_size);
+  if (number == kMulticastQp) return deliver_to_group(engine, packet, frame, origin);
   engine.count(Counter::rx_unknown_qp);
 }
 
 }  // namespace
 
-void dispatch(Engine& engine, std::span<const wire::RxFrame> frames) {
+void dispatch(Engine& engine, std::span<const wire::RxFrame> frames, Origin origin) {
+  const bool steers = origin == Origin::link && engine.handover().engines() > 1;
   wire::Packet packet;
   for (const wire::RxFrame& frame : frames) {
+    if (steers && hand_to_owner(engine, frame)) continue;
     const wire::Verdict verdict = wire::parse(frame.bytes(), packet);
     if (verdict != wire::Verdict::good) {
       engine.count(counter_of(verdict));
       continue;
     }
     if (!packet.tagged) packet.vlan = frame.vlan_stripped ? frame.stripped_vlan : 0;
-    engine.count_received(packet.bth.opcode, frame.size);
-    route(engine, packet, frame.size);
+    route(engine, packet, frame, origin);
   }
 }
 

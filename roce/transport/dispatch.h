@@ -5,6 +5,8 @@
 
 namespace uroce::roce {
 
-void dispatch(Engine& engine, std::span<const wire::RxFrame> frames);
+enum class Origin : uint8_t { link, other_engine };
+
+void dispatch(Engine& engine, std::span<const wire::RxFrame> frames, Origin origin);
 
 }  // namespace uroce::roce

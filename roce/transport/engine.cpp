@@ -14,15 +14,17 @@ constexpr uint32_t kPacketsPerTurn = 16;
 
 }  // namespace
 
-Engine::Engine(wire::Link& link, wire::Network& network, Resources& resources, EventSink& events,
-               const EngineOptions& options)
-    : link_(link),
-      network_(network),
-      resources_(resources),
-      events_(events),
+Engine::Engine(const EngineParts& parts, const EngineOptions& options)
+    : link_(parts.link),
+      network_(parts.network),
+      resources_(parts.resources),
+      events_(parts.events),
+      handover_(parts.handover),
+      index_(parts.index),
+      first_(parts.first == nullptr ? *this : *parts.first),
       options_(options),
-      epoch_(network.epoch()),
-      status_(network.status()) {
+      epoch_(network_.epoch()),
+      status_(network_.status()) {
   // So that following the network never allocates.
   status_.addresses.reserve(wire::kMaxAddresses);
 }
@@ -30,9 +32,10 @@ Engine::Engine(wire::Link& link, wire::Network& network, Resources& resources, E
 size_t Engine::poll(Time now) {
   const std::span<const wire::RxFrame> frames = link_.receive(std::max(now, now_));
   advance(now);
-  if (!frames.empty()) dispatch(*this, frames);
+  if (!frames.empty()) dispatch(*this, frames, Origin::link);
+  const size_t handed_over = handover_.engines() > 1 ? take_handed_over() : 0;
   run_timers();
-  return frames.size() + fill_burst();
+  return frames.size() + handed_over + fill_burst();
 }
 
 size_t Engine::transmit(Time now) {
@@ -62,8 +65,11 @@ void Engine::retire(Qp& qp) {
 }
 
 Time Engine::next_deadline() const {
-  const bool busy = scheduler_.has_work() || scheduler_.doorbell_rang() || management_.has_work() ||
-                    network_.epoch() != epoch_;
+  bool busy = scheduler_.has_work() || scheduler_.doorbell_rang() || management_.has_work() ||
+              network_.epoch() != epoch_;
+  for (size_t from = 0; from < handover_.engines(); ++from) {
+    busy = busy || (from != index_ && !handover_.ring(from, index_).empty());
+  }
   return busy ? now_ : std::min(scheduler_.next_wake(), management_.deadline());
 }
 
@@ -73,21 +79,36 @@ void Engine::advance(Time now) {
 }
 
 void Engine::follow_network() {
+  const std::lock_guard held(network_);
   epoch_ = network_.epoch();
   const wire::NetworkStatus& status = network_.status();
-  if (status.link_up != status_.link_up) {
+  if (index_ == 0 && status.link_up != status_.link_up) {
     events_.port_event(status.link_up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
   }
-  if (status.addresses != status_.addresses) events_.port_event(IBV_EVENT_GID_CHANGE);
+  if (index_ == 0 && status.addresses != status_.addresses)
+    events_.port_event(IBV_EVENT_GID_CHANGE);
   status_ = status;
   scheduler_.unpark_all();
   management_.network_changed();
 }
 
 bool Engine::resolve_afresh(Qp& qp) {
+  const std::lock_guard held(network_);
   if (qp.path.resolve(network_, qp.number, qp.attributes.peer, now_)) return true;
   scheduler_.park(qp);
   return false;
+}
+
+size_t Engine::take_handed_over() {
+  size_t count = 0;
+  std::array<wire::RxFrame, wire::kBurstSize> burst;
+  for (size_t from = 0; from < handover_.engines(); ++from) {
+    if (from == index_) continue;
+    const std::span<const wire::RxFrame> frames = handover_.ring(from, index_).take(burst);
+    if (!frames.empty()) dispatch(*this, frames, Origin::other_engine);
+    count += frames.size();
+  }
+  return count;
 }
 
 void Engine::run_timers() {
@@ -95,7 +116,7 @@ void Engine::run_timers() {
     scheduler_.give_turn(*qp);
     Completer(*this, *qp).wake();
   }
-  if (management_.deadline() <= now_) management_.agent()->run_timers(now_);
+  if (management_.deadline() <= now_) management_.run_agent();
 }
 
 size_t Engine::fill_burst() {

@@ -2,13 +2,15 @@
 #pragma once
 
 #include "roce/resource/resources.h"
+#include "roce/transport/handover.h"
 #include "roce/transport/management_port.h"
 #include "roce/transport/outbox.h"
 #include "roce/transport/scheduler.h"
 
 namespace uroce::roce {
 
-/// How an engine tells the program of something. None of these may throw.
+/// How an engine tells the program of something. None of these may throw, and several engines may
+/// call at once.
 class EventSink {
  public:
   virtual ~EventSink() = default;
@@ -25,10 +27,20 @@ struct EngineOptions {
   uint32_t window = 128;
 };
 
+struct EngineParts {
+  wire::Link& link;
+  wire::Network& network;
+  Resources& resources;
+  EventSink& events;
+  Handover& handover;
+  size_t index;
+  /// The engine that serves QP1 and reports the port's events; null for that engine itself.
+  Engine* first;
+};
+
 class Engine {
  public:
-  Engine(wire::Link& link, wire::Network& network, Resources& resources, EventSink& events,
-         const EngineOptions& options);
+  Engine(const EngineParts& parts, const EngineOptions& options);
 
   /// Takes a burst, runs due timers, serves the QPs that have work in turn, and sends a burst.
   /// Returns how many frames came and went.
@@ -49,12 +61,20 @@ class Engine {
   /// When there is next something to do, if no frame arrives.
   [[nodiscard]] Time next_deadline() const;
 
+  /// How many WRITEs have ended here. It wraps, and any thread may read it.
+  [[nodiscard]] uint32_t writes_placed() const {
+    return writes_placed_.load(std::memory_order_relaxed);
+  }
+
   // The rest is for the parts of the transport, and for control verbs.
 
   [[nodiscard]] Time now() const { return now_; }
   [[nodiscard]] const EngineOptions& options() const { return options_; }
   [[nodiscard]] const wire::NetworkStatus& status() const { return status_; }
   [[nodiscard]] const PortCounters& counters() const { return counters_; }
+  [[nodiscard]] size_t index() const { return index_; }
+  Engine& first() { return first_; }
+  Handover& handover() { return handover_; }
   wire::Network& network() { return network_; }
   Resources& resources() { return resources_; }
   EventSink& events() { return events_; }
@@ -104,6 +124,7 @@ class Engine {
   void count_received(uint8_t opcode, uint32_t frame_size) {
     counters_.received_by_opcode[opcode].add(frame_size);
   }
+  void note_write_placed() { writes_placed_.store(writes_placed() + 1, std::memory_order_relaxed); }
   void note_wait(Qp& qp, Wait reason) {
     if (std::exchange(qp.requester.waiting_for, reason) == reason) return;
     ++counters_.waits[static_cast<size_t>(reason)];
@@ -113,6 +134,7 @@ class Engine {
   void advance(Time now);
   void follow_network();
   bool resolve_afresh(Qp& qp);
+  size_t take_handed_over();
   void run_timers();
   size_t fill_burst();
   void serve(Qp& qp);
@@ -121,9 +143,13 @@ class Engine {
   wire::Network& network_;
   Resources& resources_;
   EventSink& events_;
+  Handover& handover_;
+  size_t index_;
+  Engine& first_;
   EngineOptions options_;
   Time now_{};
   uint32_t epoch_;
+  std::atomic<uint32_t> writes_placed_ = 0;
   wire::NetworkStatus status_;
   Scheduler scheduler_;
   ManagementPort management_{*this};

@@ -9,6 +9,27 @@ constexpr uint8_t kDatagramOpcode = wire::opcode_of(wire::Transport::ud, wire::O
 
 }  // namespace
 
+ManagementPort::ManagementPort(Engine& engine) : engine_(engine) {
+  latch_.engage();
+  established_.reserve(kMaxQueued);
+}
+
+// If the list is full, the connection is left to its RTU.
+void ManagementPort::note_established(QpNumber qp) {
+  const std::lock_guard held(latch_);
+  if (established_.size() < kMaxQueued) established_.push_back(qp);
+  has_established_ = true;
+}
+
+void ManagementPort::run_agent() {
+  if (has_established_.exchange(false)) {
+    const std::lock_guard held(latch_);
+    for (const QpNumber qp : established_) agent_->communication_established(qp, engine_.now());
+    established_.clear();
+  }
+  if (agent_->deadline() <= engine_.now()) agent_->run_timers(engine_.now());
+}
+
 void ManagementPort::send(const ManagementDatagram& datagram) {
   try {
     if (ready_.size() < kMaxQueued) return ready_.push_back(datagram);

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <list>
+#include <vector>
 
+#include "roce/resource/latch.h"
 #include "roce/transport/management.h"
 #include "roce/wire/packet.h"
 
@@ -12,17 +14,22 @@ class Engine;
 
 class ManagementPort final : public ManagementSender {
  public:
-  explicit ManagementPort(Engine& engine) : engine_(engine) {}
+  explicit ManagementPort(Engine& engine);
 
   void set_agent(ManagementAgent* agent) { agent_ = agent; }
-  [[nodiscard]] ManagementAgent* agent() const { return agent_; }
 
   void send(const ManagementDatagram& datagram) override;
 
   // For the engine.
   void receive(const wire::Packet& packet);
   [[nodiscard]] bool has_work() const { return !ready_.empty(); }
-  [[nodiscard]] Time deadline() const { return agent_ == nullptr ? kNever : agent_->deadline(); }
+  /// Any engine may call this one.
+  void note_established(QpNumber qp);
+  [[nodiscard]] Time deadline() const {
+    if (agent_ == nullptr) return kNever;
+    return has_established_.load(std::memory_order_relaxed) ? Time{} : agent_->deadline();
+  }
+  void run_agent();
   /// Leaves `spare` frames of the burst to others.
   void transmit(uint32_t spare);
   void network_changed() { ready_.splice(ready_.begin(), parked_); }
@@ -39,6 +46,10 @@ class ManagementPort final : public ManagementSender {
   std::list<ManagementDatagram> ready_;
   std::list<ManagementDatagram> parked_;
   Psn next_psn_;
+
+  Latch latch_;
+  std::atomic<bool> has_established_ = false;
+  std::vector<QpNumber> established_;
 };
 
 }  // namespace uroce::roce

@@ -136,12 +136,15 @@ struct ResponderState {
   [[nodiscard]] Reply& reply(uint32_t index) const { return replies[index & (reply_slots - 1U)]; }
 };
 
+class Engine;
+
 struct Qp {
   using Unlinking = boost::intrusive::link_mode<boost::intrusive::auto_unlink>;
   using ListHook = boost::intrusive::list_member_hook<Unlinking>;
   using TreeHook =
       boost::intrusive::set_member_hook<Unlinking, boost::intrusive::optimize_size<true>>;
 
+  Engine* engine = nullptr;
   QpNumber number{};
   ibv_qp_type type = IBV_QPT_RC;
   /// Posters read it without the engine's lock.

@@ -130,7 +130,7 @@ Cause Responder::find_xrc_srq() {
 }
 
 Cause Responder::execute_send() {
-  if (!hold_receive(engine_, qp_, srq_)) return Cause::no_receive;
+  if (hold_receive(engine_, qp_, srq_) != Cause::none) return Cause::no_receive;
   const ReceiveRequest& receive = qp_.receives.front();
   if (packet_.size() > receive.length - state_.received) return Cause::receive_too_small;
 
@@ -153,7 +153,7 @@ Cause Responder::execute_send() {
 Cause Responder::execute_write() {
   if (!qp_allows(IBV_ACCESS_REMOTE_WRITE)) return Cause::qp_rights;
   const bool has_immediate = info_.extra == wire::Extra::immediate;
-  if (has_immediate && !hold_receive(engine_, qp_, srq_)) return Cause::no_receive;
+  if (has_immediate && hold_receive(engine_, qp_, srq_) != Cause::none) return Cause::no_receive;
   if (info_.first()) {
     const wire::Reth reth = packet_.reth();
     state_.address = reth.address;
@@ -167,6 +167,7 @@ Cause Responder::execute_write() {
   }
 
   if (state_.length != 0) {
+    const auto held = hold(state_.key);
     const Permit permit =
         check({state_.key, state_.address, state_.length}, IBV_ACCESS_REMOTE_WRITE);
     if (permit.denial != Cause::none) return permit.denial;
@@ -174,6 +175,7 @@ Cause Responder::execute_write() {
     if (!(info_.last() ? memory::place(to, packet_.payload) : memory::copy(to, packet_.payload))) {
       return Cause::remote_fault;
     }
+    if (info_.last()) engine_.note_write_placed();
   }
   if (has_immediate) {
     complete_receive(engine_, qp_, receive_cq_of(qp_, srq_), packet_,

@@ -31,6 +31,7 @@ class Responder {
   Cause find_xrc_srq();
   Cause execute_send();
   Cause execute_write();
+  [[nodiscard]] auto hold(MemoryKey key) const { return engine_.resources().keys.hold(key); }
   [[nodiscard]] Permit check(const RemoteRange& range, uint32_t rights) const {
     return engine_.resources().keys.check_remote(range, pd_, qp_.serial, rights);
   }

@@ -53,6 +53,7 @@ Cause Responder::accept_read(Reply& reply) const {
   reply.range = range_of(packet_.reth());
   if (reply.range.size > wire::kMaxMessageSize) return Cause::request_length;
   reply.packets = qp_.attributes.packets_for(static_cast<uint32_t>(reply.range.size));
+  const auto held = hold(reply.range.key);
   return reply.range.size == 0 ? Cause::none : check(reply.range, IBV_ACCESS_REMOTE_READ).denial;
 }
 
@@ -68,6 +69,7 @@ Cause Responder::execute_atomic(Reply& reply) const {
     return Cause::request_length;
   }
   if (range.address % kWordSize != 0) return Cause::misaligned;
+  const auto held = hold(range.key);
   const Permit permit = check(range, rights);
   if (permit.denial != Cause::none) return permit.denial;
   uint8_t* word = permit.grant->at(range.address);
@@ -97,6 +99,7 @@ Cause Responder::execute_flush() const {
   if (!qp_allows(rights)) return Cause::qp_rights;
 
   RemoteRange range = range_of(packet_.reth());
+  const auto held = hold(range.key);
   if (feth.selectivity() == wire::Feth::kWholeRegion) {
     const Grant* grant = engine_.resources().keys.find(range.key);
     if (grant == nullptr) return Cause::remote_key;

@@ -1,6 +1,7 @@
 // What an engine needs to know of the IP network around it.
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <vector>
 
@@ -45,7 +46,7 @@ class Network {
 
   /// Moves whenever the status or an answer of next_hop() may have changed, so that callers can
   /// keep both and compare one word. A network moves it also to learn which hops are still in use.
-  [[nodiscard]] uint32_t epoch() const { return epoch_; }
+  [[nodiscard]] uint32_t epoch() const { return epoch_.load(std::memory_order_acquire); }
 
   [[nodiscard]] virtual const NetworkStatus& status() const = 0;
 
@@ -59,11 +60,16 @@ class Network {
   virtual void join(const IpAddress& group, Time now) = 0;
   virtual void leave(const IpAddress& group, Time now) = 0;
 
+  /// On a port with several links, the status changes only within calls of the first engine. The
+  /// others call nothing but status() and next_hop(), and those between these two.
+  virtual void lock() {}
+  virtual void unlock() {}
+
  protected:
   void advance_epoch() { ++epoch_; }
 
  private:
-  uint32_t epoch_ = 1;
+  std::atomic<uint32_t> epoch_ = 1;
 };
 
 }  // namespace uroce::wire

@@ -61,6 +61,14 @@ Verdict parse_transport(Bytes datagram, Packet& packet) {
 
 }  // namespace
 
+QpNumber peek_destination(Bytes frame) {
+  size_t offset = sizeof(Ethernet);
+  if (frame.size() <= offset + sizeof(VlanTag)) return {};
+  if (load<Ethernet>(frame.data()).type == kEtherTypeVlan) offset += sizeof(VlanTag);
+  offset += (frame[offset] >> 4 == 4 ? sizeof(Ipv4) : sizeof(Ipv6)) + sizeof(Udp);
+  return offset + sizeof(Bth) <= frame.size() ? load<Bth>(&frame[offset]).qp() : QpNumber{};
+}
+
 Verdict parse(Bytes frame, Packet& packet) {
   if (frame.size() < sizeof(Ethernet) + sizeof(VlanTag)) return Verdict::malformed;
   uint16_t type = load<Ethernet>(frame.data()).type;

@@ -53,4 +53,8 @@ struct Packet {
 /// calls for is there. An opcode that has no meaning is good too: RC must answer it.
 [[nodiscard]] Verdict parse(Bytes frame, Packet& packet);
 
+/// Where a good frame would have its destination QP. It checks nothing, so it is fit only for
+/// choosing who gets to parse the frame.
+[[nodiscard]] QpNumber peek_destination(Bytes frame);
+
 }  // namespace uroce::wire

@@ -44,6 +44,11 @@ enum uroce_device_flags {
   /* Memory that is unmapped under any region gives an error completion, not a crash. This takes
    * a SIGSEGV and SIGBUS handler, which otherwise comes with the first on-demand region. */
   UROCE_DEVICE_GUARD_MEMORY = 1 << 2,
+  /* A thread of the library's own polls whenever the program does not, and sleeps when idle. */
+  UROCE_DEVICE_PROGRESS_THREAD = 1 << 3,
+  /* Only uroce_poll() and uroce_poll_engine() move the engines, from lcores that do nothing else.
+   * Posting and polling a CQ just use the rings. */
+  UROCE_DEVICE_DEDICATED_POLLING = 1 << 4,
 };
 
 struct uroce_device_attr {
@@ -60,13 +65,24 @@ struct uroce_device_attr {
 /* Closes the device and its port, and destroys the objects that are left. */
 int uroce_close_device(struct ibv_context* context);
 
-/* One step of the engine: takes a burst of frames, runs due timers and sends a burst. Returns how
+/* One step of each engine: takes a burst of frames, runs due timers and sends a burst. Returns how
  * many frames came and went; 0 also if another thread is in the engine.
  *
- * Nothing moves unless some thread calls this, polls a CQ of the device, or waits in
- * uroce_get_cq_event() or uroce_get_async_event(). That holds for the target of a READ or WRITE
- * too. */
+ * Without a progress thread, nothing moves unless some thread calls this, polls a CQ of the device,
+ * or waits in uroce_get_cq_event() or uroce_get_async_event(). That holds for the target of a READ
+ * or WRITE too. */
 int uroce_poll(struct ibv_context* context);
+
+/* A device has an engine for each queue of its port. A frame may arrive on any queue, so all
+ * must be polled; polling a CQ moves only the engines that feed it. */
+int uroce_engine_count(struct ibv_context* context);
+
+/* As uroce_poll(), for one engine. Returns -EINVAL if there is no such engine. */
+int uroce_poll_engine(struct ibv_context* context, unsigned int engine);
+
+/* A new QP lives on the engine that has the fewest. This moves one that is in RESET. Returns 0 or
+ * an errno. */
+int uroce_set_qp_engine(struct ibv_qp* qp, unsigned int engine);
 
 /* Why this thread's last failed call failed, and how to mend it. Valid until its next failure. */
 const char* uroce_last_error(void);
@@ -108,6 +124,7 @@ struct uroce_qp_status {
   uint32_t msn;
   int32_t credits;     /* receives that the peer has promised, or -1 if it sets no limit */
   uint32_t vendor_err; /* why the QP is in ERR or SQE, or 0 */
+  uint32_t engine;
 };
 
 /* Returns 0 or an errno. */

@@ -1,0 +1,166 @@
+#include "lib/progress.h"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include <csignal>
+
+#include "lib/device.h"
+
+namespace uroce::lib {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A program that waits for events polls a few times between them; one that polls this often
+/// can be left to it.
+constexpr uint32_t kSteadyPolling = 32;
+constexpr Duration kSpinTime = 50us;
+constexpr Duration kShortestNap = 10us;
+constexpr Duration kLongestNap = 1ms;
+constexpr Duration kLingerTime = 50us;
+constexpr int kFullPatience = 8;
+
+/// While it lives, new threads start with all signals blocked but those of their own faults.
+class QuietSignals {
+ public:
+  QuietSignals() {
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
+    pthread_sigmask(SIG_SETMASK, &blocked, &earlier_);
+  }
+  QuietSignals(const QuietSignals&) = delete;
+  QuietSignals& operator=(const QuietSignals&) = delete;
+  ~QuietSignals() { pthread_sigmask(SIG_SETMASK, &earlier_, nullptr); }
+
+ private:
+  sigset_t earlier_{};
+};
+
+/// From Linux 6.12 on, a thread with a short slice preempts a spinning one as soon as it wakes.
+/// Earlier kernels ignore the request, and favour sleepers anyway.
+void ask_for_prompt_wakeups() {
+  struct {
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t runtime, deadline, period;
+  } attributes{};
+  prctl(PR_SET_TIMERSLACK, 1000);
+  if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0) return;
+  if (attributes.policy != SCHED_OTHER) return;
+  attributes.runtime = Duration(100us).count();
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+}  // namespace
+
+Progress::Progress(Device& device) : device_(device) {
+  const QuietSignals quiet;
+  thread_ = std::thread([this] { run(); });
+}
+
+void Progress::stop() {
+  if (!thread_.joinable()) return;
+  stopping_ = true;
+  wake();
+  thread_.join();
+}
+
+void Progress::wake() {
+  resting_until_ = Time::min();
+  eventfd_write(bell_.get(), 1);
+}
+
+void Progress::take_over() {
+  polls_.store(0, std::memory_order_relaxed);
+  if (standing_by_.exchange(false)) wake();
+}
+
+// A program that trades WRITEs with its peer now spins on memory and calls no verb. The helper
+// would have to preempt it for every message, so its own thread waits here for the answer.
+void Progress::after_write_completion() {
+  if (posts_.exchange(0, std::memory_order_relaxed) != 1 || patience_ <= 0) return;
+  const Time start = device_.now();
+  while (device_.writes_placed() == writes_at_post_.load(std::memory_order_relaxed)) {
+    device_.step();
+    if (device_.now() - start < kLingerTime) continue;
+    --patience_;
+    return take_over();
+  }
+}
+
+void Progress::run() {
+  pthread_setname_np(pthread_self(), "uroce-progress");
+  ask_for_prompt_wakeups();
+  // The device lets go of its lock once it is whole.
+  device_.lock().unlock();
+  while (!stopping_) {
+    serve();
+    stand_by();
+  }
+}
+
+void Progress::serve() {
+  uint32_t writes_seen = writes_at_post_;
+  for (Time active = device_.now(); polls_ < kSteadyPolling && !stopping_;) {
+    const uint32_t placed = device_.writes_placed();
+    const bool moved = device_.step() > 0;
+    const Time now = device_.now();
+    if (moved) active = now;
+    // The program has posted since we last placed a WRITE for it, so it may be answering them.
+    const bool answers = moved && device_.writes_placed() != placed &&
+                         std::exchange(writes_seen, writes_at_post_) != writes_seen;
+    if (answers) {
+      patience_ = kFullPatience;
+      active = now - kSpinTime;
+    }
+    if (now - active >= kSpinTime) {
+      rest(now - active - kSpinTime);
+    } else if (!moved) {
+      relax_cpu();
+    }
+  }
+}
+
+void Progress::stand_by() {
+  standing_by_ = true;
+  for (Duration nap = 4 * kSpinTime; standing_by_ && !stopping_;) {
+    if (polls_.exchange(0) == 0) break;
+    sleep(-1, nap);
+    nap = std::min(2 * nap, kLongestNap);
+  }
+  standing_by_ = false;
+  polls_ = 0;
+}
+
+void Progress::rest(Duration idle) {
+  auto owner = device_.lock();
+  const Time now = device_.now();
+  pmd::Rest rest = device_.port().rest(now);
+  if (rest.fd < 0) {
+    rest.until = std::min(rest.until, now + std::clamp(idle / 4, kShortestNap, kLongestNap));
+  }
+  // Set first, so that a doorbell is either seen below or followed by a wake-up.
+  resting_until_ = kNever;
+  const Time until = std::min(rest.until, device_.next_deadline());
+  resting_until_ = until;
+  owner.unlock();
+  // Work that is due and has not moved is held up by the port, which may take a while.
+  sleep(rest.fd, rest.until <= now ? 0ns : std::max(until - now, std::min(idle / 4, kLongestNap)));
+  resting_until_ = Time::min();
+}
+
+void Progress::sleep(int port_fd, Duration longest) {
+  if (longest <= 0ns) return;
+  std::array<pollfd, 2> waits{{{bell_.get(), POLLIN}, {port_fd, POLLIN}}};
+  const timespec timeout{longest / 1s, (longest % 1s).count()};
+  ppoll(waits.data(), waits.size(), &timeout, nullptr);
+  eventfd_t rings = 0;
+  if (waits[0].revents != 0) eventfd_read(bell_.get(), &rings);
+}
+
+}  // namespace uroce::lib

@@ -1,0 +1,70 @@
+// Adaptive polling. The program's own calls drive the engines while they keep coming; a helper
+// thread takes over when they stop, polls while there is traffic, and sleeps when there is none.
+#pragma once
+
+#include <atomic>
+#include <thread>
+
+#include "lib/event_fd.h"
+#include "roce/wire/time.h"
+
+namespace uroce::lib {
+
+class Device;
+
+class Progress {
+ public:
+  explicit Progress(Device& device);
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress() { stop(); }
+
+  void stop();
+
+  // Threads of the program may race on these counts. They are only hints, so they spare the
+  // atomic instruction.
+  void note_poll() { bump(polls_); }
+  void note_post(uint32_t writes_placed) {
+    bump(posts_);
+    writes_at_post_.store(writes_placed, std::memory_order_relaxed);
+  }
+
+  /// An engine has something to do at `deadline`.
+  void wake_by(Time deadline) {
+    if (deadline < resting_until_.load()) wake();
+  }
+
+  /// The program is about to sleep until an event.
+  void take_over();
+
+  /// The program has just been given the completion of a WRITE, and its CQ is empty.
+  void after_write_completion();
+
+ private:
+  static void bump(std::atomic<uint32_t>& count) {
+    count.store(count.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  }
+
+  void run();
+  void serve();
+  void stand_by();
+  void rest(Duration idle);
+  void sleep(int port_fd, Duration longest);
+  void wake();
+
+  Device& device_;
+  /// Since the helper last took over.
+  std::atomic<uint32_t> polls_ = 0;
+  /// Since the last WRITE completion.
+  std::atomic<uint32_t> posts_ = 0;
+  std::atomic<uint32_t> writes_at_post_ = 0;
+  /// How many more times waiting for a peer's WRITE may come to nothing before it is given up.
+  std::atomic<int> patience_ = 0;
+  std::atomic<Time> resting_until_ = Time::min();
+  std::atomic<bool> standing_by_ = false;
+  std::atomic<bool> stopping_ = false;
+  Descriptor bell_{eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "cannot make an eventfd"};
+  std::thread thread_;
+};
+
+}  // namespace uroce::lib
