@@ -58,30 +58,31 @@ class HeldLog {
 };
 
 /// The EAL answers a bad option with pages of usage on standard output, where results belong.
+/// Only the locked stream is turned away, so that other threads lose none of their output.
 class MutedOutput {
  public:
-  MutedOutput() : saved_(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)) {
-    const int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    if (null < 0) return;
-    if (saved_ >= 0) dup2(null, STDOUT_FILENO);
-    close(null);
+  MutedOutput() {
+    flockfile(stdout);
+    std::fflush(stdout);
+    std::swap(stdout->_fileno, other_);
   }
   MutedOutput(const MutedOutput&) = delete;
   MutedOutput& operator=(const MutedOutput&) = delete;
   ~MutedOutput() {
-    if (saved_ < 0) return;
     std::fflush(stdout);
-    dup2(saved_, STDOUT_FILENO);
-    close(saved_);
+    std::swap(stdout->_fileno, other_);
+    funlockfile(stdout);
+    close(other_);
   }
 
  private:
-  int saved_;
+  int other_ = open("/dev/null", O_WRONLY | O_CLOEXEC);
 };
 
 }  // namespace
 
-Eal::Eal(const std::string& program, const EalArguments& arguments, unsigned lcores)
+Eal::Eal(const std::string& program, const EalArguments& arguments, unsigned lcores,
+         const std::string& advice)
     : words_(arguments.completed(lcores)) {
   words_.insert(words_.begin(), program);
   for (std::string& word : words_) argv_.push_back(word.data());
@@ -96,13 +97,12 @@ Eal::Eal(const std::string& program, const EalArguments& arguments, unsigned lco
   const int argc = static_cast<int>(words_.size());
   const int used = rte_eal_init(argc, argv_.data());
   if (used < 0) {
-    refuse(rte_errno, "DPDK did not start (", rte_strerror(rte_errno),
-           "): check the EAL options, and put ", program, "'s own after --", complaints());
+    refuse(rte_errno, "DPDK did not start (", rte_strerror(rte_errno), "): ", advice, complaints());
   }
   if (used + 1 < argc) {
     const std::string stray = printable(argv_[used + 1]);
     rte_eal_cleanup();
-    refuse(EINVAL, "'", stray, "' is not an EAL option: put ", program, "'s own after --");
+    refuse(EINVAL, "'", stray, "' is not an EAL option: ", advice);
   }
 }
 

@@ -10,8 +10,10 @@ namespace uroce::app {
 
 class Eal {
  public:
-  /// Starts `lcores` lcores unless the arguments choose some. Throws Error.
-  Eal(const std::string& program, const EalArguments& arguments, unsigned lcores);
+  /// Starts `lcores` lcores unless the arguments choose some. Throws Error, with `advice` on how
+  /// to mend the arguments.
+  Eal(const std::string& program, const EalArguments& arguments, unsigned lcores,
+      const std::string& advice);
   Eal(const Eal&) = delete;
   Eal& operator=(const Eal&) = delete;
   ~Eal();

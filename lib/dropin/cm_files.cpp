@@ -1,0 +1,121 @@
+#include "lib/dropin/cm_files.h"
+
+#include <pthread.h>
+#include <sys/sysmacros.h>
+
+#include <atomic>
+#include <fstream>
+#include <map>
+#include <mutex>
+
+#include "lib/boundary.h"
+#include "lib/dropin/cm_device.h"
+#include "lib/dropin/own_thread.h"
+#include "lib/dropin/redirect.h"
+
+namespace uroce::dropin {
+namespace {
+
+/// Linux's default ceiling on descriptors. The pages of unused flags are never touched.
+constexpr unsigned kMostDescriptors = 1U << 20;
+constinit std::array<std::atomic<bool>, kMostDescriptors> is_taken{};
+constinit std::atomic<unsigned> highest_taken = 0;
+
+/// A child of vfork() shares all this, yet closes descriptors of its own: hence the owner.
+struct Table {
+  using Files = std::map<unsigned, std::shared_ptr<CmFile>>;
+
+  std::mutex mutex;
+  pid_t owner = getpid();
+  Files files;
+  /// The parent's ids live on in the parent, so these are never used or destroyed.
+  std::vector<Files> inherited;
+};
+
+Table& table() {
+  static auto* const the_table = [] {
+    const auto in_child = [] {
+      table().owner = getpid();
+      if (!table().files.empty()) table().inherited.push_back(std::exchange(table().files, {}));
+      table().mutex.unlock();
+    };
+    pthread_atfork([] { table().mutex.lock(); }, [] { table().mutex.unlock(); }, in_child);
+    return new Table;
+  }();
+  return *the_table;
+}
+
+/// Where the kernel has the real device, librdmacm learns its number and insists on it.
+dev_t kernel_number() {
+  unsigned major = 0;
+  unsigned minor = 0;
+  char colon = 0;
+  std::ifstream("/sys/class/misc/rdma_cm/dev") >> major >> colon >> minor;
+  return makedev(major, minor);
+}
+
+}  // namespace
+
+bool is_cm_path(const char* path) noexcept { return path != nullptr && path == kCmPath; }
+
+int open_cm_file(int flags) noexcept {
+  const NoCancel no_cancel;
+  int fd = -1;
+  lib::errno_of([&] {
+    auto file = std::make_shared<CmFile>();
+    if ((flags & O_NONBLOCK) != 0) fcntl(file->fd(), F_SETFL, O_NONBLOCK);
+    const int copy = fcntl(file->fd(), (flags & O_CLOEXEC) != 0 ? F_DUPFD_CLOEXEC : F_DUPFD, 0);
+    if (copy < 0) lib::refuse_with_errno("cannot open the CM device");
+    if (std::cmp_greater_equal(copy, kMostDescriptors)) {
+      close(copy);
+      refuse(EMFILE, "the CM device needs a descriptor below ", kMostDescriptors);
+    }
+    const std::lock_guard guard(table().mutex);
+    table().files[copy].swap(file);
+    highest_taken = std::max<unsigned>(highest_taken, copy);
+    is_taken[fd = copy] = true;
+  });
+  return fd;
+}
+
+bool is_cm_file(int fd) noexcept {
+  return static_cast<unsigned>(fd) < kMostDescriptors && is_taken[fd];
+}
+
+std::shared_ptr<CmFile> find_cm_file(int fd) {
+  const std::lock_guard guard(table().mutex);
+  const auto found = table().files.find(fd);
+  return found != table().files.end() ? found->second : nullptr;
+}
+
+ssize_t write_cm_file(int fd, Bytes command) {
+  try {
+    const std::shared_ptr<CmFile> file = find_cm_file(fd);
+    // Linux, too, serves a CM file only to the process that opened it.
+    if (!file) refuse(EACCES, "the CM channel is the parent's: open another after fork()");
+    return static_cast<ssize_t>(file->write(command));
+  } catch (const std::exception&) {  // A cancellation must pass.
+    lib::report_exception();
+    return -1;
+  }
+}
+
+int stat_cm_file(struct stat& result) noexcept {
+  const NoCancel no_cancel;
+  if (stat("/dev/null", &result) != 0) return -1;
+  return lib::minus_one_on_error([&] { result.st_rdev = kernel_number(); });
+}
+
+void forget_cm_files(unsigned first, unsigned last) noexcept {
+  for (unsigned fd = first; fd <= std::min<unsigned>(last, highest_taken); ++fd) {
+    if (!is_taken[fd] || table().owner != getpid()) continue;
+    const NoCancel no_cancel;
+    // Destroyed after the lock is let go, since that closes a descriptor too.
+    Table::Files::node_type file;
+    const std::lock_guard guard(table().mutex);
+    is_taken[fd] = false;
+    file = table().files.extract(fd);
+  }
+}
+
+}  // namespace uroce::dropin

@@ -1,0 +1,76 @@
+#include "lib/dropin/file_tree.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "lib/descriptor.h"
+
+namespace uroce::dropin {
+
+bool is_within(const fs::path& path, const fs::path& top) {
+  return std::ranges::mismatch(top, path).in1 == top.end();
+}
+
+bool has_place(const fs::path& path, const Files& files) {
+  const auto next = files.lower_bound(path);
+  return next != files.end() && is_within(next->first, path);
+}
+
+std::string read_file(const fs::path& path) {
+  const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (fd < 0 && errno == ENOENT) return {};
+  const lib::Descriptor file(fd, path.native());
+  std::string content;
+  std::array<char, 4096> part{};
+  for (ssize_t size = 0; (size = read(fd, part.data(), part.size())) > 0;) {
+    content.append(part.data(), size);
+  }
+  return content;
+}
+
+void FileTree::update(const fs::path& top, const Files& files) const {
+  for (auto entry = files.lower_bound(top); entry != files.end(); ++entry) {
+    const auto& [path, file] = *entry;
+    if (!is_within(path, top)) break;
+    const fs::path place = place_of(path);
+    fs::create_directories(file.kind == File::Kind::folder ? place : place.parent_path());
+    if (file.kind == File::Kind::text) write(place, file.content + "\n");
+    if (file.kind == File::Kind::link && symlink(file.content.c_str(), place.c_str()) != 0 &&
+        errno != EEXIST) {
+      lib::refuse_with_errno("cannot make ", place.native());
+    }
+  }
+}
+
+void FileTree::write(const fs::path& place, const std::string& content) const {
+  if (read_file(place) == content) return;
+  std::string draft = root_ / "draft-XXXXXX";
+  const lib::Descriptor file(mkostemp(draft.data(), O_CLOEXEC), draft);
+  if (::write(file.get(), content.data(), content.size()) < 0 || fchmod(file.get(), 0444) != 0 ||
+      rename(draft.c_str(), place.c_str()) != 0) {
+    const int error = errno;
+    unlink(draft.c_str());
+    errno = error;
+    lib::refuse_with_errno("cannot write ", place.native());
+  }
+}
+
+// Another process may be removing the same files, so failures mean nothing.
+void FileTree::prune(const fs::path& top, const Files& files) const {
+  std::error_code ignored;
+  if (!has_place(top, files)) {
+    fs::remove_all(place_of(top), ignored);
+    return;
+  }
+  std::vector<fs::path> children;
+  for (const auto& child : fs::directory_iterator(place_of(top), ignored)) {
+    children.push_back(top / child.path().filename());
+  }
+  for (const fs::path& child : children) prune(child, files);
+}
+
+}  // namespace uroce::dropin

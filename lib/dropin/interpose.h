@@ -1,0 +1,29 @@
+// Standing in for functions of libc and libibverbs, and reaching the ones that we hide.
+#pragma once
+
+#include <atomic>
+
+namespace uroce::dropin {
+
+/// The next library's definition of `name`. Ends the program if there is none.
+void* find_hidden(const char* name) noexcept;
+
+/// Needs no constructor to have run: other libraries' constructors call us first.
+template <auto kStandIn>
+auto hidden_by(const char* name) noexcept {
+  static constinit std::atomic<void*> known = nullptr;
+  void* function = known.load(std::memory_order_relaxed);
+  if (function == nullptr) known.store(function = find_hidden(name), std::memory_order_relaxed);
+  return reinterpret_cast<decltype(kStandIn)>(function);
+}
+
+}  // namespace uroce::dropin
+
+/// Starts the definition of the exported symbol `name`. Its C++ name differs, as the system's
+/// headers turn many of these names into macros, inline functions or other symbols.
+#define UROCE_STAND_IN(Result, name, ...)                                                   \
+  extern "C" [[gnu::visibility("default")]] Result stand_in_##name(__VA_ARGS__) asm(#name); \
+  Result stand_in_##name(__VA_ARGS__)
+
+/// The function that our `name` hides.
+#define UROCE_HIDDEN(name) uroce::dropin::hidden_by<stand_in_##name>(#name)

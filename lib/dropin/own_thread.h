@@ -1,0 +1,36 @@
+// Threads of our own inside somebody else's program.
+#pragma once
+
+#include <functional>
+
+#include "roce/wire/time.h"
+
+namespace uroce::dropin {
+
+/// Runs `work` on a thread that takes no asynchronous signal, and may use the CPUs that the
+/// program started with, however the caller is pinned. Threads that `work` starts inherit both.
+/// Waits for it, and throws what it threw.
+void run_aside(std::function<void()> work);
+
+/// As run_aside(), for work that does not throw, but waits no longer than `patience`.
+void try_aside(std::function<void()> work, Duration patience) noexcept;
+
+/// True during run_aside()'s work, which is shown the real RDMA devices and files, not ours.
+bool sees_the_real_system() noexcept;
+
+/// A sleep at which the thread cannot be cancelled.
+void nap(Duration length) noexcept;
+
+/// Puts off pthread_cancel(), which would unwind through functions that must not throw.
+class NoCancel {
+ public:
+  NoCancel();
+  NoCancel(const NoCancel&) = delete;
+  NoCancel& operator=(const NoCancel&) = delete;
+  ~NoCancel();
+
+ private:
+  int earlier_ = 0;
+};
+
+}  // namespace uroce::dropin

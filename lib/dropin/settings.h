@@ -1,0 +1,24 @@
+// What uroce-run asked for, as it was when the program started.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace uroce::dropin {
+
+struct Settings {
+  std::string runtime_dir;
+  std::string private_name;
+  std::string direct_library;
+  std::string direct_port;
+  bool verbose = false;
+
+  [[nodiscard]] bool is_direct() const { return !direct_library.empty(); }
+};
+
+const Settings& settings();
+
+/// Where the device's processes keep its files. Makes the folder if need be. Throws Error.
+std::filesystem::path device_folder();
+
+}  // namespace uroce::dropin

@@ -1,0 +1,172 @@
+#include "lib/dropin/sysfs.h"
+
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netinet/in.h>
+#include <uroce/verbs.h>
+
+#include "lib/context.h"
+#include "lib/dropin/listing.h"
+#include "lib/dropin/process.h"
+#include "lib/dropin/totals.h"
+
+namespace uroce::dropin {
+namespace {
+
+fs::path top() { return listing.verbs.ibdev_path; }
+fs::path port_folder() { return top() / "ports/1"; }
+
+template <class... Values>
+std::string formatted(const char* format, Values... values) {
+  std::array<char, 64> line{};
+  std::snprintf(line.data(), line.size(), format, values...);
+  return line.data();
+}
+
+/// As GUIDs and GIDs are shown: every digit, in groups of four.
+template <class T>
+std::string hex_groups(const T& value) {
+  const auto bytes = std::bit_cast<std::array<uint8_t, sizeof value>>(value);
+  std::string groups;
+  for (size_t i = 0; i < bytes.size(); i += 2) {
+    groups += formatted(i == 0 ? "%02x%02x" : ":%02x%02x", bytes[i], bytes[i + 1]);
+  }
+  return groups;
+}
+
+/// The kernel interface that has each address.
+std::map<IpAddress, std::string> interface_names() {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) return {};
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> list(first, freeifaddrs);
+  std::map<IpAddress, std::string> names;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    const auto* bytes = reinterpret_cast<const uint8_t*>(entry->ifa_addr);
+    const int family = bytes != nullptr ? entry->ifa_addr->sa_family : AF_UNSPEC;
+    // An IPv4 address may have a label, as in eth0:1.
+    const std::string name(entry->ifa_name, std::strcspn(entry->ifa_name, ":"));
+    if (family == AF_INET) {
+      names[IpAddress::from_v4(load<Ipv4Bytes>(bytes + offsetof(sockaddr_in, sin_addr)))] = name;
+    } else if (family == AF_INET6) {
+      names[load<IpAddress>(bytes + offsetof(sockaddr_in6, sin6_addr))] = name;
+    }
+  }
+  return names;
+}
+
+Files fixed_files() {
+  const fs::path node = listing.verbs.dev_path;
+  return {
+      {node / "abi_version", {"1"}},
+      {node / "ibdev", {listing.verbs.name}},
+      {node.parent_path() / "abi_version", {"6"}},
+      {top() / "device/numa_node", {"-1"}},
+      {top() / "node_desc", {"uroce"}},
+      {top() / "node_type", {"1: CA"}},
+      {port_folder() / "link_layer", {"Ethernet"}},
+      {port_folder() / "lid", {"0x0"}},
+      {port_folder() / "lid_mask_count", {"0"}},
+      {port_folder() / "sm_lid", {"0x0"}},
+      {port_folder() / "sm_sl", {"0"}},
+  };
+}
+
+void add_gids(Files& files, const wire::NetworkStatus& status) {
+  const auto names = interface_names();
+  std::array<char, IF_NAMESIZE> port_name{};
+  if_indextoname(status.interface_index, port_name.data());
+  for (size_t index = 0; index < status.addresses.size(); ++index) {
+    const IpAddress& address = status.addresses[index];
+    if (address.is_unspecified()) continue;
+    files[port_folder() / "gids" / text(index)] = {hex_groups(address)};
+    files[port_folder() / "gid_attrs/types" / text(index)] = {"RoCE v2"};
+    const std::string name = names.contains(address) ? names.at(address) : port_name.data();
+    if (name.empty()) continue;
+    files[port_folder() / "gid_attrs/ndevs" / text(index)] = {name};
+    // Programs expect one interface to a port.
+    if (!has_place(top() / "device/net", files) && (address.is_v4() || name == port_name.data())) {
+      files[top() / "device/net" / name] = {"/sys/class/net/" + name, File::Kind::link};
+    }
+  }
+}
+
+void add_description(Files& files, ibv_context* context) {
+  ibv_device_attr device{};
+  ibv_port_attr port{};
+  wire::NetworkStatus status;
+  if (uroce_query_device(context, &device) != 0 || uroce_query_port(context, 1, &port) != 0 ||
+      lib::control(context, [&](lib::Device& own) { status = own.engine().status(); }) != 0) {
+    refuse(errno, uroce_last_error());
+  }
+  files.insert({
+      {top() / "fw_ver", {device.fw_ver}},
+      {top() / "node_guid", {hex_groups(device.node_guid)}},
+      {top() / "sys_image_guid", {hex_groups(device.sys_image_guid)}},
+      {port_folder() / "cap_mask", {formatted("0x%08x", port.port_cap_flags)}},
+      {port_folder() / "state", {status.link_up ? "4: ACTIVE" : "1: DOWN"}},
+      {port_folder() / "phys_state", {status.link_up ? "5: LinkUp" : "3: Disabled"}},
+      {port_folder() / "rate", {formatted("%g Gb/sec", status.megabits_per_second / 1000.0)}},
+  });
+  for (int index = 0; index < port.pkey_tbl_len; ++index) {
+    __be16 pkey = 0;
+    uroce_query_pkey(context, 1, index, &pkey);
+    files[port_folder() / "pkeys" / text(index)] = {formatted("0x%04x", be16toh(pkey))};
+  }
+  add_gids(files, status);
+}
+
+void add_counters(Files& files, Counts counts) {
+  for (const auto& [name, value] : counts)
+    files[port_folder() / "hw_counters" / name] = {text(value)};
+  // InfiniBand counts data in words of four bytes.
+  files.insert({
+      {port_folder() / "counters/port_xmit_data", {text(counts["tx_bytes"] / 4)}},
+      {port_folder() / "counters/port_rcv_data", {text(counts["rx_bytes"] / 4)}},
+      {port_folder() / "counters/port_xmit_packets", {text(counts["tx_packets"])}},
+      {port_folder() / "counters/port_rcv_packets", {text(counts["rx_packets"])}},
+  });
+}
+
+/// The folders whose entries come and go.
+void prune_addresses(const FileTree& tree, const Files& files) {
+  for (const auto& folder :
+       {port_folder() / "gids", port_folder() / "gid_attrs", top() / "device"}) {
+    tree.prune(folder, files);
+  }
+}
+
+}  // namespace
+
+Files device_nodes() {
+  const File node{"/dev/null", File::Kind::link};
+  return {{kCmPath, node}, {fs::path(kCmPath).replace_filename(listing.verbs.dev_name), node}};
+}
+
+void refresh_sysfs(const FileTree& tree, const fs::path& path, Use use) {
+  Files files = fixed_files();
+  if (ibv_context* context = context_if_at_hand()) {
+    add_description(files, context);
+    prune_addresses(tree, files);
+  }
+  const auto concerns = [&](const fs::path& folder) {
+    return is_within(path, folder) || is_within(folder, path);
+  };
+  if (concerns(port_folder() / "counters") || concerns(port_folder() / "hw_counters")) {
+    add_counters(files, device_totals());
+  }
+  if (use == Use::look && !files.contains(path) && has_place(path, files)) {
+    files = {{path, {.kind = File::Kind::folder}}};
+  }
+  // The way to a file of the kernel's interface leads through a link.
+  tree.update(is_within(path, top() / "device/net") ? top() / "device/net" : path, files);
+}
+
+void publish_sysfs(const FileTree& tree, ibv_context* context) {
+  Files files;
+  add_description(files, context);
+  files.merge(fixed_files());
+  prune_addresses(tree, files);
+  tree.update(top(), files);
+}
+
+}  // namespace uroce::dropin

@@ -1,0 +1,95 @@
+// The verbs that liburoce has under another name.
+#include <uroce/verbs.h>
+
+#include "lib/dropin/verb.h"
+
+#define UROCE_TWIN(Result, verb, parameters, arguments) \
+  UROCE_VERB(Result, ibv_##verb, parameters, arguments, uroce_##verb arguments)
+
+// clang-format off
+UROCE_TWIN(int, query_device, (ibv_context* context, ibv_device_attr* attr), (context, attr))
+UROCE_TWIN(int, query_gid, (ibv_context* context, uint8_t port, int index, ibv_gid* gid),
+           (context, port, index, gid))
+UROCE_TWIN(int, query_pkey, (ibv_context* context, uint8_t port, int index, __be16* pkey),
+           (context, port, index, pkey))
+UROCE_TWIN(int, get_pkey_index, (ibv_context* context, uint8_t port, __be16 pkey),
+           (context, port, pkey))
+UROCE_TWIN(int, get_async_event, (ibv_context* context, ibv_async_event* event), (context, event))
+
+UROCE_TWIN(ibv_pd*, alloc_pd, (ibv_context* context), (context))
+UROCE_TWIN(int, dealloc_pd, (ibv_pd* pd), (pd))
+
+UROCE_TWIN(ibv_mr*, reg_mr, (ibv_pd* pd, void* address, size_t length, int access),
+           (pd, address, length, access))
+UROCE_TWIN(ibv_mr*, reg_mr_iova,
+           (ibv_pd* pd, void* address, size_t length, uint64_t iova, int access),
+           (pd, address, length, iova, access))
+UROCE_TWIN(int, rereg_mr,
+           (ibv_mr* mr, int flags, ibv_pd* pd, void* address, size_t length, int access),
+           (mr, flags, pd, address, length, access))
+UROCE_TWIN(int, dereg_mr, (ibv_mr* mr), (mr))
+
+UROCE_TWIN(ibv_comp_channel*, create_comp_channel, (ibv_context* context), (context))
+UROCE_TWIN(int, destroy_comp_channel, (ibv_comp_channel* channel), (channel))
+UROCE_TWIN(ibv_cq*, create_cq,
+           (ibv_context* context, int size, void* cookie, ibv_comp_channel* channel, int vector),
+           (context, size, cookie, channel, vector))
+UROCE_TWIN(int, resize_cq, (ibv_cq* cq, int size), (cq, size))
+UROCE_TWIN(int, destroy_cq, (ibv_cq* cq), (cq))
+UROCE_TWIN(int, get_cq_event, (ibv_comp_channel* channel, ibv_cq** cq, void** cookie),
+           (channel, cq, cookie))
+UROCE_TWIN(void, ack_cq_events, (ibv_cq* cq, unsigned count), (cq, count))
+
+UROCE_TWIN(ibv_srq*, create_srq, (ibv_pd* pd, ibv_srq_init_attr* attr), (pd, attr))
+UROCE_TWIN(int, modify_srq, (ibv_srq* srq, ibv_srq_attr* attr, int mask), (srq, attr, mask))
+UROCE_TWIN(int, query_srq, (ibv_srq* srq, ibv_srq_attr* attr), (srq, attr))
+UROCE_TWIN(int, destroy_srq, (ibv_srq* srq), (srq))
+
+UROCE_TWIN(ibv_qp*, create_qp, (ibv_pd* pd, ibv_qp_init_attr* attr), (pd, attr))
+UROCE_TWIN(ibv_qp_ex*, qp_to_qp_ex, (ibv_qp* qp), (qp))
+UROCE_TWIN(int, modify_qp, (ibv_qp* qp, ibv_qp_attr* attr, int mask), (qp, attr, mask))
+UROCE_TWIN(int, query_qp, (ibv_qp* qp, ibv_qp_attr* attr, int mask, ibv_qp_init_attr* init),
+           (qp, attr, mask, init))
+UROCE_TWIN(int, destroy_qp, (ibv_qp* qp), (qp))
+
+UROCE_TWIN(ibv_ah*, create_ah, (ibv_pd* pd, ibv_ah_attr* attr), (pd, attr))
+UROCE_TWIN(int, init_ah_from_wc,
+           (ibv_context* context, uint8_t port, ibv_wc* wc, ibv_grh* grh, ibv_ah_attr* attr),
+           (context, port, wc, grh, attr))
+UROCE_TWIN(ibv_ah*, create_ah_from_wc, (ibv_pd* pd, ibv_wc* wc, ibv_grh* grh, uint8_t port),
+           (pd, wc, grh, port))
+UROCE_TWIN(int, destroy_ah, (ibv_ah* ah), (ah))
+UROCE_TWIN(int, attach_mcast, (ibv_qp* qp, const ibv_gid* gid, uint16_t lid), (qp, gid, lid))
+UROCE_TWIN(int, detach_mcast, (ibv_qp* qp, const ibv_gid* gid, uint16_t lid), (qp, gid, lid))
+// clang-format on
+
+UROCE_STAND_IN(ibv_mr*, ibv_reg_mr_iova2, ibv_pd* pd, void* address, size_t length, uint64_t iova,
+               int access) {
+  if (uroce::dropin::is_ours(pd)) return uroce_reg_mr_iova(pd, address, length, iova, access);
+  return UROCE_HIDDEN(ibv_reg_mr_iova2)(pd, address, length, iova, access);
+}
+
+UROCE_STAND_IN(void, ibv_ack_async_event, ibv_async_event* event) {
+  const auto is_about_ours = [event] {
+    switch (event->event_type) {
+      case IBV_EVENT_CQ_ERR:
+        return uroce::dropin::is_ours(event->element.cq);
+      case IBV_EVENT_SRQ_LIMIT_REACHED:
+        return uroce::dropin::is_ours(event->element.srq);
+      case IBV_EVENT_QP_FATAL:
+      case IBV_EVENT_QP_REQ_ERR:
+      case IBV_EVENT_QP_ACCESS_ERR:
+      case IBV_EVENT_COMM_EST:
+      case IBV_EVENT_SQ_DRAINED:
+      case IBV_EVENT_PATH_MIG:
+      case IBV_EVENT_PATH_MIG_ERR:
+      case IBV_EVENT_QP_LAST_WQE_REACHED:
+        return uroce::dropin::is_ours(event->element.qp);
+      default:
+        // We raise no other event about an object, and a port's needs no acknowledgement.
+        return false;
+    }
+  };
+  if (is_about_ours()) return uroce_ack_async_event(event);
+  UROCE_HIDDEN(ibv_ack_async_event)(event);
+}

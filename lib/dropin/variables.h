@@ -1,0 +1,14 @@
+// The environment variables through which uroce-run talks to the library. They are not public.
+#pragma once
+
+namespace uroce::dropin {
+
+inline constexpr const char* kRuntimeDirVariable = "UROCE_RUN_DIR";
+/// Names the device of a job that has one to itself.
+inline constexpr const char* kPrivateVariable = "UROCE_RUN_PRIVATE";
+/// In direct mode: the path of the DPDK part, and the options for it.
+inline constexpr const char* kDirectLibraryVariable = "UROCE_RUN_LIBRARY";
+inline constexpr const char* kDirectPortVariable = "UROCE_RUN_PORT";
+inline constexpr const char* kVerboseVariable = "UROCE_RUN_VERBOSE";
+
+}  // namespace uroce::dropin
