@@ -126,17 +126,26 @@ void Eal::require_port(uint16_t port_id) {
 
 bool Eal::has_worker() { return rte_lcore_count() > 1; }
 
-void Eal::run_together(const std::function<void()>& here, std::function<void()> there) {
+void Eal::run_together(const std::function<void()>& here, const std::function<void()>& there) {
+  // ThreadSanitizer cannot see the EAL's own hand-over, but it sees this lock.
+  std::mutex hand_over;
+  std::unique_lock launching(hand_over);
+  std::function<void()> job = [&] {
+    const std::scoped_lock working(hand_over);
+    there();
+  };
+  launching.unlock();
   const unsigned worker = rte_get_next_lcore(-1, /*skip_main=*/1, /*wrap=*/0);
   const auto call = [](void* function) {
     (*static_cast<std::function<void()>*>(function))();
     return 0;
   };
-  if (const int error = rte_eal_remote_launch(call, &there, worker); error != 0) {
+  if (const int error = rte_eal_remote_launch(call, &job, worker); error != 0) {
     refuse(-error, "cannot launch lcore ", worker, ": ", rte_strerror(-error));
   }
   here();
   rte_eal_wait_lcore(worker);
+  launching.lock();
 }
 
 }  // namespace uroce::app

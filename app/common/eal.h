@@ -27,7 +27,7 @@ class Eal {
 
   static bool has_worker();
   /// Runs `there` on a worker lcore and `here` on this one, and waits for both. Neither may throw.
-  static void run_together(const std::function<void()>& here, std::function<void()> there);
+  static void run_together(const std::function<void()>& here, const std::function<void()>& there);
 
  private:
   /// The EAL keeps pointers into its arguments.

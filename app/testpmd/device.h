@@ -30,8 +30,7 @@ class Device {
   [[nodiscard]] uint8_t most_reads_in_flight() const;
 
   [[nodiscard]] std::vector<Address> addresses() const;
-  /// Whichever of our addresses is most like the peer's.
-  [[nodiscard]] ibv_gid_entry source_for(const Address& peer) const;
+  /// From whichever of our addresses is most like the peer's.
   [[nodiscard]] ibv_ah_attr path_to(const Address& peer) const;
 
   void impair(const Faults& faults, uint64_t seed) const;
@@ -42,6 +41,7 @@ class Device {
  private:
   [[nodiscard]] ibv_port_attr query_port() const;
   [[nodiscard]] std::vector<ibv_gid_entry> gids() const;
+  [[nodiscard]] ibv_gid_entry source_for(const Address& peer) const;
 
   Handle<ibv_context, uroce_close_device> context_;
   Handle<ibv_pd, uroce_dealloc_pd> pd_;

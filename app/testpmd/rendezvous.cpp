@@ -115,11 +115,10 @@ class Caller final : public CmRendezvous {
  private:
   void resolve(Instant now) {
     const Address& peer = *settings_.peer;
-    const Address ours(device_.source_for(peer).gid);
     id_ = create_id();
     deadline_ = now + settings_.timeout;
-    must(uroce_cm_resolve_addr(id_.get(), as_sockaddr(ours.with_port(0)),
-                               as_sockaddr(peer.with_port(settings_.cm_port)), timeout_ms()),
+    must(uroce_cm_resolve_addr(id_.get(), nullptr, as_sockaddr(peer.with_port(settings_.cm_port)),
+                               timeout_ms()),
          text("reach ", peer.str()));
   }
 
