@@ -1,0 +1,76 @@
+"""A mistake on the command line is named, with its mend."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+PORT = "--vdev=net_null0 -- --ip 192.0.2.2/24"
+BY_HAND = f"{PORT} --peer 192.0.2.1 --remote-qpn 17"
+
+MISTAKES = {
+    "-- --sise 4": "'--sise' is not an option; --help",
+    "--size": "--size: 1 required",
+    "--size 12q": "--size: '12q' is not a size from 0 to 2147483648, written like",
+    "--size 3g": "'3g' is not a size",
+    "--size 0x1000000000000000k": "is not a size",
+    "--size 1,,2": "'' is not a size",
+    "--size=-1": "'-1' is not a size",
+    "--op wirte": "'wirte' is not one of send, send-imm, write,",
+    "--op \x1b[2J": "'?[2J' is not one of",
+    "--duration nan": "'nan' is not a time",
+    "--duration 0": "'0' is not a time",
+    "--loss 101%": "'101%' is not a probability",
+    "--retry 8": "'8' is not a number from 0 to 7",
+    "--path-mtu 1500": "'1500' is not one of 256, 512,",
+    "--depth 10 --batch 4": "--depth 10 is not a multiple of --batch 4",
+    "--ping-pong --op read": "leave out --op read",
+    "--ping-pong --depth 4": "--depth does not go with --ping-pong",
+    "--transport uc --op read": "UC has no read",
+    "--transport uc --op write": "use --op write-imm, or --no-check",
+    "--peer 192.0.2.1": "--peer needs a port: give --iface",
+    "--peer nowhere": "'nowhere' is not an address",
+    "--vdev=net_null0": "give --ip ADDR/LEN",
+    "--vdev=net_null0 --ip 192.0.2.2/24": "--ip is not an EAL option: put -- before it",
+    "--iface lo --mtu 9000": "--mtu does not go with --iface",
+    f"{PORT} --op read": "--op is for the initiator to decide",
+    f"{PORT} --qpn 17": "give --remote-qpn too",
+    f"{PORT} --remote-qpn 17": "--remote-qpn needs --peer",
+    f"{BY_HAND} --op read": "needs --remote-rkey",
+    f"{BY_HAND} --op write --remote-rkey 1": "use --op write-imm, or --no-check",
+    f"{BY_HAND} --size 1,2": "give one --op and one --size",
+}
+
+FAILURES = {
+    "--sise 4": "check the EAL options, and put uroce-testpmd's own after --",
+    "stray --": "'stray' is not an EAL option",
+    "--vdev=net_nonesuch0 -- --ip 192.0.2.2/24": "net_nonesuch0",
+    f"{PORT} --port-id 3": "there is no port 3: --port-id may be 0 (net_null0)",
+    "--vdev=net_null0 -- --ip 192.0.2.300/24": "192.0.2.300",
+    f"{PORT} --peer 198.51.100.1": "no route to the address: check the prefix length",
+    f"{PORT} --peer 2001:db8::1 --remote-qpn 17": "no IPv6 address from which to reach 2001:db8::1",
+    "--mtu 1500 --path-mtu 4096": "give --path-mtu 1024, or raise the link's MTU",
+    "--size 2g --depth 16k": "lower --size, --depth or --qps",
+}
+
+
+@pytest.mark.parametrize("arguments", MISTAKES, ids=ascii)
+def test_a_bad_option_gives_one_line_and_status_2(rig, arguments):
+    process = rig.spawn(rig.program, *arguments.split())
+    assert (process.wait(), process.stdout) == (2, "")
+    (line,) = process.stderr.splitlines()
+    assert line.startswith("uroce-testpmd: ") and MISTAKES[arguments] in line
+
+
+@pytest.mark.parametrize("arguments", FAILURES)
+def test_what_cannot_be_set_up_gives_status_1(rig, arguments):
+    process = rig.spawn(rig.program, *arguments.split())
+    assert process.wait() == 1
+    assert FAILURES[arguments] in process.stderr and "Usage" not in process.stdout
+
+
+def test_the_manual_has_every_option(rig):
+    options = re.findall(r"^  (--[a-z-]+)", rig.spawn(rig.program, "--help").succeed(), re.M)
+    manual = (Path(__file__).parents[2] / "doc/testpmd.md").read_text()
+    assert "--op" in options
+    assert [name for name in options if not re.search(f"`{name}[` ]", manual)] == []
