@@ -1,0 +1,225 @@
+"""A QEMU guest with Linux's Soft-RoCE, and the switch that it is plugged into.
+
+The guest sees this machine's files, so it runs the same programs. What it writes stays its own,
+except under `Guest.shared`. Its device is rxe0, whose GID 1 is GUEST.
+"""
+
+import itertools
+import os
+import shlex
+import shutil
+import signal
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from netns import Namespace, veth, why_no_namespaces
+from process import PATIENCE, Process, wait_until
+
+# agent.sh gives the guest its addresses and routes.
+GUEST, GUEST6 = "192.0.2.2", "2001:db8::2"
+HOST, HOST6 = "192.0.2.1", "2001:db8::1"
+VLAN = 100
+VLAN_GUEST, VLAN_GUEST6 = "198.51.100.2", "2001:db8:100::2"
+VLAN_HOST, VLAN_HOST6 = "198.51.100.1", "2001:db8:100::1"
+ROUTER, ROUTER6 = "192.0.2.254", "2001:db8::fe"
+FAR_HOST, FAR_HOST6 = "203.0.113.1", "2001:db8:200::1"
+FAR_ROUTER, FAR_ROUTER6 = "203.0.113.254", "2001:db8:200::fe"
+LINK_MTU = 9000
+# Beside eth0 the guest has these, for DPDK to drive.
+SPARE_NICS = {"e1000": "0000:00:11.0", "virtio-net-pci": "0000:00:12.0"}
+
+QEMU = "qemu-system-x86_64"
+IMAGE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "uroce/guest"
+# Emulation is slow, and much slower on a loaded machine.
+GUEST_PATIENCE = 4 * PATIENCE
+
+
+def why_no_guest() -> str:
+    """A reason to skip a test that needs the guest, or "" if it can boot."""
+    if reason := why_no_namespaces():
+        return reason
+    if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
+        return "the guest's taps need access to /dev/net/tun"
+    if not shutil.which(QEMU) or not (IMAGE / "vmlinuz").exists():
+        return "QEMU or the guest's kernel is missing; run scripts/guest-image"
+    return ""
+
+
+class GuestProcess(Process):
+    """A program in the guest. A signal goes to its children too."""
+
+    def __init__(self, guest: "Guest", job: Path, command: tuple[object, ...], stdin: str) -> None:
+        self.command = [str(word) for word in command]
+        self._guest = guest
+        self._job = job
+        job.with_suffix(".command").write_text("".join(f"{word}\0" for word in self.command))
+        job.with_suffix(".stdin").write_text(stdin)
+        for suffix in (".stdout", ".stderr", ".pid", ".status"):
+            job.with_suffix(suffix).touch()
+        guest.order("run", job.name)
+
+    def __exit__(self, *failure: object) -> None:
+        if any(failure):
+            print(self)
+        if self.running:
+            self.signal(signal.SIGKILL)
+            self.wait()
+
+    def __str__(self) -> str:
+        command = shlex.join(self.command)
+        output = f"{self.stdout}{self.stderr}{self._guest.console}"
+        return f"in the guest: {command}\nstatus: {self._read('.status').strip()}\n{output}"
+
+    @property
+    def pid(self) -> int:
+        wait_until(lambda: self._read(".pid"), lambda: f"never started: {self}", GUEST_PATIENCE)
+        return int(self._read(".pid"))
+
+    @property
+    def stdout(self) -> str:
+        return self._read(".stdout")
+
+    @property
+    def stderr(self) -> str:
+        return self._read(".stderr")
+
+    @property
+    def running(self) -> bool:
+        return self._guest.running and not self._read(".status")
+
+    def wait_for(self, text: str, timeout: float = GUEST_PATIENCE) -> None:
+        super().wait_for(text, timeout)
+
+    def signal(self, number: int = signal.SIGINT) -> None:
+        if self.pid:
+            self._guest.order("signal", self._job.name, int(number))
+
+    def wait(self, timeout: float = GUEST_PATIENCE) -> int:
+        wait_until(lambda: not self.running, lambda: f"still running: {self}", timeout)
+        assert self._guest.running, f"the guest has stopped: {self}"
+        status = int(self._read(".status"))
+        # The shell's way to report a signal.
+        return 128 - status if 128 < status <= 128 + signal.SIGRTMAX else status
+
+    def succeed(self, timeout: float = GUEST_PATIENCE) -> str:
+        return super().succeed(timeout)
+
+    def fail(self, timeout: float = GUEST_PATIENCE) -> str:
+        return super().fail(timeout)
+
+    def _read(self, suffix: str) -> str:
+        return self._job.with_suffix(suffix).read_text(errors="replace")
+
+
+class Guest:
+    """Boots at once, and is gone when `cleanup` closes or this process dies."""
+
+    def __init__(self, cleanup: ExitStack) -> None:
+        self._cleanup = cleanup
+        self._numbers = itertools.count()
+        # A folder that both sides can write, at the same path.
+        self.shared = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="guest-")))
+        (self.shared / "jobs").mkdir()
+        shutil.copy(Path(__file__).with_name("agent.sh"), self.shared)
+        self.switch = cleanup.enter_context(Namespace(ipv6=False))
+        self.switch.ip("link add name br0 up type bridge mcast_snooping 0")
+
+        agent, line = self._listen("agent"), self._listen("line")
+        self._qemu = cleanup.enter_context(Process(*self.switch.enter, QEMU, *self._arguments()))
+        self._agent = self._accept(agent)
+        # A serial line for one program at a time to talk on. The guest's end is /dev/line.
+        self.line = self._accept(line)
+        assert "rxe0" in self.run("ls", "/sys/class/infiniband"), self.console
+
+    @property
+    def running(self) -> bool:
+        return self._qemu.running
+
+    @property
+    def console(self) -> str:
+        return self._qemu.stdout + self._qemu.stderr
+
+    def start(self, *command: object, stdin: str = "") -> GuestProcess:
+        """Starts a program, which is killed on leaving a `with`."""
+        return GuestProcess(self, self.shared / f"jobs/{next(self._numbers)}", command, stdin)
+
+    def run(self, *command: object, stdin: str = "") -> str:
+        """Runs a program that must succeed, and returns its standard output."""
+        with self.start(*command, stdin=stdin) as process:
+            return process.succeed()
+
+    def shell(self, script: str) -> str:
+        return self.run("sh", "-ec", script)
+
+    def order(self, *words: object) -> None:
+        self._agent.sendall(" ".join(map(str, words)).encode() + b"\n")
+
+    @contextmanager
+    def neighbour(self, *addresses: str, mtu: int = LINK_MTU) -> Iterator[Namespace]:
+        """A new host whose eth0 is on the switch. With no addresses, its kernel stays silent."""
+        cable = f"cable{next(self._numbers)}"
+        with Namespace(ipv6=bool(addresses)) as host:
+            veth(self.switch, cable, host, "eth0", mtu)
+            self.switch.ip(f"link set dev {cable} master br0")
+            for address in addresses:
+                host.ip(f"address add {address} dev eth0")
+            # An earlier host had the same addresses and another MAC.
+            self.run("ip", "neighbour", "flush", "all")
+            try:
+                yield host
+            finally:
+                self.switch.ip(f"link delete dev {cable}")
+
+    @contextmanager
+    def huge_pages(self) -> Iterator[None]:
+        """512 MiB of them, at /dev/hugepages."""
+        self.shell("echo 256 >/proc/sys/vm/nr_hugepages")
+        try:
+            yield
+        finally:
+            self.shell("rm -f /dev/hugepages/*; echo 0 >/proc/sys/vm/nr_hugepages")
+
+    def _listen(self, name: str) -> socket.socket:
+        listener = self._cleanup.enter_context(socket.socket(socket.AF_UNIX))
+        listener.bind(str(self.shared / name))
+        listener.listen()
+        listener.settimeout(PATIENCE)
+        return listener
+
+    def _accept(self, listener: socket.socket) -> socket.socket:
+        try:
+            return self._cleanup.enter_context(listener.accept()[0])
+        except TimeoutError:
+            raise TimeoutError(f"QEMU did not start: {self._qemu}") from None
+
+    def _nic(self, number: int, model: str) -> list[str]:
+        tap = f"tap{number}"
+        self.switch.ip(f"tuntap add dev {tap} mode tap")
+        # The queue holds whatever the slow guest has not taken yet, so nothing is lost by chance.
+        self.switch.ip(f"link set dev {tap} mtu {LINK_MTU} txqueuelen 16384 master br0 up")
+        place = f"addr={0x10 + number:#x},mac=02:00:00:00:{number:02}:02"
+        return [
+            *("-netdev", f"tap,id={tap},ifname={tap},script=no,downscript=no,vnet_hdr=off"),
+            *("-device", f"{model},netdev={tap},{place},romfile="),
+        ]
+
+    def _arguments(self) -> list[str]:
+        kernel = "console=ttyS0 quiet loglevel=3 panic=-1 mitigations=off"
+        arguments = [
+            *"-accel tcg -cpu max -m 2048 -nodefaults -display none -no-reboot".split(),
+            *"-serial stdio -device virtio-serial".split(),
+            *("-kernel", f"{IMAGE}/vmlinuz", "-initrd", f"{IMAGE}/initramfs.cpio"),
+            *("-append", f"{kernel} shared={self.shared} main=agent.sh"),
+            "-virtfs",
+            "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap",
+            *("-virtfs", f"local,path={self.shared},mount_tag=shared,security_model=none"),
+        ]
+        for name in ("agent", "line"):
+            arguments += ["-chardev", f"socket,id={name},path={self.shared}/{name}"]
+            arguments += ["-device", f"virtserialport,chardev={name},name={name}"]
+        for number, model in enumerate(["virtio-net-pci", *SPARE_NICS]):
+            arguments += self._nic(number, model)
+        return arguments
