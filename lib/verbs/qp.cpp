@@ -52,11 +52,29 @@ bool is_shared(const ibv_qp_init_attr_ex& attr) {
   return domain_of(attr) == nullptr || domain_of(attr)->needs_locks();
 }
 
+/// Only a QP that asks for the ibv_wr_* calls pays for their table, which is a fifth of its cost.
+class ExtendedQpHandle final : public QpHandle {
+ public:
+  ExtendedQpHandle(Context& context, const ibv_qp_init_attr_ex& attr,
+                   std::optional<QpNumber> wanted)
+      : QpHandle(context, attr, wanted) {
+    offer_batches(*extended());
+  }
+
+  ibv_qp_ex* extended() override { return reinterpret_cast<ibv_qp_ex*>(&verbs); }
+
+ private:
+  [[maybe_unused]] std::array<std::byte, sizeof(ibv_qp_ex) - sizeof(ibv_qp)> rest_{};
+};
+static_assert(sizeof(QpHandle) == sizeof(Object) + sizeof(QpLinks) + sizeof(ibv_qp),
+              "nothing may lie between the ibv_qp and the rest of the ibv_qp_ex");
+
 ibv_qp* create_qp(ibv_context* context, ibv_qp_init_attr_ex& attr, std::optional<QpNumber> number) {
-  ibv_qp_ex* made = create<QpHandle>(context, attr, number);
-  if (made == nullptr) return nullptr;
-  attr.cap = Qp::of(made).capabilities();
-  return &made->qp_base;
+  ibv_qp* made = gives(attr, IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
+                     ? create<ExtendedQpHandle>(context, attr, number)
+                     : create<QpHandle>(context, attr, number);
+  if (made != nullptr) attr.cap = Qp::of(made).capabilities();
+  return made;
 }
 
 /// The CQs of a QP, kept in use while its entries are taken out of them.
@@ -174,7 +192,7 @@ ibv_qp_cap Qp::capabilities() const {
 
 void Qp::announce(ibv_event_type event) {
   for (QpHandle* handle = handles; handle != nullptr; handle = handle->next) {
-    handle->announce({.element = {.qp = &handle->verbs.qp_base}, .event_type = event});
+    handle->announce({.element = {.qp = &handle->verbs}, .event_type = event});
   }
 }
 
@@ -183,21 +201,19 @@ QpHandle::QpHandle(Context& context, const ibv_qp_init_attr_ex& attr,
     : Object(context, Kind::qp) {
   const QpKind& kind = qp_kind(attr.qp_type);
   check_options(attr);
-  ibv_qp& plain = verbs.qp_base;
   if (kind.sends) {
-    plain.pd = gives(attr, IBV_QP_INIT_ATTR_PD) ? attr.pd : nullptr;
-    domain_ = Use<Object>(&argument<Pd>(context, plain.pd, "pd"));
-    send_cq_ = Use(&argument<Cq>(context, plain.send_cq = attr.send_cq, "send_cq"));
+    verbs.pd = gives(attr, IBV_QP_INIT_ATTR_PD) ? attr.pd : nullptr;
+    domain_ = Use<Object>(&argument<Pd>(context, verbs.pd, "pd"));
+    send_cq_ = Use(&argument<Cq>(context, verbs.send_cq = attr.send_cq, "send_cq"));
   } else {
     ibv_xrcd* xrcd = gives(attr, IBV_QP_INIT_ATTR_XRCD) ? attr.xrcd : nullptr;
     domain_ = Use<Object>(&argument<Xrcd>(context, xrcd, "xrcd"));
   }
   if (kind.receives) {
-    receive_cq_ = Use(&argument<Cq>(context, plain.recv_cq = attr.recv_cq, "recv_cq"));
-    if (attr.srq != nullptr) srq_ = Use(&argument<Srq>(context, plain.srq = attr.srq, "srq"));
+    receive_cq_ = Use(&argument<Cq>(context, verbs.recv_cq = attr.recv_cq, "recv_cq"));
+    if (attr.srq != nullptr) srq_ = Use(&argument<Srq>(context, verbs.srq = attr.srq, "srq"));
     if (srq_ && srq_->is_xrc()) refuse(EINVAL, "srq is an XRC SRQ, which no QP names");
   }
-  if (gives(attr, IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)) offer_batches(verbs);
   hold(*new Qp(context, attr, wanted), attr.qp_context);
 }
 
@@ -220,12 +236,11 @@ QpHandle::QpHandle(Context& context, const ibv_qp_open_attr& attr) : Object(cont
 void QpHandle::hold(Qp& qp, void* qp_context) {
   qp_ = &qp;
   next = std::exchange(qp.handles, this);
-  ibv_qp& plain = verbs.qp_base;
-  plain.context = context().plain();
-  plain.qp_context = qp_context;
-  plain.handle = plain.qp_num = value_of(qp.number);
-  plain.state = qp.state;
-  plain.qp_type = qp.type;
+  verbs.context = context().plain();
+  verbs.qp_context = qp_context;
+  verbs.handle = verbs.qp_num = value_of(qp.number);
+  verbs.state = qp.state;
+  verbs.qp_type = qp.type;
 }
 
 QpHandle::~QpHandle() {
@@ -243,7 +258,7 @@ void offer_qps(verbs_context& context) {
   context.create_qp_ex = uroce_create_qp_ex;
   context.modify_qp_rate_limit = limit_rate;
   context.open_qp = [](ibv_context* on, ibv_qp_open_attr* attr) {
-    return reinterpret_cast<ibv_qp*>(create<QpHandle>(on, *attr));
+    return create<QpHandle>(on, *attr);
   };
 }
 
@@ -269,8 +284,7 @@ ibv_qp* uroce_create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) {
 }
 
 ibv_qp_ex* uroce_qp_to_qp_ex(ibv_qp* qp) {
-  ibv_qp_ex& extended = owner_of<QpHandle>(qp).verbs;
-  if (extended.wr_start != nullptr) return &extended;
+  if (ibv_qp_ex* extended = owner_of<QpHandle>(qp).extended()) return extended;
   note_error(EOPNOTSUPP, "the QP was made without IBV_QP_INIT_ATTR_SEND_OPS_FLAGS");
   return nullptr;
 }

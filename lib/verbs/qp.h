@@ -52,8 +52,22 @@ class Qp final : public roce::Qp {
   QueueMemory memory_;
 };
 
+/// A handle's data. It is a base so that the ibv_qp can come last, and grow into an ibv_qp_ex.
+class QpLinks {
+ public:
+  QpHandle* next = nullptr;
+
+ protected:
+  Qp* qp_ = nullptr;
+  /// A PD, or an XRC domain.
+  Use<Object> domain_;
+  Use<Cq> send_cq_;
+  Use<Cq> receive_cq_;
+  Use<Srq> srq_;
+};
+
 /// It keeps in use what its ibv_qp points to.
-class QpHandle final : public Object, public Face<ibv_qp_ex> {
+class QpHandle : public Object, public QpLinks, public Face<ibv_qp> {
  public:
   QpHandle(Context& context, const ibv_qp_init_attr_ex& attr, std::optional<QpNumber> wanted);
   QpHandle(Context& context, const ibv_qp_open_attr& attr);
@@ -61,18 +75,11 @@ class QpHandle final : public Object, public Face<ibv_qp_ex> {
 
   [[nodiscard]] Qp& qp() const { return *qp_; }
   void check_unused() const override;
-
-  QpHandle* next = nullptr;
+  /// Null unless the QP was made for the ibv_wr_* calls.
+  virtual ibv_qp_ex* extended() { return nullptr; }
 
  private:
   void hold(Qp& qp, void* qp_context);
-
-  Qp* qp_ = nullptr;
-  /// A PD, or an XRC domain.
-  Use<Object> domain_;
-  Use<Cq> send_cq_;
-  Use<Cq> receive_cq_;
-  Use<Srq> srq_;
 };
 
 inline Qp& Qp::of(void* handle) { return owner_of<QpHandle>(handle).qp(); }
