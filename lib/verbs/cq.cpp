@@ -85,7 +85,9 @@ void Cq::set_capacity(uint64_t entries) {
   if (entries == 0) refuse(EINVAL, "cqe must be 1 or more");
   device_.quota().check("cqe", entries, &uroce_limits::cqe);
   if (entries < size()) refuse(EINVAL, "cqe is ", entries, ", but the CQ holds ", size());
-  const auto capacity = static_cast<uint32_t>(entries);
+  // Hardware rounds up too, and programs lean on the slack.
+  const auto capacity =
+      std::min(std::bit_ceil(static_cast<uint32_t>(entries)), device_.limits().cqe);
   QueueMemory memory(parent_.get(), memory_size(capacity));
   reshape(capacity, memory.data());
   memory_ = std::move(memory);
@@ -147,7 +149,11 @@ ibv_cq* uroce_create_cq(ibv_context* context, int cqe, void* cq_context, ibv_com
 int uroce_resize_cq(ibv_cq* cq, int cqe) {
   Cq& queue = owner_of<Cq>(cq);
   const std::lock_guard guard(queue.poll_lock);
-  return control(cq->context, [&](Device&) { queue.set_capacity(std::max(cqe, 0)); });
+  return control(cq->context, [&](Device& device) {
+    // Hardware would have sent what is posted by now, and its completions count.
+    for (const auto& lane : device.lanes()) lane->transmit(device.now());
+    queue.set_capacity(std::max(cqe, 0));
+  });
 }
 
 int uroce_destroy_cq(ibv_cq* cq) { return destroy(owner_of<Cq>(cq)); }
@@ -155,8 +161,12 @@ int uroce_destroy_cq(ibv_cq* cq) { return destroy(owner_of<Cq>(cq)); }
 int uroce_get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) {
   auto& source = owner_of<Channel>(channel);
   Cq* fired = nullptr;
-  errno = source.device().wait(source.signal, [&] { return (fired = source.take()) != nullptr; });
-  if (fired == nullptr) return -1;
+  const int error =
+      source.device().wait(source.signal, [&] { return (fired = source.take()) != nullptr; });
+  if (fired == nullptr) {
+    errno = error;
+    return -1;
+  }
   *cq = fired->plain();
   *cq_context = fired->verbs.cq_context;
   return 0;

@@ -71,9 +71,17 @@ void reregister(Mr& region, int flags, ibv_pd* pd, void* address, size_t length,
 /// Where in this process an SGE of an on-demand region lies.
 const void* advised_address(Pd& pd, const ibv_sge& sge, uint32_t rights) {
   const auto owner = pd.device().lock();
-  const roce::Permit permit = pd.device().resources().keys.check_local(
-      MemoryKey{sge.lkey}, sge.addr, sge.length, pd.serial(), rights);
-  if (permit.denial != roce::Cause::none) refuse(EFAULT, roce::info_of(permit.denial).text);
+  const roce::KeyTable& keys = pd.device().resources().keys;
+  const MemoryKey key{sge.lkey};
+  if (const roce::Grant* grant = keys.find(key); grant != nullptr && grant->is_window()) {
+    refuse(EINVAL, "advice is for regions, and the lkey is a window's");
+  }
+  const roce::Permit permit = keys.check_local(key, sge.addr, sge.length, pd.serial(), rights);
+  if (permit.denial != roce::Cause::none) {
+    const bool forbidden =
+        permit.denial == roce::Cause::local_domain || permit.denial == roce::Cause::local_rights;
+    refuse(forbidden ? EPERM : EFAULT, roce::info_of(permit.denial).text);
+  }
   if (!is_on_demand(permit.grant->access)) refuse(EINVAL, "advice is for on-demand regions only");
   return permit.grant->at(sge.addr);
 }

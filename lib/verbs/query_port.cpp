@@ -65,6 +65,10 @@ ibv_port_attr port_attributes(Device& device) {
 }
 
 int query_port(ibv_context* context, uint8_t number, ibv_port_attr* attr, size_t size) {
+  // A port learns of its link only when polled, and programs spin here until it is up.
+  if (Device& device = Device::of(context); !device.has(UROCE_DEVICE_DEDICATED_POLLING)) {
+    device.step();
+  }
   return control(context, [&](Device& device) {
     check_port(number);
     copy_fitted(attr, size, port_attributes(device));
