@@ -1,0 +1,136 @@
+#include <atomic>
+#include <future>
+#include <thread>
+
+#include "test/verbs/fixture.h"
+
+namespace uroce::test {
+namespace {
+
+constexpr size_t kThreads = 3;
+
+/// Runs `work(index)` on each of the threads, and passes their failures on.
+void in_threads(const std::function<void(size_t)>& work) {
+  std::array<std::future<void>, kThreads> all;
+  for (size_t i = 0; i < all.size(); ++i) all[i] = std::async(std::launch::async, work, i);
+  for (auto& done : all) done.get();
+}
+
+TEST(threads_share_a_qp_an_srq_and_a_cq) {
+  constexpr uint32_t kEach = 1000;
+  const Loopback device;
+  ibv_srq_init_attr attr{.attr = {64, 1}};
+  ibv_srq* srq = must(uroce_create_srq(device.pd, &attr));
+  const QpPair pair = device.connected_pair({.srq = srq});
+  std::vector<std::atomic<int>> sent(kThreads * kEach);
+  std::vector<std::atomic<int>> arrived(sent.size());
+
+  in_threads([&](size_t thread) {
+    for (uint32_t id = thread * kEach; id < (thread + 1) * kEach; ++id) {
+      post_receive(srq, 0);
+      post(pair.a, {.id = id, .opcode = IBV_WR_SEND_WITH_IMM, .immediate = id});
+      for (const ibv_wc& wc : {device.success(), device.success()}) {
+        ++(wc.opcode == IBV_WC_SEND ? sent.at(wc.wr_id) : arrived.at(wc.imm_data));
+      }
+    }
+  });
+  for (size_t id = 0; id < sent.size(); ++id) CHECK(sent[id] == 1 && arrived[id] == 1);
+}
+
+TEST(threads_with_their_own_thread_domains_share_a_device) {
+  constexpr uint64_t kEach = 1000;
+  std::array<uint64_t, 1 + kThreads> words{};
+  const Loopback device;
+  const ibv_mr* mr = device.reg(words.data(), sizeof words);
+
+  in_threads([&](size_t thread) {
+    ibv_td_init_attr td_attr{};
+    ibv_parent_domain_init_attr parent_attr{device.pd,
+                                            must(ibv_alloc_td(device.context, &td_attr))};
+    ibv_pd* parent = must(ibv_alloc_parent_domain(device.context, &parent_attr));
+    ibv_cq_init_attr_ex cq_attr{
+        .cqe = 8, .comp_mask = IBV_CQ_INIT_ATTR_MASK_PD, .parent_domain = parent};
+    ibv_cq* cq = ibv_cq_ex_to_cq(must(ibv_create_cq_ex(device.context, &cq_attr)));
+    const QpPair pair = device.connected_pair({.pd = parent, .send_cq = cq});
+    for (uint64_t i = 0; i < kEach; ++i) {
+      post(pair.a, {.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
+                    .sges = {sge_of(mr, 8 + 8 * thread, 8)},
+                    .remote = remote_of(mr),
+                    .compare_add = 1});
+      device.success(cq);
+    }
+  });
+  CHECK_EQ(words[0], kThreads * kEach);
+}
+
+TEST(a_thread_waits_for_a_completion_event_and_drives_the_engine) {
+  const Loopback device;
+  ibv_comp_channel* channel = must(uroce_create_comp_channel(device.context));
+  ibv_cq* cq = must(uroce_create_cq(device.context, 8, nullptr, channel, 0));
+  const QpPair pair = device.connected_pair({.recv_cq = cq});
+  for (uint64_t id = 0; id < 20; ++id) {
+    post_receive(pair.b, id);
+    must(ibv_req_notify_cq(cq, 0));
+    auto waiter = std::async(std::launch::async, [&] {
+      ibv_cq* fired = nullptr;
+      void* cq_context = nullptr;
+      must(uroce_get_cq_event(channel, &fired, &cq_context));
+      uroce_ack_cq_events(fired, 1);
+      return device.success(fired).wr_id;
+    });
+    post(pair.a, {.flags = 0});
+    CHECK_EQ(waiter.get(), id);
+  }
+}
+
+TEST(destroying_waits_until_the_objects_events_are_acknowledged) {
+  const Loopback device;
+  ibv_srq_init_attr attr{.attr = {4, 1}};
+  const QpPair pair = device.connected_pair({.srq = must(uroce_create_srq(device.pd, &attr))});
+  move_to(pair.a, IBV_QPS_ERR);
+  ibv_async_event event{};
+  must(uroce_get_async_event(device.context, &event));
+
+  auto destroyed = std::async(std::launch::async, uroce_destroy_qp, pair.a);
+  const bool waited = destroyed.wait_for(20ms) == std::future_status::timeout;
+  CHECK(waited);
+  uroce_ack_async_event(&event);
+  CHECK_EQ(destroyed.get(), 0);
+}
+
+// Under a sanitizer, a late access to the freed memory is a failure too.
+TEST(memory_is_left_alone_once_deregistered_while_another_thread_polls) {
+  constexpr uint32_t kSize = 64 * 1024;
+  std::vector<uint8_t> source = pattern(kSize);
+  const Loopback device;
+  const ibv_mr* from = device.reg(source.data(), kSize);
+  const std::jthread poller([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      if (uroce_poll(device.context) == 0) std::this_thread::yield();
+    }
+  });
+
+  for (int round = 0; round < 20; ++round) {
+    std::vector<uint8_t> target(kSize);
+    ibv_mr* to = device.reg(target.data(), kSize);
+    const QpPair pair = device.connected_pair({.mtu = IBV_MTU_256});
+    for (int i = 0; i < 64; ++i) {
+      post(
+          pair.a,
+          {.opcode = IBV_WR_RDMA_WRITE, .sges = {sge_of(from, 0, kSize)}, .remote = remote_of(to)});
+    }
+    device.success();
+    must(uroce_dereg_mr(to));
+    std::ranges::fill(target, 0);
+    while (status_of(pair.a).waiting_for != std::string_view("nothing") &&
+           state_of(pair.a) != IBV_QPS_ERR) {
+      uroce_poll(device.context);
+    }
+    CHECK_EQ(std::ranges::count(target, 0), kSize);
+    must(uroce_destroy_qp(pair.a));
+    must(uroce_destroy_qp(pair.b));
+  }
+}
+
+}  // namespace
+}  // namespace uroce::test
