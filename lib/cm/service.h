@@ -50,6 +50,7 @@ class CmService final : public Service {
 
   [[nodiscard]] std::unique_lock<std::mutex> serialise() { return std::unique_lock(calls_); }
   [[nodiscard]] Time now() const { return device_.now(); }
+  [[nodiscard]] cm::Manager& manager() { return manager_; }
 
   // These need serialise(), and throw Error.
   [[nodiscard]] LockedId lock(cm::IdHandle handle) { return {device_.lock(), manager_.id(handle)}; }

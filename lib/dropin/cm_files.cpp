@@ -93,7 +93,7 @@ ssize_t write_cm_file(int fd, Bytes command) {
     const std::shared_ptr<CmFile> file = find_cm_file(fd);
     // Linux, too, serves a CM file only to the process that opened it.
     if (!file) refuse(EACCES, "the CM channel is the parent's: open another after fork()");
-    return static_cast<ssize_t>(file->write(command));
+    return file->write(command);
   } catch (const std::exception&) {  // A cancellation must pass.
     lib::report_exception();
     return -1;

@@ -91,15 +91,17 @@ std::optional<Admission> examine(Host& host, const Message& request, const Path&
   const Verdict verdict = req != nullptr ? judge(host, *req, arrival, now)
                                          : judge(host, std::get<SidrReq>(request.body), arrival);
   if (const auto* admission = std::get_if<Admission>(&verdict)) return *admission;
+  turn_away(host, request, arrival, std::get<RejectReason>(verdict));
+  return {};
+}
 
-  const RejectReason reason = std::get<RejectReason>(verdict);
+void turn_away(Host& host, const Message& request, const Path& arrival, RejectReason reason) {
   if (reason == RejectReason::bad_service_id) {
     ++host.counters.no_listener;
   } else if (reason != RejectReason::stale_connection) {
     ++host.counters.bad_request;
   }
   host.send(arrival, encode({request.transaction, refusal(host, request, reason)}));
-  return {};
 }
 
 }  // namespace uroce::cm

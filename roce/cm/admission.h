@@ -17,4 +17,7 @@ struct Admission {
 [[nodiscard]] std::optional<Admission> examine(Host& host, const Message& request,
                                                const Path& arrival, Time now);
 
+/// Rejects a request that no id has taken, and counts it.
+void turn_away(Host& host, const Message& request, const Path& arrival, RejectReason reason);
+
 }  // namespace uroce::cm

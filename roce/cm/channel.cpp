@@ -3,6 +3,7 @@
 namespace uroce::cm {
 
 void Channel::push(Event event) {
+  if (!wants(event)) return;
   const std::pair key(event.id, next_serial_++);
   order_.emplace(key.second, events_.emplace(key, std::move(event)).first);
   if (order_.size() == 1) set_readable(true);

@@ -40,6 +40,8 @@ class Channel {
   /// By id, so that destroying one does not walk through the events of all the others.
   using Events = std::map<std::pair<IdHandle, Serial>, Event>;
 
+  /// An event that is not wanted is dropped as it happens.
+  [[nodiscard]] virtual bool wants(const Event& /*event*/) const { return true; }
   /// Called when empty() changes.
   virtual void set_readable(bool readable) noexcept = 0;
 

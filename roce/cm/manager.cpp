@@ -133,6 +133,9 @@ void Manager::admit(const Message& message, const Path& path, Time now) {
   const std::optional<Admission> admission = examine(host_, message, path, now);
   if (!admission) return;
   Id& listener = *ids_.at(admission->listener);
+  if (listener.options().own_type_only && admission->qp_type != listener.qp_type()) {
+    return turn_away(host_, message, path, RejectReason::application);
+  }
   if (listener.waiting_.size() >= listener.backlog_) {
     // No reject: the peer asks again, and by then there may be room.
     ++host_.counters.drop_backlog;

@@ -73,6 +73,8 @@ struct Options {
 
   uint8_t traffic_class = 0;
   bool reuse_address = false;
+  /// Whether a listener refuses requests for a QP type other than its own, as Linux does.
+  bool own_type_only = false;
   /// Whether a wildcard covers only its own family. By default that of IPv4 does, and IPv6's not.
   std::optional<bool> family_only;
   std::optional<uint8_t> ack_timeout;
