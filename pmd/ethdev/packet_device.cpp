@@ -38,7 +38,7 @@ uint32_t choose_frames(uint32_t asked) {
            kMostFrames);
   }
   const uint32_t per_block = block_size() / kRingFrameSize;
-  uint32_t frames = RTE_ALIGN_CEIL(asked == 0 ? kDefaultFrames : asked, per_block);
+  auto frames = RTE_ALIGN_CEIL(asked == 0 ? kDefaultFrames : asked, per_block);
   for (; !may_lock(size_of_both_rings(frames)); frames /= 2) {
     if (asked == 0 && frames > std::max<uint32_t>(per_block, 2 * wire::kBurstSize)) continue;
     refuse(ENOMEM, "the rings of an interface need ", size_of_both_rings(frames) / 1024,

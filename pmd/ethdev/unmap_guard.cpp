@@ -26,7 +26,11 @@ struct sigaction displaced;
 
 void on_segmentation_fault(int signal, siginfo_t* info, void* context) {
   const bool sent_by_a_process = info->si_code <= 0;
-  if (escape != nullptr && !sent_by_a_process) UROCE_JUMP(*escape);
+  if (escape != nullptr && !sent_by_a_process) {
+    // The jump restores no mask, and a handler that chained to this one may have blocked signals.
+    pthread_sigmask(SIG_SETMASK, &static_cast<ucontext_t*>(context)->uc_sigmask, nullptr);
+    UROCE_JUMP(*escape);
+  }
   if (displaced.sa_handler == SIG_DFL || displaced.sa_handler == SIG_IGN) {
     sigaction(signal, &displaced, nullptr);
     if (sent_by_a_process) raise(signal);
@@ -44,7 +48,7 @@ void install_unmap_guard() {
   std::call_once(once, [] {
     struct sigaction action{};
     action.sa_sigaction = on_segmentation_fault;
-    // With the signal left unblocked, the jump needs no saved mask, and so no system call.
+    // The displaced handler may leave by a jump too, which would keep the signal blocked.
     action.sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK;
     sigaction(SIGSEGV, &action, &displaced);
   });

@@ -14,6 +14,9 @@
 #include "pmd/kernel/netlink.h"
 #include "test/unit/pmd/live_port.h"
 
+// The AF_XDP driver of DPDK 22.11 miscounts the users of its UMEM, and never frees it.
+extern "C" const char* __lsan_default_suppressions() { return "leak:xsk_umem__create"; }
+
 namespace uroce::pmd {
 namespace {
 
