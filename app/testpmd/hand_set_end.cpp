@@ -10,10 +10,11 @@
 namespace uroce::testpmd {
 
 HandSetEnd::HandSetEnd(const Device& device, const Settings& settings)
-    : End(device, settings, settings.role), last_progress_(Clock::now()) {
+    : End(device, settings, settings.role) {
   Plan plan = settings.plans.front();
   plan.path_mtu = device.choose_path_mtu(plan.path_mtu);
   run_.emplace(device, plan, role_, settings.local);
+  for (bool warm = false; !warm;) warm = run_->warm();
 
   const FixedIds& fixed = settings.remote;
   LaneIds remote{std::vector<uint32_t>(plan.qps), fixed.psn, fixed.rkey.value_or(0), fixed.address};
@@ -28,6 +29,7 @@ HandSetEnd::HandSetEnd(const Device& device, const Settings& settings)
     run_->start();
   }
   note(line);
+  last_progress_ = Clock::now();
 }
 
 void HandSetEnd::advance(Instant now) {

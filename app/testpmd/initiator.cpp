@@ -21,11 +21,16 @@ class Initiator final : public LinkedEnd {
     Plan plan = settings_.plans[outcome_.runs.size()];
     plan.path_mtu = device_.choose_path_mtu(plan.path_mtu);
     prepare_run(plan);
-    channel_.send(Offer{plan, run_->lanes().ids()});
+  }
+
+  void on_prepared() override {
+    channel_.send(Offer{run_->plan(), run_->lanes().ids()});
+    offered_ = true;
   }
 
   bool handle(const Message& message, Instant now) override {
-    if (const auto* ready = std::get_if<Ready>(&message); ready && !running() && !finish_) {
+    if (const auto* ready = std::get_if<Ready>(&message); ready && offered_) {
+      offered_ = false;
       run_->connect(channel_.path(), ready->ids);
       run_->start();
     } else if (const auto* result = std::get_if<Result>(&message); result && finish_) {
@@ -56,7 +61,8 @@ class Initiator final : public LinkedEnd {
     if (!connected()) hang_up(now);
   }
 
-  /// Sent, and not yet answered.
+  /// Each is set from when it is sent until it is answered.
+  bool offered_ = false;
   std::optional<Finish> finish_;
 };
 

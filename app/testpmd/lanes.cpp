@@ -24,15 +24,11 @@ size_t affordable(uint64_t bytes) {
 Lanes::Lanes(const Device& device, const Plan& plan, Role role, const FixedIds& fixed)
     : device_(device),
       plan_(plan),
+      role_(role),
+      fixed_(fixed),
       layout_(layout_of(plan, role)),
       buffer_(affordable(layout_.bytes)),
       ids_{.psn = fixed.psn} {
-  // Page faults belong before the clock starts.
-  std::ranges::fill(buffer_.bytes(), 0);
-  // A fixed key goes first, before the device can choose the same one.
-  if (role == Role::kTarget) expose_memory(fixed);
-  buffer_.register_in(device.pd());
-
   const ibv_qp_cap capacity{.max_send_wr = send_depth(plan, role),
                             .max_recv_wr = receive_depth(plan, role),
                             .max_send_sge = 1,
@@ -46,6 +42,19 @@ Lanes::Lanes(const Device& device, const Plan& plan, Role role, const FixedIds& 
                              fixed.first_qp == 0 ? 0 : fixed.first_qp + lane));
     ids_.qps.push_back(qps_.back()->qp_num);
   }
+}
+
+bool Lanes::warm() {
+  constexpr size_t kSlice = 1 << 20;
+  const MutableBytes cold = buffer_.bytes().subspan(warmed_);
+  const MutableBytes slice = cold.first(std::min(cold.size(), kSlice));
+  std::ranges::fill(slice, 0);
+  warmed_ += slice.size();
+  if (slice.size() < cold.size()) return false;
+  // A fixed key goes first, before the device can choose the same one.
+  if (role_ == Role::kTarget) expose_memory();
+  buffer_.register_in(device_.pd());
+  return true;
 }
 
 void Lanes::connect(ibv_ah_attr path, const LaneIds& remote) {
@@ -68,18 +77,18 @@ void Lanes::connect(ibv_ah_attr path, const LaneIds& remote) {
   }
 }
 
-void Lanes::expose_memory(const FixedIds& fixed) {
+void Lanes::expose_memory() {
   constexpr int kAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
                           IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
   const MutableBytes bytes = buffer_.bytes();
   ibv_pd* pd = device_.pd();
-  exposed_.reset(must(
-      fixed.rkey
-          ? uroce_reg_mr_keyed(pd, bytes.data(), bytes.size(), fixed.address, kAccess, *fixed.rkey)
-          : uroce_reg_mr_iova(pd, bytes.data(), bytes.size(), fixed.address, kAccess),
-      "register memory for the peer"));
+  exposed_.reset(
+      must(fixed_.rkey ? uroce_reg_mr_keyed(pd, bytes.data(), bytes.size(), fixed_.address, kAccess,
+                                            *fixed_.rkey)
+                       : uroce_reg_mr_iova(pd, bytes.data(), bytes.size(), fixed_.address, kAccess),
+           "register memory for the peer"));
   ids_.rkey = exposed_->rkey;
-  ids_.address = fixed.address;
+  ids_.address = fixed_.address;
 }
 
 }  // namespace uroce::testpmd

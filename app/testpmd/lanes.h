@@ -34,6 +34,10 @@ class Lanes {
  public:
   Lanes(const Device& device, const Plan& plan, Role role, const FixedIds& fixed);
 
+  /// Faults in some more of the memory, and returns true once it is all in and registered. Doing
+  /// it at once could leave the device unpolled for seconds.
+  bool warm();
+
   void connect(ibv_ah_attr path, const LaneIds& remote);
 
   [[nodiscard]] const Plan& plan() const { return plan_; }
@@ -52,12 +56,15 @@ class Lanes {
   }
 
  private:
-  void expose_memory(const FixedIds& fixed);
+  void expose_memory();
 
   const Device& device_;
   Plan plan_;
+  Role role_;
+  FixedIds fixed_;
   Layout layout_;
   Buffer buffer_;
+  size_t warmed_ = 0;
   Mr exposed_;
   Cq cq_;
   std::vector<Qp> qps_;

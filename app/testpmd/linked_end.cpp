@@ -26,6 +26,7 @@ void LinkedEnd::hang_up(Instant now) {
 void LinkedEnd::prepare_run(const Plan& plan) {
   Random random(plan.seed + 2 * outcome_.runs.size() + static_cast<unsigned>(role_));
   run_.emplace(device_, plan, role_, FixedIds{.psn = random.below(kLargest24Bit + 1)});
+  preparing_ = true;
 }
 
 void LinkedEnd::merge(const Finish& sent, const Result& arrived) {
@@ -44,7 +45,12 @@ void LinkedEnd::advance(Instant now) {
     if (connected_) on_connected();
     return;
   }
-  if (running()) tend_run(now);
+  if (running()) {
+    tend_run(now);
+  } else if (preparing_ && run_->warm()) {
+    preparing_ = false;
+    on_prepared();
+  }
   const std::optional<Message> message = channel_.receive(now);
   if (!message) return;
   if (const auto* abort = std::get_if<Abort>(&*message)) {

@@ -15,12 +15,14 @@ class LinkedEnd : public End {
   LinkedEnd(const Device& device, const Settings& settings, Role role);
 
   virtual void on_connected() {}
+  virtual void on_prepared() = 0;
   /// Returns false if the message is out of turn.
   virtual bool handle(const Message& message, Instant now) = 0;
   virtual void tend_run(Instant now) = 0;
 
   [[nodiscard]] bool connected() const { return connected_; }
   void hang_up(Instant now);
+  /// Leads to on_prepared().
   void prepare_run(const Plan& plan);
   /// Adds what the other end knows of the last run.
   void merge(const Finish& sent, const Result& arrived);
@@ -35,6 +37,7 @@ class LinkedEnd : public End {
 
   std::unique_ptr<Rendezvous> rendezvous_;
   bool connected_ = false;
+  bool preparing_ = false;
   bool peer_has_left_ = false;
 };
 

@@ -9,10 +9,12 @@ namespace uroce::testpmd {
 using std::chrono::floor;
 
 Run::Run(const Device& device, const Plan& plan, Role role, const FixedIds& fixed)
-    : device_(device),
-      role_(role),
-      lanes_(device, plan, role, fixed),
-      traffic_(make_traffic(lanes_, role)) {}
+    : device_(device), role_(role), lanes_(device, plan, role, fixed) {}
+
+void Run::connect(const ibv_ah_attr& path, const LaneIds& remote) {
+  traffic_ = make_traffic(lanes_, role_);
+  lanes_.connect(path, remote);
+}
 
 void Run::start() {
   // With one seed, the two directions would suffer in step.

@@ -17,7 +17,9 @@ class Run {
   [[nodiscard]] bool running() const { return running_; }
   [[nodiscard]] Interval age(Instant now) const { return now - began_; }
 
-  void connect(const ibv_ah_attr& path, const LaneIds& remote) { lanes_.connect(path, remote); }
+  /// Call it until it returns true, and then connect() and start().
+  bool warm() { return lanes_.warm(); }
+  void connect(const ibv_ah_attr& path, const LaneIds& remote);
   void start();
   /// For a target that was ready long before its first message.
   void restart_clock(Instant now);

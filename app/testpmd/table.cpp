@@ -35,7 +35,9 @@ std::string microseconds(const Histogram& latency, double fraction) {
 
 std::string checked(const RunResult& run) {
   if (!run.plan.check) return "off";
-  return fmt::format("{:.4g} MB", static_cast<double>(run.checked_bytes) / 1e6);
+  constexpr uint64_t kMegabyte = 1'000'000;
+  if (run.checked_bytes < 10 * kMegabyte) return fmt::format("{} B", run.checked_bytes);
+  return fmt::format("{} MB", run.checked_bytes / kMegabyte);
 }
 
 std::string runs_table(const std::vector<RunResult>& runs) {

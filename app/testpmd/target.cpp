@@ -17,7 +17,7 @@ class Target final : public LinkedEnd {
   }
 
   bool handle(const Message& message, Instant now) override {
-    if (const auto* offer = std::get_if<Offer>(&message); offer && !running()) {
+    if (const auto* offer = std::get_if<Offer>(&message); offer && !run_) {
       accept(*offer);
     } else if (const auto* finish = std::get_if<Finish>(&message); finish && running()) {
       conclude(*finish, now);
@@ -32,7 +32,11 @@ class Target final : public LinkedEnd {
     validate(plan);
     plan.path_mtu = device_.choose_path_mtu(plan.path_mtu);
     prepare_run(plan);
-    run_->connect(channel_.path(), offer.ids);
+    remote_ = offer.ids;
+  }
+
+  void on_prepared() override {
+    run_->connect(channel_.path(), remote_);
     channel_.send(Ready{run_->lanes().ids()});
     // The answer leaves before the impairment begins.
     uroce_poll(device_.context());
@@ -59,6 +63,7 @@ class Target final : public LinkedEnd {
   }
 
   bool aloud_;
+  LaneIds remote_;
 };
 
 }  // namespace

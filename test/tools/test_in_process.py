@@ -32,7 +32,7 @@ def test_no_arguments_and_no_rights_show_send_write_and_read(rig, build_dir):
     process = rig.spawn(*unprivileged(rig, build_dir))
     table = process.succeed()
     for operation in ("send", "write", "read"):
-        assert re.search(rf"^{operation} +65536 +1 +16 +[1-9]\d* .* MB$", table, re.M), table
+        assert re.search(rf"^{operation} +65536 +1 +16 +[1-9]\d* .* M?B$", table, re.M), table
     # After the first line comes progress and nothing else.
     progress = [line.split() for line in process.stderr.splitlines()[1:]]
     assert [(words[0], words[-1]) for words in progress] == [
@@ -75,6 +75,10 @@ def test_every_byte_arrives_through_an_impaired_link(rig, operation):
 def test_queue_shapes(rig, shape):
     report = rig.run(f"--op {EVERY_OPERATION} --size 200 --count 5000 {shape}", ONE_CORE)
     assert_all_checked(report, 5000)
+
+
+def test_messages_whose_memory_takes_many_steps_to_prepare(rig):
+    assert_all_checked(rig.run("--size 9m --count 4 --depth 1", ONE_CORE), 4)
 
 
 def test_no_check_compares_nothing(rig):
