@@ -1,16 +1,60 @@
+import signal
 from contextlib import ExitStack
 
 import pytest
 
-pytest.register_assert_rewrite("guest")
+pytest.register_assert_rewrite("guest", "pair", "peer")
+
+from guest import Guest, why_no_guest  # noqa: E402
+from networks import ON_LINE, Network  # noqa: E402
+from pair import Pair  # noqa: E402
+from peer import Peer  # noqa: E402
 
 
 @pytest.fixture(scope="session")
 def guest():
     """One guest serves the whole folder, so a test leaves it as it found it."""
-    from guest import Guest, why_no_guest
-
     if reason := why_no_guest():
         pytest.skip(reason)
+    # A time limit's SIGTERM then unwinds the fixtures, as an interrupt does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as cleanup:
         yield Guest(cleanup)
+
+
+@pytest.fixture(scope="session")
+def linux_peer(guest, build_dir):
+    with guest.start(*ON_LINE, "/dev/line", build_dir / "test/interop/peer-linux") as process:
+        yield Peer(process, guest.line.fileno())
+
+
+@pytest.fixture(scope="module")
+def network():
+    """A module that wants others overrides this."""
+    return Network("port", ipv6=False, mtu=1024)
+
+
+@pytest.fixture(scope="module")
+def uroce_peer(guest, network, build_dir):
+    with network.host(guest) as host:
+        with network.peer(host, build_dir / "test/interop/peer-uroce") as peer:
+            yield peer
+
+
+@pytest.fixture
+def ours(uroce_peer):
+    yield uroce_peer
+    uroce_peer.order("clear")
+
+
+@pytest.fixture
+def theirs(linux_peer, network):
+    linux_peer.address = network.theirs
+    yield linux_peer
+    linux_peer.order("clear")
+
+
+@pytest.fixture(params=["uroce-initiates", "linux-initiates"])
+def pair(request, ours, theirs, network):
+    ends = (ours, theirs) if request.param == "uroce-initiates" else (theirs, ours)
+    return Pair(*ends, network.mtu)
