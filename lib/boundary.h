@@ -5,6 +5,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "lib/threads.h"
 #include "roce/wire/error.h"
 
 namespace uroce::lib {
@@ -24,6 +25,7 @@ int report_exception() noexcept;
 /// For verbs that return 0 or an errno.
 template <class Call>
 int errno_of(Call&& call) noexcept {
+  const NoCancel no_cancel;
   try {
     call();
     return 0;

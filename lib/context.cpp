@@ -37,6 +37,7 @@ Object* subject_of(const ibv_async_event& event) {
 }  // namespace
 
 Context::Context(std::shared_ptr<Device> device) : device_(std::move(device)) {
+  device_->check_has_port();
   verbs.sz = sizeof verbs;
   verbs.context.abi_compat = __VERBS_ABI_IS_EXTENDED;  // NOLINT(*-no-int-to-ptr)
   verbs.context.device = &device_->verbs();
@@ -49,9 +50,12 @@ Context::Context(std::shared_ptr<Device> device) : device_(std::move(device)) {
 }
 
 Context::~Context() {
+  const NoCancel no_cancel;
   const auto owner = device_->lock();
   // What is still owed, such as the ACK of the last message, would otherwise never go.
-  for (const auto& lane : device_->lanes()) lane->transmit(device_->now());
+  if (device_->has_port()) {
+    for (const auto& lane : device_->lanes()) lane->transmit(device_->now());
+  }
   for (Objects& objects : objects_) objects.clear_and_dispose(std::default_delete<Object>());
   std::erase(device_->contexts, this);
 }

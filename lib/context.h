@@ -26,6 +26,7 @@ class Context : public Face<verbs_context> {
   AsyncEvents& events() { return events_; }
 
   void adopt(Kind kind, Object& object) { objects_[static_cast<size_t>(kind)].push_front(object); }
+  void after_fork() noexcept;
 
  private:
   using Objects = boost::intrusive::list<

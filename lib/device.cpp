@@ -26,11 +26,6 @@ uint32_t checked_flags(uint32_t flags) {
   return flags;
 }
 
-uint64_t fresh_seed() {
-  std::random_device source;
-  return uint64_t{source()} << 32 | source();
-}
-
 roce::EngineOptions engine_options(const uroce_device_attr& attr) {
   constexpr uint32_t kWidestWindow = 65'536;
   roce::EngineOptions options;
@@ -102,6 +97,7 @@ Device::Device(std::unique_ptr<pmd::Port> port, const uroce_device_attr& attr)
     const DeviceLock owner(lanes_);
     progress_ = std::make_unique<Progress>(*this);
     lanes_.progress = progress_.get();
+    progress_->start();
   }
 }
 
@@ -111,9 +107,15 @@ Device::~Device() {
   engine().management().set_agent(nullptr);
 }
 
+uint64_t Device::fresh_seed() {
+  std::random_device source;
+  return uint64_t{source()} << 32 | source();
+}
+
 Device& Device::of(ibv_context* context) { return Context::of(context).device(); }
 
 DeviceLock Device::lock() {
+  if (is_dormant_) revive();
   DeviceLock owner(lanes_);
   const Time time = now();
   for (const auto& lane : lanes_) lane->catch_up(time);
@@ -130,6 +132,7 @@ void Device::ring(roce::Qp& qp) {
   }
   const std::lock_guard owner(lane.lock, std::adopt_lock);
   lane.attend(qp);
+  if (!has_port_) return;
   // The first post after a poll goes at once, for latency, and the rest wait to share a burst.
   // A program with a progress thread need never poll, so its first few go too.
   constexpr uint32_t kFew = 8;
@@ -157,25 +160,39 @@ Time Device::next_deadline() const {
   return deadline;
 }
 
-// Most ports have no receive interrupt, so it polls while there is traffic, and then between naps.
-int Device::wait(const EventFd& channel, const std::function<bool()>& take) {
-  constexpr Duration kSpinTime = std::chrono::microseconds(100);
-  constexpr Duration kLongestNap = std::chrono::milliseconds(1);
-  std::optional<bool> blocks;
-  for (Time active = now();;) {
-    if (!has(UROCE_DEVICE_DEDICATED_POLLING) && step() > 0) active = now();
+// When another thread polls too, the spin is bounded even under traffic: signals go unnoticed here.
+int Device::spin(const EventFd& channel, const std::function<bool()>& take, Time& active) {
+  constexpr Duration kSpinTime = std::chrono::microseconds(50);
+  const NoCancel no_cancel;
+  for (bool is_first = true;; is_first = false) {
+    if (!has(UROCE_DEVICE_DEDICATED_POLLING) && poll() > 0 && !progress_) active = now();
     if (const auto owner = lock(); take()) return 0;
-    if (!blocks) blocks = channel.blocks();
-    if (progress_ && !*blocks) progress_->take_over();
-    if (!*blocks) return EAGAIN;
-    const Duration idle = now() - active;
-    if (idle < kSpinTime) continue;
+    if (is_first && !channel.blocks()) return EAGAIN;
+    if (now() - active >= kSpinTime) return EINPROGRESS;
+  }
+}
+
+int Device::wait(const EventFd& channel, const std::function<bool()>& take) {
+  constexpr Duration kLongestNap = std::chrono::milliseconds(1);
+  for (Time active = now();;) {
+    const int result = spin(channel, take, active);
+    if (progress_ && result != 0) progress_->take_over();
+    if (result != EINPROGRESS) return result;
+    if (progress_ || has(UROCE_DEVICE_DEDICATED_POLLING)) {
+      std::shared_ptr<Bed> bed;
+      {
+        const NoCancel no_cancel;
+        const auto owner = lock();
+        if (take()) return 0;
+        bed = channel.book_bed();
+      }
+      if (bed->sleep() != 0) return EINTR;
+      continue;
+    }
+    // Nobody else polls, and most ports have no receive interrupt.
     pollfd readable{channel.fd(), POLLIN};
-    const timespec nap{0, std::min(idle / 4, kLongestNap).count()};
-    const bool others_poll = progress_ || has(UROCE_DEVICE_DEDICATED_POLLING);
-    if (progress_) progress_->take_over();
-    if (ppoll(&readable, 1, others_poll ? nullptr : &nap, nullptr) < 0 && errno == EINTR)
-      return EINTR;
+    const timespec nap{0, std::min((now() - active) / 4, kLongestNap).count()};
+    if (ppoll(&readable, 1, &nap, nullptr) < 0 && errno == EINTR) return EINTR;
   }
 }
 

@@ -38,7 +38,7 @@ class Device final : private roce::EventSink {
   /// One step of an engine, unless another thread owns it.
   size_t step(Lane& lane) {
     const std::unique_lock owner(lane.lock, std::try_to_lock);
-    if (!owner) return 0;
+    if (!owner || !has_port_) return 0;
     lane.posts_since_poll = 0;
     const size_t frames = lane.poll(port_->now());
     if (progress_ && frames != 0) progress_->wake_by(lane.next_deadline());
@@ -52,16 +52,28 @@ class Device final : private roce::EventSink {
 
   /// A step that the program asks for: of one engine, or of all if `lane` is null.
   size_t poll(Lane* lane = nullptr) {
-    if (progress_) progress_->note_poll();
-    return lane != nullptr ? step(*lane) : step();
+    const size_t frames = lane != nullptr ? step(*lane) : step();
+    if (progress_) progress_->note_poll(frames);
+    return frames;
   }
 
   /// Tells the QP's engine of newly posted requests.
   void ring(roce::Qp& qp);
 
   /// Drives the engine until `take`, which runs under the lock, finds an event. Returns 0, or
-  /// EAGAIN if the channel does not block, or EINTR.
+  /// EAGAIN if the channel does not block, or EINTR. The thread may be cancelled while it sleeps.
   int wait(const EventFd& channel, const std::function<bool()>& take);
+
+  // For pthread_atfork(). In the child the QPs are dead and all else works, unless the port could
+  // not come along: then objects can only be destroyed.
+  void before_fork();
+  void after_fork_in_parent();
+  void after_fork_in_child(bool has_port);
+  [[nodiscard]] bool has_port() const { return has_port_; }
+  void check_has_port() const;
+  /// From a fork until the child's first control verb, which starts the progress thread again.
+  [[nodiscard]] bool is_dormant() const { return is_dormant_; }
+  std::function<void()> on_revival;
 
   // These never change.
   [[nodiscard]] bool has(uroce_device_flags flag) const { return (flags_ & flag) != 0; }
@@ -104,6 +116,11 @@ class Device final : private roce::EventSink {
     unsigned index = 0;
   };
 
+  static uint64_t fresh_seed();
+  void revive();
+  /// Returns EINPROGRESS if it is time to sleep.
+  int spin(const EventFd& channel, const std::function<bool()>& take, Time& active);
+
   void qp_event(roce::Qp& qp, ibv_event_type type) override;
   void srq_limit_reached(roce::SharedReceiveQueue& srq) override;
   void cq_overran(roce::CompletionQueue& cq) override;
@@ -111,6 +128,8 @@ class Device final : private roce::EventSink {
 
   uint32_t flags_;
   uint64_t seed_;
+  bool has_port_ = true;
+  std::atomic<bool> is_dormant_ = false;
 
   std::unique_ptr<pmd::Port> port_;
   Quota quota_;
@@ -121,6 +140,8 @@ class Device final : private roce::EventSink {
   SpinLock event_lock_;
   Identity identity_;
   std::unique_ptr<Progress> progress_;
+  /// Never used or destroyed.
+  std::vector<const Service*> parents_services_;
 };
 
 }  // namespace uroce::lib

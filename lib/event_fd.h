@@ -2,28 +2,63 @@
 #pragma once
 
 #include <fcntl.h>
+#include <semaphore.h>
 #include <sys/eventfd.h>
+
+#include <memory>
 
 #include "lib/descriptor.h"
 
 namespace uroce::lib {
+
+// As eventfd_write() and eventfd_read(), but no thread is cancelled in them.
+void add_one(const Descriptor& eventfd) noexcept;
+void take_count(const Descriptor& eventfd) noexcept;
+
+/// In the child of a fork: puts a new eventfd, with the same flags, in the place of the parent's.
+void replace_eventfd(const Descriptor& eventfd, unsigned count, int flags) noexcept;
+
+/// Where threads sleep as they would in read(): a signal wakes them unless its handler has
+/// SA_RESTART, and they can be cancelled. poll() would ignore SA_RESTART.
+class Bed {
+ public:
+  Bed() { sem_init(&wakings_, 0, 0); }
+  Bed(const Bed&) = delete;
+  Bed& operator=(const Bed&) = delete;
+  ~Bed() { sem_destroy(&wakings_); }
+
+  /// Returns 0 or EINTR.
+  int sleep() { return sem_wait(&wakings_) == 0 ? 0 : errno; }
+  void wake_one() { sem_post(&wakings_); }
+
+ private:
+  sem_t wakings_{};
+};
 
 /// Its count follows the queue's length, under the queue's lock, so lower() never blocks.
 class EventFd {
  public:
   [[nodiscard]] int fd() const { return descriptor_.get(); }
 
-  void raise() const { eventfd_write(fd(), 1); }
-  void lower() const {
-    eventfd_t count = 0;
-    eventfd_read(fd(), &count);
-  }
+  void raise() const noexcept;
+  void lower() const noexcept;
+
+  /// Under the queue's lock. The next raise() wakes one sleep in the bed, which is shared because
+  /// programs close a device while a thread of theirs still waits on it.
+  [[nodiscard]] std::shared_ptr<Bed> book_bed() const;
 
   /// False once the program has set O_NONBLOCK.
   [[nodiscard]] bool blocks() const { return (fcntl(fd(), F_GETFL) & O_NONBLOCK) == 0; }
 
+  /// Keeps the number and the count, and stops sharing them with the parent.
+  void after_fork() const noexcept { replace_eventfd(descriptor_, count_, EFD_SEMAPHORE); }
+
  private:
   Descriptor descriptor_{eventfd(0, EFD_SEMAPHORE | EFD_CLOEXEC), "cannot make an eventfd"};
+  std::shared_ptr<Bed> bed_ = std::make_shared<Bed>();
+  // These mirror what is in the kernel, which a const descriptor does not freeze either.
+  mutable unsigned count_ = 0;
+  mutable unsigned sleepers_ = 0;
 };
 
 }  // namespace uroce::lib

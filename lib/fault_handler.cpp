@@ -9,6 +9,14 @@
 namespace uroce::lib {
 namespace {
 
+constinit std::mutex installing;
+
+/// A child of fork() must not find the lock held by a thread that is gone.
+[[gnu::constructor]] void hold_lock_across_forks() {
+  const auto unlock = [] { installing.unlock(); };
+  pthread_atfork([] { installing.lock(); }, unlock, unlock);
+}
+
 struct sigaction earlier_segv;
 struct sigaction earlier_bus;
 
@@ -38,8 +46,7 @@ void on_fault(int signal, siginfo_t* info, void* machine) {
 }  // namespace
 
 void catch_memory_faults() {
-  static std::mutex mutex;
-  const std::lock_guard guard(mutex);
+  const std::lock_guard guard(installing);
   for (const int signal : {SIGSEGV, SIGBUS}) {
     struct sigaction action{};
     sigaction(signal, nullptr, &action);

@@ -69,6 +69,8 @@ class FairLock {
     if (!enabled_) return;
     serving_.store(serving_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
   }
+  /// Frees it of its holder and its waiters, when no other thread exists.
+  void reset() { serving_ = next_.load(); }
 
  private:
   std::atomic<uint32_t> next_ = 0;

@@ -32,6 +32,7 @@ const KindInfo& about(Kind kind) { return kKinds[static_cast<size_t>(kind)]; }
 }  // namespace
 
 Object::Object(Context& context, Kind kind) : context_(context), kind_(kind) {
+  device().check_has_port();
   if (about(kind).limit != nullptr) device().quota().take(about(kind).limit);
   context.adopt(kind, *this);
 }

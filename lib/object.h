@@ -30,6 +30,9 @@ class Object {
   /// Throws EBUSY if another object needs this one.
   virtual void check_unused() const;
 
+  /// See fork.cpp.
+  virtual void after_fork() noexcept;
+
   /// Queues an asynchronous event that names this object.
   void announce(const ibv_async_event& event);
 

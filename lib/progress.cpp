@@ -4,9 +4,8 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include <csignal>
-
 #include "lib/device.h"
+#include "lib/threads.h"
 
 namespace uroce::lib {
 namespace {
@@ -21,23 +20,6 @@ constexpr Duration kShortestNap = 10us;
 constexpr Duration kLongestNap = 1ms;
 constexpr Duration kLingerTime = 50us;
 constexpr int kFullPatience = 8;
-
-/// While it lives, new threads start with all signals blocked but those of their own faults.
-class QuietSignals {
- public:
-  QuietSignals() {
-    sigset_t blocked;
-    sigfillset(&blocked);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
-    pthread_sigmask(SIG_SETMASK, &blocked, &earlier_);
-  }
-  QuietSignals(const QuietSignals&) = delete;
-  QuietSignals& operator=(const QuietSignals&) = delete;
-  ~QuietSignals() { pthread_sigmask(SIG_SETMASK, &earlier_, nullptr); }
-
- private:
-  sigset_t earlier_{};
-};
 
 /// From Linux 6.12 on, a thread with a short slice preempts a spinning one as soon as it wakes.
 /// Earlier kernels ignore the request, and favour sleepers anyway.
@@ -58,7 +40,7 @@ void ask_for_prompt_wakeups() {
 
 }  // namespace
 
-Progress::Progress(Device& device) : device_(device) {
+void Progress::start() {
   const QuietSignals quiet;
   thread_ = std::thread([this] { run(); });
 }
@@ -70,9 +52,17 @@ void Progress::stop() {
   thread_.join();
 }
 
+void Progress::after_fork() noexcept {
+  // The handle names a thread that is not here: it can be neither joined nor destroyed.
+  std::construct_at(&thread_);
+  replace_eventfd(bell_, 0, 0);
+  resting_until_ = Time::min();
+  standing_by_ = false;
+}
+
 void Progress::wake() {
   resting_until_ = Time::min();
-  eventfd_write(bell_.get(), 1);
+  add_one(bell_);
 }
 
 void Progress::take_over() {
@@ -159,8 +149,7 @@ void Progress::sleep(int port_fd, Duration longest) {
   std::array<pollfd, 2> waits{{{bell_.get(), POLLIN}, {port_fd, POLLIN}}};
   const timespec timeout{longest / 1s, (longest % 1s).count()};
   ppoll(waits.data(), waits.size(), &timeout, nullptr);
-  eventfd_t rings = 0;
-  if (waits[0].revents != 0) eventfd_read(bell_.get(), &rings);
+  if (waits[0].revents != 0) take_count(bell_);
 }
 
 }  // namespace uroce::lib

@@ -2,6 +2,8 @@
 // thread takes over when they stop, polls while there is traffic, and sleeps when there is none.
 #pragma once
 
+#include <sched.h>
+
 #include <atomic>
 #include <thread>
 
@@ -14,16 +16,24 @@ class Device;
 
 class Progress {
  public:
-  explicit Progress(Device& device);
+  explicit Progress(Device& device) : device_(device) {}
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress() { stop(); }
 
+  void start();
   void stop();
+  /// In the child, where it is then stopped.
+  void after_fork() noexcept;
 
   // Threads of the program may race on these counts. They are only hints, so they spare the
   // atomic instruction.
-  void note_poll() { bump(polls_); }
+  void note_poll(size_t frames) {
+    bump(polls_);
+    if (frames != 0) return empty_polls_.store(0, std::memory_order_relaxed);
+    // With a NIC, spinning costs nobody else. Here the peer, or the helper, may need this core.
+    if (bump(empty_polls_) % kPollsPerYield == 0) sched_yield();
+  }
   void note_post(uint32_t writes_placed) {
     bump(posts_);
     writes_at_post_.store(writes_placed, std::memory_order_relaxed);
@@ -41,8 +51,12 @@ class Progress {
   void after_write_completion();
 
  private:
-  static void bump(std::atomic<uint32_t>& count) {
-    count.store(count.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  static constexpr uint32_t kPollsPerYield = 128;
+
+  static uint32_t bump(std::atomic<uint32_t>& count) {
+    const uint32_t next = count.load(std::memory_order_relaxed) + 1;
+    count.store(next, std::memory_order_relaxed);
+    return next;
   }
 
   void run();
@@ -55,6 +69,7 @@ class Progress {
   Device& device_;
   /// Since the helper last took over.
   std::atomic<uint32_t> polls_ = 0;
+  std::atomic<uint32_t> empty_polls_ = 0;
   /// Since the last WRITE completion.
   std::atomic<uint32_t> posts_ = 0;
   std::atomic<uint32_t> writes_at_post_ = 0;

@@ -7,10 +7,10 @@
 #include <fstream>
 #include <map>
 #include <mutex>
+#include <vector>
 
 #include "lib/boundary.h"
 #include "lib/dropin/cm_device.h"
-#include "lib/dropin/own_thread.h"
 #include "lib/dropin/redirect.h"
 
 namespace uroce::dropin {
@@ -59,7 +59,6 @@ dev_t kernel_number() {
 bool is_cm_path(const char* path) noexcept { return path != nullptr && path == kCmPath; }
 
 int open_cm_file(int flags) noexcept {
-  const NoCancel no_cancel;
   int fd = -1;
   lib::errno_of([&] {
     auto file = std::make_shared<CmFile>();
@@ -101,7 +100,6 @@ ssize_t write_cm_file(int fd, Bytes command) {
 }
 
 int stat_cm_file(struct stat& result) noexcept {
-  const NoCancel no_cancel;
   if (stat("/dev/null", &result) != 0) return -1;
   return lib::minus_one_on_error([&] { result.st_rdev = kernel_number(); });
 }
@@ -109,7 +107,7 @@ int stat_cm_file(struct stat& result) noexcept {
 void forget_cm_files(unsigned first, unsigned last) noexcept {
   for (unsigned fd = first; fd <= std::min<unsigned>(last, highest_taken); ++fd) {
     if (!is_taken[fd] || table().owner != getpid()) continue;
-    const NoCancel no_cancel;
+    const lib::NoCancel no_cancel;
     // Destroyed after the lock is let go, since that closes a descriptor too.
     Table::Files::node_type file;
     const std::lock_guard guard(table().mutex);

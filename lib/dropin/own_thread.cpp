@@ -1,8 +1,7 @@
 #include "lib/dropin/own_thread.h"
 
-#include <pthread.h>
+#include <sched.h>
 
-#include <csignal>
 #include <future>
 #include <optional>
 #include <thread>
@@ -23,25 +22,8 @@ std::optional<cpu_set_t> current_cpus() noexcept {
 /// Read as the library loads. It is empty if another library's constructor opens the device.
 const std::optional<cpu_set_t> starting_cpus = current_cpus();
 
-/// A new thread inherits its maker's mask, and must have it from its first instruction on.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t blocked;
-    sigfillset(&blocked);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
-    pthread_sigmask(SIG_SETMASK, &blocked, &earlier_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &earlier_, nullptr); }
-
- private:
-  sigset_t earlier_{};
-};
-
 std::thread start_aside(std::packaged_task<void()> task) {
-  const SignalsBlocked blocked;
+  const lib::QuietSignals quiet;
   return std::thread([task = std::move(task)]() mutable {
     is_aside = true;
     if (starting_cpus) sched_setaffinity(0, sizeof *starting_cpus, &*starting_cpus);
@@ -52,7 +34,7 @@ std::thread start_aside(std::packaged_task<void()> task) {
 }  // namespace
 
 void run_aside(std::function<void()> work) {
-  const NoCancel no_cancel;
+  const lib::NoCancel no_cancel;
   std::packaged_task<void()> task(std::move(work));
   std::future<void> result = task.get_future();
   start_aside(std::move(task)).join();
@@ -60,7 +42,6 @@ void run_aside(std::function<void()> work) {
 }
 
 void try_aside(std::function<void()> work, Duration patience) noexcept {
-  const NoCancel no_cancel;
   lib::errno_of([&] {
     std::packaged_task<void()> task(std::move(work));
     const std::future<void> result = task.get_future();
@@ -72,12 +53,8 @@ void try_aside(std::function<void()> work, Duration patience) noexcept {
 bool sees_the_real_system() noexcept { return is_aside; }
 
 void nap(Duration length) noexcept {
-  const NoCancel no_cancel;
+  const lib::NoCancel no_cancel;
   std::this_thread::sleep_for(length);
 }
-
-NoCancel::NoCancel() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &earlier_); }
-
-NoCancel::~NoCancel() { pthread_setcancelstate(earlier_, nullptr); }
 
 }  // namespace uroce::dropin

@@ -21,16 +21,4 @@ bool sees_the_real_system() noexcept;
 /// A sleep at which the thread cannot be cancelled.
 void nap(Duration length) noexcept;
 
-/// Puts off pthread_cancel(), which would unwind through functions that must not throw.
-class NoCancel {
- public:
-  NoCancel();
-  NoCancel(const NoCancel&) = delete;
-  NoCancel& operator=(const NoCancel&) = delete;
-  ~NoCancel();
-
- private:
-  int earlier_ = 0;
-};
-
 }  // namespace uroce::dropin

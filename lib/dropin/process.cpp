@@ -29,19 +29,31 @@ class Attachment {
   /// Brings the device's folder up to date with this process.
   void report() noexcept;
 
+  [[nodiscard]] bool is_in_use() const { return is_reporting_; }
+
   /// Sends what is still owed, and stops a port that could go on writing to memory.
   void finish() noexcept;
 
+  // For pthread_atfork().
+  void before_fork();
+  void after_fork_in_parent();
+  void after_fork_in_child();
+
  private:
   std::unique_ptr<pmd::Port> open_port();
+  void start_reporting();
 
   /// Programs duplicate a context's cmd_fd before they learn that it cannot be imported.
   lib::Descriptor command_file_{open("/dev/null", O_RDWR | O_CLOEXEC), "/dev/null"};
   fs::path folder_ = device_folder();
+  /// One of the two is null.
   pmd::EthdevPort* direct_port_ = nullptr;
+  shared::Port* shared_port_ = nullptr;
   std::shared_ptr<lib::Device> device_;
   ibv_context* own_;
 
+  /// False in a child of fork() that has not used the device.
+  std::atomic<bool> is_reporting_ = false;
   std::mutex reporting_;
   Totals totals_{folder_};
   uint32_t reported_epoch_ = 0;
@@ -52,22 +64,39 @@ constinit std::mutex opening;
 constinit std::atomic<Attachment*> attached = nullptr;
 
 Attachment::Attachment()
-    : device_(std::make_shared<lib::Device>(open_port(),
-                                            uroce_device_attr{.size = sizeof(uroce_device_attr),
-                                                              .flags = UROCE_DEVICE_GUARD_MEMORY})),
+    : device_(std::make_shared<lib::Device>(
+          open_port(),
+          uroce_device_attr{.size = sizeof(uroce_device_attr),
+                            .flags = UROCE_DEVICE_GUARD_MEMORY | UROCE_DEVICE_PROGRESS_THREAD})),
       own_(new_context()) {
+  start_reporting();
   report();
+  device_->on_revival = [this] {
+    run_aside([this] {
+      // What the engine has counted so far, the parent reports.
+      totals_.start_from(own_counts(own_));
+      start_reporting();
+    });
+  };
+}
+
+std::unique_ptr<pmd::Port> Attachment::open_port() {
+  if (settings().is_direct()) {
+    auto port = open_direct_port(settings().direct_library, settings().direct_port);
+    direct_port_ = port.get();
+    return port;
+  }
+  auto port = shared::open_port(settings().place);
+  shared_port_ = port.get();
+  return port;
+}
+
+void Attachment::start_reporting() {
+  is_reporting_ = true;
   std::thread([this] {
     pthread_setname_np(pthread_self(), "uroce-report");
     for (;; report()) nap(kReportInterval);
   }).detach();
-}
-
-std::unique_ptr<pmd::Port> Attachment::open_port() {
-  if (!settings().is_direct()) refuse(ENODEV, "give uroce-run a PORT");
-  auto port = open_direct_port(settings().direct_library, settings().direct_port);
-  direct_port_ = port.get();
-  return port;
 }
 
 ibv_context* Attachment::new_context() const {
@@ -78,7 +107,7 @@ ibv_context* Attachment::new_context() const {
 }
 
 void Attachment::report() noexcept {
-  const NoCancel no_cancel;
+  if (!is_reporting_) return;
   const std::lock_guard guard(reporting_);
   lib::errno_of([&] {
     totals_.contribute(own_counts(own_));
@@ -96,25 +125,64 @@ void Attachment::finish() noexcept {
   if (direct_port_ != nullptr) lib::control(own_, [&](lib::Device&) { direct_port_->stop(); });
 }
 
-Attachment& attachment() {
+void Attachment::before_fork() {
+  reporting_.lock();
+  device_->before_fork();
+}
+
+void Attachment::after_fork_in_parent() {
+  device_->after_fork_in_parent();
+  reporting_.unlock();
+}
+
+// DPDK's threads are gone and its heap is shared with the parent, so a direct port cannot go on.
+void Attachment::after_fork_in_child() {
+  is_reporting_ = false;
+  if (shared_port_ != nullptr) shared_port_->after_fork();
+  device_->after_fork_in_child(shared_port_ != nullptr);
+  reporting_.unlock();
+}
+
+template <void (Attachment::*kStep)()>
+void after_fork() {
+  if (Attachment* ready = attached) (ready->*kStep)();
+  opening.unlock();
+}
+
+void before_fork() {
+  opening.lock();
+  if (Attachment* ready = attached) ready->before_fork();
+}
+
+Attachment& attach() {
   if (Attachment* ready = attached) return *ready;
+  [[maybe_unused]] static const int at_fork =
+      pthread_atfork(before_fork, after_fork<&Attachment::after_fork_in_parent>,
+                     after_fork<&Attachment::after_fork_in_child>);
   const std::lock_guard guard(opening);
+  if (attached == nullptr) run_aside([] { attached = new Attachment; });
+  return *attached;
+}
+
+/// Unlike a refused verb, a failure here is never what the program meant to happen.
+Attachment& attachment() {
   try {
-    if (attached == nullptr) run_aside([] { attached = new Attachment; });
+    Attachment& ready = attach();
+    lib::Device::of(ready.own()).check_has_port();
+    return ready;
   } catch (const std::exception& error) {
-    // Unlike a refused verb, this is never what the program meant to happen.
-    static constinit bool is_told = false;
-    if (!std::exchange(is_told, true)) {
+    static constinit std::atomic<bool> is_told = false;
+    if (!is_told.exchange(true)) {
       std::fprintf(stderr, "uroce: cannot open %s: %s\n", listing.verbs.name, error.what());
     }
     throw;
   }
-  return *attached;
 }
 
 /// A signal handler may have called exit() while its thread owned the engine, so the wait is short.
 [[gnu::destructor]] void finish_at_exit() {
-  if (Attachment* ready = attached) try_aside([ready] { ready->finish(); }, 500ms);
+  Attachment* ready = attached;
+  if (ready != nullptr && ready->is_in_use()) try_aside([ready] { ready->finish(); }, 500ms);
 }
 
 }  // namespace
@@ -122,7 +190,8 @@ Attachment& attachment() {
 ibv_context* own_context() { return attachment().own(); }
 
 ibv_context* context_if_at_hand() {
-  return settings().is_direct() && attached == nullptr ? nullptr : own_context();
+  const bool holds_port = attached != nullptr && attached.load()->is_in_use();
+  return settings().is_direct() && !holds_port ? nullptr : own_context();
 }
 
 ibv_context* open_context() { return attachment().new_context(); }

@@ -44,7 +44,6 @@ std::string redirected(std::string_view given, Use use) {
 
 Redirect::Redirect(const char* path, Use use) noexcept : given_(path) {
   if (path == nullptr || !may_be_ours(path) || sees_the_real_system()) return;
-  const NoCancel no_cancel;
   const int earlier = errno;
   lib::errno_of([&] { ours_ = redirected(path, use); });
   errno = earlier;

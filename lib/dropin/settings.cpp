@@ -25,31 +25,26 @@ void drop_line(void* /*argument*/, const char* /*line*/) {}
 const Settings& settings() {
   // Never destroyed: exit handlers use the device too.
   static const auto* const all = [] {
-    const auto* read = new Settings{.runtime_dir = variable(kRuntimeDirVariable),
-                                    .private_name = variable(kPrivateVariable),
-                                    .direct_library = variable(kDirectLibraryVariable),
-                                    .direct_port = variable(kDirectPortVariable),
-                                    .verbose = !variable(kVerboseVariable).empty()};
+    const auto* read =
+        new Settings{.place = {variable(kRuntimeDirVariable), variable(kPrivateVariable)},
+                     .direct_library = variable(kDirectLibraryVariable),
+                     .direct_port = variable(kDirectPortVariable),
+                     .verbose = !variable(kVerboseVariable).empty()};
     if (!read->verbose) uroce_set_log(drop_line, nullptr);
     return read;
   }();
   return *all;
 }
 
+// The same options in the same network namespace mean the same direct port.
 std::filesystem::path device_folder() {
+  if (!settings().is_direct()) return shared::device_folder(settings().place);
   struct stat network{};
   if (stat("/proc/self/ns/net", &network) != 0) lib::refuse_with_errno("/proc/self/ns/net");
-  const std::filesystem::path base =
-      settings().runtime_dir.empty() ? text("/dev/shm/uroce-", geteuid()) : settings().runtime_dir;
-  const auto folder =
-      base / text("direct-", network.st_ino, "-", std::hash<std::string>{}(settings().direct_port));
-  for (const auto& path : {base, folder}) {
-    struct stat found{};
-    if ((mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) || lstat(path.c_str(), &found) != 0) {
-      lib::refuse_with_errno("cannot make ", path.native());
-    }
-    if (found.st_uid != geteuid()) refuse(EACCES, path.native(), " is another user's");
-  }
+  const size_t port = std::hash<std::string>{}(settings().direct_port);
+  auto folder = shared::runtime_folder(settings().place.runtime_dir) /
+                text("direct-", network.st_ino, "-", port);
+  std::filesystem::create_directory(folder);
   return folder;
 }
 

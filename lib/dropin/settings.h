@@ -4,11 +4,12 @@
 #include <filesystem>
 #include <string>
 
+#include "lib/shared/open.h"
+
 namespace uroce::dropin {
 
 struct Settings {
-  std::string runtime_dir;
-  std::string private_name;
+  shared::Place place;
   std::string direct_library;
   std::string direct_port;
   bool verbose = false;

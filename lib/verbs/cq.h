@@ -33,6 +33,8 @@ class Cq final : public Object, public Face<ibv_cq_ex>, public roce::CompletionQ
   /// Queues an event on the channel, if there is one.
   void fire();
 
+  void after_fork() noexcept override;
+
   SpinLock poll_lock;
   /// The entry that an extended poll is at.
   roce::Completion current{};
@@ -54,6 +56,8 @@ struct Channel final : Object, Face<ibv_comp_channel> {
 
   /// The CQ of the oldest event, or null.
   Cq* take();
+
+  void after_fork() noexcept override;
 
   EventFd signal;
   boost::intrusive::list<

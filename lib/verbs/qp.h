@@ -77,6 +77,7 @@ class QpHandle : public Object, public QpLinks, public Face<ibv_qp> {
   void check_unused() const override;
   /// Null unless the QP was made for the ibv_wr_* calls.
   virtual ibv_qp_ex* extended() { return nullptr; }
+  void after_fork() noexcept override;
 
  private:
   void hold(Qp& qp, void* qp_context);

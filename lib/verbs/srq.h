@@ -15,6 +15,8 @@ class Srq final : public Object, public Face<ibv_srq>, public roce::SharedReceiv
   /// Needs both locks.
   void modify(const ibv_srq_attr& attr, int mask);
 
+  void after_fork() noexcept override;
+
   SpinLock post_lock;
 
  private:

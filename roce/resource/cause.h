@@ -56,6 +56,7 @@ enum class Cause : uint8_t {
 
   cq_overrun,
   asked,
+  inherited,
 };
 
 struct CauseInfo {

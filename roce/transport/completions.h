@@ -69,7 +69,7 @@ inline void complete_receive(Engine& engine, Qp& qp, CompletionQueue& cq,
   wc.wr_id = qp.receives.front().id;
   wc.qp_num = value_of(qp.number);
   wc.pkey_index = qp.attributes.pkey_index;
-  wc.sl = static_cast<uint8_t>(packet.vlan >> wire::VlanTag::kPriorityShift);
+  if (packet.vlan != 0) wc.sl = static_cast<uint8_t>(packet.vlan >> wire::VlanTag::kPriorityShift);
   if (packet.info->extra == wire::Extra::immediate) {
     wc.wc_flags |= IBV_WC_WITH_IMM;
     wc.imm_data = packet.immediate().raw;

@@ -43,11 +43,15 @@ void receive_datagram(Engine& engine, Qp& qp, const wire::Packet& packet) {
   cause = buffers.write(0, slot);
   if (cause == Cause::none) cause = buffers.write(wire::kGrhSize, packet.payload);
   if (cause != Cause::none) return fail_responder(engine, qp, cause);
+  // ConnectX marks an IPv4 datagram so, and older UCX drops one that is not marked. A VLAN's
+  // priority takes its place.
+  const uint8_t service_level = packet.ip_header.size() == sizeof(wire::Ipv4) ? 2 : 0;
   complete_receive(engine, qp, *qp.receive_cq, packet,
                    {.opcode = IBV_WC_RECV,
                     .byte_len = length,
                     .src_qp = value_of(deth.source_qp()),
-                    .wc_flags = IBV_WC_GRH});
+                    .wc_flags = IBV_WC_GRH,
+                    .sl = service_level});
 }
 
 }  // namespace uroce::roce

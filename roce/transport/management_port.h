@@ -32,6 +32,10 @@ class ManagementPort final : public ManagementSender {
   void run_agent();
   /// Leaves `spare` frames of the burst to others.
   void transmit(uint32_t spare);
+  void forget_queued() {
+    ready_.clear();
+    parked_.clear();
+  }
   void network_changed() { ready_.splice(ready_.begin(), parked_); }
 
  private:

@@ -190,7 +190,8 @@ TEST(an_extended_cq_gives_source_vlan_and_time) {
     CHECK(ibv_wc_read_byte_len(cq) == kGrh + 5 && ibv_wc_read_imm_data(cq) == 7);
     CHECK(ibv_wc_read_qp_num(cq) == pair.b->qp_num && ibv_wc_read_src_qp(cq) == pair.a->qp_num);
     CHECK_EQ(ibv_wc_read_wc_flags(cq), IBV_WC_GRH | IBV_WC_WITH_IMM);
-    CHECK(ibv_wc_read_slid(cq) == 0 && ibv_wc_read_sl(cq) == 0 &&
+    // An SL of 2 marks an IPv4 datagram, as on ConnectX.
+    CHECK(ibv_wc_read_slid(cq) == 0 && ibv_wc_read_sl(cq) == 2 &&
           ibv_wc_read_dlid_path_bits(cq) == 0);
     CHECK_EQ(ibv_wc_read_cvlan(cq), 100);
     const Duration flight(ibv_wc_read_completion_ts(cq) - posted);

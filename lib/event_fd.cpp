@@ -1,0 +1,44 @@
+#include "lib/event_fd.h"
+
+#include <sys/syscall.h>
+
+namespace uroce::lib {
+
+void add_one(const Descriptor& eventfd) noexcept {
+  const eventfd_t one = 1;
+  syscall(SYS_write, eventfd.get(), &one, sizeof one);
+}
+
+void take_count(const Descriptor& eventfd) noexcept {
+  eventfd_t count = 0;
+  syscall(SYS_read, eventfd.get(), &count, sizeof count);
+}
+
+void replace_eventfd(const Descriptor& eventfd, unsigned count, int flags) noexcept {
+  const int fd = eventfd.get();
+  if ((fcntl(fd, F_GETFL) & O_NONBLOCK) != 0) flags |= EFD_NONBLOCK;
+  // Closed first, so that there is room even at the limit on descriptors.
+  close(fd);
+  const int fresh = ::eventfd(count, flags | EFD_CLOEXEC);
+  if (fresh == fd) return;
+  dup3(fresh, fd, O_CLOEXEC);
+  close(fresh);
+}
+
+void EventFd::raise() const noexcept {
+  add_one(descriptor_);
+  ++count_;
+  for (; sleepers_ != 0; --sleepers_) bed_->wake_one();
+}
+
+void EventFd::lower() const noexcept {
+  take_count(descriptor_);
+  --count_;
+}
+
+std::shared_ptr<Bed> EventFd::book_bed() const {
+  ++sleepers_;
+  return bed_;
+}
+
+}  // namespace uroce::lib

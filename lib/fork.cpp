@@ -1,0 +1,73 @@
+// What becomes of a device in the child of a fork(). Only the forking thread lives on there, so
+// every lock is freed by force.
+#include "lib/cm/service.h"
+#include "lib/verbs/qp.h"
+#include "roce/transport/failure.h"
+
+namespace uroce::lib {
+
+void Object::after_fork() noexcept { open_events_ = 0; }
+
+void Channel::after_fork() noexcept { signal.after_fork(); }
+
+void Cq::after_fork() noexcept {
+  Object::after_fork();
+  poll_lock.unlock();
+}
+
+void Srq::after_fork() noexcept {
+  Object::after_fork();
+  post_lock.unlock();
+}
+
+void QpHandle::after_fork() noexcept {
+  Object::after_fork();
+  qp_->send_lock.unlock();
+  qp_->receive_lock.unlock();
+  qp_->groups = 0;
+  if (qp_->state != IBV_QPS_ERR) roce::enter_error(Lane::of(*qp_), *qp_, roce::Cause::inherited);
+}
+
+// Channels before QPs, whose flush raises events.
+void Context::after_fork() noexcept {
+  events_.channel().after_fork();
+  for (auto kind = objects_.rbegin(); kind != objects_.rend(); ++kind) {
+    for (Object& object : *kind) object.after_fork();
+  }
+}
+
+void Device::before_fork() { lanes_.lock(); }
+
+void Device::after_fork_in_parent() { lanes_.unlock(); }
+
+void Device::after_fork_in_child(bool has_port) {
+  for (const auto& lane : lanes_) lane->lock.reset();
+  has_port_ = has_port;
+  seed_ = fresh_seed();
+  if (progress_) progress_->after_fork();
+  is_dormant_ = true;
+
+  // The groups were joined, and the CM's ids made, for the parent. So nothing is said of them.
+  for (auto& groups = resources_.multicast_groups; !groups.empty(); groups.erase(groups.begin())) {
+    quota_.give_back(&uroce_limits::mcast_grp);
+  }
+  parents_services_.push_back(connection_manager.release());
+  engine().management().forget_queued();
+  connection_manager = std::make_unique<CmService>(*this);
+
+  for (Context* context : contexts) context->after_fork();
+}
+
+void Device::revive() {
+  if (!has_port_ || !is_dormant_.exchange(false)) return;
+  if (progress_) progress_->start();
+  if (on_revival) on_revival();
+}
+
+void Device::check_has_port() const {
+  if (has_port_) return;
+  refuse(EBUSY, "the port is the parent process's: open the device only after fork(), ",
+         "or share it through uroced");
+}
+
+}  // namespace uroce::lib

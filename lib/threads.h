@@ -1,0 +1,40 @@
+// Keeping the program's signals and cancellations out of the library's work.
+#pragma once
+
+#include <pthread.h>
+
+#include <csignal>
+#include <initializer_list>
+
+namespace uroce::lib {
+
+/// While it lives, new threads start with all signals blocked but those of their own faults.
+class QuietSignals {
+ public:
+  QuietSignals() {
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
+    pthread_sigmask(SIG_SETMASK, &blocked, &earlier_);
+  }
+  QuietSignals(const QuietSignals&) = delete;
+  QuietSignals& operator=(const QuietSignals&) = delete;
+  ~QuietSignals() { pthread_sigmask(SIG_SETMASK, &earlier_, nullptr); }
+
+ private:
+  sigset_t earlier_{};
+};
+
+/// Puts off pthread_cancel(), which would unwind through functions that must not throw.
+class NoCancel {
+ public:
+  NoCancel() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &earlier_); }
+  NoCancel(const NoCancel&) = delete;
+  NoCancel& operator=(const NoCancel&) = delete;
+  ~NoCancel() { pthread_setcancelstate(earlier_, nullptr); }
+
+ private:
+  int earlier_ = 0;
+};
+
+}  // namespace uroce::lib
