@@ -1,0 +1,36 @@
+"""rdma-core's own test suite, as python3-pyverbs ships it."""
+
+import gzip
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+SUITE = Path("/usr/share/doc/rdma-core/tests")
+OTHER_VENDORS = re.compile("test_(mlx5|efa|cuda)")
+MANUAL = Path(__file__).parents[2] / "doc/uroce-run.md"
+
+
+@pytest.fixture
+def suite(tmp_path):
+    """A copy, since Debian compresses the larger files."""
+    (tmp_path / "tests").mkdir()
+    for file in SUITE.glob("*.py*"):
+        if not OTHER_VENDORS.match(file.name):
+            opener = gzip.open if file.suffix == ".gz" else open
+            with opener(file, "rb") as source:
+                (tmp_path / "tests" / file.name.removesuffix(".gz")).write_bytes(source.read())
+    return tmp_path / "tests"
+
+
+def test_none_fails_and_each_skip_is_explained(host, suite):
+    with host.start(sys.executable, "-B", suite / "run_tests.py", "-v") as tests:
+        tests.succeed(timeout=300)
+        report = tests.stderr
+    ran = int(re.search(r"^Ran (\d+) tests", report, re.MULTILINE)[1])
+    reasons = re.findall(r"\.\.\. skipped ['\"](.*)['\"]$", report, re.MULTILINE)
+    assert f"OK (skipped={len(reasons)})" in report
+    assert ran >= 170 and ran - len(reasons) >= 130
+    assert {reason for reason in reasons if reason not in MANUAL.read_text()} == set()
+    assert host.counters()["rx_packets"] > 0
