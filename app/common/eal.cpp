@@ -79,6 +79,16 @@ class MutedOutput {
   int other_ = open("/dev/null", O_WRONLY | O_CLOEXEC);
 };
 
+bool has_memif_port() {
+  uint16_t id = 0;
+  RTE_ETH_FOREACH_DEV(id) {
+    rte_eth_dev_info info{};
+    if (rte_eth_dev_info_get(id, &info) != 0) continue;
+    if (std::string_view(info.driver_name) == "net_memif") return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Eal::Eal(const std::string& program, const EalArguments& arguments, unsigned lcores,
@@ -99,14 +109,28 @@ Eal::Eal(const std::string& program, const EalArguments& arguments, unsigned lco
   if (used < 0) {
     refuse(rte_errno, "DPDK did not start (", rte_strerror(rte_errno), "): ", advice, complaints());
   }
+  had_memif_port_ = has_memif_port();
   if (used + 1 < argc) {
     const std::string stray = printable(argv_[used + 1]);
-    rte_eal_cleanup();
+    clean_up();
     refuse(EINVAL, "'", stray, "' is not an EAL option: ", advice);
   }
 }
 
-Eal::~Eal() { rte_eal_cleanup(); }
+Eal::~Eal() { clean_up(); }
+
+// A closed memif port leaves its listener registered with the interrupt thread, which never stops.
+// That thread would crash on it if rte_eal_cleanup() unmapped the heap.
+void Eal::clean_up() const {
+  if (!had_memif_port_) {
+    rte_eal_cleanup();
+    return;
+  }
+  uint16_t id = 0;
+  RTE_ETH_FOREACH_DEV(id) {
+    if (rte_eth_dev_stop(id) == 0) rte_eth_dev_close(id);
+  }
+}
 
 std::string Eal::complaints() { return HeldLog::instance().indented(); }
 

@@ -30,9 +30,12 @@ class Eal {
   static void run_together(const std::function<void()>& here, const std::function<void()>& there);
 
  private:
+  void clean_up() const;
+
   /// The EAL keeps pointers into its arguments.
   std::vector<std::string> words_;
   std::vector<char*> argv_;
+  bool had_memif_port_ = false;
 };
 
 }  // namespace uroce::app

@@ -4,6 +4,7 @@ import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from process import PATIENCE
@@ -88,6 +89,21 @@ def test_the_initiator_impairs_both_directions(rig):
         report = results(end)
         assert_all_checked(report, 300)
         assert report["counters"][name]["impair_duplicated"] > 10
+
+
+@pytest.mark.parametrize("attempt", range(5))
+def test_exit_survives_a_slow_interrupt_thread(rig, attempt):
+    """Only some attempts catch that thread in the middle of the peer's hang-up."""
+    ends = rig.pair(rig.memif().addressed(), "--op send --size 64 --duration 20")
+    ends[0].wait_for("connected")
+    for end in ends:
+        for thread in Path(f"/proc/{end.pid}/task").iterdir():
+            os.sched_setaffinity(int(thread.name), {min(os.sched_getaffinity(0))})
+            if "intr" in (thread / "comm").read_text():
+                os.sched_setscheduler(int(thread.name), os.SCHED_IDLE, os.sched_param(0))
+    ends[1].signal()
+    for end in ends:
+        end.succeed()
 
 
 def test_ping_pong(rig):
