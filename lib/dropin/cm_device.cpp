@@ -22,6 +22,13 @@ void fill(std::span<uint8_t> room, const auto& answer) {
 
 }  // namespace
 
+void hang_up(lib::Device& device) noexcept {
+  lib::errno_of([&device] {
+    const auto owner = device.lock();
+    lib::manager_of(device).destroy_all_ids(device.now());
+  });
+}
+
 CmFile::CmFile()
     : device_(lib::Device::of(own_context())),
       manager_(lib::manager_of(device_)),

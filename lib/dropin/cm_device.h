@@ -96,4 +96,7 @@ class CmFile final : private cm::Channel {
   std::unordered_map<cm::IdHandle, Entry> entries_;
 };
 
+/// At exit, where the kernel would close every CM file: destroys all ids, which tells their peers.
+void hang_up(lib::Device& device) noexcept;
+
 }  // namespace uroce::dropin

@@ -66,6 +66,7 @@ void Id::listen(uint32_t backlog) {
   if (state_ != State::listening) {
     require(State::bound, "an id that has a destination cannot listen");
     host_.registry.listen(handle_);
+    ++host_.counters.listeners;
   }
   state_ = State::listening;
   backlog_ = backlog == 0 ? kMaxBacklog : std::min(backlog, kMaxBacklog);
@@ -185,6 +186,7 @@ void Id::close(Time now) {
   while (!groups_.empty()) leave_multicast(IpAddress(groups_.begin()->first), now);
   if (exchange_ != nullptr) host_.exchanges.orphan(*std::exchange(exchange_, nullptr), now);
   if (listener_ != nullptr) listener_->waiting_.erase(handle_);
+  if (state_ == State::listening) --host_.counters.listeners;
   host_.registry.unbind(handle_);
   channel_->extract(handle_);
 }

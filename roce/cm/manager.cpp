@@ -44,6 +44,10 @@ uint32_t Manager::destroy_id(Id& id, Time now) {
   return reported;
 }
 
+void Manager::destroy_all_ids(Time now) {
+  while (!ids_.empty()) destroy_id(*ids_.begin()->second, now);
+}
+
 uint32_t Manager::migrate_id(Id& id, Channel& channel) {
   id.move_to(channel);
   for (const IdHandle request : id.waiting_) ids_.at(request)->move_to(channel);

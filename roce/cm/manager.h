@@ -26,6 +26,8 @@ class Manager final : public roce::ManagementAgent {
   /// Both take along the events and requests that wait, and return how many events were fetched.
   uint32_t destroy_id(Id& id, Time now);
   uint32_t migrate_id(Id& id, Channel& channel);
+  /// For a process that is ending. The channels must still be there.
+  void destroy_all_ids(Time now);
 
   std::optional<Event> get_event(Channel& channel);
 
