@@ -8,6 +8,7 @@
 #include "lib/cm/service.h"
 #include "lib/context.h"
 #include "lib/fault_handler.h"
+#include "lib/sharing.h"
 #include "lib/verbs/cq.h"
 #include "lib/verbs/qp.h"
 #include "lib/verbs/srq.h"
@@ -91,6 +92,9 @@ Device::Device(std::unique_ptr<pmd::Port> port, const uroce_device_attr& attr)
     lanes_.push_back(std::make_unique<Lane>(parts, engine_options(attr), needs_locks()));
   }
   if (lanes_.size() > 1) resources_.keys.window_latch.engage();
+  if (auto* sharing = dynamic_cast<Sharing*>(port_.get())) {
+    sharing->serve(resources_, engine().management());
+  }
   if (has(UROCE_DEVICE_GUARD_MEMORY)) catch_memory_faults();
   connection_manager = std::make_unique<CmService>(*this);
   if (has(UROCE_DEVICE_PROGRESS_THREAD)) {

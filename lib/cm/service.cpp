@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "lib/boundary.h"
+#include "lib/sharing.h"
+#include "roce/cm/local_registry.h"
 
 namespace uroce::lib {
 namespace {
@@ -10,12 +12,19 @@ namespace {
 /// Each user of the device's seed needs a stream of its own.
 uint64_t stream(uint64_t seed, uint64_t number) { return Random(seed + number).next(); }
 
+std::unique_ptr<cm::Registry> registry_for(Device& device) {
+  const uint64_t seed = stream(device.seed(), 1);
+  auto* sharing = dynamic_cast<Sharing*>(&device.port());
+  return sharing != nullptr ? sharing->cm_registry(seed)
+                            : std::make_unique<cm::LocalRegistry>(seed);
+}
+
 }  // namespace
 
 CmService::CmService(Device& device)
     : device_(device),
-      registry_(stream(device.seed(), 1)),
-      manager_(device.engine().management(), device.port().network(), registry_,
+      registry_(registry_for(device)),
+      manager_(device.engine().management(), device.port().network(), *registry_,
                stream(device.seed(), 2)) {
   device.engine().management().set_agent(&manager_);
 }

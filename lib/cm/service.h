@@ -6,7 +6,6 @@
 
 #include "lib/cm/event.h"
 #include "lib/device.h"
-#include "roce/cm/local_registry.h"
 #include "roce/cm/manager.h"
 
 namespace uroce::lib {
@@ -73,7 +72,7 @@ class CmService final : public Service {
   Device& device_;
   std::mutex calls_;
   std::unordered_map<const CmChannel*, std::unique_ptr<CmChannel>> channels_;
-  cm::LocalRegistry registry_;
+  std::unique_ptr<cm::Registry> registry_;
   cm::Manager manager_;
   std::unordered_map<cm::IdHandle, std::shared_ptr<CmEndpoint>> endpoints_;
 };

@@ -111,10 +111,13 @@ void Connection::reject(RejectReason reason, Bytes private_data, Time now) {
   send_reject(reason, private_data, now);
 }
 
+Subject Connection::rejectable() const {
+  if (state_ == State::req_received) return Subject::request;
+  return state_ == State::rep_received ? Subject::reply : Subject::other;
+}
+
 void Connection::send_reject(RejectReason reason, Bytes private_data, Time now) {
-  Rej rej{.sender = id(), .receiver = remote_id_, .subject = Subject::other, .reason = reason};
-  if (state_ == State::req_received) rej.subject = Subject::request;
-  if (state_ == State::rep_received) rej.subject = Subject::reply;
+  Rej rej{.sender = id(), .receiver = remote_id_, .subject = rejectable(), .reason = reason};
   // Before the REP we lack the peer's id. It then finds us by our GUID, which only a timeout has.
   if (state_ == State::req_sent) rej.reason = RejectReason::timeout;
   if (rej.reason == RejectReason::timeout) {
@@ -190,9 +193,18 @@ void Connection::finish() {
   report({.type = EventType::timewait_exit});
 }
 
+// What abandon() would send. After a REQ none is needed: the REP finds no id, and is rejected.
+std::optional<Message> Connection::last_words() const {
+  if (state_ == State::req_sent || state_ >= State::time_wait) return {};
+  if (state_ == State::dreq_received) return Message{transaction_, Drep{id(), remote_id_}};
+  if (!is_handshaking()) return Message{transaction_, Dreq{id(), remote_id_, agreement_.remote_qp}};
+  return Message{transaction_, Rej{id(), remote_id_, rejectable(), RejectReason::application}};
+}
+
 void Connection::enter(State state) {
   stop_awaiting_rtu();
   state_ = state;
+  host().registry.set_last_words(id(), path(), last_words());
 }
 
 void Connection::enter_established(Time now) {

@@ -67,11 +67,14 @@ class Connection final : public Exchange {
   void take(const Drep& drep, Time now);
 
   void send_reply(const Terms& terms, Time now);
+  /// The message that a REJ would answer now.
+  [[nodiscard]] Subject rejectable() const;
   void send_reject(RejectReason reason, Bytes private_data, Time now);
   void ask_for_time(Subject subject);
   void send_dreq(Time now);
   void send_drep(Time now);
 
+  [[nodiscard]] std::optional<Message> last_words() const;
   void enter(State state);
   void enter_established(Time now);
   void enter_time_wait(Time now);

@@ -87,9 +87,10 @@ std::optional<IdHandle> LocalRegistry::listener(PortSpace space,
   return {};
 }
 
-CommId LocalRegistry::allocate_id() {
+CommId LocalRegistry::allocate_id_from(uint32_t base, uint32_t random_bits) {
+  if (taken_ids_.size() > random_bits - random_bits / 8) refuse(ENOMEM, "no CM id is free");
   for (;;) {
-    const CommId id{static_cast<uint32_t>(random_.next())};
+    const CommId id{base | (static_cast<uint32_t>(random_.next()) & random_bits)};
     if (id != CommId{} && taken_ids_.insert(id).second) return id;
   }
 }

@@ -12,7 +12,7 @@
 
 namespace uroce::cm {
 
-class LocalRegistry final : public Registry {
+class LocalRegistry : public Registry {
  public:
   /// Linux's default range.
   static constexpr uint16_t kFirstEphemeralPort = 32768;
@@ -29,12 +29,16 @@ class LocalRegistry final : public Registry {
   [[nodiscard]] std::optional<IdHandle> listener(PortSpace space,
                                                  const SocketAddress& address) const override;
 
-  CommId allocate_id() override;
+  CommId allocate_id() override { return allocate_id_from(0, UINT32_MAX); }
   void release_id(CommId id) noexcept override;
 
   void claim(const PeerName& name, CommId holder) override { peers_.emplace(name, holder); }
   void release(const PeerName& name) noexcept override { peers_.erase(name); }
   [[nodiscard]] std::optional<CommId> holder(const PeerName& name) const override;
+
+ protected:
+  /// One that has only bits of `random_bits` added to `base`. Throws Error if few are left.
+  CommId allocate_id_from(uint32_t base, uint32_t random_bits);
 
  private:
   struct Tenant {

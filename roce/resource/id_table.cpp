@@ -14,6 +14,12 @@ IdPool::IdPool(IdPolicy policy, uint32_t smallest)
   if (!directory_) throw std::bad_alloc();
 }
 
+void IdPool::share(std::function<bool(uint32_t)> claim) {
+  claim_ = std::move(claim);
+  for (const auto& block : blocks_) block->is_ours = false;
+  free_count_ = 0;
+}
+
 uint32_t IdPool::add(void* object) {
   for (;;) {
     if (free_count_ <= kBlockSize / 2 && blocks_.size() < kBlockCount) add_any_block();
@@ -24,9 +30,9 @@ uint32_t IdPool::add(void* object) {
 }
 
 bool IdPool::add_as(uint32_t id, void* object) {
-  if (directory_[id / kBlockSize] == nullptr) add_block(id / kBlockSize);
+  if (directory_[id / kBlockSize] == nullptr && !add_block(id / kBlockSize)) return false;
   void*& slot = block_of(id).objects[id % kBlockSize];
-  if (slot != nullptr) return false;
+  if (slot != nullptr || !block_of(id).is_ours) return false;
   slot = object;
   return true;
 }
@@ -37,13 +43,15 @@ void IdPool::remove(uint32_t id) noexcept {
 }
 
 void IdPool::add_any_block() {
-  uint32_t index = predictable_ ? last_drawn_block_ : random_.below(kBlockCount);
-  while (directory_[index] != nullptr) index = (index + 1) % kBlockCount;
-  last_drawn_block_ = index;
-  add_block(index);
+  const uint32_t first = predictable_ ? last_drawn_block_ : random_.below(kBlockCount);
+  for (uint32_t step = 0; step < kBlockCount; ++step) {
+    last_drawn_block_ = (first + step) % kBlockCount;
+    if (directory_[last_drawn_block_] == nullptr && add_block(last_drawn_block_)) return;
+  }
 }
 
-void IdPool::add_block(uint32_t index) {
+bool IdPool::add_block(uint32_t index) {
+  if (claim_ && !claim_(index)) return false;
   Block& block = *blocks_.emplace_back(std::make_unique<Block>());
   directory_[index] = &block;
   std::array<uint32_t, kBlockSize> ids{};
@@ -53,6 +61,7 @@ void IdPool::add_block(uint32_t index) {
     block.generations[i] = static_cast<uint8_t>(random_.next());
   }
   for (const uint32_t id : ids) enqueue(id);
+  return true;
 }
 
 void IdPool::enqueue(uint32_t id) {
@@ -60,6 +69,7 @@ void IdPool::enqueue(uint32_t id) {
   const bool out_of_turn = predictable_ && id / kBlockSize > last_drawn_block_;
   Block& block = block_of(id);
   if (id < smallest_ || id == kMask24 || out_of_turn || block.queued[id % kBlockSize]) return;
+  if (!block.is_ours) return;
   block.queued[id % kBlockSize] = true;
   if (free_count_++ == 0) {
     oldest_free_ = id;

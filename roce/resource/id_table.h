@@ -4,6 +4,7 @@
 #include <array>
 #include <bitset>
 #include <cstdlib>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -22,8 +23,15 @@ struct IdPolicy {
 /// anything. A freed number rests behind at least half a block of others.
 class IdPool {
  public:
+  static constexpr uint32_t kBlockSize = 256;
+  static constexpr uint32_t kBlockCount = (kMask24 + 1) / kBlockSize;
+
   /// It gives out no number below `smallest`, and never 0xFFFFFF.
   IdPool(IdPolicy policy, uint32_t smallest);
+
+  /// For numbers that other pools draw on too: `claim` takes a block's index, and says whether we
+  /// may have it. The blocks that we have so far give no more numbers.
+  void share(std::function<bool(uint32_t)> claim);
 
   uint32_t add(void* object);
   /// False if the number is taken.
@@ -39,14 +47,12 @@ class IdPool {
   uint8_t& generation(uint32_t id) { return block_of(id).generations[id % kBlockSize]; }
 
  private:
-  static constexpr uint32_t kBlockSize = 256;
-  static constexpr uint32_t kBlockCount = (kMask24 + 1) / kBlockSize;
-
   struct Block {
     std::array<void*, kBlockSize> objects{};
     std::array<uint32_t, kBlockSize> next_free{};
     std::array<uint8_t, kBlockSize> generations{};
     std::bitset<kBlockSize> queued;
+    bool is_ours = true;
   };
 
   struct Free {
@@ -55,7 +61,8 @@ class IdPool {
 
   Block& block_of(uint32_t id) { return *directory_[id / kBlockSize]; }
   void add_any_block();
-  void add_block(uint32_t index);
+  /// False if another pool has it.
+  bool add_block(uint32_t index);
   void enqueue(uint32_t id);
   uint32_t dequeue();
 
@@ -69,6 +76,7 @@ class IdPool {
   uint32_t last_drawn_block_ = 0;
   bool predictable_;
   Random random_;
+  std::function<bool(uint32_t)> claim_;
 };
 
 template <class T>
@@ -77,6 +85,7 @@ class IdTable : private IdPool {
   using IdPool::generation;
   using IdPool::IdPool;
   using IdPool::remove;
+  using IdPool::share;
 
   uint32_t add(T& object) { return IdPool::add(&object); }
   bool add_as(uint32_t id, T& object) { return IdPool::add_as(id, &object); }

@@ -111,9 +111,12 @@ void route(Engine& engine, const wire::Packet& packet, const wire::RxFrame& fram
 void dispatch(Engine& engine, std::span<const wire::RxFrame> frames, Origin origin) {
   const bool steers = origin == Origin::link && engine.handover().engines() > 1;
   wire::Packet packet;
+  wire::HeaderCopy headers;
   for (const wire::RxFrame& frame : frames) {
     if (steers && hand_to_owner(engine, frame)) continue;
-    const wire::Verdict verdict = wire::parse(frame.bytes(), packet);
+    const wire::Verdict verdict = frame.exposed
+                                      ? wire::parse_exposed(frame.bytes(), headers, packet)
+                                      : wire::parse(frame.bytes(), packet);
     if (verdict != wire::Verdict::good) {
       engine.count(counter_of(verdict));
       continue;

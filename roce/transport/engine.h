@@ -89,10 +89,14 @@ class Engine {
   /// Whether the QP's headers are ready. If not, it is parked until the network changes.
   bool resolve(Qp& qp) { return qp.path.is_current(epoch_) || resolve_afresh(qp); }
 
-  /// Whether the QP's rate allows a frame now. If not, it is woken when it does.
+  /// Whether the QP's rate and its peer's queue allow a frame now. If not, it is woken to ask
+  /// again.
   bool pace(Qp& qp) {
-    if (qp.pacer.next() <= now_) return true;
-    scheduler_.wake_by(qp, qp.pacer.next());
+    if (qp.pacer.next() <= now_ &&
+        !link_.holds_up(qp.path.vector().destination, qp.attributes.peer)) {
+      return true;
+    }
+    scheduler_.wake_by(qp, std::max(qp.pacer.next(), now_ + Duration(1)));
     return false;
   }
 

@@ -3,7 +3,8 @@
 
 #include <span>
 
-#include "roce/wire/bytes.h"
+#include "roce/wire/address.h"
+#include "roce/wire/ids.h"
 #include "roce/wire/time.h"
 
 namespace uroce::wire {
@@ -20,6 +21,8 @@ struct RxFrame {
   /// The 802.1Q control word, if the port took the tag out of the frame.
   uint16_t stripped_vlan = 0;
   bool vlan_stripped = false;
+  /// Another process can write to it.
+  bool exposed = false;
 
   [[nodiscard]] Bytes bytes() const { return {data, size}; }
 };
@@ -36,7 +39,7 @@ class Link {
  public:
   virtual ~Link() = default;
 
-  /// Up to kBurstSize frames, which stay valid and unchanged until the next call. Every poll step
+  /// Up to kBurstSize frames, which stay valid until the next call. Every poll step
   /// calls it, so this is also where a link runs its timers and retries its backlog.
   virtual std::span<const RxFrame> receive(Time now) = 0;
 
@@ -46,6 +49,20 @@ class Link {
   /// Sends the first `count` buffers of the last reserve(). The link keeps what its port does not
   /// take at once; the other buffers stay its own.
   virtual void transmit(size_t count, Time now) = 0;
+
+  /// Whether frames for this QP had better wait, while those for others go. The answer stays the
+  /// same from a reserve() to its transmit().
+  [[nodiscard]] bool holds_up(const IpAddress& address, QpNumber qp) {
+    return crowded_ && is_full_towards(address, qp);
+  }
+
+ protected:
+  /// For a link with a queue for each destination: whether any of them is full.
+  void set_crowded(bool crowded) { crowded_ = crowded; }
+  virtual bool is_full_towards(const IpAddress& /*address*/, QpNumber /*qp*/) { return false; }
+
+ private:
+  bool crowded_ = false;
 };
 
 }  // namespace uroce::wire

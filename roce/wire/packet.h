@@ -53,6 +53,12 @@ struct Packet {
 /// calls for is there. An opcode that has no meaning is good too: RC must answer it.
 [[nodiscard]] Verdict parse(Bytes frame, Packet& packet);
 
+/// Room for the longest headers that a frame can have.
+using HeaderCopy = std::array<uint8_t, 128>;
+
+/// As parse(), for a frame that may change meanwhile. All but the payload points into `headers`.
+[[nodiscard]] Verdict parse_exposed(Bytes frame, HeaderCopy& headers, Packet& packet);
+
 /// Where a good frame would have its destination QP. It checks nothing, so it is fit only for
 /// choosing who gets to parse the frame.
 [[nodiscard]] QpNumber peek_destination(Bytes frame);
