@@ -22,6 +22,8 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parents[1]
 CLANG_TIDY = ["clang-tidy-19", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
 FINDING_START = re.compile(r"^(?=\S+: error: )", re.MULTILINE)
+UNITY_FILE = re.compile(r"-unity\d+\.c(pp)?$")
+INCLUDED = re.compile(r"^#include ?<(.*)>$", re.MULTILINE)
 
 
 class Batch(NamedTuple):
@@ -45,10 +47,17 @@ def parsing_flags(command: str, build: Path) -> tuple[str, ...]:
     return tuple(flags)
 
 
+def sources_of(unit: Path) -> list[Path]:
+    """Meson compiles a target as one generated file, which includes its sources."""
+    if not UNITY_FILE.search(unit.name):
+        return [unit]
+    return [Path(name) for name in INCLUDED.findall(unit.read_text())]
+
+
 def compiled_sources(build: Path) -> dict[Path, tuple[str, ...]]:
     commands = json.loads((build / "compile_commands.json").read_text())
-    return {(build / entry["file"]).resolve(): parsing_flags(entry["command"], build)
-            for entry in commands}
+    return {source.resolve(): parsing_flags(entry["command"], build)
+            for entry in commands for source in sources_of(build / entry["file"])}
 
 
 def batches_of(files: list[Path], sources: dict[Path, tuple[str, ...]]) -> list[Batch]:

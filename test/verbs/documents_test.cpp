@@ -44,7 +44,7 @@ std::vector<std::string> names_in(const std::string& cell) {
   return names;
 }
 
-ibv_device_attr_ex attributes_of(const Host& host) {
+ibv_device_attr_ex device_attributes(const Host& host) {
   ibv_device_attr_ex attr{};
   must(uroce_query_device_ex(host.context, nullptr, &attr));
   return attr;
@@ -65,7 +65,7 @@ bool can_create(Host& host, ibv_qp_type type, uint64_t operations) {
 }
 
 std::map<std::string, bool> capabilities_of(Host& host) {
-  const ibv_device_attr_ex attr = attributes_of(host);
+  const ibv_device_attr_ex attr = device_attributes(host);
   uint64_t unnamed_flags = attr.device_cap_flags_ex | attr.orig_attr.device_cap_flags;
   const auto take_flag = [&](uint64_t flag) {
     return (std::exchange(unnamed_flags, unnamed_flags & ~flag) & flag) != 0;
@@ -155,7 +155,7 @@ TEST(a_verb_that_the_device_lacks_says_so) {
 
 TEST(the_limits_table_says_what_the_device_reports) {
   const TwoHosts net;
-  const ibv_device_attr_ex extended = attributes_of(net.a);
+  const ibv_device_attr_ex extended = device_attributes(net.a);
   const ibv_device_attr& device = extended.orig_attr;
   ibv_port_attr port{};
   must(uroce_query_port(net.a.context, 1, &port));
