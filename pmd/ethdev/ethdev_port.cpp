@@ -42,6 +42,7 @@ class AssembledPort final : public EthdevPort {
   }
 
   void impair(const Impairment& impairment) override { link_.impair(impairment); }
+  std::vector<HookedLink*> hooked_links() override { return {&link_.hooked()}; }
 
   void stop() override {
     ethdev_.stop();

@@ -27,6 +27,8 @@ class EthdevPort : public Port {
   /// Refuses on a kernel interface.
   virtual OwnNetwork& own_network() = 0;
   virtual void impair(const Impairment& impairment) = 0;
+  /// One for each queue.
+  virtual std::vector<HookedLink*> hooked_links() = 0;
 
   virtual void stop() = 0;
   virtual void start() = 0;

@@ -17,6 +17,11 @@ class HostLink final : public wire::Link {
 
   /// Throws Error if a rate is no probability.
   void impair(const Impairment& impairment);
+  /// Brings the stage into the path, for as long as it then has work.
+  HookedLink& hooked() {
+    lower_ = &impaired_;
+    return impaired_.hooked();
+  }
 
   /// Tells the network of the adapter's state at once. receive() does so too.
   void follow_adapter(Time now);

@@ -24,7 +24,7 @@ bool has_own_checksum(Bytes frame) {
 }  // namespace
 
 ImpairedLink::ImpairedLink(wire::Link& lower, size_t frame_size, Counters& counters)
-    : lower_(lower), counters_(counters), queue_(frame_size) {
+    : lower_(lower, frame_size, counters), counters_(counters), queue_(frame_size) {
   held_.reserve(frame_size);
 }
 

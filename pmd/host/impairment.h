@@ -3,8 +3,7 @@
 
 #include <vector>
 
-#include "pmd/host/counters.h"
-#include "pmd/host/frame_queue.h"
+#include "pmd/host/hooked_link.h"
 #include "roce/wire/random.h"
 
 namespace uroce::pmd {
@@ -30,7 +29,11 @@ class ImpairedLink final : public wire::Link {
   /// Throws Error if a rate is no probability.
   void set(const Impairment& impairment);
   /// It has no faults to make and holds no frame, so it can be bypassed.
-  [[nodiscard]] bool idle() const { return !rates_.any() && queue_.empty() && held_.empty(); }
+  [[nodiscard]] bool idle() const {
+    return !rates_.any() && queue_.empty() && held_.empty() && lower_.idle();
+  }
+  /// The stage below, which sees the frames as they go to the port.
+  HookedLink& hooked() { return lower_; }
 
   std::span<const wire::RxFrame> receive(Time now) override;
   std::span<wire::TxFrame> reserve() override;
@@ -43,7 +46,7 @@ class ImpairedLink final : public wire::Link {
   void enqueue(Bytes frame, Fate fate, Time now);
   void release_held();
 
-  wire::Link& lower_;
+  HookedLink lower_;
   Counters& counters_;
   Impairment rates_;
   Random random_{0};
