@@ -7,6 +7,8 @@
 #include <cstdio>
 #include <mutex>
 
+#include "lib/log.h"
+
 namespace uroce::lib {
 namespace {
 
@@ -27,7 +29,10 @@ class Log {
     argument_ = argument;
   }
 
-  void write(std::string_view text) {
+  void set_outlet(LogOutlet outlet) { outlet_ = outlet; }
+
+  void write(Topic topic, Level level, std::string_view text) {
+    if (!outlet_.wants(topic, level)) return;
     Line line;
     assign(line, text);
     // Users' text must not be able to forge a line or drive a terminal.
@@ -40,13 +45,17 @@ class Log {
       second_ends_ = now + std::chrono::seconds(1);
       lines_ = 0;
     }
-    if (++lines_ <= kLinesPerSecond) std::fprintf(stderr, "uroce: %s\n", line.data());
-    if (lines_ == kLinesPerSecond) std::fputs("uroce: no more lines for a second\n", stderr);
+    if (++lines_ <= kLinesPerSecond) outlet_.write(topic, level, line.data());
+    if (lines_ == kLinesPerSecond) outlet_.write(topic, level, "no more lines for a second");
   }
 
  private:
   static constexpr uint64_t kLinesPerSecond = 20;
 
+  LogOutlet outlet_{
+      [](Topic, Level level) { return level == Level::error; },
+      [](Topic, Level, const char* line) { std::fprintf(stderr, "uroce: %s\n", line); },
+  };
   std::mutex mutex_;
   void (*writer_)(void*, const char*) = nullptr;
   void* argument_ = nullptr;
@@ -58,7 +67,13 @@ constinit Log the_log;
 
 }  // namespace
 
-void log(std::string_view line) noexcept { the_log.write(line); }
+void set_log_outlet(LogOutlet outlet) noexcept { the_log.set_outlet(outlet); }
+
+void log_about(Topic topic, Level level, std::string_view line) noexcept {
+  the_log.write(topic, level, line);
+}
+
+void log(std::string_view line) noexcept { log_about(Topic::verbs, Level::error, line); }
 
 int note_error(int code, std::string_view message) noexcept {
   assign(last_error, message);

@@ -11,6 +11,10 @@ namespace uroce::lib {
 
 class Context : public Face<verbs_context> {
  public:
+  using Objects = boost::intrusive::list<
+      Object, boost::intrusive::member_hook<Object, decltype(Object::hook), &Object::hook>,
+      boost::intrusive::constant_time_size<false>>;
+
   explicit Context(std::shared_ptr<Device> device);
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
@@ -26,13 +30,12 @@ class Context : public Face<verbs_context> {
   AsyncEvents& events() { return events_; }
 
   void adopt(Kind kind, Object& object) { objects_[static_cast<size_t>(kind)].push_front(object); }
+  [[nodiscard]] const Objects& objects(Kind kind) const {
+    return objects_[static_cast<size_t>(kind)];
+  }
   void after_fork() noexcept;
 
  private:
-  using Objects = boost::intrusive::list<
-      Object, boost::intrusive::member_hook<Object, decltype(Object::hook), &Object::hook>,
-      boost::intrusive::constant_time_size<false>>;
-
   std::shared_ptr<Device> device_;
   AsyncEvents events_;
   /// Newest first.

@@ -2,12 +2,15 @@
 
 #include <poll.h>
 
+#include <cstdio>
 #include <random>
 #include <set>
+#include <thread>
 
 #include "lib/cm/service.h"
 #include "lib/context.h"
 #include "lib/fault_handler.h"
+#include "lib/log.h"
 #include "lib/sharing.h"
 #include "lib/verbs/cq.h"
 #include "lib/verbs/qp.h"
@@ -90,6 +93,7 @@ Device::Device(std::unique_ptr<pmd::Port> port, const uroce_device_attr& attr)
                                   lanes_.size(),
                                   lanes_.empty() ? nullptr : &engine()};
     lanes_.push_back(std::make_unique<Lane>(parts, engine_options(attr), needs_locks()));
+    pmd::move_to_node(*lanes_.back(), port_->node_of(parts.index));
   }
   if (lanes_.size() > 1) resources_.keys.window_latch.engage();
   if (auto* sharing = dynamic_cast<Sharing*>(port_.get())) {
@@ -106,6 +110,7 @@ Device::Device(std::unique_ptr<pmd::Port> port, const uroce_device_attr& attr)
 }
 
 Device::~Device() {
+  presence.reset();
   if (progress_) progress_->stop();
   connection_manager.reset();
   engine().management().set_agent(nullptr);
@@ -124,6 +129,41 @@ DeviceLock Device::lock() {
   const Time time = now();
   for (const auto& lane : lanes_) lane->catch_up(time);
   return owner;
+}
+
+struct Device::Visit {
+  const std::function<void()>& call;
+  std::exception_ptr failure;
+  std::atomic<bool> is_over = false;
+};
+
+bool Device::visit(const std::function<void()>& call) {
+  using namespace std::chrono_literals;
+  if (needs_locks()) {
+    const auto owner = lock();
+    call();
+    return true;
+  }
+  Visit visit{call};
+  if (Visit* none = nullptr; !visitor_.compare_exchange_strong(none, &visit)) return false;
+  for (const Time end = now() + 1s; !visit.is_over; std::this_thread::sleep_for(100us)) {
+    if (Visit* ours = &visit; now() > end && visitor_.compare_exchange_strong(ours, nullptr)) {
+      return false;
+    }
+  }
+  if (visit.failure) std::rethrow_exception(visit.failure);
+  return true;
+}
+
+void Device::receive_visitor() {
+  Visit* visit = visitor_.exchange(nullptr);
+  if (visit == nullptr) return;
+  try {
+    visit->call();
+  } catch (...) {
+    visit->failure = std::current_exception();
+  }
+  visit->is_over = true;
 }
 
 void Device::ring(roce::Qp& qp) {
@@ -201,8 +241,13 @@ int Device::wait(const EventFd& channel, const std::function<bool()>& take) {
 }
 
 void Device::port_event(ibv_event_type type) {
+  if (type == IBV_EVENT_PORT_ACTIVE || type == IBV_EVENT_PORT_ERR) {
+    std::array<char, 2 * sizeof identity_.verbs.name> line{};
+    std::snprintf(line.data(), line.size(), "the link of %s is %s", identity_.verbs.name,
+                  type == IBV_EVENT_PORT_ACTIVE ? "up" : "down");
+    log_about(Topic::port, Level::info, line.data());
+  }
   const std::lock_guard guard(event_lock_);
-
   for (Context* context : contexts) {
     context->events().push(nullptr,
                            {.element = {.port_num = roce::kPortNumber}, .event_type = type});

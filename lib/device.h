@@ -22,6 +22,11 @@ class Service {
   virtual void append_counters(std::vector<pmd::NamedCount>& counts) const = 0;
 };
 
+class Presence {
+ public:
+  virtual ~Presence() = default;
+};
+
 class Device final : private roce::EventSink {
  public:
   Device(std::unique_ptr<pmd::Port> port, const uroce_device_attr& attr);
@@ -54,8 +59,15 @@ class Device final : private roce::EventSink {
   size_t poll(Lane* lane = nullptr) {
     const size_t frames = lane != nullptr ? step(*lane) : step();
     if (progress_) progress_->note_poll(frames);
+    if (visitor_.load(std::memory_order_relaxed) != nullptr) [[unlikely]] {
+      receive_visitor();
+    }
     return frames;
   }
+
+  /// Runs `call` under the lock for a thread that the program does not know of. A single-threaded
+  /// device leaves that to its next poll, and returns false if none comes within a second.
+  bool visit(const std::function<void()>& call);
 
   /// Tells the QP's engine of newly posted requests.
   void ring(roce::Qp& qp);
@@ -101,6 +113,8 @@ class Device final : private roce::EventSink {
   /// By the device and inode of the file that they were opened with.
   std::map<std::pair<uint64_t, uint64_t>, std::weak_ptr<XrcDomain>> xrc_domains;
   std::unique_ptr<Service> connection_manager;
+  /// What makes it known to DPDK. That goes first when the device closes.
+  std::unique_ptr<Presence> presence;
 
  private:
   /// Holds the lowest free name, from uroce0 on.
@@ -116,8 +130,11 @@ class Device final : private roce::EventSink {
     unsigned index = 0;
   };
 
+  struct Visit;
+
   static uint64_t fresh_seed();
   void revive();
+  void receive_visitor();
   /// Returns EINPROGRESS if it is time to sleep.
   int spin(const EventFd& channel, const std::function<bool()>& take, Time& active);
 
@@ -130,6 +147,7 @@ class Device final : private roce::EventSink {
   uint64_t seed_;
   bool has_port_ = true;
   std::atomic<bool> is_dormant_ = false;
+  std::atomic<Visit*> visitor_ = nullptr;
 
   std::unique_ptr<pmd::Port> port_;
   Quota quota_;

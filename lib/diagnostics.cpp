@@ -1,5 +1,5 @@
 // Counters, limits and the state of a QP, for people and monitors.
-#include "lib/verbs/qp.h"
+#include "lib/diagnostics.h"
 
 namespace uroce::lib {
 namespace {
@@ -35,6 +35,19 @@ roce::Traffic total_of(std::span<const roce::Traffic> by_opcode) {
   return total;
 }
 
+template <class Gather>
+int hand_over(ibv_context* context, std::span<uroce_counter> room, Gather gather) {
+  Counts counts;
+  const int error = control(context, [&](Device& device) { counts = gather(device); });
+  if (error != 0) return -error;
+  for (size_t i = 0; i < std::min(room.size(), counts.size()); ++i) {
+    room[i] = {counts[i].name, counts[i].value};
+  }
+  return static_cast<int>(counts.size());
+}
+
+}  // namespace
+
 Counts device_counts(Device& device) {
   const roce::PortCounters counters = device.counters();
   Counts counts =
@@ -64,17 +77,6 @@ Counts qp_counts(const roce::Qp& qp) {
   return counts;
 }
 
-template <class Gather>
-int hand_over(ibv_context* context, std::span<uroce_counter> room, Gather gather) {
-  Counts counts;
-  const int error = control(context, [&](Device& device) { counts = gather(device); });
-  if (error != 0) return -error;
-  for (size_t i = 0; i < std::min(room.size(), counts.size()); ++i) {
-    room[i] = {counts[i].name, counts[i].value};
-  }
-  return static_cast<int>(counts.size());
-}
-
 uroce_qp_status status_of(const roce::Qp& qp) {
   const roce::RequesterState& requester = qp.requester;
   const bool sends = qp.state == IBV_QPS_RTS || qp.state == IBV_QPS_SQD;
@@ -93,7 +95,6 @@ uroce_qp_status status_of(const roce::Qp& qp) {
           .engine = static_cast<uint32_t>(qp.engine->index())};
 }
 
-}  // namespace
 }  // namespace uroce::lib
 
 using namespace uroce::lib;

@@ -7,11 +7,12 @@
 
 #include "lib/locks.h"
 #include "lib/progress.h"
+#include "pmd/numa.h"
 #include "roce/transport/engine.h"
 
 namespace uroce::lib {
 
-struct alignas(64) Lane : roce::Engine {
+struct alignas(pmd::kPageSize) Lane : roce::Engine {
   Lane(const roce::EngineParts& parts, const roce::EngineOptions& settings, bool needs_lock)
       : Engine(parts, settings), lock(needs_lock) {}
 

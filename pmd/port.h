@@ -30,6 +30,8 @@ class Port {
   virtual wire::Link& link() = 0;
   /// One for each engine, link() first. Any RoCE frame may come up on any of them.
   virtual std::vector<wire::Link*> links() { return {&link()}; }
+  /// The NUMA node for an engine's state, or -1 for any.
+  [[nodiscard]] virtual int node_of(size_t /*engine*/) const { return -1; }
   virtual wire::Network& network() = 0;
 
   /// Never goes back. Any thread may call it.

@@ -1,5 +1,6 @@
 #include "lib/ethdev/open_port.h"
 
+#include "roce/transport/handover.h"
 #include "roce/wire/error.h"
 
 namespace uroce::lib {
@@ -7,12 +8,24 @@ namespace {
 
 std::string or_empty(const char* given) { return given == nullptr ? "" : given; }
 
+bool given(const char* field) { return !or_empty(field).empty(); }
+
+template <class T>
+std::vector<T> for_each_engine(const uroce_port_attr& attr, const T* items) {
+  if (items == nullptr) return {};
+  return {items, items + std::max<size_t>(attr.engines, 1)};
+}
+
 pmd::EthdevOptions ethdev_options(const uroce_port_attr& attr, PortLog log) {
-  if ((attr.flags & ~uint64_t{UROCE_PORT_PROMISCUOUS}) != 0) {
+  if ((attr.flags & ~uint64_t{UROCE_PORT_PROMISCUOUS | UROCE_PORT_APPLICATION_ANSWERS}) != 0) {
     refuse(EOPNOTSUPP, "uroce_port_attr.flags has bits that this release does not know");
   }
   if (attr.pause > UROCE_PAUSE_BOTH) {
     refuse(EINVAL, "uroce_port_attr.pause is ", attr.pause, ": give one of enum uroce_pause");
+  }
+  if (attr.engines > roce::Handover::kMaxEngines) {
+    refuse(EINVAL, "uroce_port_attr.engines is ", attr.engines, ": give ",
+           roce::Handover::kMaxEngines, " at most");
   }
   pmd::EthdevOptions options{
       .port_id = attr.port_id,
@@ -21,6 +34,10 @@ pmd::EthdevOptions ethdev_options(const uroce_port_attr& attr, PortLog log) {
       .tx_descriptors = attr.tx_descriptors,
       .pool_size = attr.pool_size,
       .promiscuous = (attr.flags & UROCE_PORT_PROMISCUOUS) != 0,
+      .engines = static_cast<uint16_t>(attr.engines),
+      .lcores = for_each_engine(attr, attr.lcores),
+      .pools = for_each_engine(attr, attr.pools),
+      .tx_queues = for_each_engine(attr, attr.tx_queues),
       .log = log,
   };
   if (!or_empty(attr.mac).empty()) options.mac = pmd::parse_mac(attr.mac);
@@ -31,38 +48,76 @@ pmd::EthdevOptions ethdev_options(const uroce_port_attr& attr, PortLog log) {
   return options;
 }
 
-void refuse_what_the_kernel_decides(const uroce_port_attr& attr) {
-  const auto given = [](const char* field) { return !or_empty(field).empty(); };
-  const auto settings = std::to_array<std::pair<const char*, bool>>({
-      {"an address", given(attr.address)},
-      {"an MTU", attr.mtu != 0},
-      {"a port number", attr.port_id != 0},
-      {"a VLAN", attr.vlan_id != 0},
-      {"a gateway", given(attr.gateway)},
-      {"neighbours", given(attr.neighbours)},
-      {"a MAC address", given(attr.mac)},
-      {"a tap", given(attr.tap)},
-      {"transmit descriptors", attr.tx_descriptors != 0},
-      {"pause frames", attr.pause != UROCE_PAUSE_DEFAULT},
-      {"promiscuous mode", attr.flags != 0},
-  });
+/// Each setting is a name, and whether it is set.
+void refuse_any(std::initializer_list<std::pair<const char*, bool>> settings,
+                std::string_view where) {
   for (const auto& [name, is_set] : settings) {
-    if (!is_set) continue;
-    refuse(EINVAL, "cannot set ", name, " on interface ", pmd::in_quotes(attr.interface),
-           ", whose settings are the kernel's: leave it out");
+    if (is_set) refuse(EINVAL, "cannot set ", name, " ", where, ": leave it out");
   }
+}
+
+void refuse_what_the_kernel_decides(const uroce_port_attr& attr) {
+  refuse_any(
+      {
+          {"an address", given(attr.address)},
+          {"an MTU", attr.mtu != 0},
+          {"a port number", attr.port_id != 0},
+          {"a VLAN", attr.vlan_id != 0},
+          {"a gateway", given(attr.gateway)},
+          {"neighbours", given(attr.neighbours)},
+          {"a MAC address", given(attr.mac)},
+          {"a tap", given(attr.tap)},
+          {"transmit descriptors", attr.tx_descriptors != 0},
+          {"pause frames", attr.pause != UROCE_PAUSE_DEFAULT},
+          {"promiscuous mode", attr.flags != 0},
+          {"several engines", attr.engines > 1},
+          {"pools", attr.pools != nullptr},
+          {"next_hop", attr.next_hop != nullptr},
+      },
+      text("on interface ", pmd::in_quotes(attr.interface), ", whose settings are the kernel's"));
+}
+
+void refuse_what_clashes(const uroce_port_attr& attr) {
+  if (attr.pools != nullptr) {
+    refuse_any({{"a tap", given(attr.tap)},
+                {"pool_size", attr.pool_size != 0},
+                {"pause frames", attr.pause != UROCE_PAUSE_DEFAULT},
+                {"promiscuous mode", (attr.flags & UROCE_PORT_PROMISCUOUS) != 0}},
+               "with pools, which leave the port to the application");
+  } else {
+    refuse_any(
+        {{"tx_queues", attr.tx_queues != nullptr},
+         {"UROCE_PORT_APPLICATION_ANSWERS", (attr.flags & UROCE_PORT_APPLICATION_ANSWERS) != 0}},
+        "without pools");
+  }
+  if (attr.next_hop != nullptr) refuse_any({{"a gateway", given(attr.gateway)}}, "with next_hop");
+}
+
+auto asking_application(const uroce_port_attr& attr) {
+  return [ask = attr.next_hop, argument = attr.next_hop_argument](const IpAddress& destination) {
+    using enum wire::NextHop::State;
+    const auto gid = std::bit_cast<ibv_gid>(destination);
+    wire::NextHop hop;
+    const int error = ask(argument, &gid, hop.mac.bytes.data());
+    if (error == 0) hop.state = resolved;
+    if (error == EINPROGRESS) hop.state = pending;
+    return hop;
+  };
 }
 
 }  // namespace
 
 std::unique_ptr<pmd::EthdevPort> open_port(const uroce_port_attr& attr, PortLog log) {
   const pmd::EthdevOptions options = ethdev_options(attr, log);
+  refuse_what_clashes(attr);
   if (attr.interface != nullptr) {
     refuse_what_the_kernel_decides(attr);
     return pmd::EthdevPort::open_on_interface(options, attr.interface);
   }
-  const pmd::HostSettings settings = pmd::parse_settings(
-      or_empty(attr.address), or_empty(attr.gateway), or_empty(attr.neighbours), attr.vlan_id);
+  pmd::HostSettings settings = pmd::parse_settings(or_empty(attr.address), or_empty(attr.gateway),
+                                                   or_empty(attr.neighbours), attr.vlan_id);
+  settings.answers = (attr.flags & UROCE_PORT_APPLICATION_ANSWERS) == 0;
+  if (attr.next_hop != nullptr) settings.next_hop = asking_application(attr);
   return pmd::EthdevPort::open(options, settings, or_empty(attr.tap));
 }
 

@@ -1,14 +1,18 @@
 // The calls of uroce/port.h.
-#include <uroce/port.h>
+#include <uroce/embed.h>
 
 #include "lib/boundary.h"
 #include "lib/ethdev/open_port.h"
+#include "lib/ethdev/presence.h"
+#include "lib/log.h"
 #include "lib/open.h"
 
 namespace uroce::lib {
 namespace {
 
 using pmd::EthdevPort;
+
+void log_trouble(std::string_view line) { log_about(Topic::port, Level::error, line); }
 
 const char* required_text(const char* given, std::string_view name) {
   return &required(given, name);
@@ -34,11 +38,15 @@ namespace pmd = uroce::pmd;
 
 ibv_context* uroce_open_device(const uroce_port_attr* port, const uroce_device_attr* device) {
   return lib::null_on_error([&] {
-    auto opened =
-        lib::open_port(lib::read_sized(&lib::required(port, "port"), "uroce_port_attr"), lib::log);
-    ibv_context* context = lib::open_device(std::move(opened), device);
-    lib::on_ethdev(context, [](pmd::EthdevPort& ethdev) { ethdev.close_in_the_end(); });
-    return context;
+    auto opened = lib::open_port(lib::read_sized(&lib::required(port, "port"), "uroce_port_attr"),
+                                 lib::log_trouble);
+    pmd::EthdevPort& ethdev = *opened;
+    std::unique_ptr<ibv_context, int (*)(ibv_context*)> context(
+        lib::open_device(std::move(opened), device), uroce_close_device);
+    lib::Device& made = lib::Device::of(context.get());
+    made.presence = std::make_unique<lib::DpdkPresence>(made, ethdev);
+    ethdev.close_in_the_end();
+    return context.release();
   });
 }
 
@@ -63,6 +71,11 @@ int uroce_set_neighbour(ibv_context* context, const char* address, const char* m
         pmd::parse_address(lib::required_text(address, "address")),
         mac == nullptr ? std::nullopt : std::optional(pmd::parse_mac(mac)));
   });
+}
+
+int uroce_forget_next_hops(ibv_context* context) {
+  return lib::on_ethdev(context,
+                        [](pmd::EthdevPort& port) { port.own_network().forget_next_hops(); });
 }
 
 int uroce_stop_port(ibv_context* context) {

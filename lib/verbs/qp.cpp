@@ -296,6 +296,8 @@ int uroce_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
     modify(*pair.engine, pair, *attr, attr_mask, pair.device.limits().rd_atomic);
     qp->state = pair.state;
     if (pair.state == IBV_QPS_RESET) return Purge(*qp).run(owner);
+    // It may still change engines.
+    if (pair.state == IBV_QPS_INIT) return;
     for (ibv_cq* cq : {qp->send_cq, qp->recv_cq}) {
       if (cq != nullptr) owner_of<Cq>(cq).feed_from(&Lane::of(pair));
     }
@@ -305,8 +307,8 @@ int uroce_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
 int uroce_set_qp_engine(ibv_qp* qp, unsigned int engine) {
   return control(qp->context, [&](Device& device) {
     if (engine >= device.lanes().size()) uroce::refuse(EINVAL, "the device has no engine ", engine);
-    if (Qp::of(qp).state != IBV_QPS_RESET)
-      uroce::refuse(EBUSY, "a QP changes engines only in RESET");
+    if (Qp::of(qp).state > IBV_QPS_INIT)
+      uroce::refuse(EBUSY, "a QP changes engines only in RESET or INIT");
     Qp::of(qp).move_to(*device.lanes()[engine]);
   });
 }

@@ -30,6 +30,7 @@
 #endif
 
 #include <bit>
+#include <span>
 
 #include "roce/wire/address.h"
 
@@ -37,15 +38,27 @@ namespace uroce::pmd {
 
 inline rte_ether_addr to_dpdk(const MacAddress& mac) { return std::bit_cast<rte_ether_addr>(mac); }
 
+inline uint8_t* data_of(const rte_mbuf* mbuf) {
+  return static_cast<uint8_t*>(mbuf->buf_addr) + mbuf->data_off;
+}
+
 // DPDK's libraries are not instrumented, so ThreadSanitizer must be told that its rings and pools
-// order the threads that pass mbufs through them.
+// order the threads that pass an mbuf through them.
 #ifdef UROCE_THREAD_SANITIZER
-inline char mbuf_handover;
-inline void note_mbufs_given() { __tsan_release(&mbuf_handover); }
-inline void note_mbufs_taken() { __tsan_acquire(&mbuf_handover); }
+inline void note_given(std::span<rte_mbuf* const> mbufs) {
+  for (rte_mbuf* mbuf : mbufs) __tsan_release(mbuf);
+}
+inline void note_taken(std::span<rte_mbuf* const> mbufs) {
+  for (rte_mbuf* mbuf : mbufs) __tsan_acquire(mbuf);
+}
 #else
-inline void note_mbufs_given() {}
-inline void note_mbufs_taken() {}
+inline void note_given(std::span<rte_mbuf* const> /*mbufs*/) {}
+inline void note_taken(std::span<rte_mbuf* const> /*mbufs*/) {}
 #endif
+
+inline void free_mbufs(std::span<rte_mbuf*> mbufs) {
+  note_given(mbufs);
+  rte_pktmbuf_free_bulk(mbufs.data(), mbufs.size());
+}
 
 }  // namespace uroce::pmd

@@ -1,41 +1,43 @@
-// A DPDK port from start to close: its set-up, its link state, and its resets.
+// A DPDK port from start to close: its queues, its link state, and its resets.
 #pragma once
 
-#include <atomic>
-
-#include "pmd/ethdev/group_filter.h"
-#include "pmd/ethdev/mbuf_link.h"
-#include "pmd/ethdev/pool.h"
-#include "pmd/host/adapter.h"
+#include "pmd/ethdev/queue.h"
+#include "pmd/ethdev/setup.h"
 
 namespace uroce::pmd {
 
-class Ethdev final : public Adapter {
+class Ethdev {
  public:
-  /// Configures and starts the port. Throws Error.
-  Ethdev(const EthdevOptions& options, Counters& counters);
+  /// Configures and starts the port, unless it is the application's. Throws Error.
+  explicit Ethdev(const EthdevOptions& options);
   Ethdev(const Ethdev&) = delete;
   Ethdev& operator=(const Ethdev&) = delete;
-  ~Ethdev() override;
+  ~Ethdev();
 
   /// Until this, the destructor only stops the port, so that a failed open can be tried again.
   void close_in_the_end() { closes_ = true; }
 
-  std::span<const wire::RxFrame> receive(Time now) override;
-  std::span<wire::TxFrame> reserve() override { return link_.reserve(); }
-  void transmit(size_t count, Time now) override { link_.transmit(count, now); }
+  [[nodiscard]] const Plan& plan() const { return plan_; }
+  [[nodiscard]] const std::vector<std::unique_ptr<Queue>>& queues() const { return queues_; }
+  /// Null if the port is the application's.
+  GroupFilter* groups() { return setup_ ? &setup_->groups() : nullptr; }
 
-  [[nodiscard]] MacAddress mac() const override { return plan_.mac; }
-  [[nodiscard]] uint32_t mtu() const override { return plan_.mtu; }
-  void add_group(const MacAddress& group) override { groups_.add(group); }
-  void remove_group(const MacAddress& group) override { groups_.remove(group); }
-
-  // Each throws Error.
+  // Each needs every queue to stand still, and throws Error. Of the application's port, the first
+  // two stop and start only our use.
   void stop();
   void start();
   void reset();
 
   void append_counters(std::vector<NamedCount>& counts) const;
+
+  /// Any queue may read it.
+  [[nodiscard]] const std::atomic<Condition>& condition() const { return condition_; }
+
+  // The rest is for the first queue.
+  /// Does what is due: a reset that the driver asked for, or a look at the link.
+  void tend(Time now);
+  void check_link();
+  [[nodiscard]] Time next_check() const { return next_check_; }
 
  private:
   enum class Phase : uint8_t {
@@ -47,26 +49,22 @@ class Ethdev final : public Adapter {
 
   static int on_reset_event(uint16_t port_id, rte_eth_event_type type, void* self, void* unused);
 
-  void configure();
-  void apply_settings();
   void await_link();
-  std::span<const wire::RxFrame> receive_with_care(Time now);
-  void reset_if_asked(Time now);
-  void check_link();
-  void become(State state);
+  void reset_when_left_alone(Time now);
+  void restart();
+  void halt_queues();
+  void show(bool running, Adapter::State state);
 
   const EthdevOptions options_;
   const Plan plan_;
-  Counters& counters_;
-  Pool pool_;
-  GroupFilter groups_;
+  std::optional<Setup> setup_;
+  std::atomic<Condition> condition_;
   Phase phase_ = Phase::stopped;
-  bool configured_ = false;
   bool closes_ = false;
   std::atomic<bool> reset_asked_ = false;
   Time next_reset_;
   Time next_check_;
-  MbufLink link_;
+  std::vector<std::unique_ptr<Queue>> queues_;
 };
 
 }  // namespace uroce::pmd

@@ -1,6 +1,7 @@
 #include "pmd/ethdev/ethdev_port.h"
 
 #include "pmd/ethdev/ethdev.h"
+#include "pmd/ethdev/intake.h"
 #include "pmd/ethdev/packet_device.h"
 #include "pmd/ethdev/tsc_clock.h"
 #include "pmd/host/host_link.h"
@@ -15,22 +16,58 @@ void require_eal() {
   if (rte_get_tsc_hz() == 0) refuse(EINVAL, "DPDK's EAL is not running: call rte_eal_init() first");
 }
 
+/// What lies between a queue and its engine.
+struct alignas(kPageSize) Stages {
+  Stages(Queue& queue, HostNetwork& network, Time now, bool is_first)
+      : link(queue, network, queue.counters(), now, is_first) {}
+
+  HostLink link;
+  std::optional<Intake> intake;
+};
+
 class AssembledPort final : public EthdevPort {
  public:
   template <class MakeNetwork>
   AssembledPort(std::unique_ptr<PacketDevice> device, const EthdevOptions& options,
                 MakeNetwork make_network)
       : device_(std::move(device)),
-        ethdev_(options, counters_),
-        network_(make_network(ethdev_, counters_, clock_.now())),
-        link_(ethdev_, *network_, counters_, clock_.now()) {}
+        ethdev_(options),
+        network_(make_network(*ethdev_.queues().front(), network_counters_, clock_.now())) {
+    for (const auto& queue : ethdev_.queues()) {
+      auto stages = std::make_unique<Stages>(*queue, *network_, clock_.now(), stages_.empty());
+      if (queue->inlet() != nullptr) stages->intake.emplace(own_network(), *queue->inlet());
+      move_to_node(*stages, node_of(stages_.size()));
+      stages_.push_back(std::move(stages));
+    }
+    if (stages_.size() > 1 || options.is_applications()) network_->share();
+  }
 
-  wire::Link& link() override { return link_; }
+  wire::Link& link() override { return stages_.front()->link; }
+  std::vector<wire::Link*> links() override {
+    std::vector<wire::Link*> all;
+    all.reserve(stages_.size());
+    for (const auto& stages : stages_) all.push_back(&stages->link);
+    return all;
+  }
+  [[nodiscard]] int node_of(size_t engine) const override { return ethdev_.plan().sockets[engine]; }
   wire::Network& network() override { return *network_; }
   [[nodiscard]] Time now() const override { return clock_.now(); }
 
   void append_counters(std::vector<NamedCount>& counts) const override {
-    counters_.append_to(counts);
+    const size_t start = counts.size();
+    {
+      const std::lock_guard held(*network_);
+      network_counters_.append_to(counts);
+    }
+    for (const auto& queue : ethdev_.queues()) {
+      std::vector<NamedCount> own;
+      queue->counters().append_to(own);
+      for (size_t i = 0; i < own.size(); ++i) counts[start + i].value += own[i].value;
+    }
+    uint64_t overflows = 0;
+    for (const auto& stages : stages_)
+      overflows += stages->intake ? stages->intake->overflows() : 0;
+    counts.push_back({"rx_filter_overflow", overflows});
     ethdev_.append_counters(counts);
   }
 
@@ -41,28 +78,51 @@ class AssembledPort final : public EthdevPort {
     refuse(EOPNOTSUPP, "the device follows a kernel interface: make the change there, with ip(8)");
   }
 
-  void impair(const Impairment& impairment) override { link_.impair(impairment); }
-  std::vector<HookedLink*> hooked_links() override { return {&link_.hooked()}; }
+  void impair(const Impairment& impairment) override {
+    Impairment own = impairment;
+    for (const auto& stages : stages_) {
+      stages->link.impair(own);
+      ++own.seed;
+    }
+  }
+
+  std::vector<HookedLink*> hooked_links() override {
+    std::vector<HookedLink*> all;
+    all.reserve(stages_.size());
+    for (const auto& stages : stages_) all.push_back(&stages->link.hooked());
+    return all;
+  }
+
+  Intake* intake(size_t engine) override {
+    std::optional<Intake>& found = stages_[engine]->intake;
+    return found ? &*found : nullptr;
+  }
+  MbufRing* outlet(size_t engine) override { return ethdev_.queues()[engine]->outlet(); }
+  [[nodiscard]] const std::string& label() const override { return ethdev_.plan().label; }
 
   void stop() override {
     ethdev_.stop();
-    link_.follow_adapter(now());
+    follow_queues();
   }
 
   void start() override { ethdev_.start(); }
 
   void reset() override {
     ethdev_.reset();
-    link_.follow_adapter(now());
+    follow_queues();
   }
 
  private:
+  void follow_queues() {
+    for (const auto& stages : stages_) stages->link.follow_adapter(now());
+  }
+
   TscClock clock_;
-  Counters counters_;
+  Counters network_counters_;
   std::unique_ptr<PacketDevice> device_;
   Ethdev ethdev_;
   std::unique_ptr<HostNetwork> network_;
-  HostLink link_;
+  std::vector<std::unique_ptr<Stages>> stages_;
 };
 
 }  // namespace

@@ -11,10 +11,13 @@
 
 namespace uroce::pmd {
 
+class Intake;
+class MbufRing;
+
 /// The functions here throw Error.
 class EthdevPort : public Port {
  public:
-  /// Opens a port that we own outright. `tap` names a kernel interface to make, or is empty.
+  /// Opens a port on which we are the IP host. `tap` names a kernel interface to make, or is empty.
   static std::unique_ptr<EthdevPort> open(EthdevOptions options, const HostSettings& settings,
                                           const std::string& tap);
   /// Opens an AF_PACKET port of our own on a kernel interface, and follows the kernel's settings.
@@ -29,6 +32,13 @@ class EthdevPort : public Port {
   virtual void impair(const Impairment& impairment) = 0;
   /// One for each queue.
   virtual std::vector<HookedLink*> hooked_links() = 0;
+
+  /// Null unless the application receives for that engine.
+  virtual Intake* intake(size_t engine) = 0;
+  /// Null unless the application sends for that engine.
+  virtual MbufRing* outlet(size_t engine) = 0;
+  /// Such as "port 0 (net_memif0)".
+  [[nodiscard]] virtual const std::string& label() const = 0;
 
   virtual void stop() = 0;
   virtual void start() = 0;

@@ -7,20 +7,16 @@
 #include "pmd/host/adapter.h"
 
 namespace uroce::pmd {
-namespace {
 
 using wire::kBurstSize;
 
-uint8_t* data_of(const rte_mbuf* mbuf) {
-  return static_cast<uint8_t*>(mbuf->buf_addr) + mbuf->data_off;
-}
-
-}  // namespace
-
-MbufLink::MbufLink(const Plan& plan, rte_mempool* pool, Counters& counters)
+MbufLink::MbufLink(const Plan& plan, const Ends& ends, Counters& counters)
     : port_id_(plan.port_id),
-      guarded_(plan.driver == Driver::memif),
-      pool_(pool),
+      queue_(ends.queue),
+      guarded_(plan.driver == Driver::memif && ends.inlet == nullptr),
+      pool_(ends.pool),
+      inlet_(ends.inlet),
+      outlet_(ends.outlet),
       counters_(counters),
       frame_size_(frame_size_for(plan.mtu)),
       scratch_((kBurstSize + 1) * frame_size_),
@@ -31,8 +27,8 @@ MbufLink::MbufLink(const Plan& plan, rte_mempool* pool, Counters& counters)
 
 MbufLink::~MbufLink() {
   free_received();
-  rte_pktmbuf_free_bulk(backlog_.data(), backlog_count_);
-  rte_pktmbuf_free_bulk(stock_.data() + missing_, kBurstSize - missing_);
+  free_mbufs(std::span(backlog_).first(backlog_count_));
+  free_mbufs(std::span(stock_).subspan(missing_));
 }
 
 void MbufLink::set_up(bool up) {
@@ -42,16 +38,21 @@ void MbufLink::set_up(bool up) {
   blocked_since_ = kNever;
 }
 
+inline size_t MbufLink::take() {
+  rte_mbuf** const mbufs = received_.data();
+  if (guarded_) return guarded_burst(rte_eth_rx_burst, port_id_, queue_, mbufs, kBurstSize, 0);
+  return inlet_ != nullptr ? inlet_->take(mbufs, kBurstSize)
+                           : rte_eth_rx_burst(port_id_, queue_, mbufs, kBurstSize);
+}
+
 std::span<const wire::RxFrame> MbufLink::receive(Time now) {
   if (received_count_ != 0) free_received();
   if ((backlog_count_ | missing_) != 0) [[unlikely]] {
     retry(now);
   }
-  size_t count = guarded_
-                     ? guarded_burst(rte_eth_rx_burst, port_id_, received_.data(), kBurstSize, 0)
-                     : rte_eth_rx_burst(port_id_, 0, received_.data(), kBurstSize);
+  size_t count = take();
   if (count == 0) return {};
-  note_mbufs_taken();
+  note_taken({received_.data(), count});
   received_count_ = count;
   rte_mempool* const pool = received_[0]->pool;
   bool chained = false;
@@ -91,8 +92,8 @@ size_t MbufLink::gather_chains(size_t count) {
 }
 
 void MbufLink::free_received() {
-  note_mbufs_given();
   const size_t count = std::exchange(received_count_, 0);
+  note_given({received_.data(), count});
   if (received_pool_ != nullptr) {
     rte_mempool_put_bulk(std::exchange(received_pool_, nullptr),
                          reinterpret_cast<void**>(received_.data()), count);
@@ -135,9 +136,10 @@ void MbufLink::transmit(size_t count, Time now) {
 // After a fault nobody knows which mbufs the driver has freed, so all count as taken.
 inline size_t MbufLink::send(rte_mbuf** mbufs, size_t count) const {
   if (!up_) return 0;
-  note_mbufs_given();
-  return guarded_ ? guarded_burst(rte_eth_tx_burst, port_id_, mbufs, count, count)
-                  : rte_eth_tx_burst(port_id_, 0, mbufs, count);
+  note_given({mbufs, count});
+  if (guarded_) return guarded_burst(rte_eth_tx_burst, port_id_, queue_, mbufs, count, count);
+  return outlet_ != nullptr ? outlet_->give(mbufs, count)
+                            : rte_eth_tx_burst(port_id_, queue_, mbufs, count);
 }
 
 void MbufLink::restock() {
@@ -145,7 +147,7 @@ void MbufLink::restock() {
       rte_mempool_get_bulk(pool_, reinterpret_cast<void**>(stock_.data()), missing_) != 0) {
     return;
   }
-  note_mbufs_taken();
+  note_taken({stock_.data(), missing_});
   for (size_t i = 0; i < missing_; ++i) {
     rte_pktmbuf_reset(stock_[i]);
     tx_frames_[i].data = data_of(stock_[i]);
@@ -169,7 +171,7 @@ void MbufLink::keep_or_discard(std::span<rte_mbuf*> unsent, bool progress, Time 
 
 void MbufLink::discard(std::span<rte_mbuf*> mbufs) {
   counters_.tx_discards += mbufs.size();
-  rte_pktmbuf_free_bulk(mbufs.data(), mbufs.size());
+  free_mbufs(mbufs);
 }
 
 void MbufLink::retry(Time now) {
@@ -180,7 +182,7 @@ void MbufLink::retry(Time now) {
   restock();
   if (missing_ != kBurstSize) return;
   // Most NICs give back the mbufs that they have sent only when asked to send more.
-  if (up_) rte_eth_tx_done_cleanup(port_id_, 0, 0);
+  if (up_ && outlet_ == nullptr) rte_eth_tx_done_cleanup(port_id_, queue_, 0);
   blocked_since_ = std::min(blocked_since_, now);
   stalled_ = blocked_since_ <= now - kPatience;
 }

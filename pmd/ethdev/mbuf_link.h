@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "pmd/ethdev/mbuf_ring.h"
 #include "pmd/ethdev/plan.h"
 #include "pmd/host/counters.h"
 
@@ -14,7 +15,15 @@ class MbufLink final : public wire::Link {
   /// the engine, whose timers can then fail the QPs.
   static constexpr Duration kPatience = std::chrono::seconds(1);
 
-  MbufLink(const Plan& plan, rte_mempool* pool, Counters& counters);
+  struct Ends {
+    uint16_t queue;
+    rte_mempool* pool;
+    /// If set, each takes the place of the port's queue.
+    MbufRing* inlet;
+    MbufRing* outlet;
+  };
+
+  MbufLink(const Plan& plan, const Ends& ends, Counters& counters);
   MbufLink(const MbufLink&) = delete;
   MbufLink& operator=(const MbufLink&) = delete;
   ~MbufLink() override;
@@ -29,6 +38,7 @@ class MbufLink final : public wire::Link {
  private:
   using Mbufs = std::array<rte_mbuf*, wire::kBurstSize>;
 
+  size_t take();
   size_t gather_chains(size_t count);
   void free_received();
   void restock();
@@ -38,11 +48,14 @@ class MbufLink final : public wire::Link {
   void retry(Time now);
 
   const uint16_t port_id_;
+  const uint16_t queue_;
   const bool guarded_;
   bool up_ = false;
   /// The port has outlasted our patience.
   bool stalled_ = false;
   rte_mempool* const pool_;
+  MbufRing* const inlet_;
+  MbufRing* const outlet_;
   Counters& counters_;
 
   size_t received_count_ = 0;

@@ -188,6 +188,61 @@ void plan_pool(Plan& plan, uint32_t asked) {
   plan.cache_size = std::min(kBestCache, (plan.pool_size - needed) / (2 * lcores));
 }
 
+std::vector<int> choose_sockets(const EthdevOptions& options) {
+  std::vector<int> sockets(std::max<size_t>(options.engines, 1),
+                           rte_eth_dev_socket_id(options.port_id));
+  for (size_t i = 0; i < options.lcores.size(); ++i) {
+    const unsigned lcore = options.lcores[i];
+    if (lcore >= RTE_MAX_LCORE || rte_eal_lcore_role(lcore) == ROLE_OFF) {
+      refuse(EINVAL, "engine ", i, " is for lcore ", lcore, ", which the EAL was not given (-l)");
+    }
+    sockets[i] = static_cast<int>(rte_lcore_to_socket_id(lcore));
+  }
+  return sockets;
+}
+
+// A virtual port has no RSS: its peer chooses the queue.
+void plan_queues(Plan& plan, const rte_eth_dev_info& info) {
+  const size_t most = std::min(info.max_rx_queues, info.max_tx_queues);
+  if (plan.sockets.size() > most) {
+    refuse(EINVAL, plan.label, " has queues for ", most, " engines, not ", plan.sockets.size());
+  }
+  const uint64_t hashes = info.flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP);
+  if (plan.sockets.size() == 1 || hashes == 0) return;
+  plan.conf.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
+  plan.conf.rx_adv_conf.rss_conf.rss_hf = hashes;
+}
+
+void check_applications_pool(const Plan& plan, size_t engine, rte_mempool* pool) {
+  if (pool == nullptr || pool->private_data_size < sizeof(rte_pktmbuf_pool_private)) {
+    refuse(EINVAL, "engine ", engine, " has no mbuf pool: make one with rte_pktmbuf_pool_create()");
+  }
+  const uint32_t needed = RTE_PKTMBUF_HEADROOM + frame_size_for(plan.mtu);
+  if (rte_pktmbuf_data_room_size(pool) < needed) {
+    refuse(EINVAL, "the mbufs of engine ", engine, " have ", rte_pktmbuf_data_room_size(pool),
+           " bytes of data room, and MTU ", plan.mtu, " needs ", needed);
+  }
+}
+
+void plan_for_application(Plan& plan, const rte_eth_dev_info& info, const EthdevOptions& options) {
+  for (size_t i = 0; i < options.pools.size(); ++i)
+    check_applications_pool(plan, i, options.pools[i]);
+  for (const uint16_t queue : options.tx_queues) {
+    if (queue >= info.nb_tx_queues) {
+      refuse(EINVAL, plan.label, " has no transmit queue ", queue, ": it is configured with ",
+             info.nb_tx_queues);
+    }
+    if (std::ranges::count(options.tx_queues, queue) > 1) {
+      refuse(EINVAL, "two engines cannot share transmit queue ", queue);
+    }
+  }
+  constexpr rte_eth_desc_lim kRingSizes{.nb_max = 32768, .nb_min = wire::kBurstSize};
+  plan.rx_descriptors =
+      choose_descriptors(plan, "receive", options.rx_descriptors, 1024, kRingSizes);
+  plan.tx_descriptors =
+      choose_descriptors(plan, "transmit", options.tx_descriptors, 128, kRingSizes);
+}
+
 }  // namespace
 
 void Plan::require(int result, std::string_view what) const {
@@ -202,9 +257,14 @@ Plan make_plan(const EthdevOptions& options) {
   const Habits habits = habits_of(info, arguments);
   plan.driver = habits.driver;
   plan.unfiltered = habits.unfiltered;
-  plan.socket = rte_eth_dev_socket_id(plan.port_id);
+  plan.sockets = choose_sockets(options);
   plan.mac = options.mac ? *options.mac : choose_mac(plan);
   plan.mtu = choose_mtu(plan, options);
+  if (options.is_applications()) {
+    plan_for_application(plan, info, options);
+    return plan;
+  }
+  plan_queues(plan, info);
 
   // These two refuse any MTU above 1500, yet carry whatever fits their buffers.
   if (plan.driver == Driver::memif) {

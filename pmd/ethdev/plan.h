@@ -16,13 +16,15 @@ struct Plan {
   std::string label;
   uint16_t port_id = 0;
   Driver driver = Driver::other;
-  int socket = SOCKET_ID_ANY;
+  /// The NUMA node of each engine, or SOCKET_ID_ANY.
+  std::vector<int> sockets;
   /// It brings every frame, so any MAC will do without its knowing.
   bool unfiltered = false;
   bool is_memif_client = false;
   MacAddress mac;
   uint32_t mtu = 0;
   rte_eth_conf conf{};
+  /// On the application's port, these size the rings between it and each engine.
   uint16_t rx_descriptors = 0;
   uint16_t tx_descriptors = 0;
   /// Of an mbuf, without its headroom.

@@ -33,10 +33,10 @@ Pools& all_pools() {
 uint32_t data_room_of(const Plan& plan) { return plan.buffer_size + RTE_PKTMBUF_HEADROOM; }
 
 // Returns null with rte_errno set.
-rte_mempool* try_to_create(const std::string& name, const Plan& plan) {
+rte_mempool* try_to_create(const std::string& name, const Plan& plan, int socket) {
   rte_mempool* pool = rte_mempool_create_empty(
       name.c_str(), plan.pool_size, sizeof(rte_mbuf) + data_room_of(plan), plan.cache_size,
-      sizeof(rte_pktmbuf_pool_private), plan.socket, plan.pool_flags);
+      sizeof(rte_pktmbuf_pool_private), socket, plan.pool_flags);
   if (pool == nullptr) return nullptr;
   // A stack hands out the mbufs that are still in the CPU's cache, also to threads that are not
   // lcores. Its driver may be missing, and some platforms must have their own.
@@ -58,22 +58,23 @@ rte_mempool* try_to_create(const std::string& name, const Plan& plan) {
   return pool;
 }
 
-rte_mempool* create_pool(const Plan& plan, uint32_t serial) {
+rte_mempool* create_pool(const Plan& plan, int socket, uint32_t serial) {
   if (data_room_of(plan) > UINT16_MAX) {
     refuse(EINVAL, plan.label, " has buffers of ", plan.buffer_size,
            " bytes, more than an mbuf holds: give its --vdev smaller ones");
   }
-  if (rte_mempool* pool = try_to_create(text("uroce_", getpid(), "_", serial), plan)) return pool;
+  if (rte_mempool* pool = try_to_create(text("uroce_", getpid(), "_", serial), plan, socket))
+    return pool;
   const uint64_t megabytes = uint64_t{plan.pool_size} * (data_room_of(plan) + 256) / (1U << 20) + 1;
   refuse(ENOMEM, "cannot make ", plan.pool_size, " mbufs (", megabytes, " MB) for ", plan.label,
          ": ", rte_strerror(rte_errno),
          "; give the EAL more memory (-m), or ask for a smaller pool");
 }
 
-rte_mempool* reuse_pool(std::vector<rte_mempool*>& retired, const Plan& plan) {
-  const auto found = std::ranges::find_if(retired, [&plan](rte_mempool* pool) {
-    return plan.driver == Driver::ring && pool->size == plan.pool_size &&
-           rte_pktmbuf_data_room_size(pool) == data_room_of(plan) &&
+rte_mempool* reuse_pool(std::vector<rte_mempool*>& retired, const Plan& plan, int socket) {
+  const auto found = std::ranges::find_if(retired, [&](rte_mempool* pool) {
+    return plan.driver == Driver::ring && pool->socket_id == socket &&
+           pool->size == plan.pool_size && rte_pktmbuf_data_room_size(pool) == data_room_of(plan) &&
            rte_mempool_in_use_count(pool) <= pool->size / 4;
   });
   if (found == retired.end()) return nullptr;
@@ -84,14 +85,14 @@ rte_mempool* reuse_pool(std::vector<rte_mempool*>& retired, const Plan& plan) {
 
 }  // namespace
 
-Pool::Pool(const Plan& plan) {
+Pool::Pool(const Plan& plan, size_t queue) {
   Pools& pools = all_pools();
   const std::scoped_lock lock(pools.mutex);
-  if (std::ranges::count(pools.leased, plan.port_id, &Lease::port_id) > 0) {
+  if (queue == 0 && std::ranges::count(pools.leased, plan.port_id, &Lease::port_id) > 0) {
     refuse(EBUSY, plan.label, " has a uroce device already: close that first");
   }
-  pool_ = reuse_pool(pools.retired, plan);
-  if (pool_ == nullptr) pool_ = create_pool(plan, pools.made++);
+  pool_ = reuse_pool(pools.retired, plan, plan.sockets[queue]);
+  if (pool_ == nullptr) pool_ = create_pool(plan, plan.sockets[queue], pools.made++);
   pools.leased.push_back({pool_, plan.port_id, plan.driver == Driver::ring});
 }
 

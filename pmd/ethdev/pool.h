@@ -1,4 +1,4 @@
-// A port's mbuf pool, which also marks the port as taken.
+// A queue's mbuf pool, which also marks the port as taken.
 #pragma once
 
 #include "pmd/ethdev/plan.h"
@@ -9,8 +9,8 @@ namespace uroce::pmd {
 /// closed. A pool that may still be in use is therefore kept, and serves a later port.
 class Pool {
  public:
-  /// Throws Error if the port has a pool already, or memory is short.
-  explicit Pool(const Plan& plan);
+  /// Throws Error if the queue has a pool already, or memory is short.
+  Pool(const Plan& plan, size_t queue);
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool();

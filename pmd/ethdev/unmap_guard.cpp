@@ -54,15 +54,15 @@ void install_unmap_guard() {
   });
 }
 
-uint16_t guarded_burst(Burst burst, uint16_t port_id, rte_mbuf** mbufs, uint16_t count,
-                       uint16_t on_fault) {
+uint16_t guarded_burst(Burst burst, uint16_t port_id, uint16_t queue, rte_mbuf** mbufs,
+                       uint16_t count, uint16_t on_fault) {
   JumpBuffer buffer;
   if (UROCE_MARK(buffer) != 0) {
     escape = nullptr;
     return on_fault;
   }
   escape = &buffer;
-  const uint16_t done = burst(port_id, 0, mbufs, count);
+  const uint16_t done = burst(port_id, queue, mbufs, count);
   escape = nullptr;
   return done;
 }

@@ -13,8 +13,8 @@ void install_unmap_guard();
 
 using Burst = uint16_t (*)(uint16_t port_id, uint16_t queue, rte_mbuf** mbufs, uint16_t count);
 
-/// Runs `burst` on queue 0 and returns its result, or `on_fault`.
-uint16_t guarded_burst(Burst burst, uint16_t port_id, rte_mbuf** mbufs, uint16_t count,
-                       uint16_t on_fault);
+/// Runs `burst` and returns its result, or `on_fault`.
+uint16_t guarded_burst(Burst burst, uint16_t port_id, uint16_t queue, rte_mbuf** mbufs,
+                       uint16_t count, uint16_t on_fault);
 
 }  // namespace uroce::pmd

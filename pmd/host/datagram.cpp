@@ -141,11 +141,13 @@ uint8_t* Sender::start_frame(wire::Ethernet header, size_t payload_size) {
     ++counters_.tx_control_drops;
     return nullptr;
   }
-  if (network_.vlan_id() == 0)
-    return store(queue.push(sizeof header + payload_size).data(), header);
+  const size_t tag_size = network_.vlan_id() == 0 ? 0 : sizeof(wire::VlanTag);
+  uint8_t* frame = queue.push(sizeof header + tag_size + payload_size).data();
+  network_.note_outgoing();
+  if (tag_size == 0) return store(frame, header);
   const wire::VlanTag tag{network_.vlan_id(), header.type};
   header.type = wire::kEtherTypeVlan;
-  return store(store(queue.push(sizeof header + sizeof tag + payload_size).data(), header), tag);
+  return store(store(frame, header), tag);
 }
 
 }  // namespace uroce::pmd

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <utility>
 
+#include "pmd/host/roce_match.h"
+
 namespace uroce::pmd {
 namespace {
 
@@ -15,29 +17,17 @@ using wire::VlanTag;
 
 enum class Addressee : uint8_t { not_roce, us, another };
 
-template <class Ip>
-bool has_roce_port(Bytes packet) {
-  return packet.size() >= sizeof(Ip) + sizeof(wire::Udp) &&
-         packet[offsetof(Ip, protocol)] == wire::kProtocolUdp &&
-         load<wire::Udp>(&packet[sizeof(Ip)]).destination_port == wire::kRocePort;
-}
-
-// Reads no more than it must: the engine checks the lengths and the ICRC.
 [[gnu::always_inline]] inline Addressee addressee_of(uint16_t type, Bytes packet,
                                                      const HostNetwork& network) {
-  constexpr uint16_t kFragmentOffset = 0x1FFF;
   if (type == wire::kEtherTypeIpv4) {
-    if (!has_roce_port<Ipv4>(packet) || packet[0] != Ipv4::kNoOptions ||
-        (load<Be16>(&packet[offsetof(Ipv4, fragment)]) & kFragmentOffset) != 0) {
-      return Addressee::not_roce;
-    }
+    if (!is_roce_v4(packet)) return Addressee::not_roce;
     const auto to = load<Ipv4Bytes>(&packet[offsetof(Ipv4, destination)]);
     if (network.addresses().contains(to)) [[likely]] {
       return Addressee::us;
     }
     return network.has_joined(IpAddress::from_v4(to)) ? Addressee::us : Addressee::another;
   }
-  if (type != wire::kEtherTypeIpv6 || !has_roce_port<Ipv6>(packet)) return Addressee::not_roce;
+  if (type != wire::kEtherTypeIpv6 || !is_roce_v6(packet)) return Addressee::not_roce;
   const auto to = load<IpAddress>(&packet[offsetof(Ipv6, destination)]);
   const bool ours = to.is_multicast() ? network.has_joined(to) : network.addresses().contains(to);
   return ours ? Addressee::us : Addressee::another;
@@ -62,13 +52,16 @@ bool is_to_group(const uint8_t* frame) { return (frame[0] & 1) != 0; }
 
 }  // namespace
 
-HostLink::HostLink(Adapter& adapter, HostNetwork& network, Counters& counters, Time now)
+HostLink::HostLink(Adapter& adapter, HostNetwork& network, Counters& counters, Time now,
+                   bool is_first)
     : adapter_(adapter),
       network_(network),
       counters_(counters),
+      status_(is_first ? network.status() : own_status_),
       lower_(&adapter),
       looped_(frame_size_for(adapter.mtu())),
-      impaired_(adapter, frame_size_for(adapter.mtu()), counters) {
+      impaired_(adapter, frame_size_for(adapter.mtu()), counters),
+      own_status_{.mac = adapter.mac()} {
   follow_adapter(now);
 }
 
@@ -79,6 +72,9 @@ void HostLink::impair(const Impairment& impairment) {
 
 void HostLink::follow_adapter(Time now) {
   followed_ = adapter_.state();
+  own_status_.link_up = followed_.up;
+  if (&status_ == &own_status_) return;
+  const std::lock_guard held(network_);
   network_.follow_adapter(followed_, now);
 }
 
@@ -95,8 +91,7 @@ inline std::span<const RxFrame> HostLink::receive_from_adapter(Time now) {
     follow_adapter(now);
   }
   if (!frames.empty()) frames = sift(frames, now);
-  if (now >= network_.deadline() || !network_.outgoing().empty() || lower_ != &adapter_)
-      [[unlikely]] {
+  if (network_.has_work(now) || lower_ != &adapter_) [[unlikely]] {
     run_network(now);
   }
   return frames;
@@ -122,7 +117,7 @@ inline bool HostLink::drop(Counter reason) {
 
 [[gnu::always_inline]] inline bool HostLink::is_for_engine(const RxFrame& frame, Time now) {
   if (frame.size < sizeof(Ethernet) + sizeof(VlanTag)) return drop(&Counters::rx_bad_header);
-  const MacAddress& mac = network_.status().mac;
+  const MacAddress& mac = status_.mac;
   if (!is_at(frame.data, mac)) [[unlikely]] {
     if (!is_to_group(frame.data)) return drop(&Counters::rx_other_mac);
     // A hairpin port shows us our own multicast, which the loopback has already delivered.
@@ -148,8 +143,13 @@ inline bool HostLink::drop(Counter reason) {
   if (addressee == Addressee::another) return drop(&Counters::rx_other_address);
   auto header = load<Ethernet>(frame.data);
   header.type = type;
-  network_.take({header, packet}, now);
+  give_to_network({header, packet}, now);
   return false;
+}
+
+void HostLink::give_to_network(const Frame& frame, Time now) {
+  const std::lock_guard held(network_);
+  network_.take(frame, now);
 }
 
 // A burst that is all RoCE goes up as it is.
@@ -165,14 +165,19 @@ std::span<const RxFrame> HostLink::sift(std::span<const RxFrame> frames, Time no
   return {burst_.data(), count};
 }
 
+// Whichever link comes first does the network's work.
 void HostLink::run_network(Time now) {
-  if (now >= network_.deadline()) network_.run_timers(now);
-  FrameQueue& outgoing = network_.outgoing();
-  if (network_.status().link_up) {
-    outgoing.drain_into(*lower_, now);
-  } else {
-    counters_.tx_discards += outgoing.size();
-    outgoing.pop(outgoing.size());
+  if (network_.has_work(now)) {
+    const std::lock_guard held(network_);
+    if (now >= network_.deadline()) network_.run_timers(now);
+    FrameQueue& outgoing = network_.outgoing();
+    if (!network_.status().link_up) {
+      counters_.tx_discards += outgoing.size();
+      outgoing.pop(outgoing.size());
+    } else if (status_.link_up) {
+      outgoing.drain_into(*lower_, now);
+    }
+    network_.note_outgoing();
   }
   if (impaired_.idle()) lower_ = &adapter_;
 }
@@ -184,7 +189,7 @@ std::span<TxFrame> HostLink::reserve() {
 
 void HostLink::transmit(size_t count, Time now) {
   const std::span<TxFrame> frames = reserved_.first(count);
-  const wire::NetworkStatus& status = network_.status();
+  const wire::NetworkStatus& status = status_;
   bool may_come_back = false;
   for (const TxFrame& frame : frames) {
     may_come_back |= is_to_group(frame.data) || is_at(frame.data, status.mac);
@@ -203,7 +208,7 @@ void HostLink::transmit(size_t count, Time now) {
 size_t HostLink::loop_back(std::span<TxFrame> frames) {
   size_t left = 0;
   for (const TxFrame& frame : frames) {
-    const bool only_ours = is_at(frame.data, network_.status().mac);
+    const bool only_ours = is_at(frame.data, status_.mac);
     if (only_ours || (is_to_group(frame.data) && is_for_joined_group(frame, network_))) {
       looped_.push({frame.data, frame.size});
       ++counters_.loopback_packets;

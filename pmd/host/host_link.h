@@ -9,7 +9,9 @@ namespace uroce::pmd {
 
 class HostLink final : public wire::Link {
  public:
-  HostLink(Adapter& adapter, HostNetwork& network, Counters& counters, Time now);
+  /// Of the links that share a network, only the first tells it of the adapter's state.
+  HostLink(Adapter& adapter, HostNetwork& network, Counters& counters, Time now,
+           bool is_first = true);
 
   std::span<const wire::RxFrame> receive(Time now) override;
   std::span<wire::TxFrame> reserve() override;
@@ -32,12 +34,15 @@ class HostLink final : public wire::Link {
   std::span<const wire::RxFrame> sift(std::span<const wire::RxFrame> frames, Time now);
   bool is_for_engine(const wire::RxFrame& frame, Time now);
   bool drop(Counter reason);
+  void give_to_network(const Frame& frame, Time now);
   void run_network(Time now);
   size_t loop_back(std::span<wire::TxFrame> frames);
 
   Adapter& adapter_;
   HostNetwork& network_;
   Counters& counters_;
+  /// The network's; but that changes under the other links, so each of them has `own_status_`.
+  const wire::NetworkStatus& status_;
   /// The adapter, or the impairment stage while that has work.
   wire::Link* lower_;
   Adapter::State followed_;
@@ -47,6 +52,7 @@ class HostLink final : public wire::Link {
   FrameQueue looped_;
   std::array<wire::RxFrame, wire::kBurstSize> burst_;
   ImpairedLink impaired_;
+  wire::NetworkStatus own_status_;
 };
 
 }  // namespace uroce::pmd

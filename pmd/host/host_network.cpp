@@ -26,6 +26,7 @@ HostNetwork::HostNetwork(const Adapter& adapter, uint16_t vlan_id, Counters& cou
 
 wire::NextHop HostNetwork::next_hop(const IpAddress& source, const IpAddress& destination,
                                     Time now) {
+  const std::lock_guard held(*this);
   if (!addresses_.contains(source) || source.is_v4() != destination.is_v4()) return {};
   wire::NextHop hop;
   if (destination.is_multicast()) {
@@ -40,6 +41,7 @@ wire::NextHop HostNetwork::next_hop(const IpAddress& source, const IpAddress& de
 }
 
 std::optional<IpAddress> HostNetwork::source_for(const IpAddress& destination) {
+  const std::lock_guard held(*this);
   if (addresses_.contains(destination)) return destination;
   if (is_unicast(destination)) return choose_source(destination);
   if (!destination.is_multicast()) return std::nullopt;
@@ -49,11 +51,13 @@ std::optional<IpAddress> HostNetwork::source_for(const IpAddress& destination) {
 
 void HostNetwork::join(const IpAddress& group, Time now) {
   if (!group.is_multicast()) refuse(EINVAL, group, " is not a multicast address");
+  const std::lock_guard held(*this);
   if (!joins_.contains(group)) subscribe(group, now);
   ++joins_[group];
 }
 
 void HostNetwork::leave(const IpAddress& group, Time now) {
+  const std::lock_guard held(*this);
   const auto found = joins_.find(group);
   if (found == joins_.end() || --found->second > 0) return;
   joins_.erase(found);

@@ -1,6 +1,7 @@
 // What every network behind a HostLink has, whether we are the host or the kernel is.
 #pragma once
 
+#include <mutex>
 #include <unordered_map>
 
 #include "pmd/host/adapter.h"
@@ -26,9 +27,24 @@ class HostNetwork : public wire::Network {
   void join(const IpAddress& group, Time now) final;
   void leave(const IpAddress& group, Time now) final;
 
+  /// From here on several threads may call. Addresses and groups still change only while every link
+  /// stands still, so links read those without the lock.
+  void share() { is_shared_ = true; }
+  void lock() final {
+    if (is_shared_) mutex_.lock();
+  }
+  void unlock() final {
+    if (is_shared_) mutex_.unlock();
+  }
+
   [[nodiscard]] uint16_t vlan_id() const { return vlan_id_; }
   [[nodiscard]] const AddressTable& addresses() const { return addresses_; }
   [[nodiscard]] bool has_joined(const IpAddress& group) const { return joins_.contains(group); }
+
+  /// Whether it has a timer due or frames to send. This needs no lock; the calls below do.
+  [[nodiscard]] bool has_work(Time now) const {
+    return now >= deadline() || has_outgoing_.load(std::memory_order_relaxed);
+  }
 
   /// Takes a frame that is not RoCE.
   virtual void take(const Frame& frame, Time now) = 0;
@@ -36,10 +52,12 @@ class HostNetwork : public wire::Network {
 
   /// Due at deadline(), which it sets anew.
   virtual void run_timers(Time now) = 0;
-  [[nodiscard]] Time deadline() const { return deadline_; }
+  [[nodiscard]] Time deadline() const { return deadline_.load(std::memory_order_relaxed); }
 
   /// The network's own frames. They wait here, as the engine may hold the link's buffers.
   FrameQueue& outgoing() { return outgoing_; }
+  /// Follows each change to outgoing().
+  void note_outgoing() { has_outgoing_.store(!outgoing_.empty(), std::memory_order_relaxed); }
 
  protected:
   HostNetwork(const Adapter& adapter, uint16_t vlan_id, Counters& counters);
@@ -57,7 +75,7 @@ class HostNetwork : public wire::Network {
   void publish(wire::NetworkStatus status);
   AddressTable& address_table() { return addresses_; }
   Counters& counters() { return counters_; }
-  void set_deadline(Time deadline) { deadline_ = deadline; }
+  void set_deadline(Time deadline) { deadline_.store(deadline, std::memory_order_relaxed); }
 
  private:
   struct GroupHash {
@@ -66,13 +84,17 @@ class HostNetwork : public wire::Network {
     }
   };
 
-  Time deadline_ = kNever;
+  std::atomic<Time> deadline_ = kNever;
+  std::atomic<bool> has_outgoing_ = false;
+  bool is_shared_ = false;
   uint16_t vlan_id_;
   wire::NetworkStatus status_;
   AddressTable addresses_;
   Counters& counters_;
   std::unordered_map<IpAddress, uint32_t, GroupHash> joins_;
   FrameQueue outgoing_;
+  /// An engine holds it around calls that take it too.
+  std::recursive_mutex mutex_;
 };
 
 }  // namespace uroce::pmd

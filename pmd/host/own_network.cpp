@@ -16,9 +16,11 @@ OwnNetwork::OwnNetwork(Adapter& adapter, const HostSettings& settings, std::uniq
     : HostNetwork(adapter, settings.vlan_id, counters),
       adapter_(adapter),
       gateways_(settings.gateways),
+      answers_(settings.answers),
+      ask_application_(settings.next_hop),
       sender_(*this, counters),
       neighbours_(counters),
-      resolver_(*this, neighbours_, sender_, counters),
+      resolver_(*this, neighbours_, sender_, counters, answers_),
       igmp_(GroupReporter::kIgmp, *this, sender_, counters),
       mld_(GroupReporter::kMld, *this, sender_, counters) {
   subscribe(IpAddress::from_v4({224, 0, 0, 1}), now);
@@ -34,6 +36,7 @@ OwnNetwork::OwnNetwork(Adapter& adapter, const HostSettings& settings, std::uniq
 }
 
 void OwnNetwork::add_address(const Prefix& prefix, Time now) {
+  const std::lock_guard held(*this);
   const IpAddress& address = prefix.address;
   address_table().add(prefix);
   bool subscribed = false;
@@ -52,6 +55,7 @@ void OwnNetwork::add_address(const Prefix& prefix, Time now) {
 }
 
 void OwnNetwork::remove_address(const IpAddress& address, Time now) {
+  const std::lock_guard held(*this);
   const Prefix prefix = address_table().remove(address);
   if (!address.is_v4()) unsubscribe(solicited_node(address), now);
   if (tap_) tap_->remove_address(prefix);
@@ -59,6 +63,7 @@ void OwnNetwork::remove_address(const IpAddress& address, Time now) {
 }
 
 void OwnNetwork::set_neighbour(const IpAddress& address, const std::optional<MacAddress>& mac) {
+  const std::lock_guard held(*this);
   if (addresses().contains(address)) refuse(EINVAL, address, " is the port's own, not a neighbour");
   if (mac == status().mac) refuse(EINVAL, status().mac, " is the port's own, not a neighbour's");
   mac ? neighbours_.set_permanent(address, *mac) : neighbours_.forget(address);
@@ -66,7 +71,8 @@ void OwnNetwork::set_neighbour(const IpAddress& address, const std::optional<Mac
 }
 
 std::optional<IpAddress> OwnNetwork::route(const IpAddress& destination) const {
-  if (addresses().on_link_with(destination) || neighbours_.is_permanent(destination)) {
+  if (addresses().on_link_with(destination) || neighbours_.is_permanent(destination) ||
+      ask_application_) {
     return destination;
   }
   for (const IpAddress& gateway : gateways_) {
@@ -79,6 +85,8 @@ wire::NextHop OwnNetwork::resolve(const IpAddress& /*source*/, const IpAddress& 
                                   Time now) {
   const std::optional<IpAddress> neighbour = route(destination);
   if (!neighbour) return {};
+  if (ask_application_ && !neighbours_.is_permanent(destination))
+    return ask_application_(destination);
   const wire::NextHop hop = neighbours_.find(*neighbour, now);
   set_deadline(std::min(deadline(), neighbours_.deadline()));
   return hop;
@@ -94,13 +102,18 @@ std::optional<IpAddress> OwnNetwork::choose_source(const IpAddress& destination)
 
 void OwnNetwork::subscribe(const IpAddress& group, Time now) {
   adapter_.add_group(group.multicast_mac());
-  reporter_for(group).join(group, now);
+  if (answers_) reporter_for(group).join(group, now);
   settle();
 }
 
 void OwnNetwork::unsubscribe(const IpAddress& group, Time now) {
   adapter_.remove_group(group.multicast_mac());
-  reporter_for(group).leave(group, now);
+  if (answers_) reporter_for(group).leave(group, now);
+  settle();
+}
+
+void OwnNetwork::overhear(const Frame& frame, Time now) {
+  handle(frame, now);
   settle();
 }
 
@@ -132,7 +145,7 @@ std::variant<Outcome, Counter> OwnNetwork::handle(const Frame& frame, Time now) 
   const auto is = [&datagram](uint8_t protocol, uint8_t type) {
     return datagram.protocol == protocol && datagram.type() == type;
   };
-  if (is(kProtocolIcmp, kEchoRequest) || is(kProtocolIcmp6, kEchoRequest6)) {
+  if (answers_ && (is(kProtocolIcmp, kEchoRequest) || is(kProtocolIcmp6, kEchoRequest6))) {
     return answer_echo(datagram);
   }
   if (is(kProtocolIcmp6, Discovery::kSolicitation) ||

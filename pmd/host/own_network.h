@@ -20,6 +20,11 @@ class OwnNetwork final : public HostNetwork {
   /// Without a MAC it forgets the neighbour.
   void set_neighbour(const IpAddress& address, const std::optional<MacAddress>& mac);
 
+  /// Asks the application for each next hop again.
+  void forget_next_hops() { advance_epoch(); }
+
+  /// As take(), for a frame that goes on to the application, and so is no drop.
+  void overhear(const Frame& frame, Time now);
   void take(const Frame& frame, Time now) override;
   void follow_adapter(const Adapter::State& state, Time now) override;
   void run_timers(Time now) override;
@@ -41,6 +46,8 @@ class OwnNetwork final : public HostNetwork {
 
   Adapter& adapter_;
   std::vector<IpAddress> gateways_;
+  const bool answers_;
+  decltype(HostSettings::next_hop) ask_application_;
   Sender sender_;
   Neighbours neighbours_;
   Resolver resolver_;

@@ -52,7 +52,7 @@ Outcome Resolver::take_arp(Bytes payload, Time now) {
     neighbours_.learn(sender, arp.sender_mac, for_us ? to_us : Evidence::announcement, now);
   }
   if (!for_us) return arp.sender == arp.target ? Outcome::noted : Outcome::for_another;
-  if (!is_request) return Outcome::noted;
+  if (!is_request || !answers_) return Outcome::noted;
   sender_.send(arp.sender_mac, {.operation = Arp::kReply,
                                 .sender_mac = own_mac,
                                 .sender = arp.target,
@@ -88,12 +88,14 @@ Outcome Resolver::take_solicitation(const Datagram& datagram, const IpAddress& t
   }
   if (!network_.addresses().contains(target)) return Outcome::for_another;
   if (is_duplicate_check) {
+    if (!answers_) return Outcome::noted;
     send_announcement(target);
     return Outcome::answered;
   }
   const MacAddress peer = mac.value_or(datagram.peer);
   if (!is_unicast(peer)) return Outcome::malformed;
   if (mac) neighbours_.learn(datagram.source, *mac, Evidence::question, now);
+  if (!answers_) return Outcome::noted;
   send_discovery(
       peer, target, datagram.source,
       {{Discovery::kAdvertisement}, Discovery::kSolicited | Discovery::kOverride, target});
@@ -118,7 +120,7 @@ Outcome Resolver::take_advertisement(const Discovery& message, const std::option
 }
 
 void Resolver::announce(const IpAddress& address, Time now) {
-  announcements_[address] = {now, kAnnouncements};
+  if (answers_) announcements_[address] = {now, kAnnouncements};
 }
 
 void Resolver::run_timers(Time now) {

@@ -18,8 +18,14 @@ enum class Outcome : uint8_t {
 
 class Resolver {
  public:
-  Resolver(HostNetwork& network, Neighbours& neighbours, Sender& sender, Counters& counters)
-      : network_(network), neighbours_(neighbours), sender_(sender), counters_(counters) {}
+  /// Unless it `answers`, it only asks and learns.
+  Resolver(HostNetwork& network, Neighbours& neighbours, Sender& sender, Counters& counters,
+           bool answers)
+      : network_(network),
+        neighbours_(neighbours),
+        sender_(sender),
+        counters_(counters),
+        answers_(answers) {}
 
   Outcome take_arp(Bytes payload, Time now);
   /// Takes a neighbour solicitation or advertisement.
@@ -50,6 +56,7 @@ class Resolver {
   Neighbours& neighbours_;
   Sender& sender_;
   Counters& counters_;
+  const bool answers_;
   std::map<IpAddress, Announcement> announcements_;
 };
 

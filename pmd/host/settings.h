@@ -1,9 +1,11 @@
 // A host's settings, and how to read them from a user's text.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "pmd/host/prefix.h"
+#include "roce/wire/network.h"
 
 namespace uroce::pmd {
 
@@ -18,6 +20,10 @@ struct HostSettings {
   std::vector<PermanentNeighbour> neighbours;
   /// 0 is none.
   uint16_t vlan_id = 0;
+  /// False if the application speaks for our addresses, and we only ask and listen.
+  bool answers = true;
+  /// If set, takes the place of routes and of asking neighbours.
+  std::function<wire::NextHop(const IpAddress& destination)> next_hop;
 };
 
 // Each throws Error for text that is not what it reads, or not a single host's.

@@ -80,8 +80,8 @@ int uroce_engine_count(struct ibv_context* context);
 /* As uroce_poll(), for one engine. Returns -EINVAL if there is no such engine. */
 int uroce_poll_engine(struct ibv_context* context, unsigned int engine);
 
-/* A new QP lives on the engine that has the fewest. This moves one that is in RESET. Returns 0 or
- * an errno. */
+/* A new QP lives on the engine that has the fewest. This moves one that is in RESET or INIT.
+ * Returns 0 or an errno. */
 int uroce_set_qp_engine(struct ibv_qp* qp, unsigned int engine);
 
 /* Why this thread's last failed call failed, and how to mend it. Valid until its next failure. */

@@ -20,7 +20,12 @@ enum uroce_pause {
 enum uroce_port_flags {
   /* Lets every frame through the port's filters. By default only its own MAC and groups pass. */
   UROCE_PORT_PROMISCUOUS = 1 << 0,
+  /* With `pools`: the application answers ARP, neighbour discovery and ping for the device's
+   * addresses, and reports its multicast groups. The device only asks and learns. */
+  UROCE_PORT_APPLICATION_ANSWERS = 1 << 1,
 };
+
+struct rte_mempool;
 
 /* A list is one string with commas between its items. */
 struct uroce_port_attr {
@@ -31,7 +36,7 @@ struct uroce_port_attr {
   /* The largest IP packet. By default the port's own, which is 1500 for most virtual ports. */
   uint32_t mtu;
   /* An ethdev port that has been probed and not started. The device configures and starts it, and
-   * closes it in the end. */
+   * closes it in the end. But see `pools`. */
   uint16_t port_id;
   /* The VLAN that the addresses are on, 1 to 4094; 0 is none. */
   uint16_t vlan_id;
@@ -52,6 +57,22 @@ struct uroce_port_attr {
   uint32_t pool_size; /* in mbufs */
   uint32_t pause;     /* enum uroce_pause */
   uint64_t flags;     /* enum uroce_port_flags */
+  /* How many engines, up to 32; 1 by default. Each has a receive and a transmit queue, and an item
+   * in each of the three arrays below that is not NULL. */
+  uint64_t engines;
+  /* The lcores that will poll them, for their NUMA nodes. By default all are on the port's. */
+  const unsigned int* lcores;
+  /* Leaves the port to the application, which has started it and gives us its frames with
+   * uroce_filter_burst(). The engines send mbufs of these pools. */
+  struct rte_mempool* const* pools;
+  /* With `pools`: the transmit queues to send on, in place of uroce_collect_burst(). */
+  const uint16_t* tx_queues;
+  /* Takes the place of `gateway`, ARP and neighbour discovery. It fills in the MAC and returns 0,
+   * or returns EINPROGRESS to make the QP wait, or any other errno if there is no way there. Each
+   * answer stands until uroce_forget_next_hops(). It runs in whichever thread drives an engine,
+   * one at a time, and must call nothing of this library. */
+  int (*next_hop)(void* argument, const union ibv_gid* destination, uint8_t mac[6]);
+  void* next_hop_argument;
 };
 
 /* The EAL must be running. `device` may be NULL. On failure returns NULL and sets errno, and

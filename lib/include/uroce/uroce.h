@@ -4,6 +4,7 @@
 
 #include <uroce/cm.h>
 #include <uroce/device.h>
+#include <uroce/embed.h>
 #include <uroce/frames.h>
 #include <uroce/port.h>
 #include <uroce/verbs.h>

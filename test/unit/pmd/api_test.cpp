@@ -163,7 +163,7 @@ TEST(bad_arguments_are_refused) {
   check_error(open({.address = "192.0.2.1"}), EINVAL, "prefix length");
   check_error(open({.mac = "ff:ff:ff:ff:ff:ff"}), EINVAL, "single host");
   check_error(open({.pause = 5}), EINVAL, "pause");
-  check_error(open({.flags = 2}), EOPNOTSUPP, "flags");
+  check_error(open({.flags = 4}), EOPNOTSUPP, "flags");
   check_error(open({.mtu = 1500, .interface = "nothing0"}), EINVAL, "cannot set an MTU");
   check_error(open({.address = "192.0.2.1/24,192.0.2.1/24"}), EEXIST, "already has");
 

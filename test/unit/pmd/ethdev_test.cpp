@@ -254,7 +254,7 @@ TEST(a_burst_survives_memory_that_is_unmapped_under_it) {
     return uint16_t{*reinterpret_cast<volatile uint16_t*>(mbufs)};
   };
   for (int i = 0; i < 2; ++i)
-    CHECK_EQ(guarded_burst(read_it, 0, static_cast<rte_mbuf**>(page), 1, 7), 7);
+    CHECK_EQ(guarded_burst(read_it, 0, 0, static_cast<rte_mbuf**>(page), 1, 7), 7);
   munmap(page, 1);
 }
 

@@ -20,6 +20,7 @@ struct Function {
   } settings;
 
   bool trusted = false;
+  rte_eth_conf conf{};
   int resets_to_fail = 0;
   std::function<void()> ask_for_reset;
 };
@@ -56,7 +57,7 @@ int __wrap_rte_eth_dev_info_get(uint16_t port_id, rte_eth_dev_info* info) {
 
 int __wrap_rte_eth_dev_configure(uint16_t port_id, uint16_t rx, uint16_t tx,
                                  const rte_eth_conf* conf) {
-  rte_eth_conf plain = *conf;
+  rte_eth_conf plain = function.conf = *conf;
   plain.rxmode.offloads = 0;
   return __real_rte_eth_dev_configure(port_id, rx, tx, &plain);
 }
@@ -157,6 +158,28 @@ TEST(a_reset_that_the_driver_asks_for_is_tried_until_all_is_restored) {
   CHECK_EQ(function.settings.groups.size(), 5);
   CHECK_EQ(function.settings.vlan_id, 100);
   CHECK_EQ(function.settings.pause, RTE_ETH_FC_RX_PAUSE);
+  CHECK_EQ(live.counter("port_resets"), 1);
+}
+
+TEST(several_engines_get_rss_on_addresses_and_udp_ports) {
+  CHECK_EQ((Nic(), function.conf.rxmode.mq_mode), RTE_ETH_MQ_RX_NONE);
+  const Nic nic({.engines = 3});
+  constexpr uint64_t kRoce = RTE_ETH_RSS_NONFRAG_IPV4_UDP | RTE_ETH_RSS_NONFRAG_IPV6_UDP;
+  CHECK_EQ(nic.live->port->links().size(), 3);
+  CHECK_EQ(function.conf.rxmode.mq_mode, RTE_ETH_MQ_RX_RSS);
+  CHECK_EQ(function.conf.rx_adv_conf.rss_conf.rss_hf & kRoce, kRoce);
+}
+
+TEST(a_reset_that_the_driver_asks_for_waits_until_no_engine_is_in_a_burst) {
+  Nic nic({.engines = 2});
+  LivePort& live = *nic.live;
+  function.ask_for_reset();
+  for (int i = 0; i < 10; ++i) live.poll();
+  CHECK(!live.status().link_up);
+  CHECK_EQ(live.counter("port_resets"), 0);
+
+  live.port->links()[1]->receive(live.port->now());
+  poll_until({&live}, [&] { return live.status().link_up; });
   CHECK_EQ(live.counter("port_resets"), 1);
 }
 

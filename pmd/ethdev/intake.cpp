@@ -1,0 +1,144 @@
+#include "pmd/ethdev/intake.h"
+
+#include "pmd/host/roce_match.h"
+
+namespace uroce::pmd {
+namespace {
+
+using wire::Ethernet;
+using wire::Ipv4;
+using wire::Ipv6;
+using wire::Udp;
+using wire::VlanTag;
+
+constexpr size_t kLongestHeaders = sizeof(Ethernet) + sizeof(VlanTag) + sizeof(Ipv6) + sizeof(Udp);
+
+bool holds(const uint8_t* field, uint16_t value) {
+  return load<uint16_t>(field) == std::bit_cast<uint16_t>(Be16(value));
+}
+
+// All that ordinary traffic pays for. It may say yes to a frame that is not ours.
+[[gnu::always_inline]] inline bool may_concern_us(const rte_mbuf& mbuf) {
+  static_assert(kProtocolIcmp < kProtocolIgmp);
+  constexpr size_t kPort = offsetof(Udp, destination_port);
+  if (mbuf.data_len < sizeof(Ethernet) + sizeof(VlanTag) + sizeof(Ipv4) + kPort + sizeof(Be16))
+      [[unlikely]] {
+    return true;
+  }
+  const uint8_t* packet = data_of(&mbuf) + sizeof(Ethernet);
+  if (holds(packet - sizeof(Be16), wire::kEtherTypeVlan)) [[unlikely]] {
+    packet += sizeof(VlanTag);
+  }
+  const uint8_t* type = packet - sizeof(Be16);
+  if (holds(type, wire::kEtherTypeIpv4)) [[likely]] {
+    return packet[offsetof(Ipv4, protocol)] <= kProtocolIgmp ||
+           holds(packet + sizeof(Ipv4) + kPort, wire::kRocePort);
+  }
+  if (!holds(type, wire::kEtherTypeIpv6)) return holds(type, wire::kEtherTypeArp);
+  const uint8_t protocol = packet[offsetof(Ipv6, protocol)];
+  return mbuf.data_len < kLongestHeaders || protocol == kProtocolIcmp6 ||
+         protocol == kProtocolHopByHop || holds(packet + sizeof(Ipv6) + kPort, wire::kRocePort);
+}
+
+std::optional<IpAddress> destination_of(const Frame& frame) {
+  if (frame.header.type == wire::kEtherTypeIpv4 && frame.payload.size() >= sizeof(Ipv4)) {
+    return IpAddress::from_v4(load<Ipv4>(frame.payload.data()).destination);
+  }
+  if (frame.header.type != wire::kEtherTypeIpv6 || frame.payload.size() < sizeof(Ipv6)) return {};
+  const IpAddress destination = load<Ipv6>(frame.payload.data()).destination;
+  return destination.is_v4() ? std::nullopt : std::optional(destination);
+}
+
+}  // namespace
+
+Intake::Intake(OwnNetwork& network, MbufRing& inlet)
+    : network_(network),
+      inlet_(inlet),
+      mac_(network.status().mac),
+      scratch_(frame_size_for(network.status().mtu)) {
+  addresses_.reserve(wire::kMaxAddresses);
+}
+
+size_t Intake::filter(std::span<rte_mbuf*> mbufs) {
+  for (size_t i = 0; i < mbufs.size(); ++i) {
+    if (may_concern_us(*mbufs[i])) [[unlikely]] {
+      return i + filter_with_care(mbufs.subspan(i));
+    }
+  }
+  return mbufs.size();
+}
+
+size_t Intake::filter_with_care(std::span<rte_mbuf*> mbufs) {
+  NetworkLock lock(network_, std::defer_lock);
+  std::array<rte_mbuf*, wire::kBurstSize> ours;
+  size_t kept = 0;
+  size_t left = 0;
+  for (rte_mbuf* mbuf : mbufs) {
+    if (!may_concern_us(*mbuf) || !is_ours(*mbuf, lock)) {
+      mbufs[left++] = mbuf;
+      continue;
+    }
+    ours[kept++] = mbuf;
+    if (kept == ours.size()) keep({ours.data(), std::exchange(kept, 0)});
+  }
+  keep({ours.data(), kept});
+  return left;
+}
+
+// Shows the network what it should learn from or answer, which is still the application's.
+bool Intake::is_ours(const rte_mbuf& mbuf, NetworkLock& lock) {
+  const std::optional<Frame> frame = read(mbuf, kLongestHeaders);
+  if (!frame) return false;
+  const uint16_t type = frame->header.type;
+  if (type != wire::kEtherTypeArp) {
+    const std::optional<IpAddress> to = destination_of(*frame);
+    if (!to || (!to->is_multicast() && !has_address(*to))) return false;
+    if (type == wire::kEtherTypeIpv4 ? is_roce_v4(frame->payload) : is_roce_v6(frame->payload)) {
+      if (to->is_multicast() && !lock) lock.lock();
+      return !to->is_multicast() || network_.has_joined(*to);
+    }
+  }
+  if (!lock) lock.lock();
+  if (const auto whole = read(mbuf, scratch_.size())) network_.overhear(*whole, clock_.now());
+  return false;
+}
+
+// The start of a frame, if it is for our MAC or a group, and on our VLAN.
+std::optional<Frame> Intake::read(const rte_mbuf& mbuf, size_t most) {
+  const size_t size = std::min<size_t>(mbuf.pkt_len, most);
+  if (size < sizeof(Ethernet) + sizeof(VlanTag)) return {};
+  const auto* data = static_cast<const uint8_t*>(rte_pktmbuf_read(&mbuf, 0, size, scratch_.data()));
+  if (data == nullptr) return {};
+  Frame frame{load<Ethernet>(data), Bytes(data, size).subspan(sizeof(Ethernet))};
+  if (frame.header.destination != mac_ && (data[0] & 1) == 0) return {};
+  uint16_t vlan = 0;
+  if ((mbuf.ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) != 0) {
+    vlan = mbuf.vlan_tci;
+  } else if (frame.header.type == wire::kEtherTypeVlan) {
+    const auto tag = load<VlanTag>(frame.payload.data());
+    vlan = tag.control;
+    frame.header.type = tag.type;
+    frame.payload = frame.payload.subspan(sizeof tag);
+  }
+  if ((vlan & VlanTag::kIdMask) != network_.vlan_id()) return {};
+  return frame;
+}
+
+bool Intake::has_address(const IpAddress& address) {
+  if (network_.epoch() != epoch_) [[unlikely]] {
+    const std::lock_guard held(network_);
+    epoch_ = network_.epoch();
+    addresses_ = network_.status().addresses;
+    std::erase(addresses_, IpAddress{});
+  }
+  return std::ranges::find(addresses_, address) != addresses_.end();
+}
+
+void Intake::keep(std::span<rte_mbuf*> mbufs) {
+  const std::span<rte_mbuf*> refused = mbufs.subspan(inlet_.give(mbufs.data(), mbufs.size()));
+  if (refused.empty()) return;
+  overflows_.store(overflows() + refused.size(), std::memory_order_relaxed);
+  free_mbufs(refused);
+}
+
+}  // namespace uroce::pmd

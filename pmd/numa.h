@@ -1,0 +1,26 @@
+// Keeps an engine's state in the memory that is nearest to its lcore.
+#pragma once
+
+#include <linux/mempolicy.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <climits>
+#include <cstddef>
+
+namespace uroce::pmd {
+
+inline constexpr size_t kPageSize = 4096;
+
+/// Moves `object` to a NUMA node, unless that is negative. If the kernel refuses, only speed is
+/// lost.
+template <class T>
+void move_to_node(T& object, int node) {
+  static_assert(alignof(T) % kPageSize == 0, "its neighbours would move too");
+  constexpr int kBits = sizeof(unsigned long) * CHAR_BIT;
+  if (node < 0 || node >= kBits) return;
+  const unsigned long nodes = 1UL << node;
+  syscall(SYS_mbind, &object, sizeof object, MPOL_PREFERRED, &nodes, kBits + 1, MPOL_MF_MOVE);
+}
+
+}  // namespace uroce::pmd
