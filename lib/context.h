@@ -48,6 +48,7 @@ auto* create(ibv_context* verbs, Arguments&&... arguments) noexcept {
   return null_on_error([&] {
     Context& context = Context::of(verbs);
     const auto owner = context.device().lock();
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): null_on_error() catches
     return &(new T(context, std::forward<Arguments>(arguments)...))->verbs;
   });
 }

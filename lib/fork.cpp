@@ -1,5 +1,7 @@
 // What becomes of a device in the child of a fork(). Only the forking thread lives on there, so
 // every lock is freed by force.
+#include <ranges>
+
 #include "lib/cm/service.h"
 #include "lib/verbs/qp.h"
 #include "roce/transport/failure.h"
@@ -31,8 +33,8 @@ void QpHandle::after_fork() noexcept {
 // Channels before QPs, whose flush raises events.
 void Context::after_fork() noexcept {
   events_.channel().after_fork();
-  for (auto kind = objects_.rbegin(); kind != objects_.rend(); ++kind) {
-    for (Object& object : *kind) object.after_fork();
+  for (Objects& kind : std::views::reverse(objects_)) {
+    for (Object& object : kind) object.after_fork();
   }
 }
 

@@ -21,6 +21,8 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 CLANG_TIDY = ["clang-tidy-19", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
+# Skips the bodies of templates that nothing instantiates, which are most of the standard library.
+LAZY_TEMPLATES = ["-fdelayed-template-parsing", "-Wno-delayed-template-parsing-in-cxx20"]
 FINDING_START = re.compile(r"^(?=\S+: error: )", re.MULTILINE)
 UNITY_FILE = re.compile(r"-unity\d+\.c(pp)?$")
 INCLUDED = re.compile(r"^#include ?<(.*)>$", re.MULTILINE)
@@ -82,7 +84,7 @@ def findings(batch: Batch) -> str:
     with tempfile.NamedTemporaryFile("w", suffix=suffix) as joined:
         joined.writelines(f'#include "{file}"  // NOLINT\n' for file in batch.files)
         joined.flush()
-        done = subprocess.run([*CLANG_TIDY, joined.name, "--", *batch.flags],
+        done = subprocess.run([*CLANG_TIDY, joined.name, "--", *LAZY_TEMPLATES, *batch.flags],
                               capture_output=True, text=True, check=False)
     if done.returncode == 0:
         return ""

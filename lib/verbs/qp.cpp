@@ -190,7 +190,7 @@ ibv_qp_cap Qp::capabilities() const {
           own ? receives.max_sges() : 0, max_inline};
 }
 
-void Qp::announce(ibv_event_type event) {
+void Qp::announce(ibv_event_type event) const {
   for (QpHandle* handle = handles; handle != nullptr; handle = handle->next) {
     handle->announce({.element = {.qp = &handle->verbs}, .event_type = event});
   }

@@ -34,7 +34,7 @@ class Qp final : public roce::Qp {
   void move_to(Lane& lane);
 
   /// Raises the event on each handle.
-  void announce(ibv_event_type event);
+  void announce(ibv_event_type event) const;
 
   Device& device;
   QpHandle* handles = nullptr;
