@@ -10,7 +10,6 @@ namespace {
 ibv_context* open_device(const app::PortOptions& options, uroce_device_attr attr) {
   const uroce_port_attr port = app::port_attr(options);
   attr.size = sizeof attr;
-  attr.flags |= UROCE_DEVICE_SINGLE_THREADED;
   return must(uroce_open_device(&port, &attr), "open the port");
 }
 
@@ -49,8 +48,7 @@ std::vector<Address> Device::addresses() const {
   return all;
 }
 
-ibv_gid_entry Device::source_for(const Address& peer) const {
-  std::vector<ibv_gid_entry> sources = gids();
+ibv_ah_attr path_from(std::vector<ibv_gid_entry> sources, const Address& peer) {
   std::erase_if(sources, [&](const ibv_gid_entry& entry) {
     const Address ours(entry.gid);
     return ours.is_ipv4() != peer.is_ipv4() || ours.is_link_local() != peer.is_link_local();
@@ -59,14 +57,11 @@ ibv_gid_entry Device::source_for(const Address& peer) const {
     refuse(EADDRNOTAVAIL, "the port has no ", peer.is_ipv4() ? "IPv4" : "IPv6",
            " address from which to reach ", peer.str(), ": give it one (--ip)");
   }
-  return std::ranges::max(sources, {}, [&](const ibv_gid_entry& entry) {
+  const ibv_gid_entry source = std::ranges::max(sources, {}, [&](const ibv_gid_entry& entry) {
     return peer.shared_bits(Address(entry.gid));
   });
-}
-
-ibv_ah_attr Device::path_to(const Address& peer) const {
   return {.grh = {.dgid = peer.gid(),
-                  .sgid_index = static_cast<uint8_t>(source_for(peer).gid_index),
+                  .sgid_index = static_cast<uint8_t>(source.gid_index),
                   .hop_limit = 64},
           .is_global = 1,
           .port_num = 1};
@@ -83,12 +78,17 @@ void Device::impair(const Faults& faults, uint64_t seed) const {
        "impair the port");
 }
 
-std::vector<uroce_counter> Device::counters() const {
+std::vector<uroce_counter> Device::all_counters() const {
   const int count = uroce_query_counters(context(), nullptr, 0);
   std::vector<uroce_counter> all(std::max(count, 0));
   if (count < 0 || uroce_query_counters(context(), all.data(), all.size()) < 0) {
     fail_to("read the counters");
   }
+  return all;
+}
+
+std::vector<uroce_counter> Device::counters() const {
+  std::vector<uroce_counter> all = all_counters();
   std::erase_if(all, [](const uroce_counter& counter) { return counter.value == 0; });
   return all;
 }

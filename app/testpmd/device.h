@@ -13,7 +13,10 @@ namespace uroce::testpmd {
 inline constexpr std::string_view kLinkIsDown =
     "the link is down: check the cable, and that the port at its other end is running";
 
-/// An open port with one protection domain, for one thread at a time.
+/// From whichever of the sources is most like the peer's address. Throws Error.
+ibv_ah_attr path_from(std::vector<ibv_gid_entry> sources, const Address& peer);
+
+/// An open port with one protection domain.
 class Device {
  public:
   Device(const app::PortOptions& port, const uroce_device_attr& attr);
@@ -30,18 +33,17 @@ class Device {
   [[nodiscard]] uint8_t most_reads_in_flight() const;
 
   [[nodiscard]] std::vector<Address> addresses() const;
-  /// From whichever of our addresses is most like the peer's.
-  [[nodiscard]] ibv_ah_attr path_to(const Address& peer) const;
+  [[nodiscard]] ibv_ah_attr path_to(const Address& peer) const { return path_from(gids(), peer); }
 
   void impair(const Faults& faults, uint64_t seed) const;
 
+  [[nodiscard]] std::vector<uroce_counter> all_counters() const;
   /// Those that are not zero.
   [[nodiscard]] std::vector<uroce_counter> counters() const;
 
  private:
   [[nodiscard]] ibv_port_attr query_port() const;
   [[nodiscard]] std::vector<ibv_gid_entry> gids() const;
-  [[nodiscard]] ibv_gid_entry source_for(const Address& peer) const;
 
   Handle<ibv_context, uroce_close_device> context_;
   Handle<ibv_pd, uroce_dealloc_pd> pd_;

@@ -74,7 +74,11 @@ End::Pace End::step() {
 
 End::Pace End::tick(Instant now) {
   next_tick_ = now + kTick;
-  if (!closing_ && interrupted()) heed_interrupt(now);
+  if (!closing_ && (monitored() ? monitor_->stop_asked() : interrupted())) heed_interrupt(now);
+  if (monitored() && running() && now >= next_sample_) {
+    next_sample_ = now + Monitor::kPeriod;
+    monitor_->publish(run_->result(now));
+  }
   if (closing_) {
     linger(now);
   } else {

@@ -1,6 +1,7 @@
 // One end of a link, from connecting to closing. It never waits, so one loop can drive two.
 #pragma once
 
+#include "app/testpmd/monitor.h"
 #include "app/testpmd/run.h"
 #include "app/testpmd/settings.h"
 
@@ -16,6 +17,9 @@ class End {
   static void drive(std::initializer_list<End*> ends) noexcept;
 
   [[nodiscard]] Outcome take_outcome();
+
+  /// It then prints no progress, and heeds the monitor in place of Ctrl-C.
+  void report_to(Monitor& monitor) { monitor_ = &monitor; }
 
  protected:
   End(const Device& device, const Settings& settings, Role role);
@@ -42,6 +46,8 @@ class End {
 
   [[nodiscard]] bool running() const { return run_ && run_->running(); }
 
+  [[nodiscard]] bool monitored() const { return monitor_ != nullptr; }
+
   const Device& device_;
   const Settings& settings_;
   const Role role_;
@@ -65,12 +71,14 @@ class End {
   void fail(const std::exception& error) noexcept;
 
   Traffic* traffic_ = nullptr;
+  Monitor* monitor_ = nullptr;
   uint32_t steps_ = 0;
   bool moved_ = false;
   bool done_ = false;
   bool met_silence_ = false;
   bool link_was_up_ = true;
   Instant next_tick_;
+  Instant next_sample_;
   std::optional<Instant> interrupted_at_;
   std::optional<Closing> closing_;
 };

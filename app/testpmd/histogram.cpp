@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
 
 namespace uroce::testpmd {
 namespace {
@@ -30,6 +31,10 @@ void Histogram::record(Interval sample) {
   ++samples_;
   least_ = std::min(least_, sample);
   greatest_ = std::max(greatest_, sample);
+}
+
+uint64_t Histogram::samples_below(Interval limit) const {
+  return std::accumulate(buckets_.data(), &buckets_[bucket_of(limit.count())], uint64_t{0});
 }
 
 Interval Histogram::quantile(double fraction) const {

@@ -20,6 +20,9 @@ class Histogram {
   /// There must be a sample.
   [[nodiscard]] Interval quantile(double fraction) const;
 
+  /// Exact if `limit` is a power of two.
+  [[nodiscard]] uint64_t samples_below(Interval limit) const;
+
  private:
   std::vector<uint64_t> buckets_;
   uint64_t samples_ = 0;

@@ -45,7 +45,7 @@ class Initiator final : public LinkedEnd {
   }
 
   void tend_run(Instant now) override {
-    run_->observe(now, /*aloud=*/true);
+    run_->observe(now, /*aloud=*/!monitored());
     Traffic& traffic = run_->traffic();
     if (outcome_.interrupted || run_->age(now) >= settings_.duration.value_or(Interval::max())) {
       traffic.stop();

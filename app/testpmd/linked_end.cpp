@@ -14,8 +14,11 @@ LinkedEnd::LinkedEnd(const Device& device, const Settings& settings, Role role)
 
 void LinkedEnd::join(LinkedEnd& one, LinkedEnd& other) {
   for (const auto& [from, to] : {std::pair{&one, &other}, std::pair{&other, &one}}) {
-    from->channel_.connect({.path = from->device_.path_to(to->device_.addresses().back()),
-                            .remote_qp = to->channel_.qp_number()});
+    // GID 1 is the first IPv4 address, whatever has been added since.
+    const std::vector<Address> addresses = to->device_.addresses();
+    const Address& address = addresses[std::min<size_t>(1, addresses.size() - 1)];
+    from->channel_.connect(
+        {.path = from->device_.path_to(address), .remote_qp = to->channel_.qp_number()});
   }
 }
 

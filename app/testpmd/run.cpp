@@ -45,6 +45,10 @@ void Run::observe(Instant now, bool aloud) {
 RunResult Run::end(Instant now) {
   running_ = false;
   device_.impair({}, 0);
+  return result(now);
+}
+
+RunResult Run::result(Instant now) const {
   const Totals& totals = traffic_->totals();
   return {.plan = plan(),
           .messages = totals.messages,

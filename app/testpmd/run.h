@@ -27,6 +27,8 @@ class Run {
   /// Keeps the totals fresh, and if `aloud` prints them each second.
   void observe(Instant now, bool aloud);
 
+  /// So far.
+  [[nodiscard]] RunResult result(Instant now) const;
   RunResult end(Instant now);
 
  private:

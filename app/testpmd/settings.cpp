@@ -11,7 +11,8 @@ namespace {
 constexpr const char* kDescription =
     "Runs RoCEv2 traffic, checks the data, and prints rates and latencies.\n"
     "With no port it makes both ends itself. With --iface, or the EAL's --vdev or -a, it is one\n"
-    "end of a link: the initiator if it has a --peer, and otherwise the target.";
+    "end of a link: the initiator if it has a --peer, and otherwise the target.\n"
+    "With -i or --cmdline-file it takes commands instead.";
 
 void forbid(const app::OptionNames& given, std::initializer_list<std::string_view> names,
             std::string_view why) {
@@ -48,27 +49,18 @@ void choose_mode(Settings& settings, const app::OptionNames& given) {
   forbid(given, hand_set_options(settings), "is for a connection by hand: give --remote-qpn too");
 }
 
-std::vector<Plan> make_plans(RunOptions run, Mode mode) {
-  if (run.operations.empty()) {
-    run.operations = {Operation::kSend};
-    if (mode != Mode::kHandSet && !run.plan.ping_pong) {
-      run.operations = {Operation::kSend, Operation::kWrite, Operation::kRead};
-    }
-    if (!run.plan.reliable) run.operations = {Operation::kSendImm};
+void check_prompt(Settings& settings, const app::OptionNames& given) {
+  forbid(given, {"--json"}, "does not go with the prompt");
+  forbid(given, hand_set_options(settings), "does not go with the prompt: use 'connect qp' there");
+  if (given.contains("--verbs-device")) {
+    constexpr std::string_view kOwn = "is for a port of our own, and not for a --verbs-device";
+    forbid(given, app::port_option_group(settings.port), kOwn);
+    if (settings.eal.name_a_port()) refuse(EINVAL, "the EAL's --vdev or -a ", kOwn);
+    return;
   }
-  if (run.sizes.empty()) run.sizes = {run.plan.ping_pong ? 64U : 64U << 10};
-
-  std::vector<Plan> plans;
-  for (const Operation operation : run.operations) {
-    run.plan.operation = operation;
-    for (const uint32_t size : run.sizes) {
-      run.plan.size = size;
-      plans.push_back(with_defaults(run.plan));
-      validate(plans.back());
-      if (run.plan.family() == Family::kAtomic) break;
-    }
-  }
-  return plans;
+  choose_mode(settings, given);
+  if (settings.mode != Mode::kInProcess) return;
+  forbid(given, {"--role"}, "needs a port, as without one this process plays both");
 }
 
 void check_hand_set(const Settings& settings) {
@@ -111,21 +103,51 @@ std::span<const std::string> split(std::span<const std::string> arguments,
 
 }  // namespace
 
+std::vector<Plan> make_plans(RunOptions run, Mode mode) {
+  if (run.operations.empty()) {
+    run.operations = {Operation::kSend};
+    if (mode != Mode::kHandSet && !run.plan.ping_pong) {
+      run.operations = {Operation::kSend, Operation::kWrite, Operation::kRead};
+    }
+    if (!run.plan.reliable) run.operations = {Operation::kSendImm};
+  }
+  if (run.sizes.empty()) run.sizes = {run.plan.ping_pong ? 64U : 64U << 10};
+
+  std::vector<Plan> plans;
+  for (const Operation operation : run.operations) {
+    run.plan.operation = operation;
+    for (const uint32_t size : run.sizes) {
+      run.plan.size = size;
+      plans.push_back(with_defaults(run.plan));
+      validate(plans.back());
+      if (run.plan.family() == Family::kAtomic) break;
+    }
+  }
+  return plans;
+}
+
 std::optional<Settings> read_settings(std::span<const std::string> arguments) {
   Settings settings;
-  RunOptions run;
+  RunOptions& run = settings.run;
   const std::array run_groups{traffic_options(run), qp_options(run.plan), fault_options(run.plan)};
   app::Program program{std::string(kProgram),
                        "[EAL options] -- [options]",
                        kDescription,
                        {run_groups.begin(), run_groups.end()}};
-  program.groups.insert(program.groups.end(),
-                        {app::port_option_group(settings.port), connection_options(settings),
-                         hand_set_options(settings), general_options(settings)});
+  program.groups.insert(
+      program.groups.end(),
+      {app::port_option_group(settings.port), connection_options(settings),
+       hand_set_options(settings), prompt_options(settings.prompt), general_options(settings)});
   const auto given = app::parse_command_line(program, split(arguments, program, settings.eal));
   if (!given) return std::nullopt;
 
   app::check_port_options(*given);
+  if (settings.prompt.wanted()) {
+    check_prompt(settings, *given);
+    return settings;
+  }
+  forbid(*given, {"--role"}, "is for scripts: give --cmdline-file or -i");
+  settings.device.flags |= UROCE_DEVICE_SINGLE_THREADED;
   choose_mode(settings, *given);
   settings.timeout_given = given->contains("--timeout");
   if (settings.mode == Mode::kConnectionManager && settings.role == Role::kTarget) {

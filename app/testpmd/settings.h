@@ -14,6 +14,26 @@ inline constexpr std::string_view kProgram = "uroce-testpmd";
 
 enum class Mode : uint8_t { kInProcess, kConnectionManager, kHandSet };
 
+/// There is a run for each operation at each size, and otherwise they are alike.
+struct RunOptions {
+  Plan plan;
+  std::vector<Operation> operations;
+  std::vector<uint32_t> sizes;
+  std::optional<Interval> duration;
+};
+
+struct PromptOptions {
+  bool interactive = false;
+  std::vector<std::string> scripts;
+  std::string verbs_device;
+  /// 0 for the tester, and 1 for the peer.
+  std::optional<size_t> role;
+
+  [[nodiscard]] bool wanted() const {
+    return interactive || !scripts.empty() || !verbs_device.empty();
+  }
+};
+
 struct Settings {
   app::EalArguments eal;
   app::PortOptions port;
@@ -35,7 +55,14 @@ struct Settings {
   /// Without one, a target waits as long as it takes for its initiator to turn up.
   bool timeout_given = false;
   bool json = false;
+
+  PromptOptions prompt;
+  /// What the plans are made from.
+  RunOptions run;
 };
+
+/// Throws Error if one of them cannot run.
+std::vector<Plan> make_plans(RunOptions run, Mode mode);
 
 /// Returns nothing if it has answered --help or --version. Throws Error.
 std::optional<Settings> read_settings(std::span<const std::string> arguments);

@@ -9,11 +9,13 @@ namespace {
 class Target final : public LinkedEnd {
  public:
   Target(const Device& device, const Settings& settings)
-      : LinkedEnd(device, settings, Role::kTarget), aloud_(settings.mode != Mode::kInProcess) {}
+      : LinkedEnd(device, settings, Role::kTarget) {}
 
  private:
+  [[nodiscard]] bool aloud() const { return settings_.mode != Mode::kInProcess && !monitored(); }
+
   void on_connected() override {
-    if (aloud_) note(text("connected to ", Address(channel_.path().grh.dgid).str()));
+    if (aloud()) note(text("connected to ", Address(channel_.path().grh.dgid).str()));
   }
 
   bool handle(const Message& message, Instant now) override {
@@ -52,7 +54,7 @@ class Target final : public LinkedEnd {
     run_.reset();
   }
 
-  void tend_run(Instant now) override { run_->observe(now, aloud_); }
+  void tend_run(Instant now) override { run_->observe(now, aloud()); }
 
   void wind_down(Instant now) override {
     if (connected()) {
@@ -62,7 +64,6 @@ class Target final : public LinkedEnd {
     }
   }
 
-  bool aloud_;
   LaneIds remote_;
 };
 

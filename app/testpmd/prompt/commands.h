@@ -1,0 +1,47 @@
+// The one table of commands, in groups, and what the groups have in common.
+#pragma once
+
+#include <algorithm>
+
+#include "app/testpmd/prompt/session.h"
+
+namespace uroce::testpmd::prompt {
+
+/// In the order of the help.
+const Commands& all_commands();
+
+Commands port_commands();
+Commands object_commands();
+Commands qp_commands();
+Commands post_commands();
+Commands memory_commands();
+Commands traffic_commands();
+Commands fault_commands();
+Commands frame_commands();
+Commands script_commands();
+
+Parameter qp_operand();
+Parameter within_option();
+Parameter to_option();
+/// For the commands that expect nothing to happen.
+Parameter for_option();
+Interval quiet_time(const Call& call);
+
+std::shared_ptr<QueuePair> qp_of(Session& session, const Call& call);
+
+/// The ways to spell out bytes.
+Parameters data_options();
+/// The length that the call's bytes have by nature, if they do.
+std::optional<uint64_t> natural_length(const Call& call);
+/// Repeats the call's bytes. Returns false if it gives none.
+bool fill_with_data(const Call& call, MutableBytes bytes);
+
+/// Waits for ARP or neighbour discovery.
+uroce_next_hop next_hop(Session& session, const Address& destination);
+
+/// Waits until the record meets the call's conditions, or throws Unmet.
+void expect_record(Session& session, const Call& call, const std::function<Record()>& record);
+/// Throws Unmet, quoting the command.
+[[noreturn]] void fail_expectation(const Call& call, std::string_view found);
+
+}  // namespace uroce::testpmd::prompt

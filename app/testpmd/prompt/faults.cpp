@@ -1,0 +1,232 @@
+#include "app/testpmd/prompt/faults.h"
+
+#include <algorithm>
+
+#include "roce/wire/error.h"
+
+namespace uroce::testpmd::prompt {
+namespace {
+
+constexpr size_t kMostHeld = 65536;
+constexpr uint64_t kCongestionExperienced = 3;
+
+bool is_reliable_request(const Frame& frame) {
+  const wire::Transport transport = wire::transport_of(frame.bth().opcode);
+  return (transport == wire::Transport::rc || transport == wire::Transport::xrc) &&
+         !frame.info().is_response();
+}
+
+bool matches(const Rule& rule, const Frame& frame, std::optional<uint32_t> qp) {
+  const wire::Bth bth = frame.bth();
+  if (rule.qp ? qp != rule.qp : bth.qp() == kManagementQp) return false;
+  if (rule.psn && bth.psn().value() != *rule.psn) return false;
+  if (rule.action == Action::kRewrite && !Frame(frame).set(rule.field)) return false;
+  if (!rule.opcodes.empty()) return std::ranges::count(rule.opcodes, bth.opcode) != 0;
+  // An answer counts messages, unless it is told which packet to strike.
+  return rule.action < Action::kNak || rule.psn || frame.info().first();
+}
+
+bool takes_turn(Rule& rule) {
+  ++rule.matched;
+  if (rule.matched < rule.nth || (rule.matched - rule.nth) % rule.every != 0 ||
+      rule.hits >= rule.count || !rule.random.chance(rule.probability)) {
+    return false;
+  }
+  ++rule.hits;
+  return true;
+}
+
+void rewrite(const Rule& rule, Frame& frame) {
+  const std::string_view name = rule.field.parameter.name;
+  if (rule.relative) {
+    frame.set(name, frame.get(name).value_or(0) + rule.field.numbers.front());
+  } else {
+    frame.set(rule.field);
+  }
+}
+
+}  // namespace
+
+struct FaultRules::Fate {
+  Frame frame;
+  bool changed = false;
+  bool dropped = false;
+  size_t copies = 1;
+  std::optional<uint64_t> corruption;
+  Interval delay{};
+  uint64_t overtakers = 0;
+};
+
+size_t FaultRules::add(Rule rule) {
+  rules_.emplace(++last_number_, std::move(rule));
+  return last_number_;
+}
+
+void FaultRules::remove(size_t number) {
+  if (rules_.erase(number) == 0) refuse(ENOENT, "there is no fault ", number);
+}
+
+void FaultRules::clear() {
+  rules_.clear();
+  last_number_ = 0;
+  overflows_ = 0;
+  for (auto& [qp, connection] : connections_) {
+    connection.awaited.reset();
+    connection.credits.reset();
+  }
+}
+
+void FaultRules::connect(uint32_t qp, const IpAddress& peer, uint32_t remote_qp, uint32_t msn) {
+  Connection& connection = connections_[qp];
+  if (connection.peer != peer || connection.remote_qp != remote_qp) connection = {peer, remote_qp};
+  connection.msn = msn;
+}
+
+std::optional<uint32_t> FaultRules::own_qp(Direction direction, const Frame& frame) const {
+  const uint32_t destination = value_of(frame.bth().qp());
+  if (direction == Direction::kRx) return destination;
+  if (frame.info().has(wire::Header::deth)) return frame.get("src-qp");
+  const IpAddress peer = frame.envelope().destination;
+  for (const auto& [qp, connection] : connections_) {
+    if (connection.remote_qp == destination && connection.peer == peer) return qp;
+  }
+  return std::nullopt;
+}
+
+std::optional<std::vector<Octets>> FaultRules::apply(Direction direction, Bytes bytes,
+                                                     Instant now) {
+  const std::optional<Frame> frame = rules_.empty() ? std::nullopt : Frame::parse(bytes);
+  if (!frame) return std::nullopt;
+  const std::optional<uint32_t> qp = own_qp(direction, *frame);
+  const auto found = qp ? connections_.find(*qp) : connections_.end();
+  Connection* connection = found == connections_.end() ? nullptr : &found->second;
+
+  Fate fate{*frame};
+  if (connection != nullptr && !follow(*connection, direction, fate)) return std::vector<Octets>{};
+  const bool answerable = connection != nullptr && is_reliable_request(*frame);
+  for (auto& [number, rule] : rules_) {
+    if (rule.direction != direction || (rule.action >= Action::kNak && !answerable)) continue;
+    if (matches(rule, *frame, qp) && takes_turn(rule)) strike(rule, fate, connection, now);
+    if (fate.dropped) return std::vector<Octets>{};
+  }
+  return carry_out(direction, fate, now);
+}
+
+// Keeps up the pretence of an earlier answer. Returns whether the frame goes on.
+bool FaultRules::follow(Connection& connection, Direction direction, Fate& fate) {
+  Frame& frame = fate.frame;
+  const Psn psn = frame.bth().psn();
+  std::optional<Credits>& credits = connection.credits;
+  if (direction == Direction::kTx) {
+    connection.msn = frame.get("msn").value_or(connection.msn);
+    if (credits && psn - credits->from >= 0 && frame.get("credits")) {
+      fate.changed = credits->granted = frame.set("credits", credits->count);
+    }
+    return true;
+  }
+  if (!is_reliable_request(frame)) return true;
+  if (credits && credits->granted) credits.reset();
+  if (connection.awaited == psn) connection.awaited.reset();
+  return !connection.awaited || psn - *connection.awaited < 0;
+}
+
+void FaultRules::strike(Rule& rule, Fate& fate, Connection* connection, Instant now) {
+  switch (rule.action) {
+    case Action::kDrop:
+      fate.dropped = true;
+      break;
+    case Action::kDuplicate:
+      ++fate.copies;
+      break;
+    case Action::kDelay:
+      fate.delay = std::max(fate.delay, Interval(rule.amount));
+      break;
+    case Action::kReorder:
+      fate.overtakers = rule.amount;
+      break;
+    case Action::kCorrupt:
+      fate.corruption = rule.random.next();
+      break;
+    case Action::kMark:
+      fate.changed = fate.frame.set("ecn", kCongestionExperienced);
+      break;
+    case Action::kRewrite:
+      rewrite(rule, fate.frame);
+      fate.changed = true;
+      break;
+    case Action::kCredits:
+      connection->credits = Credits{rule.amount, fate.frame.bth().psn()};
+      break;
+    case Action::kNak:
+    case Action::kRnr:
+    case Action::kSilence:
+      if (rule.action != Action::kSilence) answer(rule, fate.frame, *connection, now);
+      connection->awaited = fate.frame.bth().psn();
+      fate.dropped = true;
+      break;
+  }
+}
+
+// It is held for a moment, so that the engine's answers to earlier requests go first.
+void FaultRules::answer(const Rule& rule, const Frame& request, const Connection& connection,
+                        Instant now) {
+  Envelope back = request.envelope();
+  std::swap(back.source_mac, back.destination_mac);
+  std::swap(back.source, back.destination);
+  const wire::Bth bth = request.bth();
+  Frame nak =
+      Frame::build(back, wire::opcode_of(wire::transport_of(bth.opcode), wire::Operation::ack), {});
+  nak.set("pkey", bth.pkey);
+  nak.set("dest-qp", connection.remote_qp);
+  nak.set("psn", bth.psn().value());
+  nak.set("msn", connection.msn);
+  nak.set(rule.action == Action::kNak ? "nak" : "rnr-timer", rule.amount);
+  nak.seal();
+  hold({Direction::kTx, nak.bytes()}, now);
+}
+
+std::optional<std::vector<Octets>> FaultRules::carry_out(Direction direction, Fate& fate,
+                                                         Instant now) {
+  if (fate.changed) fate.frame.seal();
+  if (fate.corruption) fate.frame.corrupt(*fate.corruption);
+  std::vector<Octets> frames(fate.copies, fate.frame.bytes());
+  if (fate.delay > Interval::zero() || fate.overtakers > 0) {
+    for (Octets& bytes : frames) {
+      if (fate.delay > Interval::zero() || overtaken_.size() >= kMostHeld) {
+        hold({direction, std::move(bytes)}, now + fate.delay);
+      } else {
+        overtaken_.push_back({{direction, std::move(bytes)}, fate.overtakers, now + kLongestWait});
+      }
+    }
+    return std::vector<Octets>{};
+  }
+  for (Overtaken& waiting : overtaken_) {
+    if (waiting.frame.direction == direction && --waiting.frames_left == 0) {
+      frames.push_back(std::move(waiting.frame.bytes));
+    }
+  }
+  std::erase_if(overtaken_, [](const Overtaken& waiting) { return waiting.frames_left == 0; });
+  if (frames.size() == 1 && !fate.changed && !fate.corruption) return std::nullopt;
+  return frames;
+}
+
+void FaultRules::hold(HeldFrame frame, Instant until) {
+  if (held_.size() < kMostHeld) {
+    held_.emplace(until, std::move(frame));
+  } else {
+    ++overflows_;
+  }
+}
+
+std::vector<HeldFrame> FaultRules::take_due(Instant now) {
+  std::vector<HeldFrame> due;
+  while (!held_.empty() && held_.begin()->first <= now) {
+    due.push_back(std::move(held_.extract(held_.begin()).mapped()));
+  }
+  for (; !overtaken_.empty() && overtaken_.front().until <= now; overtaken_.pop_front()) {
+    due.push_back(std::move(overtaken_.front().frame));
+  }
+  return due;
+}
+
+}  // namespace uroce::testpmd::prompt

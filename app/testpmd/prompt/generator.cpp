@@ -1,0 +1,91 @@
+#include "app/testpmd/prompt/generator.h"
+
+#include <fmt/core.h>
+
+#include "app/testpmd/prompt/worker.h"
+#include "roce/wire/error.h"
+
+namespace uroce::testpmd::prompt {
+
+Generator::Generator(Settings settings, std::span<const Device* const> devices)
+    : settings_(std::move(settings)) {
+  const std::vector<unsigned> lcores = Worker::lcores();
+  if (lcores.empty()) {
+    refuse(EINVAL, "traffic needs a worker lcore: give the EAL two, if need be on one CPU with ",
+           "--lcores=0@0,1@0");
+  }
+  for (const Device* device : devices) {
+    const bool initiates = ends_.empty() && settings_.role == Role::kInitiator;
+    ends_.push_back((initiates ? make_initiator : make_target)(*device, settings_));
+    ends_.back()->report_to(monitors_.emplace_back());
+  }
+  End* first = ends_.front().get();
+  End* last = ends_.back().get();
+  if (first != last) LinkedEnd::join(*ends_.front(), *ends_.back());
+  if (first != last && lcores.size() == 1) {
+    workers_.push_back(std::make_unique<Worker>(lcores[0], [=] { End::drive({first, last}); }));
+    return;
+  }
+  for (size_t i = 0; i < ends_.size(); ++i) {
+    End* end = ends_[i].get();
+    workers_.push_back(std::make_unique<Worker>(lcores[i], [end] { End::drive({end}); }));
+  }
+}
+
+Generator::~Generator() { ask_to_stop(); }
+
+void Generator::ask_to_stop() {
+  for (Monitor& monitor : monitors_) monitor.ask_to_stop();
+}
+
+bool Generator::done() const {
+  return std::ranges::all_of(workers_, [](const auto& worker) { return worker->done(); });
+}
+
+const Outcome& Generator::outcome() {
+  if (outcome_) return *outcome_;
+  workers_.clear();
+  outcome_ = ends_.front()->take_outcome();
+  if (outcome_->error.empty() && ends_.size() > 1) {
+    outcome_->error = ends_.back()->take_outcome().error;
+  }
+  outcome_->ends.clear();
+  ends_.clear();
+  return *outcome_;
+}
+
+Monitor::Sample Generator::sample() {
+  if (done() && !outcome().runs.empty()) {
+    return {outcome().runs.back(), outcome().runs.back().rate()};
+  }
+  Monitor::Sample ours = monitors_.front().sample();
+  if (const auto target = monitors_.back().sample().run;
+      monitors_.size() > 1 && ours.run && target) {
+    ours.run->checked_bytes += target->checked_bytes;
+  }
+  return ours;
+}
+
+Record Generator::record() {
+  const bool finished = done();
+  const auto [run, rate] = sample();
+  Record record;
+  if (finished) {
+    record.add_text("state", outcome().error.empty() ? "done" : "failed");
+  } else {
+    record.add_text("state", run ? "running" : "waiting");
+  }
+  if (run) {
+    record.add_text("op", run->plan.name())
+        .add("size", run->plan.size)
+        .add_text("seconds", fmt::format("{:.1f}", seconds(run->elapsed)))
+        .add("messages", run->messages)
+        .add("checked-bytes", run->checked_bytes)
+        .add_text("mmsg-per-s", fmt::format("{:.3f}", rate.messages_per_second / 1e6))
+        .add_text("gb-per-s", fmt::format("{:.2f}", rate.gigabits_per_second));
+  }
+  if (finished && !outcome().error.empty()) record.add_text("cause", outcome().error);
+  return record;
+}
+
+}  // namespace uroce::testpmd::prompt

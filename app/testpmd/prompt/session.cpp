@@ -1,0 +1,225 @@
+#include "app/testpmd/prompt/session.h"
+
+#include <csignal>
+#include <thread>
+
+#include "app/testpmd/prompt/commands.h"
+#include "app/testpmd/prompt/lines.h"
+
+namespace uroce::testpmd::prompt {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::atomic<bool> interrupt_came = false;
+std::atomic<bool> end_came = false;
+
+/// An error that already says where it was, in the innermost script.
+class Located : public Error {
+ public:
+  using Error::Error;
+};
+
+void read_more(FILE* file, Lines& lines) {
+  std::array<char, 4096> block{};
+  const size_t size = std::fread(block.data(), 1, block.size(), file);
+  if (std::ferror(file) != 0) refuse(errno, "cannot read it: ", strerror(errno));
+  lines.feed({block.data(), size});
+  if (size < block.size()) lines.finish();
+}
+
+}  // namespace
+
+void catch_signals() {
+  std::signal(SIGINT, [](int) { interrupt_came = true; });
+  for (const int number : {SIGTERM, SIGHUP}) std::signal(number, [](int) { end_came = true; });
+}
+
+bool take_signal() { return interrupt_came.exchange(false) || end_came; }
+bool told_to_end() { return end_came; }
+
+void print(std::string_view lines) {
+  std::fwrite(lines.data(), 1, lines.size(), stdout);
+  std::fflush(stdout);
+}
+
+Session::Session(const Settings& given, std::span<const Device> devices) : settings(given) {
+  const auto side = static_cast<Side>(settings.prompt.role.value_or(devices.empty() ? 1 : 0));
+  if (devices.empty()) {
+    stations_.emplace_back(side, settings.prompt.verbs_device).peer = settings.peer;
+  } else if (devices.size() == 1) {
+    stations_.emplace_back(side, devices[0]).peer = settings.peer;
+  } else {
+    stations_.emplace_back(Side::kTester, devices[0]).peer = devices[1].addresses().back();
+    stations_.emplace_back(Side::kPeer, devices[1]).peer = devices[0].addresses().back();
+  }
+  here_ = &stations_.front();
+}
+
+Station* Session::station_at(uint64_t side) {
+  const auto found = std::ranges::find(stations_, static_cast<Side>(side), &Station::side);
+  return found == stations_.end() ? nullptr : &*found;
+}
+
+// Returns the ends in this process that the line is for.
+std::vector<Station*> Session::take_label(Words& words) {
+  static constexpr std::array<Choice, 3> kLabels{{{"tester", 1}, {"peer", 2}, {"both", 3}}};
+  const size_t colon = words.empty() ? std::string::npos : words.front().find(':');
+  if (colon == std::string::npos) return {&stations_.front()};
+  const uint64_t chosen =
+      parse_argument(choice("label", kLabels), words.front().substr(0, colon)).numbers.front();
+  if (words.front().erase(0, colon + 1).empty()) words.erase(words.begin());
+  std::vector<Station*> ends;
+  for (Station& station : stations_) {
+    if ((chosen >> static_cast<int>(station.side()) & 1) != 0) ends.push_back(&station);
+  }
+  return ends;
+}
+
+void Session::run_line(std::string_view line) {
+  constexpr int kMostSettlingSteps = 64;
+  Words words = split_words(line);
+  const std::vector<Station*> ends = take_label(words);
+  if (words.empty()) return;
+  for (Station* end : ends) {
+    here_ = end;
+    Words expanded;
+    for (const std::string& word : words) {
+      expanded.push_back(expand(word, [this](const std::string& name) { return look_up(name); }));
+    }
+    const Call call = parse(all_commands(), expanded);
+    call.command->run(*this, call);
+  }
+  for (int steps = 0; steps < kMostSettlingSteps && step();) ++steps;
+}
+
+void Session::run_script(const std::string& path) {
+  constexpr size_t kDeepest = 16;
+  if (scripts_.size() == kDeepest) refuse(ELOOP, "scripts load each other without end");
+  const std::filesystem::path full =
+      scripts_.empty() ? std::filesystem::path(path) : scripts_.back().parent_path() / path;
+  const std::string shown = app::printable(full.string());
+  const Handle<FILE, std::fclose> file(std::fopen(full.c_str(), "re"));
+  if (!file) refuse(errno, "cannot open ", shown, ": ", strerror(errno));
+  scripts_.push_back(full);
+  const std::unique_ptr<Session, void (*)(Session*)> leave(
+      this, [](Session* session) { session->scripts_.pop_back(); });
+
+  Lines lines;
+  try {
+    while (!quitting) {
+      if (const std::optional<std::string> line = lines.next()) {
+        if (take_signal()) refuse(EINTR, "interrupted");
+        run_line(*line);
+      } else if (lines.finished()) {
+        break;
+      } else {
+        read_more(file.get(), lines);
+      }
+    }
+  } catch (const Located&) {
+    throw;
+  } catch (const Error& error) {
+    throw Located(error.code(), text(shown, ":", lines.number(), ": ", error.what()));
+  }
+}
+
+std::string Session::look_up(const std::string& name) {
+  size_t dot = name.find('.');
+  if (dot == std::string::npos) {
+    if (const auto found = variables.find(name); found != variables.end()) return found->second;
+    Words known;
+    for (const auto& [other, contents] : variables) known.push_back(other);
+    refuse(ENOENT, "there is no variable ", quote(name), suggestion(name, known));
+  }
+  std::string owner = name.substr(0, dot);
+  std::string rest = name.substr(dot + 1);
+  if (owner == "completion" || owner == "frame" || owner == "event") {
+    if (!latest.contains(owner)) refuse(ENOENT, "no ", owner, " has been taken yet");
+    return latest[owner].at(rest).text;
+  }
+  const Station* station = here_;
+  if (const Choices all = sides(); std::ranges::count(all, owner, &Choice::name) != 0) {
+    station = station_at(std::ranges::find(all, owner, &Choice::name)->value);
+    if (station == nullptr) refuse(ENOENT, "the ", owner, " is not in this process");
+    dot = std::min(rest.find('.'), rest.size());
+    owner = rest.substr(0, dot);
+    rest.erase(0, dot + 1);
+  }
+  return station->find(owner, {})->record().at(rest).text;
+}
+
+Words Session::complete(Words words) {
+  const bool at_start = words.empty();
+  const std::vector<Station*> ends = take_label(words);
+  const Station& station = ends.empty() ? stations_.front() : *ends.front();
+  Words next = continuations(all_commands(), words, [&station](std::string_view placeholder) {
+    Words names;
+    if (placeholder == "PORT") names = {"all"};
+    if (placeholder == "COUNTER") {
+      for (const Field& counter : station.counters().fields) names.push_back(counter.name);
+    }
+    for (const auto& object : station.objects()) {
+      if (lower_case(placeholder).find(object->kind()) == std::string::npos) continue;
+      names.push_back(object->name);
+    }
+    return names;
+  });
+  if (at_start) next.insert(next.end(), {"tester:", "peer:", "both:"});
+  return next;
+}
+
+Address Session::destination(const Call& call) {
+  if (call.has("to")) return Address::parse(call.text("to"));
+  if (!here_->peer) refuse(EDESTADDRREQ, "the peer is not known: give 'set peer ADDR' first");
+  return *here_->peer;
+}
+
+bool Session::step() {
+  bool moved = false;
+  for (Station& station : stations_) moved |= station.step();
+  if (moved) last_moved_ = Clock::now();
+  return moved;
+}
+
+// It spins while frames come, unless the traffic's lcores are there to take them.
+void Session::rest(Instant now) const {
+  const Interval quiet = now - last_moved_;
+  if (quiet < 200us && !(generator && !generator->done())) return;
+  std::this_thread::sleep_for(quiet < 100ms ? 100us : 1000us);
+}
+
+bool Session::wait_until(const std::function<bool()>& holds, Interval limit) {
+  const Instant deadline = Clock::now() + limit;
+  for (;;) {
+    // The clock is read first, so that a process that was kept off its CPU looks once more.
+    const Instant now = Clock::now();
+    step();
+    if (holds()) return true;
+    if (take_signal()) refuse(EINTR, "interrupted");
+    if (now >= deadline) return false;
+    rest(now);
+  }
+}
+
+bool Session::wait_for_input(int fd) {
+  while (!take_signal()) {
+    if (is_readable(fd)) return true;
+    step();
+    rest(Clock::now());
+  }
+  return false;
+}
+
+void Session::finish() {
+  generator.reset();
+  for (Station& station : stations_) station.reset();
+  last_moved_ = Clock::now();
+  const Instant limit = last_moved_ + 200ms;
+  for (Instant now = last_moved_; now < std::min(last_moved_ + 20ms, limit); now = Clock::now()) {
+    step();
+    rest(now);
+  }
+}
+
+}  // namespace uroce::testpmd::prompt

@@ -1,0 +1,158 @@
+#include "app/testpmd/prompt/wiretap.h"
+
+#include <pcap/pcap.h>
+
+#include <utility>
+
+#include "app/testpmd/verbs.h"
+#include "roce/wire/error.h"
+
+namespace uroce::testpmd::prompt {
+namespace {
+
+constexpr size_t kMostRemembered = 4096;
+
+pcap_dumper* create_capture_file(const std::string& path) {
+  constexpr int kWholeFrames = 65535;
+  const Handle<pcap, pcap_close> format(
+      pcap_open_dead_with_tstamp_precision(DLT_EN10MB, kWholeFrames, PCAP_TSTAMP_PRECISION_NANO));
+  FILE* stream = std::fopen(path.c_str(), "we");
+  if (stream == nullptr) refuse(errno, "cannot create ", quote(path), ": ", strerror(errno));
+  pcap_dumper* file = pcap_dump_fopen(format.get(), stream);
+  if (file == nullptr) refuse(EIO, "cannot write ", quote(path), ": ", pcap_geterr(format.get()));
+  return file;
+}
+
+void write_frame(pcap_dumper* file, Bytes frame) {
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME, &now);
+  const auto size = static_cast<uint32_t>(frame.size());
+  const pcap_pkthdr header{{now.tv_sec, now.tv_nsec}, size, size};
+  pcap_dump(reinterpret_cast<u_char*>(file), &header, frame.data());
+}
+
+}  // namespace
+
+Choices directions() {
+  static constexpr std::array<Choice, 2> kBoth{
+      {{"rx", UROCE_DIRECTION_RX}, {"tx", UROCE_DIRECTION_TX}}};
+  return kBoth;
+}
+
+Record Wiretap::Seen::record() const {
+  return frame.record().add("time-us", time / std::chrono::microseconds(1));
+}
+
+Wiretap::~Wiretap() {
+  if (hooked_) uroce_set_frame_hook(context_, nullptr, nullptr);
+  if (file_ != nullptr) pcap_dump_close(file_);
+}
+
+void Wiretap::edit(const std::function<void(FaultRules&)>& change) {
+  {
+    const std::scoped_lock lock(mutex_);
+    change(rules_);
+  }
+  follow_need();
+}
+
+void Wiretap::start_capture(const std::string& path) {
+  stop_capture();
+  pcap_dumper* file = path.empty() ? nullptr : create_capture_file(path);
+  path_ = path;
+  edit([&](FaultRules&) {
+    capturing_ = true;
+    capture_began_ = Clock::now();
+    file_ = file;
+    frames_ = 0;
+    seen_.clear();
+  });
+}
+
+uint64_t Wiretap::stop_capture() {
+  Handle<pcap_dumper, pcap_dump_close> file;
+  edit([&](FaultRules&) {
+    capturing_ = false;
+    file.reset(std::exchange(file_, nullptr));
+  });
+  if (file && (pcap_dump_flush(file.get()) != 0 || std::ferror(pcap_dump_file(file.get())) != 0)) {
+    refuse(EIO, "cannot write all of ", quote(path_), ": check the room on its disk");
+  }
+  return frames_;
+}
+
+std::vector<Wiretap::Seen> Wiretap::seen_after(uint64_t number) const {
+  const std::scoped_lock lock(mutex_);
+  if (capture_began_ == Instant{}) refuse(EINVAL, "no frames are kept until 'capture start'");
+  return {std::ranges::upper_bound(seen_, number, {}, &Seen::number), seen_.end()};
+}
+
+void Wiretap::send(Bytes frame) {
+  const int error = inject(Direction::kTx, frame);
+  if (error != ENOBUFS) must(error, "send the frame");
+  const std::scoped_lock lock(mutex_);
+  if (error == 0) return remember(Direction::kTx, frame, Clock::now());
+  rules_.hold({Direction::kTx, {frame.begin(), frame.end()}}, Clock::now());
+}
+
+bool Wiretap::release(Instant now) {
+  std::unique_lock lock(mutex_);
+  std::vector<HeldFrame> due = rules_.take_due(now);
+  bool full = false;
+  for (HeldFrame& held : due) {
+    lock.unlock();
+    full = full || inject(held.direction, held.bytes) == ENOBUFS;
+    lock.lock();
+    if (full) {
+      rules_.hold(std::move(held), Instant{});
+    } else if (held.direction == Direction::kTx) {
+      remember(Direction::kTx, held.bytes, now);
+    }
+  }
+  return !due.empty();
+}
+
+int Wiretap::hook(void* self, uroce_direction direction, const void* frame, size_t size) noexcept {
+  const Bytes bytes(static_cast<const uint8_t*>(frame), size);
+  return static_cast<Wiretap*>(self)->pass(static_cast<Direction>(direction), bytes) ? 1 : 0;
+}
+
+bool Wiretap::pass(Direction direction, Bytes frame) {
+  const std::scoped_lock lock(mutex_);
+  const Instant now = Clock::now();
+  std::optional<std::vector<Octets>> instead = rules_.apply(direction, frame, now);
+  if (!instead || direction == Direction::kRx) remember(direction, frame, now);
+  if (!instead) return true;
+  for (Octets& bytes : *instead) {
+    if (inject(direction, bytes) == ENOBUFS) {
+      rules_.hold({direction, std::move(bytes)}, now);
+    } else if (direction == Direction::kTx) {
+      remember(direction, bytes, now);
+    }
+  }
+  return false;
+}
+
+int Wiretap::inject(Direction direction, Bytes frame) const {
+  return uroce_inject_frame(context_, static_cast<uroce_direction>(direction), frame.data(),
+                            frame.size());
+}
+
+void Wiretap::remember(Direction direction, Bytes frame, Instant now) {
+  if (!capturing_) return;
+  ++frames_;
+  if (file_ != nullptr) write_frame(file_, frame);
+  std::optional<Frame> roce = Frame::parse(frame);
+  if (!roce) return;
+  if (seen_.size() == kMostRemembered) seen_.pop_front();
+  seen_.push_back({frames_, direction, now - capture_began_, std::move(*roce)});
+}
+
+void Wiretap::follow_need() {
+  const bool needed = capturing_ || !rules_.rules().empty();
+  if (needed == hooked_) return;
+  must(uroce_set_frame_hook(context_, needed ? hook : nullptr, this), "see the frames");
+  hooked_ = needed;
+}
+
+}  // namespace uroce::testpmd::prompt

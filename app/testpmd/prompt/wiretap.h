@@ -1,0 +1,70 @@
+// Puts the fault rules and a capture on a device's frames. It is hooked in only while one is there.
+#pragma once
+
+#include <uroce/frames.h>
+
+#include <mutex>
+
+#include "app/testpmd/prompt/faults.h"
+
+struct pcap_dumper;
+
+namespace uroce::testpmd::prompt {
+
+Choices directions();
+
+/// The hook may run on any lcore. All else is for the prompt's thread, and throws Error.
+class Wiretap {
+ public:
+  struct Seen {
+    /// Counts up from 1 in each capture.
+    uint64_t number;
+    Direction direction;
+    Interval time;
+    Frame frame;
+
+    [[nodiscard]] Record record() const;
+  };
+
+  explicit Wiretap(ibv_context* context) : context_(context) {}
+  Wiretap(const Wiretap&) = delete;
+  Wiretap& operator=(const Wiretap&) = delete;
+  ~Wiretap();
+
+  /// `change` must not call the device.
+  void edit(const std::function<void(FaultRules&)>& change);
+
+  /// Frames are seen as they are on the wire: those sent after their faults, the others before.
+  /// With no path, they are only remembered.
+  void start_capture(const std::string& path);
+  /// Returns how many frames there were. They stay remembered.
+  uint64_t stop_capture();
+  /// The RoCE frames that are still remembered, from the one after `number` on.
+  [[nodiscard]] std::vector<Seen> seen_after(uint64_t number) const;
+
+  void send(Bytes frame);
+  /// Passes on the held frames whose time has come, and returns whether there were any.
+  bool release(Instant now);
+
+ private:
+  static int hook(void* self, uroce_direction direction, const void* frame, size_t size) noexcept;
+  bool pass(Direction direction, Bytes frame);
+  [[nodiscard]] int inject(Direction direction, Bytes frame) const;
+  void remember(Direction direction, Bytes frame, Instant now);
+  void follow_need();
+
+  ibv_context* context_;
+  bool hooked_ = false;
+  std::string path_;
+
+  /// The hook takes it while it owns the engine, so nobody calls the device while holding it.
+  mutable std::mutex mutex_;
+  FaultRules rules_;
+  bool capturing_ = false;
+  Instant capture_began_;
+  pcap_dumper* file_ = nullptr;
+  uint64_t frames_ = 0;
+  std::deque<Seen> seen_;
+};
+
+}  // namespace uroce::testpmd::prompt

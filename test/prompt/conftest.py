@@ -1,0 +1,45 @@
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from process import PATIENCE
+
+HERE = Path(__file__).parent
+
+
+@dataclass
+class Prompt:
+    program: Path
+    folder: Path
+
+    def command(self, *options):
+        return [str(word) for word in (self.program, *options)]
+
+    def run(self, *options, stdin=b""):
+        done = subprocess.run(self.command(*options), input=stdin, capture_output=True,
+                              cwd=self.folder, timeout=PATIENCE, check=False)
+        done.stdout, done.stderr = (out.decode(errors="replace") for out in (done.stdout, done.stderr))
+        return done
+
+    def pipe(self, lines, *options):
+        return self.run("-i", *options, stdin=lines.encode())
+
+    def script(self, contents, *options):
+        data = contents if isinstance(contents, bytes) else contents.encode()
+        (self.folder / "script.txt").write_bytes(data)
+        return self.run("--cmdline-file", "script.txt", *options)
+
+    def succeed(self, contents, *options):
+        done = self.script(contents, *options)
+        assert (done.returncode, done.stderr) == (0, ""), done.stdout
+        return done.stdout
+
+    def connected(self, contents, *options):
+        """Runs the lines once both ends have a region m and a connected QP q."""
+        return self.succeed(f'load "{HERE}/scripts/common/connected.txt"\n{contents}', *options)
+
+
+@pytest.fixture
+def prompt(build_dir, tmp_path):
+    return Prompt(build_dir / "app/testpmd/uroce-testpmd", tmp_path)

@@ -1,0 +1,97 @@
+"""Scripts that judge for themselves, and the proof that each way of judging can fail."""
+
+from pathlib import Path
+
+import pytest
+
+SCRIPTS = Path(__file__).with_name("scripts")
+
+
+@pytest.mark.parametrize("script", sorted(SCRIPTS.glob("*.txt")), ids=lambda path: path.stem)
+def test_script(prompt, script):
+    prompt.succeed(f'load "{script}"')
+
+
+UNMET = {
+    "expect completion q within 0": "none came",
+    "post write q length 1\nexpect completion q opcode read": "opcode is write, not read",
+    "post write q length 1\nexpect completion q id > 2": "id is 2, not > 2",
+    "post write q length 1\nexpect completion q imm 1": "it has no imm",
+    "post write q length 1\nexpect no completion q": "there came id 4",
+    "expect frame tx opcode send-only within 0": "the last were",
+    "expect no frame rx opcode ack": "there came",
+    "expect qp q state err within 0": "state is rts, not err",
+    "expect counter tx_rc_write_only_packets != 4 within 0": "it is 4",
+    "expect event qp-fatal within 0": "none came",
+    "set pkey 1 0x8001\nexpect no event": "there came event pkey-change",
+    "fault drop rx opcode cnp\nexpect fault 1 hits 1 within 0": "hits is 0, not 1",
+    "expect value 2*3 < 6": "they are 6 and 6",
+    "fill m offset 9 hex 01\ncompare m byte 0": "offset 9 holds 0x01, not 0x00",
+    "post write q rkey 1\nexpect completion q": "it failed",
+}
+
+
+def test_each_kind_of_expectation_fails_when_it_should(prompt):
+    start = f'load "{SCRIPTS}/common/connected.txt"\ncapture start\n'
+    done = prompt.pipe(start + "\n".join(UNMET) + "\necho went on")
+    complaints = done.stderr.split("\nline ")
+    assert len(complaints) == len(UNMET), done.stderr
+    for complaint, words in zip(complaints, UNMET.values()):
+        assert words in complaint
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "went on")
+
+
+def fields(listing):
+    return dict(line.split(maxsplit=1) for line in listing.splitlines() if line.startswith("  "))
+
+
+def test_show_qp_tells_what_the_qp_waits_for(prompt):
+    shown = fields(prompt.connected("""
+        peer: post recv q length 0
+        peer: modify qp q rnr-timer 0
+        post send q length 0
+        expect completion q
+        post send q length 0
+        expect qp q waiting-for rnr-timer
+        show qp q"""))
+    wanted = {"state": "rts", "qpn": "0x11", "remote-qpn": "0x22", "unacked-psn": "0x65",
+              "remote-psn": "0xc8", "credits": "0", "waiting-for": "rnr-timer", "mtu": "1024"}
+    assert {name: shown[name] for name in wanted} == wanted
+    assert int(shown["round-trip-ns"]) > 0
+
+
+def test_port_statistics_count_from_their_clearing(prompt):
+    output = prompt.connected("""
+        post write q length 2k
+        expect completion q
+        show port stats all
+        echo --
+        show port xstats 1
+        echo --
+        clear port stats all
+        show port stats 0
+        echo --
+        show port info 1""")
+    both, extended, cleared, info = output.split("--\n")
+    tester, peer = map(fields, both.split("Statistics")[1:])
+    assert (tester["tx_packets"], tester["tx_bytes"]) == ("2", str(2 * (1024 + 58) + 16))
+    assert (peer["rx_packets"], peer["rx_bytes"]) == (tester["tx_packets"], tester["tx_bytes"])
+    assert fields(extended)["rx_rc_write_last_packets"] == "1"
+    assert set(fields(cleared).values()) == {"0"}
+    assert (fields(info)["link"], fields(info)["gid-1"]) == ("up", "192.0.2.2")
+
+
+def test_memory_is_dumped_and_variables_are_text(prompt):
+    output = prompt.succeed("""
+        create mr m size 20
+        fill m text "Ab c" offset 15
+        dump m
+        let size = 2 * 1k - $m.size
+        let date 2026-12-25
+        let odd "a # b; quit"
+        echo ${size}B $date $odd $$5""")
+    assert output.splitlines()[1:] == [
+        "00000000  " + "00 " * 15 + "41  |...............A|",
+        "00000010  " + "62 20 63 00".ljust(48) + " |b c.|",
+        "2028B 2026-12-25 a # b; quit $5",
+    ]

@@ -1,0 +1,113 @@
+"""The generators, and the shipped checks, in one process and between two."""
+
+import os
+import re
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from process import Process
+
+CHECKS = Path(__file__).parents[2] / "app/testpmd/checks"
+# A worker lcore, even on a machine of one CPU.
+LCORES = f"--lcores=(0,1)@({','.join(map(str, os.sched_getaffinity(0)))})"
+
+
+@pytest.fixture
+def start(prompt):
+    """Starts the tester or the peer, on a memif link."""
+    with ExitStack() as cleanup:
+        def one(end, *options):
+            role, host = ("client", 1) if end == "tester" else ("server", 2)
+            port = f"--vdev=net_memif0,role={role},socket=prompt-{os.getpid()}"
+            peer = ["--peer", "192.0.2.2"] if end == "tester" else []
+            return cleanup.enter_context(Process(
+                prompt.program, LCORES, port, "--", "--ip", f"192.0.2.{host}/24", *peer, *options))
+        yield one
+
+
+def passed(output):
+    return set(re.findall(r"^passed (.*)", output, re.M))
+
+
+def every_check():
+    return {path.stem for path in CHECKS.glob("*.txt")} - {"all"}
+
+
+def test_uroce_passes_every_check_in_one_process(prompt):
+    assert passed(prompt.succeed(f'load "{CHECKS}/all.txt"')) == every_check()
+
+
+def test_uroce_passes_every_check_across_a_link(start):
+    peer = start("peer", "--role", "peer", "--cmdline-file", CHECKS / "all.txt")
+    tester = start("tester", "--cmdline-file", CHECKS / "all.txt")
+    assert passed(tester.succeed()) == passed(peer.succeed()) == every_check()
+
+
+def test_a_peer_that_misbehaves_fails_just_those_checks(prompt, start):
+    """The tester finds one fault and the peer the other, and each tells the other end."""
+    sabotage = {"misaligned-atomic": "peer: fault rewrite tx nak remote-operation",
+                "nak-remote-access": "peer: fault rewrite rx nak remote-operation",
+                "out-of-range": ""}
+    for name, fault in sabotage.items():
+        script = (CHECKS / f"{name}.txt").read_text().replace(
+            "load common/connect.txt", f'load "{CHECKS}/common/connect.txt"\n{fault}\nboth: sync')
+        (prompt.folder / name).write_text(script.replace(" psn $q.psn", " psn $q.psn within 0.5"))
+    all_three = prompt.folder / "all"
+    all_three.write_text("".join(f"load {name} keep-going\n" for name in sabotage))
+    peer = start("peer", "--role", "peer", "--cmdline-file", all_three)
+    tester = start("tester", "--cmdline-file", all_three)
+    for words in ("expect frame rx nak invalid-request", "the other end has given up"):
+        assert words in tester.fail()
+    assert re.search(r"nak-remote-access:\d+: expect completion.*\n.* rem-op-err", peer.fail())
+    assert passed(tester.stdout) == passed(peer.stdout) == {"out-of-range"}
+
+
+def test_traffic_runs_on_while_the_prompt_shows_and_impairs_it(prompt):
+    (prompt.folder / "s").write_text("""
+        set op write-imm
+        set size 3k
+        set qp-timeout 12
+        set depth 7
+        set depth default
+        show config
+        start
+        expect traffic state running messages > 0 checked-bytes > 0
+        show traffic for 200ms every 100ms
+        fault drop tx nth 5 opcode write-only-immediate
+        expect counter retransmitted_packets > 0
+        stop
+        show latency
+        set ping-pong on
+        set op send
+        set count 50
+        start
+        expect traffic state done messages 50 checked-bytes 2*50*3k""")
+    done = prompt.run(LCORES, "--", "--cmdline-file", "s")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout.startswith("op write-imm size 3072 transport rc qps 1 depth 128 ")
+    live = re.findall(r"state running .* messages (\d+) .* gb-per-s [\d.]+", done.stdout)
+    assert len(live) == 3 and int(live[0]) <= int(live[-1])
+    assert int(re.search(r"\nwrite-imm +3072 +1 +128 +(\d+)", done.stdout)[1]) >= int(live[-1])
+    bars = re.findall(r" us +(\d+) #*$", done.stdout, re.M)
+    assert sum(map(int, bars)) == int(re.search(r"samples (\d+) min-us", done.stdout)[1]) > 0
+
+
+def test_traffic_that_fails_fails_the_script(prompt):
+    (prompt.folder / "s").write_text("""
+        set qp-timeout 8
+        set op write-imm
+        fault drop tx opcode write-first
+        start
+        expect traffic state failed
+        stop""")
+    done = prompt.run(LCORES, "--", "--cmdline-file", "s")
+    assert done.returncode == 1 and re.search(r"s:7: stop: QP 0x\w+ failed", done.stderr)
+
+
+def test_the_prompt_is_the_target_of_a_plain_run(prompt, start):
+    (prompt.folder / "s").write_text("start\nexpect traffic state done messages 100 within 30")
+    peer = start("peer", "--cmdline-file", prompt.folder / "s")
+    peer.wait_for("listening")
+    start("tester", "--op", "send", "--count", "100").succeed()
+    peer.succeed()
