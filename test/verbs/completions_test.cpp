@@ -174,12 +174,14 @@ TEST(an_extended_cq_gives_source_vlan_and_time) {
     ibv_poll_cq_attr poll{};
     CHECK_EQ(ibv_start_poll(cq, &poll), ENOENT);
 
+    ibv_ah_attr path = path_to(b.station.address());
+    path.sl = 5;
     const uint64_t posted = raw_clock(b.context);
     post_receive(pair.b, 1, {b.buffer.sge(0, 100)});
     post(pair.a, {.opcode = IBV_WR_SEND_WITH_IMM,
                   .sges = {a.buffer.sge(0, 5)},
                   .immediate = 7,
-                  .ah = a.create_ah(b.station.address()),
+                  .ah = must(uroce_create_ah(a.pd, &path)),
                   .qp_num = pair.b->qp_num});
     world.run_for(1h);
     post_receive(pair.b, 2);
@@ -190,10 +192,9 @@ TEST(an_extended_cq_gives_source_vlan_and_time) {
     CHECK(ibv_wc_read_byte_len(cq) == kGrh + 5 && ibv_wc_read_imm_data(cq) == 7);
     CHECK(ibv_wc_read_qp_num(cq) == pair.b->qp_num && ibv_wc_read_src_qp(cq) == pair.a->qp_num);
     CHECK_EQ(ibv_wc_read_wc_flags(cq), IBV_WC_GRH | IBV_WC_WITH_IMM);
-    // An SL of 2 marks an IPv4 datagram, as on ConnectX.
-    CHECK(ibv_wc_read_slid(cq) == 0 && ibv_wc_read_sl(cq) == 2 &&
-          ibv_wc_read_dlid_path_bits(cq) == 0);
-    CHECK_EQ(ibv_wc_read_cvlan(cq), 100);
+    CHECK(ibv_wc_read_slid(cq) == 0 && ibv_wc_read_dlid_path_bits(cq) == 0);
+    CHECK_EQ(ibv_wc_read_sl(cq), path.sl);
+    CHECK_EQ(ibv_wc_read_cvlan(cq), path.sl << 13 | 100);
     const Duration flight(ibv_wc_read_completion_ts(cq) - posted);
     CHECK(flight >= 2us && flight < 3us);
     const Duration wallclock(ibv_wc_read_completion_wallclock_ns(cq));

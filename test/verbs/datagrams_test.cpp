@@ -21,6 +21,8 @@ TEST(a_datagram_can_be_answered_from_its_completion) {
     must(uroce_destroy_ah(c.ah));
     ibv_wc wc = c.b.expect(1);
     CHECK(wc.src_qp == c.from->qp_num && wc.byte_len == kGrh);
+    // With no VLAN priority to report, an SL of 2 marks IPv4, as on ConnectX.
+    CHECK_EQ(wc.sl, gid == kIpv4Gid ? 2 : 0);
     if (gid == kIpv4Gid) {
       CHECK(c.b.buffer.holds(0, std::vector<uint8_t>(20)) && c.b.buffer.bytes[20] == 0x45);
       CHECK(c.b.buffer.holds(32, c.a.station.address().v4()));

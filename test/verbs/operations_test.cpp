@@ -149,7 +149,8 @@ uint64_t add_through_a_device(uint64_t* word, std::atomic<int>& finished, uint64
   while (finished < 2 && done < kMostRounds) {
     for (int i = 0; i < 16; ++i) post(pair.a, add);
     for (int i = 0; i < 16; ++i) device.success();
-    if ((done += 16) == rounds) ++finished;
+    done += 16;
+    if (done == rounds) ++finished;
   }
   return done;
 }

@@ -13,9 +13,9 @@ TEST(each_type_of_qp_takes_only_its_own_opcodes) {
   std::set rc = uc;
   rc.insert({IBV_WR_RDMA_READ, IBV_WR_ATOMIC_CMP_AND_SWP, IBV_WR_ATOMIC_FETCH_AND_ADD,
              IBV_WR_SEND_WITH_INV});
-  for (const ibv_qp_type type : kSendingTypes) {
+  for (const auto& [type, legal] :
+       {std::pair{IBV_QPT_UD, ud}, {IBV_QPT_UC, uc}, {IBV_QPT_RC, rc}, {IBV_QPT_XRC_SEND, rc}}) {
     Connection c({.type = type});
-    const std::set<ibv_wr_opcode>& legal = type == IBV_QPT_UD ? ud : type == IBV_QPT_UC ? uc : rc;
     ibv_mw* window = must(ibv_alloc_mw(c.a.pd, IBV_MW_TYPE_2));
     for (int code = 0; code < 16; ++code) {
       const Note note("type ", type, ", opcode ", code);
