@@ -18,6 +18,8 @@ class Node {
   /// Hands out every completion and event. True if there was any.
   bool drain();
   void resize_cq();
+  /// Resizes the SRQ, if there is one, and arms its limit.
+  void modify_srq();
 
   /// Each is made on first use, and shared by all the flows that end here.
   Inbox& shared_inbox();
@@ -29,10 +31,18 @@ class Node {
 
  private:
   std::optional<ibv_wc> poll_extended();
+  bool take_completions();
+  void take_completion_event();
+  void arm();
   Endpoint& endpoint_of(uint32_t qp_num);
 
   Run& run_;
   ibv_cq_ex* extended_cq_ = nullptr;
+  /// If there is one, the CQ is always armed.
+  ibv_comp_channel* channel_ = nullptr;
+  bool solicited_only_ = false;
+  bool event_due_ = false;
+  bool srq_armed_ = false;
   std::map<uint32_t, Endpoint*> endpoints_;
   std::optional<Inbox> shared_inbox_;
   std::deque<Inbox> xrc_inboxes_;

@@ -91,6 +91,7 @@ void Simulation::upset() {
   const uint32_t roll = dice.below(3);
   if (roll == 0) {
     node.resize_cq();
+    node.modify_srq();
   } else if (roll == 1) {
     run_.count("neighbour pending");
     const test::Station& other = any_node().host.station;
