@@ -1,19 +1,22 @@
 """Our frames, as Scapy and tshark read them, are what we meant."""
 
+import socket
 import struct
 from dataclasses import dataclass
 
 import pytest
 from process import run
-from rig import INITIATOR, TARGET, results
+from rig import INITIATOR, TARGET, Port, assert_all_checked, results
 from scapy.contrib.roce import BTH
+from scapy.data import ETH_P_ALL
 from scapy.layers.inet import IP, UDP
-from scapy.layers.l2 import Dot1Q, Ether
+from scapy.layers.l2 import ARP, Dot1Q, Ether
 from scapy.utils import wrpcap
 
 MTU = 1024
 SIZES = [1, 2, 3, 5, MTU + 1]
 ACKNOWLEDGE = 0x11
+UC_WRITE_ONLY_WITH_IMMEDIATE = 0x2B
 WORD = 2**64
 STEP = 0x9E3779B97F4A7C15
 
@@ -161,3 +164,30 @@ def test_atomics(rig, operation, opcode, operands):
         assert packet.body == struct.pack(">QIQQ", 0x10000, 0x1234, *both)
     answers = [packet.tshark for packet in packets if packet.bth.opcode == 0x12]
     assert [fields["atomicacketh.origremdt"] for fields in answers] == [0, 1, 2]
+
+
+def test_a_uc_target_takes_the_stream_of_a_peer_that_only_sends(rig):
+    """As an FPGA does: it answers no ARP, and all its numbers are fixed."""
+    ours, theirs = rig.hosts_on_a_cable()
+    mac, count, size = "02:00:00:00:00:01", 3, 64
+    ours.ip(f"link set dev eth0 address {mac}")
+    target = rig.start(
+        f"--json --ip {TARGET}/24 --target --peer {INITIATOR} --qpn 17 --remote-qpn 2 --rkey 0x100 "
+        f"--transport uc --op write-imm --size {size} --count {count}",
+        Port("--vdev=net_af_packet0,iface=eth0", host=ours),
+    )
+    target.wait_for("ready")
+    headers = Ether(src="02:00:00:00:00:02", dst=mac) / IP(src=INITIATOR, dst=TARGET, flags="DF")
+    with theirs.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(ETH_P_ALL)) as wire:
+        wire.bind(("eth0", 0))
+        for number in range(count):
+            reth_and_immediate = struct.pack(">QIII", number * size, 0x100, size, number)
+            bth = BTH(opcode=UC_WRITE_ONLY_WITH_IMMEDIATE, dqpn=17, psn=number)
+            packet = UDP(sport=0xC000, chksum=0) / bth / (reth_and_immediate + pattern(number, size))
+            wire.send(bytes(headers / packet))
+        assert_all_checked(results(target), count)
+        wire.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            while True:
+                frame = Ether(wire.recv(2048))
+                assert BTH not in frame and not (ARP in frame and frame[ARP].pdst == INITIATOR)
