@@ -105,6 +105,9 @@ void Connection::take(const Mra& mra, Time now) {
 }
 
 void Connection::take(const Rej& rej, Time now) {
+  if (state_ == State::req_sent && rej.reason == RejectReason::bad_service_id &&
+      await_listener(now))
+    return;
   if (is_handshaking()) {
     settle();
     enter_closed(now);

@@ -65,6 +65,17 @@ bool Exchange::extend(Duration service_time, Time now) {
   return true;
 }
 
+bool Exchange::await_listener(Time now) {
+  constexpr Duration kPause = std::chrono::milliseconds(10);
+  if (!retries_) return false;
+  retries_->first_unheard = std::min(retries_->first_unheard, now);
+  if (now - retries_->first_unheard >= host_.listener_grace) return false;
+  // An attempt that was answered is no retry.
+  retries_->left = std::min<uint8_t>(retries_->left + 1, Options::kMaxRetries);
+  timer_.start(now + kPause);
+  return true;
+}
+
 void Exchange::settle() {
   last_sent_.reset();
   retries_.reset();

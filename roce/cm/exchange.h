@@ -64,6 +64,8 @@ class Exchange {
   void ask(const Message& message, Patience patience, Time now);
   /// The peer needs longer. Returns false if it had said so before.
   bool extend(Duration service_time, Time now);
+  /// Nobody listens for the message of ask(). Returns true if it will soon be sent again.
+  bool await_listener(Time now);
   void settle();
   /// Sends a message once, and keeps it for repeat().
   void tell(const Message& message);
@@ -81,6 +83,7 @@ class Exchange {
     Duration interval{};
     uint8_t left = 0;
     bool extended = false;
+    Time first_unheard = kNever;
   };
 
   void release_request();

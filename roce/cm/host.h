@@ -23,6 +23,7 @@ struct Host {
   Counters counters;
   /// The QPs whose REP is out: data for one stands in for its RTU.
   std::unordered_map<QpNumber, CommId> awaiting_rtu;
+  Duration listener_grace{};
 
   void send(const Path& path, const Mad& mad);
 

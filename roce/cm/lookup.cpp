@@ -22,13 +22,13 @@ void Lookup::take_request(uint64_t transaction, const SidrReq& request) {
   report({.type = EventType::connect_request, .terms{.private_data{data.begin(), data.end()}}});
 }
 
-bool Lookup::receive(const Message& message, Time /*now*/) {
+bool Lookup::receive(const Message& message, Time now) {
   const auto* reply = std::get_if<SidrRep>(&message.body);
   if (reply == nullptr && !std::holds_alternative<SidrReq>(message.body)) return false;
   if (reply == nullptr) {
     repeat();
   } else if (state_ == State::request_sent) {
-    take_reply(*reply);
+    if (reply->status != LookupStatus::no_service || !await_listener(now)) take_reply(*reply);
   } else {
     ++host().counters.duplicate;
   }

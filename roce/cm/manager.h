@@ -31,6 +31,9 @@ class Manager final : public roce::ManagementAgent {
 
   std::optional<Event> get_event(Channel& channel);
 
+  /// For so long, a request of ours that finds nobody listening is sent again before it fails.
+  void set_listener_grace(Duration grace) { host_.listener_grace = grace; }
+
   [[nodiscard]] Counters counters() const;
 
   void receive(const roce::ManagementDatagram& datagram, Time now) override;
