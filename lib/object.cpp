@@ -61,9 +61,20 @@ void wait_for_acknowledgements(Object& object, DeviceLock& owner) {
   }
 }
 
+// A program with a progress thread may post, never poll, and tear down. Hardware would have sent it
+// all by then.
+static void send_what_is_posted(Device& device) {
+  constexpr int kMostBursts = 64;
+  if (device.progress() == nullptr || !device.has_port()) return;
+  for (const auto& lane : device.lanes()) {
+    for (int burst = 0; burst < kMostBursts && lane->transmit(device.now()) != 0;) ++burst;
+  }
+}
+
 int destroy(Object& object) noexcept {
   return errno_of([&] {
     auto owner = object.device().lock();
+    send_what_is_posted(object.device());
     wait_for_acknowledgements(object, owner);
     delete &object;
   });

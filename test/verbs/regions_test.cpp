@@ -275,6 +275,7 @@ TEST(device_memory_is_reached_by_copies_and_through_a_zero_based_region) {
   refused(ibv_memcpy_from_dm(&word, dm, 60, 8), EFAULT, "outside");
   refused(ibv_reg_dm_mr(net.b.pd, dm, 0, 64, kFullAccess), EINVAL, "zero-based");
   refused(ibv_reg_dm_mr(net.b.pd, dm, 4, 64, access), EINVAL, "outside");
+  must(uroce_dereg_mr(must(ibv_reg_dm_mr(net.b.pd, dm, 0, 0, access))));
   refused(ibv_free_dm(dm), EBUSY, "regions");
   CHECK_EQ(use_of(net.b.context).dm_size, 64);
   must(uroce_dereg_mr(mr));
