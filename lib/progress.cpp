@@ -21,8 +21,10 @@ constexpr Duration kLongestNap = 1ms;
 constexpr Duration kLingerTime = 50us;
 constexpr int kFullPatience = 8;
 
-/// From Linux 6.12 on, a thread with a short slice preempts a spinning one as soon as it wakes.
-/// Earlier kernels ignore the request, and favour sleepers anyway.
+}  // namespace
+
+// From Linux 6.12 on, a thread with a short slice preempts a spinning one as soon as it wakes.
+// Earlier kernels ignore the request, and favour sleepers anyway.
 void ask_for_prompt_wakeups() {
   struct {
     uint32_t size, policy;
@@ -38,7 +40,11 @@ void ask_for_prompt_wakeups() {
   syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
-}  // namespace
+// Waking costs up to 25 microseconds on a virtual machine, too much to do every millisecond for
+// ever.
+Duration nap_after(Duration idle) {
+  return idle < 100ms ? std::clamp(idle / 4, kShortestNap, kLongestNap) : 4 * kLongestNap;
+}
 
 void Progress::start() {
   const QuietSignals quiet;
@@ -131,9 +137,7 @@ void Progress::rest(Duration idle) {
   auto owner = device_.lock();
   const Time now = device_.now();
   pmd::Rest rest = device_.port().rest(now);
-  if (rest.fd < 0) {
-    rest.until = std::min(rest.until, now + std::clamp(idle / 4, kShortestNap, kLongestNap));
-  }
+  if (rest.fd < 0) rest.until = std::min(rest.until, now + nap_after(idle));
   // Set first, so that a doorbell is either seen below or followed by a wake-up.
   resting_until_ = kNever;
   const Time until = std::min(rest.until, device_.next_deadline());

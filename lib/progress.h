@@ -14,6 +14,12 @@ namespace uroce::lib {
 
 class Device;
 
+/// For a thread that sleeps between bursts, beside others that may spin.
+void ask_for_prompt_wakeups();
+
+/// How long to sleep beside a port that cannot wake us, after so long without traffic.
+Duration nap_after(Duration idle);
+
 class Progress {
  public:
   explicit Progress(Device& device) : device_(device) {}

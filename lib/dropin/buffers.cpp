@@ -39,7 +39,9 @@ namespace {
 
 void* allocate_buffer(ibv_pd* pd, size_t size, Buffer** handle) {
   return lib::null_on_error([&] {
-    auto buffer = std::unique_ptr<Buffer>(new Buffer{.size = size, .pd = pd});
+    auto buffer = std::make_unique<Buffer>();
+    buffer->size = size;
+    buffer->pd = pd;
     void* address = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (address == MAP_FAILED) lib::refuse_with_errno("cannot map a buffer of ", size, " bytes");
     *handle = buffer.release();

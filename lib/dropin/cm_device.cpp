@@ -5,6 +5,7 @@
 
 #include "lib/boundary.h"
 #include "lib/cm/protocol.h"
+#include "lib/dropin/own_thread.h"
 #include "lib/dropin/process.h"
 
 namespace uroce::dropin {
@@ -32,7 +33,12 @@ void hang_up(lib::Device& device) noexcept {
 CmFile::CmFile()
     : device_(lib::Device::of(own_context())),
       manager_(lib::manager_of(device_)),
-      guid_(guid_of(own_context())) {}
+      guid_(guid_of(own_context())) {
+  // Programs tell their peer to connect and only then listen. They count on the milliseconds that
+  // the peer's verbs take in the kernel, and ours take microseconds.
+  const auto owner = device_.lock();
+  manager_.set_listener_grace(std::chrono::milliseconds(500));
+}
 
 CmFile::~CmFile() {
   lib::errno_of([this] {
@@ -80,11 +86,21 @@ void CmFile::set_readable(bool readable) noexcept {
 int CmFile::get_event(const CmCommand& command) {
   const auto room =
       command.room_for<rdma_ucm_event_resp>(command.body<rdma_ucm_get_event>().response);
+  reader_ = std::thread::id();
   return device_.wait(descriptor_, [&] {
     const std::optional<cm::Event> event = manager_.get_event(*this);
-    if (event) fill(room, describe(*event));
-    return event.has_value();
+    if (!event) return false;
+    fill(room, describe(*event));
+    fetched_at_ = device_.now();
+    reader_ = std::this_thread::get_id();
+    return true;
   });
+}
+
+void CmFile::await_reader() const noexcept {
+  using namespace std::chrono_literals;
+  if (reader_ == std::this_thread::get_id() || !descriptor_.blocks()) return;
+  while (reader_ != std::thread::id() && device_.now() - fetched_at_.load() < 100ms) nap(200us);
 }
 
 rdma_ucm_event_resp CmFile::describe(const cm::Event& event) {

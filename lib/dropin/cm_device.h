@@ -23,6 +23,10 @@ class CmFile final : private cm::Channel {
   /// with no event is routine, so it returns -1 and sets errno. It may be cancelled in that wait.
   ssize_t write(Bytes written);
 
+  /// Before the file is closed: gives a thread that has just fetched an event time to wait for the
+  /// next. Programs count on their slow teardown for that, and exit if it finds the file closed.
+  void await_reader() const noexcept;
+
  private:
   /// What the program knows a multicast group by.
   struct Join {
@@ -92,6 +96,9 @@ class CmFile final : private cm::Channel {
   cm::Manager& manager_;
   __be64 guid_;
   lib::EventFd descriptor_;
+  /// Who fetched the last event, and when. Nobody while a thread waits for one.
+  std::atomic<std::thread::id> reader_;
+  std::atomic<Time> fetched_at_ = Time{};
   /// Under the device's lock. A request's id is here once its event has been fetched.
   std::unordered_map<cm::IdHandle, Entry> entries_;
 };

@@ -18,8 +18,10 @@ namespace {
 
 /// Linux's default ceiling on descriptors. The pages of unused flags are never touched.
 constexpr unsigned kMostDescriptors = 1U << 20;
-constinit std::array<std::atomic<bool>, kMostDescriptors> is_taken{};
+constinit std::array<bool, kMostDescriptors> taken_flags{};
 constinit std::atomic<unsigned> highest_taken = 0;
+
+std::atomic_ref<bool> is_taken(unsigned fd) { return std::atomic_ref(taken_flags[fd]); }
 
 /// A child of vfork() shares all this, yet closes descriptors of its own: hence the owner.
 struct Table {
@@ -72,13 +74,13 @@ int open_cm_file(int flags) noexcept {
     const std::lock_guard guard(table().mutex);
     table().files[copy].swap(file);
     highest_taken = std::max<unsigned>(highest_taken, copy);
-    is_taken[fd = copy] = true;
+    is_taken(fd = copy) = true;
   });
   return fd;
 }
 
 bool is_cm_file(int fd) noexcept {
-  return static_cast<unsigned>(fd) < kMostDescriptors && is_taken[fd];
+  return static_cast<unsigned>(fd) < kMostDescriptors && is_taken(fd);
 }
 
 std::shared_ptr<CmFile> find_cm_file(int fd) {
@@ -106,12 +108,13 @@ int stat_cm_file(struct stat& result) noexcept {
 
 void forget_cm_files(unsigned first, unsigned last) noexcept {
   for (unsigned fd = first; fd <= std::min<unsigned>(last, highest_taken); ++fd) {
-    if (!is_taken[fd] || table().owner != getpid()) continue;
+    if (!is_taken(fd) || table().owner != getpid()) continue;
     const lib::NoCancel no_cancel;
+    if (const auto closing = find_cm_file(static_cast<int>(fd))) closing->await_reader();
     // Destroyed after the lock is let go, since that closes a descriptor too.
     Table::Files::node_type file;
     const std::lock_guard guard(table().mutex);
-    is_taken[fd] = false;
+    is_taken(fd) = false;
     file = table().files.extract(fd);
   }
 }

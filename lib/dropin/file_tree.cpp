@@ -11,8 +11,8 @@
 
 namespace uroce::dropin {
 
-bool is_within(const fs::path& path, const fs::path& top) {
-  return std::ranges::mismatch(top, path).in1 == top.end();
+bool is_within(const fs::path& inner, const fs::path& outer) {
+  return std::ranges::mismatch(outer, inner).in1 == outer.end();
 }
 
 bool has_place(const fs::path& path, const Files& files) {

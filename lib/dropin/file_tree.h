@@ -20,8 +20,8 @@ struct File {
 /// By absolute path. Folders that hold something need no entry.
 using Files = std::map<fs::path, File>;
 
-/// Whether `path` is `top` or lies beneath it.
-bool is_within(const fs::path& path, const fs::path& top);
+/// Whether `inner` is `outer` or lies beneath it.
+bool is_within(const fs::path& inner, const fs::path& outer);
 
 /// Its functions throw Error.
 class FileTree {

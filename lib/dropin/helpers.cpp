@@ -3,7 +3,7 @@
 #include "lib/dropin/verb.h"
 
 #define UROCE_HELPER(Result, name, parameters, arguments) \
-  UROCE_STAND_IN(Result, name, UROCE_LIST parameters) { return UROCE_HIDDEN(name) arguments; }
+  UROCE_STAND_IN(Result, name, UROCE_LIST parameters) { return UROCE_PASS_ON(name, arguments); }
 
 // clang-format off
 UROCE_HELPER(const char*, ibv_event_type_str, (int type), (type))

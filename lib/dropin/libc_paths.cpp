@@ -32,22 +32,22 @@ int open_redirected(const char* path, int flags, Open open) {
   UROCE_STAND_IN(Result, name, UROCE_LIST parameters) {          \
     const Redirect redirect(path, Use::use);                     \
     const char* to = redirect.path();                            \
-    return UROCE_HIDDEN(name) arguments;                         \
+    return UROCE_PASS_ON(name, arguments);                       \
   }
 
 /// The variants that _FORTIFY_SOURCE calls when there is no mode.
-#define UROCE_CHECKED_OPEN(name, parameters, arguments)                                         \
-  UROCE_STAND_IN(int, name, UROCE_LIST parameters) {                                            \
-    return open_redirected(path, flags, [&](auto to) { return UROCE_HIDDEN(name) arguments; }); \
+#define UROCE_CHECKED_OPEN(name, parameters, arguments)                                           \
+  UROCE_STAND_IN(int, name, UROCE_LIST parameters) {                                              \
+    return open_redirected(path, flags, [&](auto to) { return UROCE_PASS_ON(name, arguments); }); \
   }
 
-#define UROCE_OPEN(name, parameters, arguments)                                                 \
-  UROCE_STAND_IN(int, name, UROCE_LIST parameters, ...) {                                       \
-    va_list rest;                                                                               \
-    va_start(rest, flags);                                                                      \
-    const mode_t mode = mode_of(flags, rest);                                                   \
-    va_end(rest);                                                                               \
-    return open_redirected(path, flags, [&](auto to) { return UROCE_HIDDEN(name) arguments; }); \
+#define UROCE_OPEN(name, parameters, arguments)                                                   \
+  UROCE_STAND_IN(int, name, UROCE_LIST parameters, ...) {                                         \
+    va_list rest;                                                                                 \
+    va_start(rest, flags);                                                                        \
+    const mode_t mode = mode_of(flags, rest);                                                     \
+    va_end(rest);                                                                                 \
+    return open_redirected(path, flags, [&](auto to) { return UROCE_PASS_ON(name, arguments); }); \
   }
 
 // NOLINTBEGIN(cert-dcl50-cpp): open() is variadic.

@@ -3,11 +3,13 @@
 #include <thread>
 
 #include "lib/context.h"
+#include "lib/dropin/cm_device.h"
 #include "lib/dropin/direct.h"
 #include "lib/dropin/listing.h"
 #include "lib/dropin/own_thread.h"
 #include "lib/dropin/settings.h"
 #include "lib/dropin/sysfs.h"
+#include "lib/shared/monitor.h"
 
 namespace uroce::dropin {
 namespace {
@@ -57,6 +59,7 @@ class Attachment {
   std::mutex reporting_;
   Totals totals_{folder_};
   uint32_t reported_epoch_ = 0;
+  std::unique_ptr<shared::Monitor> monitor_;
 };
 
 constinit std::mutex opening;
@@ -92,10 +95,16 @@ std::unique_ptr<pmd::Port> Attachment::open_port() {
 }
 
 void Attachment::start_reporting() {
+  const std::lock_guard guard(reporting_);
+  // The program can do without being listed.
+  lib::errno_of([this] {
+    monitor_ = std::make_unique<shared::Monitor>(*device_, settings().place.runtime_dir,
+                                                 settings().mode());
+  });
   is_reporting_ = true;
   std::thread([this] {
     pthread_setname_np(pthread_self(), "uroce-report");
-    for (;; report()) nap(kReportInterval);
+    for (;; report()) monitor_ ? monitor_->serve(kReportInterval) : nap(kReportInterval);
   }).detach();
 }
 
@@ -120,6 +129,7 @@ void Attachment::report() noexcept {
 }
 
 void Attachment::finish() noexcept {
+  hang_up(*device_);
   device_->poll();
   report();
   if (direct_port_ != nullptr) lib::control(own_, [&](lib::Device&) { direct_port_->stop(); });
@@ -138,6 +148,7 @@ void Attachment::after_fork_in_parent() {
 // DPDK's threads are gone and its heap is shared with the parent, so a direct port cannot go on.
 void Attachment::after_fork_in_child() {
   is_reporting_ = false;
+  monitor_.reset();
   if (shared_port_ != nullptr) shared_port_->after_fork();
   device_->after_fork_in_child(shared_port_ != nullptr);
   reporting_.unlock();

@@ -15,6 +15,10 @@ struct Settings {
   bool verbose = false;
 
   [[nodiscard]] bool is_direct() const { return !direct_library.empty(); }
+  [[nodiscard]] const char* mode() const {
+    if (is_direct()) return "direct";
+    return place.private_name.empty() ? "shared" : "private";
+  }
 };
 
 const Settings& settings();

@@ -148,8 +148,8 @@ void refresh_sysfs(const FileTree& tree, const fs::path& path, Use use) {
     add_description(files, context);
     prune_addresses(tree, files);
   }
-  const auto concerns = [&](const fs::path& folder) {
-    return is_within(path, folder) || is_within(folder, path);
+  const auto concerns = [&](const fs::path& other) {
+    return is_within(path, other) || is_within(other, path);
   };
   if (concerns(port_folder() / "counters") || concerns(port_folder() / "hw_counters")) {
     add_counters(files, device_totals());

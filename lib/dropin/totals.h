@@ -15,7 +15,7 @@ Counts own_counts(ibv_context* context);
 /// One thread of a process at a time may call it. Its functions throw Error.
 class Totals {
  public:
-  explicit Totals(const fs::path& folder) : folder_(folder) {}
+  explicit Totals(fs::path folder) : folder_(std::move(folder)) {}
 
   [[nodiscard]] Counts read() const;
 

@@ -15,10 +15,13 @@ bool first_is_ours(First first, Rest... /*rest*/) {
 
 #define UROCE_LIST(...) __VA_ARGS__
 
+/// Calls the function that our `name` hides. `arguments` are in parentheses.
+#define UROCE_PASS_ON(name, arguments) UROCE_HIDDEN(name)(UROCE_LIST arguments)
+
 /// Returns the expression `ours`, or hands a real device's object to the system's library.
 /// `parameters` and `arguments` are in parentheses.
 #define UROCE_VERB(Result, name, parameters, arguments, ours) \
   UROCE_STAND_IN(Result, name, UROCE_LIST parameters) {       \
     if (uroce::dropin::first_is_ours arguments) return ours;  \
-    return UROCE_HIDDEN(name) arguments;                      \
+    return UROCE_PASS_ON(name, arguments);                    \
   }
