@@ -46,5 +46,26 @@ def iface_hosts(build_dir, network, tmp_path):
 
 
 @pytest.fixture
+def shared_hosts(build_dir, network, tmp_path):
+    """A shared device at each end of the cable."""
+    return [
+        Host(build_dir, namespace, tmp_path / "run", f"192.0.2.{number}")
+        for number, namespace in enumerate(network, 1)
+    ]
+
+
+@pytest.fixture
+def daemons(shared_hosts):
+    with shared_hosts[0].daemon() as one, shared_hosts[1].daemon() as other:
+        yield one, other
+
+
+@pytest.fixture
+def daemon_hosts(shared_hosts, daemons):
+    """The same, each joined to the cable by a uroced."""
+    return shared_hosts
+
+
+@pytest.fixture
 def programs(build_dir):
     return build_dir / "test/dropin"

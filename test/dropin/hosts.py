@@ -1,10 +1,13 @@
 """Hosts on which programs run under uroce-run: each a network namespace with its own device."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from netns import Namespace
-from process import PATIENCE, Process, wait_until
+from process import PATIENCE, Process, run, wait_until
 
 SYS = "/sys/class/infiniband/uroce0"
 
@@ -15,18 +18,49 @@ class Host:
     def __init__(
         self, build: Path, namespace: Namespace, folder: Path, address: str, *options: object
     ) -> None:
+        self.build = build
         self.namespace = namespace
         self.runtime_dir = folder
         self.address = address
-        self.launcher = [build / "app/run/uroce-run", "--runtime-dir", folder, *options]
+        self.launcher: list[object] = [build / "app/run/uroce-run", "--runtime-dir", folder]
+        self.options = options
 
     def start(self, *command: object) -> Process:
-        return Process(*self.namespace.enter, *self.launcher, *command)
+        return Process(*self.namespace.enter, *self.launcher, *self.options, *command)
 
     def run(self, *command: object, timeout: float = PATIENCE) -> str:
         """Runs a program that must succeed, and returns its standard output."""
         with self.start(*command) as process:
             return process.succeed(timeout)
+
+    @contextmanager
+    def daemon(self, *options: object) -> Iterator[Process]:
+        """uroced, on eth0 unless the options say otherwise."""
+        command = [self.build / "app/uroced/uroced", "--runtime-dir", self.runtime_dir]
+        with Process(*self.namespace.enter, *command, *(options or ["--iface", "eth0"])) as daemon:
+            daemon.wait_for("serving")
+            yield daemon
+
+    def listed(self, process: Process) -> dict[str, Any]:
+        """What --list says of a process; empty if it has no device open."""
+        everybody = json.loads(run(*self.launcher, "--list", "--json"))["processes"]
+        return next((one for one in everybody if one["pid"] == process.pid), {})
+
+    def await_traffic(self, process: Process, packets: int = 1000) -> None:
+        """Waits until the process has received that many more packets."""
+
+        def received() -> int:
+            assert process.running, str(process)
+            return int(self.listed(process).get("counters", {}).get("rx_packets", 0))
+
+        wanted = received() + packets
+        wait_until(lambda: received() >= wanted, process.__str__)
+
+    def await_cm_listener(self, server: Process) -> None:
+        def listeners() -> int:
+            return int(self.listed(server).get("counters", {}).get("cm_listeners", 0))
+
+        wait_until(lambda: listeners() or not server.running, server.__str__)
 
     def counters(self) -> dict[str, int]:
         """Summed over all the programs that have run here."""

@@ -50,7 +50,7 @@ def test_refusals_are_printed_only_when_asked_for(host, programs):
 def test_our_threads_stay_on_the_programs_cpus(any_host):
     cpu = max(os.sched_getaffinity(0))
     command = [*any_host.namespace.enter, "taskset", "-c", cpu, *any_host.launcher]
-    with Process(*command, "ibv_asyncwatch") as program:
+    with Process(*command, *any_host.options, "ibv_asyncwatch") as program:
         program.wait_for("async event FD")
         threads = os.listdir(f"/proc/{program.pid}/task")
         assert len(threads) > 1

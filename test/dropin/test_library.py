@@ -78,7 +78,8 @@ def test_devinfo_describes_an_active_ethernet_port(host):
     description = " ".join(host.run("ibv_devinfo", "-v").split())
     for fact in "hca_id: uroce0", "state: PORT_ACTIVE", "link_layer: Ethernet":
         assert fact in description
-    assert re.search(r"GID\[ 0\]: fe80::\S+, RoCE v2 GID\[ 1\]: ::ffff:192.0.2.1, RoCE v2", description)
+    gids = r"GID\[ 0\]: fe80::\S+, RoCE v2 GID\[ 1\]: ::ffff:192.0.2.1, RoCE v2"
+    assert re.search(gids, description)
     assert host.run("cat", f"{SYS}/node_guid").strip() in description
 
 
@@ -115,9 +116,9 @@ def test_children_in_direct_mode_read_them_without_taking_the_port(iface_hosts):
         assert host.run("cat", *paths).splitlines() == list(FILES.values())
 
 
-@pytest.mark.parametrize("path", [f"{SYS}/nothing", f"{SYS}/ports/1/gids/9", f"{SYS}1", f"{SYS}/fw_ver/"])
+@pytest.mark.parametrize("path", ["/nothing", "/ports/1/gids/9", "1", "/fw_ver/"])
 def test_what_linux_would_not_have_is_not_there(host, path):
-    with host.start("ls", path) as program:
+    with host.start("ls", SYS + path) as program:
         program.fail()
 
 

@@ -32,5 +32,6 @@ def test_none_fails_and_each_skip_is_explained(host, suite):
     reasons = re.findall(r"\.\.\. skipped ['\"](.*)['\"]$", report, re.MULTILINE)
     assert f"OK (skipped={len(reasons)})" in report
     assert ran >= 170 and ran - len(reasons) >= 130
+    assert len(re.findall(r"^test_rdmacm_.* ok$", report, re.MULTILINE)) >= 10
     assert {reason for reason in reasons if reason not in MANUAL.read_text()} == set()
     assert host.counters()["rx_packets"] > 0

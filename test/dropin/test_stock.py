@@ -2,7 +2,7 @@
 
 import pytest
 
-from hosts import Host, converse
+from hosts import converse
 
 PORT = 18515
 ROUNDS = 50
@@ -54,7 +54,7 @@ PERFTEST = [
 def requests_received(counters, tool, options):
     transport = options.partition("-c ")[2].lower() or "rc"
     name = f"rx_{transport}_{REQUESTS[tool.split('_')[0]]}"
-    return sum(value for key, value in counters.items() if key.startswith(name) and "packets" in key)
+    return sum(counters[key] for key in counters if key.startswith(name) and "packets" in key)
 
 
 @pytest.mark.parametrize("tool, options", PERFTEST)
@@ -74,18 +74,9 @@ def test_perftest_at_all_sizes(host, tool):
     assert host.counters()["rx_bytes"] > 5 * 2 * 8388608
 
 
-@pytest.fixture
-def memif_hosts(build_dir, network, tmp_path):
-    """Their cable carries only the TCP with which the programs meet."""
-    link = f"--vdev=net_memif0,socket={tmp_path}/m,socket-abstract=no,bsize=4352,rsize=8"
-    return [
-        Host(build_dir, namespace, tmp_path / "run", f"192.0.2.{number}", "--mtu", 4200,
-             "--eal", f"-m 64 {link},role={role}", "--ip", f"198.51.100.{number}/24")
-        for number, namespace, role in zip((1, 2), network, ("server", "client"))
-    ]
-
-
-@pytest.mark.parametrize("command", ["ibv_rc_pingpong -c -g 1", "ib_write_lat -F -x 1", "ib_read_bw -F"])
+@pytest.mark.parametrize(
+    "command", ["ibv_rc_pingpong -c -g 1", "ib_write_lat -F -x 1", "ib_read_bw -F"]
+)
 def test_direct_mode_on_an_interface(iface_hosts, command):
     server, client = iface_hosts
     outputs = both_ends(server, client, *command.split(), "-n", ROUNDS)

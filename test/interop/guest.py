@@ -154,6 +154,9 @@ class Guest:
     def shell(self, script: str) -> str:
         return self.run("sh", "-ec", script)
 
+    def listens_by_cm(self, port: int) -> bool:
+        return f":{port} " in self.run("rdma", "resource", "show", "cm_id", "state", "LISTEN")
+
     def order(self, *words: object) -> None:
         self._agent.sendall(" ".join(map(str, words)).encode() + b"\n")
 

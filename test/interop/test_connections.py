@@ -4,6 +4,7 @@ import itertools
 import struct
 
 import pytest
+from guest import GUEST_PATIENCE
 from networks import Network
 from pair import OPERATIONS
 from peer import GRH, SPACE_TCP, SPACE_UDP, Op, Transport
@@ -33,10 +34,7 @@ def port():
 
 
 def await_listener(guest, port):
-    def listeners():
-        return guest.run("rdma", "resource", "show", "cm_id", "state", "LISTEN")
-
-    wait_until(lambda: f":{port} " in listeners(), listeners)
+    wait_until(lambda: guest.listens_by_cm(port), lambda: "no listener", GUEST_PATIENCE)
 
 
 def resolve(end, address, port, transport):

@@ -44,7 +44,7 @@ void destroy_loop(struct loop* loop) {
   CHECK(ibv_dealloc_pd(loop->pd) == 0);
 }
 
-static void connect_to(struct ibv_qp* qp, uint32_t peer) {
+static void connect_qp(struct ibv_qp* qp, uint32_t peer) {
   struct ibv_qp_attr attr = {
       .qp_state = IBV_QPS_INIT,
       .qp_access_flags = ACCESS,
@@ -79,7 +79,7 @@ void connect_qps(struct loop* loop) {
       .sq_sig_all = 1,
   };
   for (int i = 0; i < 2; ++i) CHECK((loop->qps[i] = ibv_create_qp(loop->pd, &attr)) != NULL);
-  for (int i = 0; i < 2; ++i) connect_to(loop->qps[i], loop->qps[1 - i]->qp_num);
+  for (int i = 0; i < 2; ++i) connect_qp(loop->qps[i], loop->qps[1 - i]->qp_num);
 }
 
 void destroy_qps(struct loop* loop) {

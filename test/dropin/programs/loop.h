@@ -17,10 +17,10 @@ struct loop {
   struct ibv_mr* mr;
   struct ibv_comp_channel* channel;
   struct ibv_cq* cq;
-  struct ibv_qp* qps[2];
+  struct ibv_qp* qps[2]; /* NOLINT(modernize-*): this is C. */
 };
 
-struct ibv_context* open_first_device(void);
+struct ibv_context* open_first_device(void); /* NOLINT(modernize-*) */
 
 struct loop make_loop(struct ibv_context* context);
 /* Leaves the context open. */
