@@ -5,21 +5,25 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 from cases import CASES, LINKS, Case
 from runner import RunFailed, Runner, kept_awake
+from stock import STOCK_CASES, StockCase
 
 BUILD = Path(os.environ.get("UROCE_BUILD", Path(__file__).parents[2] / "build"))
+ALL_CASES: list[Case | StockCase] = [*CASES, *STOCK_CASES]
 
 
 @dataclass
 class Result:
     """A case's figures, one pair from each round."""
-    case: Case
+    case: Case | StockCase
     uroce: list[float] = field(default_factory=list)
     limit: list[float] = field(default_factory=list)
 
@@ -35,15 +39,22 @@ class Result:
         return f">= {goal:.2f} {'met' if ratio >= goal else 'MISSED'}"
 
 
-def measure(runner: Runner, cases: list[Case], rounds: int) -> list[Result]:
+def runs_of(runner: Runner, case: Case | StockCase) -> list[Callable[[], float]]:
+    """The limit's, and uroce's."""
+    if isinstance(case, StockCase):
+        return [partial(case.limit, runner), partial(case.uroce, runner)]
+    return [partial(runner.limit, case), partial(runner.uroce, case)]
+
+
+def measure(runner: Runner, cases: list[Case | StockCase], rounds: int) -> list[Result]:
     """The two runs of a pair are adjacent, and take turns at going first, so that drift cancels."""
     results = [Result(case) for case in cases]
     for number in range(rounds):
         print(f"round {number + 1} of {rounds}", file=sys.stderr)
         for result in results:
-            pair = [(runner.limit, result.limit), (runner.uroce, result.uroce)]
+            pair = list(zip(runs_of(runner, result.case), (result.limit, result.uroce)))
             for run, figures in reversed(pair) if number % 2 else pair:
-                figures.append(run(result.case))
+                figures.append(run())
     return results
 
 
@@ -70,7 +81,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     add = parser.add_argument
     add("patterns", nargs="*", metavar="CASE", default=["*"],
-        help=f"a name or a pattern such as 'write-*', of: {', '.join(c.name for c in CASES)}")
+        help=f"a name or a pattern like 'write-*', of: {', '.join(c.name for c in ALL_CASES)}")
     add("--rounds", type=int, default=5, help="pairs of runs for each case (default %(default)s)")
     add("--seconds", type=float, default=0.2, help="length of one run (default %(default)s)")
     add("--link", choices=LINKS, default="memif", help="(default %(default)s)")
@@ -81,7 +92,7 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
 
     for pattern in arguments.patterns:
-        if not any(fnmatchcase(case.name, pattern) for case in CASES):
+        if not any(fnmatchcase(case.name, pattern) for case in ALL_CASES):
             parser.error(f"no case matches '{pattern}'; --help lists them")
     if arguments.rounds < 1 or not 0.001 <= arguments.seconds <= 60:
         parser.error("--rounds must be at least 1, and --seconds from 0.001 to 60")
@@ -94,7 +105,7 @@ def main() -> int:
     arguments = parse_arguments()
     if arguments.icrc:
         return subprocess.call([BUILD / "test/bench/bench-icrc"])
-    cases = [case for case in CASES
+    cases = [case for case in ALL_CASES
              if any(fnmatchcase(case.name, pattern) for pattern in arguments.patterns)]
     target_core, initiator_core = arguments.cores
     runner = Runner(BUILD, LINKS[arguments.link], (target_core, initiator_core), arguments.seconds)

@@ -10,6 +10,7 @@ import pytest
 from bench import Result, as_table
 from cases import CASES, LINKS
 from runner import RunFailed, Runner
+from stock import STOCK_CASES
 
 BY_NAME = {case.name: case for case in CASES}
 CORES = tuple(sorted(os.sched_getaffinity(0))[:2])
@@ -62,3 +63,9 @@ def test_a_failing_end_is_reported_with_its_own_words(build_dir):
 @pytest.mark.parametrize("name", ["write-64k", "send-latency"])
 def test_the_limit_runs(build_dir, name):
     assert Runner(build_dir, LINKS["memif"], CORES, seconds=0.01).limit(BY_NAME[name]) > 0
+
+
+@needs_two_cores
+def test_a_stock_case_runs_on_both_sides(build_dir):
+    runner = Runner(build_dir, LINKS["memif"], CORES, seconds=0.001)
+    assert STOCK_CASES[0].uroce(runner) > 0 and STOCK_CASES[0].limit(runner) > 0
