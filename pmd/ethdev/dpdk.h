@@ -8,6 +8,7 @@
 #error "DPDK was built with enable_stdatomic, whose headers need C++23: rebuild it without"
 #endif
 
+#include <rte_bus.h>
 #include <rte_cycles.h>
 #include <rte_dev.h>
 #include <rte_devargs.h>

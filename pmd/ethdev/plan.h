@@ -21,6 +21,7 @@ struct Plan {
   /// It brings every frame, so any MAC will do without its knowing.
   bool unfiltered = false;
   bool is_memif_client = false;
+  bool is_nic = false;
   MacAddress mac;
   uint32_t mtu = 0;
   rte_eth_conf conf{};

@@ -26,6 +26,8 @@ MacAddress Queue::mac() const { return port_.plan().mac; }
 
 uint32_t Queue::mtu() const { return port_.plan().mtu; }
 
+bool Queue::is_nic() const { return port_.plan().is_nic; }
+
 void Queue::add_group(const MacAddress& group) {
   if (GroupFilter* groups = port_.groups()) groups->add(group);
 }

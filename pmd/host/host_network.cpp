@@ -21,7 +21,7 @@ HostNetwork::HostNetwork(const Adapter& adapter, uint16_t vlan_id, Counters& cou
       addresses_(link_local_prefix(adapter.mac())),
       counters_(counters),
       outgoing_(frame_size_for(adapter.mtu())) {
-  publish({.mtu = adapter.mtu(), .mac = adapter.mac()});
+  publish({.mtu = adapter.mtu(), .mac = adapter.mac(), .is_nic = adapter.is_nic()});
 }
 
 wire::NextHop HostNetwork::next_hop(const IpAddress& source, const IpAddress& destination,

@@ -25,6 +25,10 @@ void Answerer::serve(uint32_t quota) {
   if (!engine_.resolve(qp_)) return;
   while (state_.replies_due()) {
     Reply& reply = state_.reply(state_.next_reply);
+    if (reply.next == reply.end && reply.resume != 0) {
+      reply.start = reply.next = std::max(std::exchange(reply.resume, 0), reply.next);
+      reply.end = reply.packets;
+    }
     if (reply.next == reply.end) {
       reply.answered = true;
       ++state_.next_reply;
@@ -36,10 +40,18 @@ void Answerer::serve(uint32_t quota) {
   }
 
   if (!state_.answer_due) return;
+  GapState* gap = qp_.trouble ? &qp_.trouble->gap : nullptr;
+  if (gap != nullptr && engine_.outbox().room() > 0 && std::exchange(gap->ack_before_nak, false) &&
+      state_.syndrome == wire::kNakSequence) {
+    send_answer(state_.expected.previous(), wire::kAck);
+  }
   if (engine_.outbox().room() == 0) return engine_.scheduler().answer_soon(qp_);
   state_.answer_due = false;
-  const bool is_ack = state_.syndrome == wire::kAck;
-  send_answer(is_ack ? state_.expected.previous() : state_.expected, state_.syndrome);
+  Psn psn = state_.expected;
+  if (state_.syndrome == wire::kAck) {
+    psn = gap != nullptr && gap->resent_up_to ? *gap->resent_up_to : psn.previous();
+  }
+  send_answer(psn, state_.syndrome);
   if (state_.failure != Cause::none) fail_responder(engine_, qp_, state_.failure);
 }
 
@@ -78,6 +90,7 @@ void Answerer::refuse_read(Reply& reply, Cause cause) {
   engine_.count(qp_, Counter::key_violations);
   send_answer(reply.first_psn + reply.next, wire::kNakRemoteAccess);
   reply.next = reply.end;
+  reply.resume = 0;
   // A late duplicate of a READ that ended long ago is no reason to end the connection.
   if (reply.answered) return;
   // The receive in use belongs to a later message, which is not at fault.

@@ -10,7 +10,7 @@ class Answerer {
   Answerer(Engine& engine, Qp& qp) : engine_(engine), qp_(qp), state_(qp.responder) {}
 
   /// Sends up to `quota` reply packets, and asks for another turn if more is due. The outbox has
-  /// room for those, and for one packet at least.
+  /// room for those.
   void serve(uint32_t quota);
 
  private:

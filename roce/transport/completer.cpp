@@ -2,8 +2,10 @@
 
 #include "roce/resource/buffer_list.h"
 #include "roce/transport/completions.h"
+#include "roce/transport/congestion.h"
 #include "roce/transport/failure.h"
 #include "roce/transport/migration.h"
+#include "roce/transport/repairer.h"
 #include "roce/transport/requester.h"
 #include "roce/wire/syndrome.h"
 
@@ -45,6 +47,7 @@ void Completer::receive(const wire::Packet& packet) {
   }
   if (!is_ack) {
     receive_reply(packet);
+    if (qp_.trouble && qp_.state != IBV_QPS_ERR) take_up_held();
   } else if (kind == wire::kAck) {
     receive_ack(psn, syndrome);
   } else if (kind == wire::kRnrNak) {
@@ -54,6 +57,7 @@ void Completer::receive(const wire::Packet& packet) {
   }
 
   if (qp_.state == IBV_QPS_ERR) return;
+  settle(engine_, qp_);
   if (state_.next != qp_.sends.tail()) {
     engine_.scheduler().give_turn(qp_);
   } else if (state_.next == qp_.sends.head()) {
@@ -65,29 +69,27 @@ void Completer::receive(const wire::Packet& packet) {
 void Completer::receive_ack(Psn psn, uint8_t syndrome) {
   const bool nothing_missing = acknowledge_before(psn + 1);
   take_credits(syndrome);
-  if (!nothing_missing) reply_was_lost();
+  if (!nothing_missing) reply_was_lost(psn + 1);
 }
 
 void Completer::receive_nak(Psn psn, uint8_t syndrome) {
   if (syndrome == wire::kNakSequence) {
     engine_.count(qp_, Counter::packet_seq_err);
-    acknowledge_before(psn);
-    // Soft-RoCE follows an RNR NAK with one of these, which must not cut the wait short.
-    if (!state_.waits_for_rnr) retry(Cause::sequence_retries);
-    return;
+    if (!acknowledge_before(psn) && can_repair()) return reply_was_lost(psn, true);
+    return request_was_lost();
   }
   const size_t index = syndrome - size_t{wire::kNakInvalidRequest};
   if (index >= kFatalNaks.size()) return engine_.count(Counter::rx_malformed);
   engine_.count(kFatalNaks[index].counter);
   acknowledge_before(psn);
   const SendRequest& oldest = qp_.sends.front();
-  if (psn.since(oldest.first_psn) >= oldest.packets) return reply_was_lost();
+  if (psn.since(oldest.first_psn) >= oldest.packets) return reply_was_lost(psn);
   fail_requester(engine_, qp_, kFatalNaks[index].cause);
 }
 
 void Completer::receive_rnr_nak(Psn psn, uint8_t timer_code) {
   engine_.count(qp_, Counter::rnr_nak_retry_err);
-  if (!acknowledge_before(psn)) return reply_was_lost();
+  if (!acknowledge_before(psn)) return reply_was_lost(psn);
   if (state_.waits_for_rnr) return;
   if (qp_.attributes.rnr_retry != kEndlessRnrRetries &&
       state_.rnr_retries_spent++ >= qp_.attributes.rnr_retry) {
@@ -103,7 +105,10 @@ void Completer::receive_rnr_nak(Psn psn, uint8_t timer_code) {
 
 void Completer::receive_reply(const wire::Packet& packet) {
   const Psn psn = packet.bth.psn();
-  if (!acknowledge_before(psn)) return reply_was_lost();
+  if (!acknowledge_before(psn)) {
+    if (!state_.recovering && can_repair()) Repairer(engine_, qp_).hold_reply(packet);
+    return reply_was_lost(psn);
+  }
   const SendRequest& request = qp_.sends.front();
   if (const Cause cause = place_reply(request, packet); cause != Cause::none) {
     return fail_requester(engine_, qp_, cause);
@@ -156,24 +161,71 @@ bool Completer::acknowledge_before(Psn end) {
 
 void Completer::note_progress(Psn from) {
   const uint32_t gained = state_.unacknowledged.since(from);
-  if (state_.next_psn.since(from) < gained) {
+  if (state_.next_psn.since(from) < gained + (state_.in_run ? 1 : 0)) {
     // It had gone back, and need not have.
     state_.next_psn = state_.unacknowledged;
     state_.next = qp_.sends.head();
+    if (state_.in_run) end_run(qp_);
   }
-  if (state_.timed_at != kNever && state_.timed_psn.since(from) < gained) {
-    const auto sample = std::min<int64_t>((engine_.now() - state_.timed_at).count(), UINT32_MAX);
-    const int64_t smoothed = state_.round_trip_ns;
-    state_.round_trip_ns =
-        static_cast<uint32_t>(smoothed == 0 ? sample : smoothed + (sample - smoothed) / 8);
-    state_.timed_at = kNever;
-  }
+  if (state_.timed_at != kNever && state_.timed_psn.since(from) < gained) measure_round_trip();
+  if (qp_.peer != nullptr) qp_.peer->window.note_delivered(gained);
   state_.retries_spent = state_.rnr_retries_spent = 0;
   state_.recovering = state_.waits_for_rnr = false;
-  state_.deadline = kNever;
-  if (state_.next_psn != state_.unacknowledged && qp_.attributes.timeout != 0) {
+  state_.deadline = state_.probe_at = kNever;
+  if (qp_.trouble) Repairer(engine_, qp_).note_progress();
+  if (state_.next_psn == state_.unacknowledged) return;
+  if (state_.probe_at == kNever) arm_probe(engine_, qp_);
+  if (qp_.attributes.timeout != 0) {
     state_.deadline = engine_.now() + wire::timeout_of(qp_.attributes.timeout);
     engine_.scheduler().wake_by(qp_, state_.deadline);
+  }
+}
+
+void Completer::measure_round_trip() {
+  const Duration elapsed = engine_.now() - std::exchange(state_.timed_at, kNever);
+  const int64_t smoothed = state_.round_trip_ns;
+  int64_t sample = std::clamp<int64_t>(elapsed.count(), 1, UINT32_MAX);
+  // The answer may be to an earlier copy, and then it seems to come very soon.
+  const bool crowded = qp_.peer != nullptr && qp_.peer->window.crowded();
+  if (state_.times_resend &&
+      sample < (crowded ? qp_.peer->window.least_round_trip().count() : smoothed * 3 / 4)) {
+    return;
+  }
+  if (state_.timing_is_unsure) {
+    if (smoothed != 0) sample = std::min(sample, 2 * smoothed);
+  } else if (qp_.peer != nullptr) {
+    qp_.peer->window.measure(elapsed, state_.times_resend, engine_.now());
+  }
+  state_.round_trip_ns =
+      static_cast<uint32_t>(smoothed_round_trip(Duration(smoothed), Duration(sample)).count());
+}
+
+// The timed packet is at or behind the hole, so the queue has grown at least this long.
+void Completer::cut_timing_short() {
+  if (state_.timed_at == kNever || state_.timing_is_unsure || state_.times_resend) return;
+  if (engine_.now() - state_.timed_at > 2 * Duration(state_.round_trip_ns)) {
+    state_.times_resend = true;
+    measure_round_trip();
+  }
+}
+
+// A missing reply may have come, so act on all that was heard while it was missing.
+void Completer::take_up_held() {
+  RepairState& repair = qp_.trouble->repair;
+  const auto place = [this](const wire::Packet& held) { receive_reply(held); };
+  while (repair.reached && qp_.state != IBV_QPS_ERR) {
+    if (repair.replies.take(state_.unacknowledged, place)) continue;
+    const Psn before = state_.unacknowledged;
+    const Psn reached = *repair.reached;
+    const bool lacks_reached = repair.lacks_reached;
+    if (reached == before) {
+      repair.reached.reset();
+      if (repair.phase == RepairState::Phase::asking_again) repair.phase = RepairState::Phase::none;
+      repair.replies.clear();
+      if (lacks_reached && state_.outstanding() != 0) request_was_lost();
+    } else if (!acknowledge_before(reached) && state_.unacknowledged == before) {
+      return Repairer(engine_, qp_).reply_is_missing();
+    }
   }
 }
 
@@ -192,15 +244,41 @@ void Completer::take_credits(uint8_t syndrome) {
   }
 }
 
-void Completer::reply_was_lost() {
+void Completer::reply_was_lost(Psn reached, bool lacks_it) {
   if (state_.recovering || state_.waits_for_rnr) {
     return engine_.count(qp_, Counter::rx_unexpected_response);
+  }
+  if (can_repair()) {
+    Repairer repairer(engine_, qp_);
+    repairer.note_reached(reached, lacks_it);
+    return repairer.reply_is_missing();
   }
   engine_.count(qp_, Counter::implied_nak_seq_err);
   retry(Cause::sequence_retries);
 }
 
+void Completer::request_was_lost() {
+  // Soft-RoCE follows an RNR NAK with a sequence NAK, which must not cut the wait short.
+  if (state_.waits_for_rnr) return;
+  if (!can_repair()) return retry(Cause::sequence_retries);
+  Repairer repairer(engine_, qp_);
+  if (repairer.expects_nak()) return;
+  if (!repairer.has_probed()) {
+    if (state_.retries_spent >= qp_.attributes.retry_count) return retry(Cause::sequence_retries);
+    ++state_.retries_spent;
+    state_.deadline = kNever;
+  }
+  cut_timing_short();
+  repairer.request_is_missing();
+}
+
 void Completer::wake() {
+  if (state_.probe_at <= engine_.now()) {
+    state_.probe_at = kNever;
+    if (can_repair()) Repairer(engine_, qp_).time_out();
+  } else if (state_.probe_at != kNever) {
+    engine_.scheduler().wake_by(qp_, state_.probe_at);
+  }
   if (state_.deadline == kNever) return;
   if (state_.deadline > engine_.now()) return engine_.scheduler().wake_by(qp_, state_.deadline);
   state_.deadline = kNever;
@@ -225,7 +303,8 @@ void Completer::retry(Cause if_exhausted) {
 void Completer::go_back() {
   state_.next = qp_.sends.head();
   state_.next_psn = state_.unacknowledged;
-  state_.timed_at = kNever;
+  state_.timed_at = state_.probe_at = kNever;
+  if (qp_.trouble) Repairer(engine_, qp_).forget();
   if (!state_.waits_for_rnr) state_.deadline = kNever;
   engine_.scheduler().give_turn(qp_);
 }

@@ -28,7 +28,12 @@ class Completer {
   bool acknowledge_before(Psn end);
   void note_progress(Psn from);
   void take_credits(uint8_t syndrome);
-  void reply_was_lost();
+  void measure_round_trip();
+  void cut_timing_short();
+  void take_up_held();
+  void reply_was_lost(Psn reached, bool lacks_it = false);
+  void request_was_lost();
+  bool can_repair() { return engine_.options().repairs && engine_.trouble_of(qp_) != nullptr; }
   void retry(Cause if_exhausted);
   [[nodiscard]] Cause cause_of_silence() const;
 

@@ -1,6 +1,7 @@
 #include "roce/transport/dispatch.h"
 
 #include "roce/transport/completer.h"
+#include "roce/transport/congestion.h"
 #include "roce/transport/datagram.h"
 #include "roce/transport/migration.h"
 #include "roce/transport/responder.h"
@@ -22,6 +23,10 @@ Counter counter_of(wire::Verdict verdict) {
 }
 
 void deliver_connected(Engine& engine, Qp& qp, const wire::Packet& packet) {
+  if ((packet.traffic_class() & wire::kEcnMask) == wire::kEcnCongested &&
+      packet.info->operation != wire::Operation::ack) {
+    note_congestion_mark(engine, qp);
+  }
   if (packet.info->is_response()) return Completer(engine, qp).receive(packet);
   if (qp.type == IBV_QPT_XRC_SEND) return engine.count(Counter::rx_wrong_transport);
   if (!qp.responder.established) {
@@ -51,7 +56,7 @@ void deliver(Engine& engine, Qp& qp, const wire::Packet& packet, uint32_t frame_
     return engine.count(Counter::rx_pkey_violations);
   }
   qp.counters.received.add(frame_size);
-  if (is_cnp) return engine.count(qp, Counter::rp_cnp_ignored);
+  if (is_cnp) return receive_cnp(engine, qp);
   if (qp.type == IBV_QPT_UD) return receive_datagram(engine, qp, packet);
   deliver_connected(engine, qp, packet);
 }

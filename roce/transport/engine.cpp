@@ -2,9 +2,11 @@
 
 #include "roce/transport/answerer.h"
 #include "roce/transport/completer.h"
+#include "roce/transport/congestion.h"
 #include "roce/transport/dispatch.h"
 #include "roce/transport/failure.h"
 #include "roce/transport/requester.h"
+#include "roce/transport/responder.h"
 
 namespace uroce::roce {
 namespace {
@@ -62,6 +64,7 @@ void Engine::retire(Qp& qp) {
     if (&rung != &qp) attend(rung);
   });
   Scheduler::forget(qp);
+  leave_peer(*this, qp);
 }
 
 Time Engine::next_deadline() const {
@@ -94,7 +97,11 @@ void Engine::follow_network() {
 
 bool Engine::resolve_afresh(Qp& qp) {
   const std::lock_guard held(network_);
-  if (qp.path.resolve(network_, qp.number, qp.attributes.peer, now_)) return true;
+  if (qp.path.resolve(
+          network_,
+          {qp.number, qp.attributes.peer, options_.controls_congestion && qp.type != IBV_QPT_UD},
+          now_))
+    return true;
   scheduler_.park(qp);
   return false;
 }
@@ -111,9 +118,20 @@ size_t Engine::take_handed_over() {
   return count;
 }
 
+void Engine::charge_pacer(Qp& qp, uint32_t frame_size) {
+  qp.pacer.charge(frame_size, now_);
+  if (!qp.trouble) return;
+  qp.trouble->dcqcn.sent(frame_size, now_);
+  qp.follow_dcqcn();
+}
+
 void Engine::run_timers() {
   while (Qp* qp = scheduler_.next_woken(now_)) {
     scheduler_.give_turn(*qp);
+    if (qp->trouble && qp->trouble->gap.report_at != kNever) {
+      const Time report_at = qp->trouble->gap.report_at;
+      report_at <= now_ ? report_gap(*this, *qp) : scheduler_.wake_by(*qp, report_at);
+    }
     Completer(*this, *qp).wake();
   }
   if (management_.deadline() <= now_) management_.run_agent();
@@ -127,6 +145,7 @@ size_t Engine::fill_burst() {
   // A flood of connection requests may take half of a burst, and no more.
   if (management_.has_work()) management_.transmit(outbox_.room() / 2);
   for (Qp* qp = nullptr; outbox_.room() > 0 && (qp = scheduler_.next_answer()) != nullptr;) {
+    if (qp->trouble && qp->trouble->cnp_due) send_cnp(*this, *qp);
     Answerer(*this, *qp).serve(0);
   }
   for (Qp* qp = nullptr; outbox_.room() > 0 && (qp = scheduler_.next_turn()) != nullptr;) {

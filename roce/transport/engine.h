@@ -5,7 +5,7 @@
 #include "roce/transport/handover.h"
 #include "roce/transport/management_port.h"
 #include "roce/transport/outbox.h"
-#include "roce/transport/scheduler.h"
+#include "roce/transport/peers.h"
 
 namespace uroce::roce {
 
@@ -24,7 +24,10 @@ class EventSink {
 
 struct EngineOptions {
   /// How many packets a QP may have unacknowledged.
-  uint32_t window = 128;
+  uint32_t window = 256;
+  /// Whether to do better than textbook go-back-N.
+  bool repairs = true;
+  bool controls_congestion = true;
 };
 
 struct EngineParts {
@@ -79,11 +82,18 @@ class Engine {
   Resources& resources() { return resources_; }
   EventSink& events() { return events_; }
   Scheduler& scheduler() { return scheduler_; }
+  Peers& peers() { return peers_; }
   Outbox& outbox() { return outbox_; }
   ManagementPort& management() { return management_; }
 
   [[nodiscard]] bool is_ours(const IpAddress& address) const {
     return index_of(status_, address).has_value();
+  }
+
+  /// Null if there is no memory for it, and the QP must do without.
+  Trouble* trouble_of(Qp& qp) {
+    if (!qp.trouble) qp.trouble.reset(new (std::nothrow) Trouble(hold_pool_));
+    return qp.trouble.get();
   }
 
   /// Whether the QP's headers are ready. If not, it is parked until the network changes.
@@ -116,7 +126,7 @@ class Engine {
   void post(Qp& qp, const Draft& draft) {
     post(qp.path, draft);
     if (!draft.doomed) qp.counters.sent.add(draft.frame_size);
-    if (qp.pacer.limits()) qp.pacer.charge(draft.frame_size, now_);
+    if (qp.pacer.limits()) charge_pacer(qp, draft.frame_size);
   }
 
   void count(Counter counter) { ++counters_.events[static_cast<size_t>(counter)]; }
@@ -139,6 +149,7 @@ class Engine {
   void follow_network();
   bool resolve_afresh(Qp& qp);
   size_t take_handed_over();
+  void charge_pacer(Qp& qp, uint32_t frame_size);
   void run_timers();
   size_t fill_burst();
   void serve(Qp& qp);
@@ -156,6 +167,8 @@ class Engine {
   std::atomic<uint32_t> writes_placed_ = 0;
   wire::NetworkStatus status_;
   Scheduler scheduler_;
+  Peers peers_;
+  HoldPool hold_pool_;
   ManagementPort management_{*this};
   Outbox outbox_;
   PortCounters counters_;

@@ -1,6 +1,7 @@
 #include "roce/transport/failure.h"
 
 #include "roce/transport/completions.h"
+#include "roce/transport/congestion.h"
 
 namespace uroce::roce {
 
@@ -12,6 +13,11 @@ void enter_error(Engine& engine, Qp& qp, Cause cause) {
   qp.responder.answer_due = false;
   qp.responder.next_reply = qp.responder.end_reply;
   Scheduler::forget(qp);
+  settle(engine, qp);
+  if (qp.trouble) {
+    qp.trouble->repair.replies.clear();
+    qp.trouble->gap.requests.clear();
+  }
   flush_queues(engine, qp);
   if (qp.srq != nullptr) engine.events().qp_event(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
 }
@@ -38,7 +44,7 @@ void flush_queues(Engine& engine, Qp& qp) {
   while (!qp.sends.empty()) complete_failed_send(engine, qp, Cause::flushed);
   RequesterState& requester = qp.requester;
   requester.next = requester.begun = qp.sends.head();
-  requester.deadline = kNever;
+  requester.deadline = requester.probe_at = kNever;
   requester.waits_for_rnr = false;
   requester.waiting_for = Wait::state;
   if (qp.state != IBV_QPS_ERR) return;

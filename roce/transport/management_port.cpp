@@ -73,7 +73,7 @@ bool ManagementPort::try_send(const ManagementDatagram& datagram) {
   Path path;
   path.aim({.destination = datagram.remote, .traffic_class = datagram.traffic_class},
            datagram.local);
-  if (!path.resolve(engine_.network(), kManagementQp, kManagementQp, engine_.now())) return false;
+  if (!path.resolve(engine_.network(), {kManagementQp, kManagementQp}, engine_.now())) return false;
 
   const wire::Bth bth{kDatagramOpcode, wire::Bth::kMigrated, engine_.resources().pkeys[0],
                       value_of(kManagementQp), next_psn_.value()};

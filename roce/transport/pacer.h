@@ -13,9 +13,12 @@ class Pacer {
   /// A rate of 0 is no limit. After a pause, `burst_bytes` may go at once.
   void set(uint32_t kilobits_per_second, uint32_t burst_bytes) {
     if (kilobits_per_second != kilobits_per_second_) next_ = {};
-    kilobits_per_second_ = kilobits_per_second;
+    adjust(kilobits_per_second);
     burst_bytes_ = burst_bytes;
   }
+
+  /// As set(), but a pause that has begun runs its course.
+  void adjust(uint32_t kilobits_per_second) { kilobits_per_second_ = kilobits_per_second; }
 
   [[nodiscard]] bool limits() const { return kilobits_per_second_ != 0; }
   [[nodiscard]] uint32_t burst_bytes() const { return burst_bytes_; }

@@ -28,7 +28,7 @@ uint8_t hop_limit_of(const AddressVector& vector) {
 
 }  // namespace
 
-bool Path::resolve(wire::Network& network, QpNumber local, QpNumber remote, Time now) {
+bool Path::resolve(wire::Network& network, const Flow& flow, Time now) {
   const uint32_t epoch = network.epoch();
   const wire::NextHop hop = network.next_hop(source_, vector_.destination, now);
   if (hop.state == wire::NextHop::State::pending) return false;
@@ -38,15 +38,16 @@ bool Path::resolve(wire::Network& network, QpNumber local, QpNumber remote, Time
   const wire::NetworkStatus& status = network.status();
   uint8_t* end = store(headers_.data(), wire::Ethernet{hop.mac, status.mac,
                                                        hop.vlan_id ? wire::kEtherTypeVlan : type});
-  if (hop.vlan_id) {
-    const int priority = (vector_.service_level & 7) << wire::VlanTag::kPriorityShift;
-    end = store(end, wire::VlanTag{static_cast<uint16_t>(priority | *hop.vlan_id), type});
-  }
+  if (hop.vlan_id) end = store(end, wire::VlanTag{*hop.vlan_id, type});
   ip_offset_ = static_cast<uint8_t>(end - headers_.data());
 
-  const uint32_t flow = vector_.flow_label != 0 ? vector_.flow_label : flow_label_of(local, remote);
-  end = write_ip_header(end, flow);
-  end = store(end, wire::Udp{source_port_of(flow), wire::kRocePort});
+  const uint32_t label =
+      vector_.flow_label != 0 ? vector_.flow_label : flow_label_of(flow.local, flow.remote);
+  end = write_ip_header(end, label);
+  end = store(end, wire::Udp{source_port_of(label), wire::kRocePort});
+  const int ecn = flow.ecn_capable ? wire::kEcnCapable : vector_.traffic_class & wire::kEcnMask;
+  reclass(static_cast<uint8_t>((vector_.traffic_class & ~wire::kEcnMask) | ecn),
+          vector_.service_level & 7);
   header_size_ = static_cast<uint8_t>(end - headers_.data());
 
   const size_t limit = std::min<size_t>(ip_offset_ + status.mtu, wire::kMaxFrameSize);
@@ -57,20 +58,31 @@ bool Path::resolve(wire::Network& network, QpNumber local, QpNumber remote, Time
 
 uint8_t* Path::write_ip_header(uint8_t* to, uint32_t flow_label) {
   if (!is_v4_) {
-    const uint32_t first_word = 6U << 28 | uint32_t{vector_.traffic_class} << 20 | flow_label;
-    return store(to, wire::Ipv6{.version_class_flow = first_word,
+    return store(to, wire::Ipv6{.version_class_flow = 6U << 28 | flow_label,
                                 .protocol = wire::kProtocolUdp,
                                 .hop_limit = hop_limit_of(vector_),
                                 .source = source_,
                                 .destination = vector_.destination});
   }
-  uint8_t* end = store(to, wire::Ipv4{.traffic_class = vector_.traffic_class,
-                                      .hop_limit = hop_limit_of(vector_),
-                                      .protocol = wire::kProtocolUdp,
-                                      .source = source_.v4(),
-                                      .destination = vector_.destination.v4()});
-  ipv4_sum_ = wire::checksum_add(0, {to, end});
-  return end;
+  return store(to, wire::Ipv4{.hop_limit = hop_limit_of(vector_),
+                              .protocol = wire::kProtocolUdp,
+                              .source = source_.v4(),
+                              .destination = vector_.destination.v4()});
+}
+
+void Path::reclass(uint8_t traffic_class, uint8_t priority) {
+  if (ip_offset_ > sizeof(wire::Ethernet)) {
+    uint8_t* control = &headers_[sizeof(wire::Ethernet)];
+    const int id = load<Be16>(control) & wire::VlanTag::kIdMask;
+    store(control, Be16(static_cast<uint16_t>(priority << wire::VlanTag::kPriorityShift | id)));
+  }
+  uint8_t* ip = &headers_[ip_offset_];
+  if (is_v4_) {
+    ip[offsetof(wire::Ipv4, traffic_class)] = traffic_class;
+    ipv4_sum_ = wire::checksum_add(0, {ip, sizeof(wire::Ipv4)});
+  } else {
+    store(ip, Be32((load<Be32>(ip) & 0xF00FFFFF) | uint32_t{traffic_class} << 20));
+  }
 }
 
 }  // namespace uroce::roce

@@ -7,6 +7,13 @@
 
 namespace uroce::roce {
 
+struct Flow {
+  QpNumber local;
+  QpNumber remote;
+  /// Whether switches may mark its packets in place of dropping them.
+  bool ecn_capable = false;
+};
+
 class Path {
  public:
   void aim(const AddressVector& vector, const IpAddress& source) {
@@ -27,7 +34,10 @@ class Path {
   [[nodiscard]] bool is_current(uint32_t epoch) const { return epoch_ == epoch; }
 
   /// Builds the headers. False while the next hop is being looked for.
-  bool resolve(wire::Network& network, QpNumber local, QpNumber remote, Time now);
+  bool resolve(wire::Network& network, const Flow& flow, Time now);
+
+  /// Changes the traffic class and the VLAN priority of the built headers.
+  void reclass(uint8_t traffic_class, uint8_t priority);
 
   /// The largest frame that gets anywhere: 0 if the destination is unreachable.
   [[nodiscard]] uint32_t frame_limit() const { return frame_limit_; }

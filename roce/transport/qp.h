@@ -10,6 +10,7 @@
 #include "roce/transport/counters.h"
 #include "roce/transport/pacer.h"
 #include "roce/transport/path.h"
+#include "roce/transport/trouble.h"
 
 namespace uroce::roce {
 
@@ -71,6 +72,14 @@ struct RequesterState {
   bool waits_for_rnr = false;
   /// It has gone back, and ignores more signs of the same loss.
   bool recovering = false;
+  /// It is sending only a run again, and then goes on where it was.
+  bool in_run = false;
+  /// Its turn for room in the peer's window has come.
+  bool has_place = false;
+  /// The timed packet is itself a resend.
+  bool times_resend = false;
+  /// A probe has gone since, so the answer may have waited for that.
+  bool timing_is_unsure = false;
   uint8_t reads_in_flight = 0;
   uint8_t retries_spent = 0;
   uint8_t rnr_retries_spent = 0;
@@ -78,10 +87,14 @@ struct RequesterState {
   /// Of the RNR wait if there is one, or else of the ACK timeout.
   Time deadline = kNever;
 
-  /// One packet at a time is timed, and never one that was sent twice.
+  Time probe_at = kNever;
+
+  /// One packet at a time is timed.
   Time timed_at = kNever;
   Psn timed_psn;
   uint32_t round_trip_ns = 0;
+  /// Its part of the packets in flight to its peer.
+  uint32_t charged = 0;
 
   [[nodiscard]] uint32_t outstanding() const { return end_psn.since(unacknowledged); }
 };
@@ -97,6 +110,8 @@ struct Reply {
   uint32_t start = 0;
   uint32_t next = 0;
   uint32_t end = 0;
+  /// Where to go on once a run that fills a hole has gone; 0 if nowhere.
+  uint32_t resume = 0;
   uint32_t msn = 0;
   Serial pd{};
   RemoteRange range{};
@@ -115,6 +130,8 @@ struct ResponderState {
   uint8_t syndrome = 0;
   /// It has sent a NAK, and says no more until the expected PSN comes.
   bool quiet = false;
+  /// That NAK was for a gap.
+  bool gap_reported = false;
   bool established = false;
   /// Set if a fatal NAK is due. The QP fails once the replies before it have gone.
   Cause failure = Cause::none;
@@ -137,6 +154,7 @@ struct ResponderState {
 };
 
 class Engine;
+struct Peer;
 
 struct Qp {
   using Unlinking = boost::intrusive::link_mode<boost::intrusive::auto_unlink>;
@@ -173,11 +191,15 @@ struct Qp {
 
   Path path;
   std::unique_ptr<AlternatePath> alternate;
+  /// Null if no delay window applies.
+  Peer* peer = nullptr;
+  std::unique_ptr<Trouble> trouble;
   QpCounters counters;
 
   // Its places in the scheduler.
   ListHook turn_hook;
   ListHook answer_hook;
+  ListHook window_hook;
   TreeHook timer_hook;
   Time wake_at{};
   Qp* next_doorbell = nullptr;
@@ -188,10 +210,14 @@ struct Qp {
     path.aim(vector, source);
     apply_rate(pacer.burst_bytes());
   }
-  void apply_rate(uint32_t burst_bytes) {
-    const uint32_t own = attributes.rate_limit;
-    const uint32_t fixed = path.vector().kilobits_per_second();
-    pacer.set(own == 0 || (fixed != 0 && fixed < own) ? fixed : own, burst_bytes);
+  void apply_rate(uint32_t burst_bytes) { pacer.set(lowest_rate(), burst_bytes); }
+  void follow_dcqcn() { pacer.adjust(lowest_rate()); }
+  [[nodiscard]] uint32_t lowest_rate() const {
+    // Less one, a 0 for no limit is the highest rate of all.
+    const uint32_t congested = trouble ? trouble->dcqcn.kilobits_per_second() : 0;
+    return std::min({attributes.rate_limit - 1, path.vector().kilobits_per_second() - 1,
+                     congested - 1}) +
+           1;
   }
 
   [[nodiscard]] bool is_reliable() const {

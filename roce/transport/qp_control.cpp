@@ -1,6 +1,7 @@
 #include "roce/transport/qp_control.h"
 
 #include "roce/resource/qp_state.h"
+#include "roce/transport/congestion.h"
 #include "roce/transport/failure.h"
 #include "roce/transport/migration.h"
 #include "roce/transport/requester.h"
@@ -34,6 +35,7 @@ class Change {
     read_paths();
     read_migration();
     prepare_replies();
+    join_peer();
   }
 
   void apply() noexcept {
@@ -172,6 +174,15 @@ class Change {
     replies_ = std::make_unique<Reply[]>(std::bit_ceil(attributes_.max_reads_in));
   }
 
+  // The last step that can fail, as it is not undone.
+  void join_peer() {
+    const EngineOptions& options = engine_.options();
+    if (vector_ && qp_.peer == nullptr && qp_.is_reliable() && options.repairs &&
+        options.controls_congestion) {
+      qp_.peer = &engine_.peers().join(vector_->destination, engine_.status().is_nic);
+    }
+  }
+
   void adopt_replies() {
     ResponderState& responder = qp_.responder;
     const uint8_t slots = std::bit_ceil(attributes_.max_reads_in);
@@ -186,6 +197,8 @@ class Change {
   void reset() {
     qp_.state = IBV_QPS_RESET;
     Scheduler::forget(qp_);
+    leave_peer(engine_, qp_);
+    qp_.trouble.reset();
     qp_.sends.clear();
     qp_.receives.clear();
     qp_.cause = Cause::none;

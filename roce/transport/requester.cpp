@@ -2,8 +2,10 @@
 
 #include "roce/resource/buffer_list.h"
 #include "roce/transport/completions.h"
+#include "roce/transport/congestion.h"
 #include "roce/transport/datagram.h"
 #include "roce/transport/failure.h"
+#include "roce/transport/repairer.h"
 #include "roce/wire/syndrome.h"
 
 namespace uroce::roce {
@@ -13,6 +15,15 @@ using wire::Header;
 using wire::Operation;
 
 constexpr uint32_t kAckInterval = 16;
+
+/// During a repair only the first resend is answered without a wait for some hole.
+bool is_worth_timing(const Qp& qp, Psn psn, bool is_resend) {
+  if (!qp.trouble || qp.trouble->repair.phase == RepairState::Phase::none) return !is_resend;
+  const RepairState& repair = qp.trouble->repair;
+  if (repair.phase == RepairState::Phase::going_back && !is_resend) return true;
+  return repair.phase != RepairState::Phase::probing && repair.silences == 0 &&
+         psn == qp.requester.unacknowledged;
+}
 
 }  // namespace
 
@@ -24,9 +35,19 @@ void notice_drained(Engine& engine, Qp& qp) {
 
 void Requester::serve(uint32_t quota) {
   if (qp_.state != IBV_QPS_RTS && qp_.state != IBV_QPS_SQD) return;
+  window_ = admit(engine_, qp_);
+  const uint32_t room = engine_.outbox().room();
   const Wait reason = run(quota);
   engine_.note_wait(qp_, reason);
   if (reason == Wait::port) engine_.scheduler().give_turn(qp_);
+  if (qp_.peer != nullptr) {
+    // It keeps its place only while something else than the window stops it from using it.
+    if (engine_.outbox().room() != room || (reason != Wait::port && reason != Wait::rate_limit)) {
+      state_.has_place = false;
+    }
+    settle(engine_, qp_);
+    if (reason == Wait::congestion) wait_for_peer_window(engine_, qp_);
+  }
   notice_drained(engine_, qp_);
 }
 
@@ -42,7 +63,10 @@ Wait Requester::run(uint32_t quota) {
 
 Wait Requester::step(SendRequest& request, bool ends_turn) {
   if (request.cause != Cause::none) return fail_in_turn(request, request.cause);
-  if (state_.next_psn.since(state_.unacknowledged) >= engine_.options().window) return Wait::window;
+  if (const uint32_t open = state_.next_psn.since(state_.unacknowledged);
+      open >= window_ && !state_.in_run) {
+    return open >= engine_.options().window ? Wait::window : Wait::congestion;
+  }
 
   const bool is_new = state_.next == state_.begun;
   if (is_new) {
@@ -52,12 +76,32 @@ Wait Requester::step(SendRequest& request, bool ends_turn) {
       return fail_in_turn(request, flaw);
     if (qp_.type == IBV_QPT_UD) aim_datagram(engine_, qp_, request.datagram);
   }
-  if (!engine_.pace(qp_)) return Wait::rate_limit;
-  if (!engine_.resolve(qp_)) return Wait::neighbour;
+  if (const Wait reason = obstacle_to_sending(); reason != Wait::nothing) return reason;
   if (is_new) begin(request);
 
   const Cause cause = send_packet(request, ends_turn);
   return cause == Cause::none ? Wait::nothing : fail_in_turn(request, cause);
+}
+
+Wait Requester::obstacle_to_sending() {
+  if (!engine_.pace(qp_)) return Wait::rate_limit;
+  if (is_paced_by_peer(qp_) && next_admission(qp_) > engine_.now()) {
+    engine_.scheduler().wake_by(qp_, next_admission(qp_));
+    return Wait::rate_limit;
+  }
+  return engine_.resolve(qp_) ? Wait::nothing : Wait::neighbour;
+}
+
+// Ask before any wait, or a timer would run out on packets that did arrive. Asking on every resend
+// also tells a responder like ours that it may acknowledge all that it holds.
+bool Requester::asks_for_ack(uint32_t index) const {
+  const uint32_t interval =
+      qp_.peer == nullptr || window_ >= 4 * kAckInterval ? kAckInterval : kAckInterval / 4;
+  return ((index + 1) & (interval - 1)) == 0 || qp_.pacer.limits() ||
+         (qp_.peer != nullptr && qp_.peer->window.lean()) ||
+         state_.next_psn.since(state_.unacknowledged) + 1 >= window_ ||
+         (engine_.options().repairs &&
+          (state_.next_psn != state_.end_psn || state_.round_trip_ns == 0));
 }
 
 Wait Requester::obstacle_to_beginning(const SendRequest& request) const {
@@ -131,10 +175,11 @@ Cause Requester::send_packet(const SendRequest& request, bool ends_turn) {
   const RequestKind& kind = request.kind();
   const uint32_t index = state_.next_psn.since(request.first_psn);
   const uint32_t offset = index << qp_.attributes.mtu_shift();
-  // One READ request asks for all that is left, and takes a PSN for each response.
-  const uint32_t psns = kind.needs_reply ? request.packets - index : 1;
+  // One READ request asks for all that is left or missing, and takes a PSN for each response.
+  uint32_t psns = kind.needs_reply ? request.packets - index : 1;
+  if (state_.in_run) psns = std::min(psns, qp_.trouble->repair.run_end.since(state_.next_psn));
   const bool first = index == 0 || kind.needs_reply;
-  const bool last = index + psns == request.packets;
+  const bool last = index + 1 == request.packets || kind.needs_reply;
 
   const uint8_t opcode =
       wire::opcode_of(qp_.transport, kind.operation, wire::position_of(first, last),
@@ -143,16 +188,16 @@ Cause Requester::send_packet(const SendRequest& request, bool ends_turn) {
   if (last && kind.needs_receive && request.has(IBV_SEND_SOLICITED)) {
     bth.flags |= wire::Bth::kSolicited;
   }
-  // Ask before any wait, or the timer would run out on packets that did arrive.
-  const bool asks = qp_.is_reliable() &&
-                    (last || ends_turn || (index + 1) % kAckInterval == 0 || qp_.pacer.limits() ||
-                     state_.next_psn.since(state_.unacknowledged) + 1 == engine_.options().window);
+  const bool asks = qp_.is_reliable() && (last || ends_turn || asks_for_ack(index));
   if (asks) bth.ack_request_and_psn = state_.next_psn.value() | wire::Bth::kAckRequest;
 
   uint32_t size = kind.sends_data() ? qp_.attributes.payload_of(index, request.length) : 0;
   if (kind.operation == Operation::atomic_write) size = sizeof request.remote.value;
   const Draft draft = engine_.outbox().draft(qp_.path, bth, size);
-  put_headers(draft, request, offset);
+  const uint64_t asked =
+      kind.operation == Operation::read ? uint64_t{psns} << qp_.attributes.mtu_shift() : UINT32_MAX;
+  put_headers(draft, request, offset,
+              static_cast<uint32_t>(std::min<uint64_t>(request.length - offset, asked)));
   if (!kind.sends_data()) {
     draft.seal({reinterpret_cast<const uint8_t*>(&request.remote.value), size});
   } else if (request.has(IBV_SEND_INLINE)) {
@@ -167,10 +212,17 @@ Cause Requester::send_packet(const SendRequest& request, bool ends_turn) {
   note_sent(psns, asks);
   if (last) ++state_.next;
   if (last && !qp_.is_reliable()) complete_send(engine_, qp_);
+  // A READ that a run ran into has probably arrived, and would be answered twice.
+  if (state_.in_run && (state_.next_psn == qp_.trouble->repair.run_end ||
+                        qp_.sends.at(state_.next).kind().needs_reply)) {
+    qp_.trouble->repair.run_end = state_.next_psn;
+    end_run(qp_);
+  }
   return Cause::none;
 }
 
-void Requester::put_headers(const Draft& draft, const SendRequest& request, uint32_t offset) const {
+void Requester::put_headers(const Draft& draft, const SendRequest& request, uint32_t offset,
+                            uint32_t length) const {
   const wire::OpcodeInfo& info = draft.info();
   if (info.size == sizeof(wire::Bth)) return;
   if (info.extra == wire::Extra::immediate)
@@ -179,8 +231,7 @@ void Requester::put_headers(const Draft& draft, const SendRequest& request, uint
 
   const RemoteOperands& remote = request.remote;
   if (info.has(Header::reth)) {
-    draft.put(Header::reth,
-              wire::Reth{remote.address + offset, value_of(remote.key), request.length - offset});
+    draft.put(Header::reth, wire::Reth{remote.address + offset, value_of(remote.key), length});
   }
   if (info.has(Header::xrc)) draft.put(Header::xrc, wire::XrcEth{remote.xrc_srq & kMask24});
   if (info.extra == wire::Extra::invalidate) draft.put(Header::extra, wire::Ieth{request.extra});
@@ -200,15 +251,20 @@ void Requester::note_sent(uint32_t psns, bool answer_expected) {
     state_.unacknowledged = state_.end_psn = state_.next_psn;
     return;
   }
-  if (psn != state_.end_psn) {
+  const bool is_resend = psn != state_.end_psn;
+  if (is_resend) {
     engine_.count(qp_, Counter::retransmitted_packets);
   } else {
     state_.end_psn = state_.next_psn;
-    if (answer_expected && state_.timed_at == kNever) {
-      state_.timed_at = engine_.now();
-      state_.timed_psn = psn;
-    }
   }
+  if (answer_expected && state_.timed_at == kNever && is_worth_timing(qp_, psn, is_resend)) {
+    state_.timed_at = engine_.now();
+    state_.timed_psn = psn;
+    state_.timing_is_unsure = false;
+    state_.times_resend = is_resend;
+  }
+  if (is_paced_by_peer(qp_)) charge_admission(engine_, qp_, psns);
+  if (state_.probe_at == kNever) arm_probe(engine_, qp_);
   if (state_.deadline == kNever && qp_.attributes.timeout != 0) {
     state_.deadline = engine_.now() + wire::timeout_of(qp_.attributes.timeout);
     engine_.scheduler().wake_by(qp_, state_.deadline);

@@ -16,18 +16,23 @@ class Requester {
  private:
   Wait run(uint32_t quota);
   Wait step(SendRequest& request, bool ends_turn);
+  Wait obstacle_to_sending();
+  [[nodiscard]] bool asks_for_ack(uint32_t index) const;
   [[nodiscard]] Wait obstacle_to_beginning(const SendRequest& request) const;
   [[nodiscard]] Cause flaw_of(const SendRequest& request) const;
   void begin(SendRequest& request);
   Wait fail_in_turn(SendRequest& request, Cause cause);
   Wait run_locally(SendRequest& request);
   Cause send_packet(const SendRequest& request, bool ends_turn);
-  void put_headers(const Draft& draft, const SendRequest& request, uint32_t offset) const;
+  void put_headers(const Draft& draft, const SendRequest& request, uint32_t offset,
+                   uint32_t length) const;
   void note_sent(uint32_t psns, bool answer_expected);
 
   Engine& engine_;
   Qp& qp_;
   RequesterState& state_;
+  /// How many PSNs may be open in this turn.
+  uint32_t window_ = 0;
 };
 
 /// Raises SQ_DRAINED if the QP is in SQD, has just finished what it had begun, and was asked to.

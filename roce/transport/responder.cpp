@@ -23,32 +23,36 @@ bool is_about_receive(Cause cause) {
 void Responder::receive_reliable() {
   if (state_.failure != Cause::none) return engine_.count(Counter::rx_wrong_state);
   const int32_t distance = packet_.bth.psn() - state_.expected;
-  if (distance > 0) {
-    if (std::exchange(state_.quiet, true)) return engine_.count(Counter::rx_after_gap);
-    engine_.count(qp_, Counter::out_of_sequence);
-    return owe(wire::kNakSequence);
-  }
+  if (distance > 0) return receive_ahead();
   if (distance < 0) {
     engine_.count(qp_, Counter::duplicate_request);
+    if (qp_.trouble) note_resend();
     if (!carries_data(info_.operation)) return replay();
     // A NAK that is due says as much as the ACK would.
-    if (!state_.answer_due) owe(wire::kAck);
+    if (!state_.answer_due) owe(engine_, qp_, wire::kAck);
     return;
   }
+  const bool was_reported = state_.quiet;
+  receive_in_turn();
+  if (qp_.trouble) take_up_held(was_reported);
+}
 
+void Responder::receive_in_turn() {
   const Cause cause = execute();
   if (cause == Cause::none) {
     // A NAK that has not left yet is out of date.
     state_.quiet = false;
     state_.syndrome = wire::kAck;
-    if (packet_.bth.ack_request() && carries_data(info_.operation)) owe(wire::kAck);
+    if (packet_.bth.ack_request() && carries_data(info_.operation)) owe(engine_, qp_, wire::kAck);
     return;
   }
   count_refusal(cause);
   state_.quiet = true;
-  if (cause == Cause::no_receive) return owe(wire::kRnrNak | qp_.attributes.min_rnr_timer);
-  state_.failure = cause;
-  owe(info_of(cause).nak);
+  state_.gap_reported = false;
+  if (cause != Cause::no_receive) state_.failure = cause;
+  owe(engine_, qp_,
+      cause == Cause::no_receive ? wire::kRnrNak | qp_.attributes.min_rnr_timer
+                                 : info_of(cause).nak);
 }
 
 void Responder::receive_unreliable() {
@@ -75,13 +79,6 @@ void Responder::receive_unreliable() {
 void Responder::abandon_message() {
   if (std::exchange(state_.operation, Operation::unknown) == Operation::unknown) return;
   engine_.count(qp_, Counter::uc_abandoned_messages);
-}
-
-void Responder::owe(uint8_t syndrome) {
-  if (syndrome == wire::kAck) engine_.count(qp_, Counter::acks_queued);
-  state_.answer_due = true;
-  state_.syndrome = syndrome;
-  engine_.scheduler().answer_soon(qp_);
 }
 
 void Responder::count_refusal(Cause cause) {

@@ -6,6 +6,12 @@
 
 namespace uroce::roce {
 
+/// Makes an ACK or NAK due.
+void owe(Engine& engine, Qp& qp, uint8_t syndrome);
+
+/// NAKs the expected PSN, once.
+void report_gap(Engine& engine, Qp& qp);
+
 class Responder {
  public:
   Responder(Engine& engine, Qp& qp, const wire::Packet& packet)
@@ -24,7 +30,7 @@ class Responder {
   void receive_reliable();
   void receive_unreliable();
   void abandon_message();
-  void owe(uint8_t syndrome);
+  void receive_in_turn();
   void count_refusal(Cause cause);
   Cause execute();
   [[nodiscard]] Cause check_order_and_size() const;
@@ -38,6 +44,12 @@ class Responder {
   [[nodiscard]] bool qp_allows(uint32_t rights) const {
     return (qp_.attributes.access & rights) == rights;
   }
+
+  // responder_gaps.cpp: what comes behind a missing request.
+  void receive_ahead();
+  void consider_gap();
+  void note_resend();
+  void take_up_held(bool was_reported);
 
   // responder_replies.cpp: the requests that get a reply of their own.
   Cause execute_with_reply();

@@ -127,7 +127,13 @@ void Responder::replay() {
       end = skipped + qp_.attributes.packets_for(static_cast<uint32_t>(asked.size));
     }
     const bool under_way = reply.next != reply.end;
-    reply.end = under_way ? std::max(reply.end, end) : end;
+    if (under_way && reply.resume == 0 && end < reply.next && reply.end == reply.packets) {
+      // Only a hole is wanted, so what lies between it and here has arrived.
+      reply.resume = reply.next;
+      reply.end = end;
+    } else {
+      reply.end = under_way ? std::max(reply.end, end) : end;
+    }
     if (!under_way || skipped <= reply.next) reply.start = reply.next = skipped;
     if (age > state_.end_reply - state_.next_reply) state_.next_reply = index;
     return engine_.scheduler().give_turn(qp_);

@@ -9,6 +9,11 @@
 
 namespace uroce::roce {
 
+using Uncounted = boost::intrusive::constant_time_size<false>;
+template <Qp::ListHook Qp::* Hook>
+using QpList =
+    boost::intrusive::list<Qp, boost::intrusive::member_hook<Qp, Qp::ListHook, Hook>, Uncounted>;
+
 class Scheduler {
  public:
   /// It has data to send, and joins the end of the line.
@@ -51,6 +56,7 @@ class Scheduler {
   static void forget(Qp& qp) {
     qp.turn_hook.unlink();
     qp.answer_hook.unlink();
+    qp.window_hook.unlink();
     qp.timer_hook.unlink();
   }
 
@@ -75,11 +81,6 @@ class Scheduler {
   }
 
  private:
-  using Uncounted = boost::intrusive::constant_time_size<false>;
-  template <Qp::ListHook Qp::* Hook>
-  using List =
-      boost::intrusive::list<Qp, boost::intrusive::member_hook<Qp, Qp::ListHook, Hook>, Uncounted>;
-
   struct WakesEarlier {
     bool operator()(const Qp& a, const Qp& b) const { return a.wake_at < b.wake_at; }
   };
@@ -92,9 +93,9 @@ class Scheduler {
     return &qp;
   }
 
-  List<&Qp::turn_hook> turns_;
-  List<&Qp::turn_hook> parked_;
-  List<&Qp::answer_hook> answers_;
+  QpList<&Qp::turn_hook> turns_;
+  QpList<&Qp::turn_hook> parked_;
+  QpList<&Qp::answer_hook> answers_;
   boost::intrusive::multiset<Qp, boost::intrusive::member_hook<Qp, Qp::TreeHook, &Qp::timer_hook>,
                              boost::intrusive::compare<WakesEarlier>, Uncounted>
       timers_;

@@ -13,6 +13,11 @@ inline constexpr uint16_t kEtherTypeIpv6 = 0x86DD;
 inline constexpr uint8_t kProtocolUdp = 17;
 inline constexpr uint16_t kRocePort = 4791;
 
+// The low two bits of a traffic class.
+inline constexpr uint8_t kEcnMask = 3;
+inline constexpr uint8_t kEcnCapable = 2;
+inline constexpr uint8_t kEcnCongested = 3;
+
 struct Ethernet {
   MacAddress destination;
   MacAddress source;

@@ -22,6 +22,8 @@ struct NetworkStatus {
   uint32_t interface_index = 0;
   /// The GID table. An address keeps its index; a free slot is all zeros.
   std::vector<IpAddress> addresses;
+  /// Hardware moves the frames, so a long delay means a queue and not a busy CPU.
+  bool is_nic = false;
 };
 
 struct NextHop {

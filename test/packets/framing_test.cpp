@@ -10,7 +10,6 @@ void expect_delivery(Script& s, int32_t psn) {
 }
 
 TEST(codec_gives_the_icrc_of_a_connectx_cnp) {
-  // The frame that this was taken from has BECN set, which the ICRC leaves out.
   const Envelope envelope{.source = IpAddress::from_v4({10, 0, 17, 1}),
                           .destination = IpAddress::from_v4({10, 0, 18, 1}),
                           .ip_id = 0x718C,

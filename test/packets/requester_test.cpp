@@ -109,10 +109,10 @@ TEST(an_ack_is_requested_on_the_last_packet_and_at_least_every_16) {
 }
 
 TEST(the_window_stops_the_requester_after_a_packet_that_asks) {
-  for (const uint32_t window : {1, 5, 128}) {
+  for (const uint32_t window : {1, 5, 256}) {
     const test::Note note("window ", window);
-    Script s({}, {.device = {.window = window == 128 ? 0 : window}});
-    s.post_write(1, 300 * kMtu);
+    Script s({}, {.device = {.window = window == 256 ? 0 : window}});
+    s.post_write(1, 400 * kMtu);
     std::vector<Packet> sent = s.take_all();
     CHECK_EQ(sent.size(), window);
     CHECK(*sent.back().ack_request);

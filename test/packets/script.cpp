@@ -19,10 +19,17 @@ void default_to(std::optional<T>& field, const std::optional<T>& value) {
   if (!field) field = value;
 }
 
+test::HostConfig in_manner(test::HostConfig config, Manner manner) {
+  if (manner == Manner::textbook) {
+    config.device.flags |= UROCE_DEVICE_TEXTBOOK_RECOVERY | UROCE_DEVICE_NO_CONGESTION_CONTROL;
+  }
+  return config;
+}
+
 }  // namespace
 
-Script::Script(const QpConfig& settings, const test::HostConfig& host_config)
-    : host(world.add_host(host_config)),
+Script::Script(const QpConfig& settings, const test::HostConfig& host_config, Manner manner)
+    : host(world.add_host(in_manner(host_config, manner))),
       peer(world.fabric().add_station(host_config.station)),
       landing(host.buffer),
       source(host.add_buffer(kSourceSize)),

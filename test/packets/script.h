@@ -30,9 +30,13 @@ inline constexpr Duration kTimeout = 4096ns * (1 << 14);
 inline constexpr uint8_t kRnrCode = 12;
 inline constexpr Duration kRnrWait = 640us;
 
+/// Most scripts spell out the standard, to which a device keeps only when told to.
+enum class Manner : uint8_t { textbook, adaptive };
+
 class Script {
  public:
-  explicit Script(const QpConfig& settings = {}, const test::HostConfig& host_config = {});
+  explicit Script(const QpConfig& settings = {}, const test::HostConfig& host_config = {},
+                  Manner manner = Manner::textbook);
   Script(const Script&) = delete;
   Script& operator=(const Script&) = delete;
   ~Script() noexcept(false);

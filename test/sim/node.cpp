@@ -109,7 +109,8 @@ bool Node::drain() {
     endpoint_of(event->element.qp->qp_num).notify(type);
     any = true;
   }
-  return any;
+  // Asking for events has moved the engine.
+  return take_completions() || any;
 }
 
 void Node::resize_cq() {

@@ -54,13 +54,26 @@ std::optional<IpAddress> destination_of(const Frame& frame) {
 
 }  // namespace
 
+void mark_congestion(Frame& frame) {
+  uint8_t* ip = &frame[frame.size() - datagram_of(frame).size()];
+  const bool v4 = ip[0] >> 4 == 4;
+  const int field = v4 ? wire::kEcnMask : wire::kEcnMask << 4;
+  if ((ip[1] & field) == 0) return;
+  ip[1] |= field;
+  if (!v4) return;
+  uint8_t* checksum = ip + offsetof(wire::Ipv4, checksum);
+  store(checksum, Be16{});
+  store(checksum, Be16(wire::checksum_finish(wire::checksum_add(0, {ip, sizeof(wire::Ipv4)}))));
+}
+
 Station::Station(Fabric& fabric, uint16_t number, const StationConfig& config)
-    : fabric_(fabric), config_(config) {
+    : fabric_(fabric), config_(config), marking_(number) {
   const auto high = static_cast<uint8_t>(number >> 8);
   const auto low = static_cast<uint8_t>(number);
   status_.link_up = true;
   status_.mtu = config.mtu;
   status_.megabits_per_second = config.megabits_per_second;
+  status_.is_nic = true;
   status_.mac = {{2, 0, 0, 0, high, low}};
   status_.addresses = {
       IpAddress::link_local(status_.mac),
@@ -175,6 +188,14 @@ void Station::forward(Frame frame, Time at) {
   if (const auto tag = tag_of(frame)) vlan_id = tag->control & wire::VlanTag::kIdMask;
   if (!status_.link_up || vlan_id != config_.vlan_id || datagram_of(frame).size() > status_.mtu) {
     return;
+  }
+  const auto queued = static_cast<size_t>(std::max(downlink_free_ - at, Duration{}).count()) *
+                      status_.megabits_per_second / 8000;
+  if (queued + frame.size() > config_.queue_bytes) return;
+  if (queued > config_.marking_bytes) {
+    const double excess =
+        static_cast<double>(queued) / static_cast<double>(config_.marking_bytes) - 1;
+    if (excess >= 3 || marking_.chance(excess / 30)) mark_congestion(frame);
   }
   downlink_free_ = std::max(at, downlink_free_) + time_on_cable(frame);
   arrivals_.emplace(downlink_free_ + config_.latency, std::move(frame));

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "pmd/port.h"
+#include "roce/wire/random.h"
 
 namespace uroce::test {
 
@@ -14,6 +15,9 @@ class Fabric;
 
 /// A whole Ethernet frame.
 using Frame = std::vector<uint8_t>;
+
+/// As a congested switch does, if the frame is ECN-capable.
+void mark_congestion(Frame& frame);
 
 /// Where each kind of address stands in every station's GID table.
 enum Gid : uint8_t { kLinkLocalGid = 0, kIpv4Gid = 1, kIpv6Gid = 2 };
@@ -26,6 +30,11 @@ struct StationConfig {
   Duration latency = std::chrono::microseconds(1);
   /// Frames that may wait for the cable before reserve() comes back empty.
   size_t tx_ring = 256;
+  /// Of the switch's queue towards this station. A frame that does not fit is dropped.
+  size_t queue_bytes = SIZE_MAX;
+  /// The switch marks ECN-capable frames that find a longer queue than this: rarely at first, and
+  /// all of them at four times the length.
+  size_t marking_bytes = SIZE_MAX;
   /// The station sends with this tag, and takes only the frames that have it.
   std::optional<uint16_t> vlan_id;
   bool strips_vlan = false;
@@ -90,6 +99,7 @@ class Station final : public wire::Link, public wire::Network {
 
   std::multimap<Time, Frame> arrivals_;
   Time downlink_free_;
+  Random marking_;
   std::vector<Frame> received_;
   std::vector<wire::RxFrame> rx_burst_;
 

@@ -117,7 +117,7 @@ TEST(p_keys_match_if_equal_and_one_is_a_full_member) {
       must(uroce_set_pkey(c.b.context, 15, row.at_b));
       c.receive(1, {c.b.buffer.sge(0, 100)});
       c.send({});
-      c.world.run_for(1ms);
+      c.world.run_for(100us);
       CHECK_EQ(c.b.poll().has_value(), row.match);
       ibv_port_attr port{};
       must(uroce_query_port(c.b.context, 1, &port));

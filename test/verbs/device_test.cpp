@@ -112,7 +112,8 @@ TEST(counters_are_kept_by_port_opcode_and_qp) {
   CHECK(c.a.counter("tx_packets") == 3 && c.a.counter("tx_bytes") == kBytes);
   CHECK(counter(c.to, "rx_packets") == 3 && counter(c.to, "rx_bytes") == kBytes);
   CHECK_EQ(c.b.counter("rx_rc_write_middle_bytes"), kHeaders + 1024);
-  CHECK(counter(c.to, "acks_sent") == 1 && counter(idle.b, "acks_sent") == 0);
+  // The first packet asks for one too, to learn the round trip.
+  CHECK(counter(c.to, "acks_sent") == 2 && counter(idle.b, "acks_sent") == 0);
   CHECK(counter(c.from, "round_trip_ns") >= 4000 && counter(c.from, "round_trip_ns") < 6000);
 
   const uroce_qp_status status = status_of(c.from);

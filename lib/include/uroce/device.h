@@ -49,6 +49,10 @@ enum uroce_device_flags {
   /* Only uroce_poll() and uroce_poll_engine() move the engines, from lcores that do nothing else.
    * Posting and polling a CQ just use the rings. */
   UROCE_DEVICE_DEDICATED_POLLING = 1 << 4,
+  /* Plain go-back-N, as in the standard: no held packets, probes or delay window. */
+  UROCE_DEVICE_TEXTBOOK_RECOVERY = 1 << 5,
+  /* No ECN, CNPs, DCQCN or delay window. */
+  UROCE_DEVICE_NO_CONGESTION_CONTROL = 1 << 6,
 };
 
 struct uroce_device_attr {
@@ -58,7 +62,7 @@ struct uroce_device_attr {
   /* Makes QP numbers and keys the same in every run; 0 draws them afresh. */
   uint64_t seed;
   uint32_t flags;
-  /* Packets that one QP may have unacknowledged: 128 by default, 65,536 at most. */
+  /* Packets that one QP may have unacknowledged: 256 by default, 65,536 at most. */
   uint32_t window;
 };
 
@@ -115,7 +119,7 @@ int uroce_query_qp_counters(struct ibv_qp* qp, struct uroce_counter* counters, s
 struct uroce_qp_status {
   size_t size;
   /* What holds up the send queue: "nothing", "state", "acknowledgement", "window", "credits",
-   * "rnr_timer", "read_depth", "fence", "rate_limit", "neighbour" or "port". */
+   * "rnr_timer", "read_depth", "fence", "rate_limit", "congestion", "neighbour" or "port". */
   const char* waiting_for;
   uint64_t round_trip_ns; /* smoothed; 0 until measured */
   uint32_t next_psn;
