@@ -9,12 +9,16 @@
 namespace uroce::testpmd {
 namespace {
 
+constexpr ibv_qp_cap kIdleCapacity{
+    .max_send_wr = 16, .max_recv_wr = 16, .max_send_sge = 1, .max_recv_sge = 1};
+
 /// Every page is touched, so asking for too many would end in the OOM killer and no message.
-size_t affordable(uint64_t bytes) {
+size_t affordable(uint64_t bytes, const Plan& plan) {
   const uint64_t memory = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize();
   if (bytes > memory / 3) {
-    refuse(ENOMEM, "the run needs ", bytes >> 20, " MiB of buffers, over a third of the memory: ",
-           "lower --size, --depth or --qps, or give --no-check");
+    refuse(
+        ENOMEM, "the run needs ", bytes >> 20, " MiB of buffers, over a third of the memory: ",
+        plan.region != 0 ? "lower --region" : "lower --size, --depth or --qps, or give --no-check");
   }
   return bytes;
 }
@@ -27,7 +31,7 @@ Lanes::Lanes(const Device& device, const Plan& plan, Role role, const FixedIds& 
       role_(role),
       fixed_(fixed),
       layout_(layout_of(plan, role)),
-      buffer_(affordable(layout_.bytes)),
+      buffer_(affordable(layout_.bytes, plan)),
       ids_{.psn = fixed.psn} {
   const ibv_qp_cap capacity{.max_send_wr = send_depth(plan, role),
                             .max_recv_wr = receive_depth(plan, role),
@@ -41,6 +45,9 @@ Lanes::Lanes(const Device& device, const Plan& plan, Role role, const FixedIds& 
     qps_.push_back(create_qp(device.pd(), cq(), plan.reliable ? IBV_QPT_RC : IBV_QPT_UC, capacity,
                              fixed.first_qp == 0 ? 0 : fixed.first_qp + lane));
     ids_.qps.push_back(qps_.back()->qp_num);
+  }
+  while (idle_qps_.size() < plan.idle_qps) {
+    idle_qps_.push_back(create_qp(device.pd(), cq(), qps_.front()->qp_type, kIdleCapacity, 0));
   }
 }
 
@@ -75,6 +82,7 @@ void Lanes::connect(ibv_ah_attr path, const LaneIds& remote) {
     connection.remote_qp = remote.qps[lane];
     connect_qp(qp(lane), connection);
   }
+  for (const Qp& idle : idle_qps_) connect_qp(idle.get(), connection);
 }
 
 void Lanes::expose_memory() {

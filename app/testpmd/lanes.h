@@ -68,6 +68,7 @@ class Lanes {
   Mr exposed_;
   Cq cq_;
   std::vector<Qp> qps_;
+  std::vector<Qp> idle_qps_;
   LaneIds ids_;
   LaneIds remote_;
 };

@@ -14,7 +14,7 @@ void fields(auto& io, Plan& plan) {
   io(plan.operation, plan.reliable, plan.ping_pong, plan.check, plan.size, plan.depth, plan.batch,
      plan.qps, plan.inline_limit, plan.path_mtu, plan.qp_timeout, plan.retry, plan.traffic_class,
      plan.priority, plan.count, plan.seed, plan.faults.loss, plan.faults.duplication,
-     plan.faults.reordering, plan.faults.corruption);
+     plan.faults.reordering, plan.faults.corruption, plan.idle_qps, plan.region);
 }
 void fields(auto& io, LaneIds& ids) { io(ids.qps, ids.psn, ids.rkey, ids.address); }
 void fields(auto& io, Offer& offer) { io(offer.plan, offer.ids); }

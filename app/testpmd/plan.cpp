@@ -31,8 +31,9 @@ void validate_ranges(const Plan& plan) {
   const bool sound =
       static_cast<size_t>(plan.operation) < kOperations.size() && plan.size <= kLargestMessage &&
       (plan.family() != Family::kAtomic || plan.size == sizeof(uint64_t)) && plan.depth >= 1 &&
-      plan.batch >= 1 && plan.qps >= 1 && plan.qps <= kMostQps && probable(faults.loss) &&
-      probable(faults.duplication) && probable(faults.reordering) && probable(faults.corruption);
+      plan.batch >= 1 && plan.qps >= 1 && plan.qps <= kMostQps && plan.idle_qps <= kMostIdleQps &&
+      plan.region <= kLargestRegion && probable(faults.loss) && probable(faults.duplication) &&
+      probable(faults.reordering) && probable(faults.corruption);
   if (!sound) refuse(EINVAL, "the run has a setting that is out of range");
 }
 
@@ -44,6 +45,15 @@ void validate_unreliable(const Plan& plan) {
   if (plan.check && !plan.info().immediate) {
     refuse(EINVAL, "UC may lose messages, so only those numbered by an immediate can be checked: ",
            "use --op ", plan.name(), "-imm, or --no-check");
+  }
+}
+
+void validate_region(const Plan& plan) {
+  if (plan.check || (plan.family() != Family::kWrite && plan.family() != Family::kRead)) {
+    refuse(EINVAL, "--region needs --no-check, and --op write, write-imm or read");
+  }
+  if (plan.region < plan.size) {
+    refuse(EINVAL, "--region ", plan.region, " cannot hold a message of --size ", plan.size);
   }
 }
 
@@ -88,6 +98,7 @@ void validate(const Plan& plan) {
     refuse(EINVAL, "--ping-pong uses SEND: leave out --op ", plan.info().name);
   }
   if (!plan.reliable) validate_unreliable(plan);
+  if (plan.region != 0) validate_region(plan);
 }
 
 uint32_t send_depth(const Plan& plan, Role role) {
@@ -113,6 +124,8 @@ Layout layout_of(const Plan& plan, Role role) {
   } else if (plan.check) {
     layout.slots = checked_slots(plan, role);
     layout.lane_stride = layout.slots * layout.slot_stride;
+  } else if (role == Role::kTarget) {
+    layout.slots = std::max<uint64_t>(plan.region / layout.slot_stride, 1);
   }
   layout.bytes = (plan.qps - 1) * layout.lane_stride + layout.slots * layout.slot_stride;
   return layout;

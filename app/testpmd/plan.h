@@ -42,8 +42,10 @@ inline constexpr std::array<OperationInfo, 7> kOperations{{
 }};
 
 inline constexpr uint32_t kLargestMessage = 1U << 31;
+inline constexpr uint64_t kLargestRegion = uint64_t{128} << 30;
 inline constexpr uint32_t kLargestDepth = 16384;
 inline constexpr uint32_t kMostQps = 16384;
+inline constexpr uint32_t kMostIdleQps = 131072;
 
 /// Probabilities, for the frames that each end sends.
 struct Faults {
@@ -66,6 +68,10 @@ struct Plan {
   /// Messages posted at once, of which the last is signalled. It divides the depth.
   uint32_t batch = 0;
   uint32_t qps = 1;
+  /// Each end keeps this many more, ready to send, which carry nothing.
+  uint32_t idle_qps = 0;
+  /// Bytes of the target's memory that unchecked WRITEs and READs sweep, or 0 for one message's.
+  uint64_t region = 0;
   uint32_t inline_limit = 128;
   uint32_t path_mtu = 0;
   uint8_t qp_timeout = 14;
@@ -109,8 +115,8 @@ void validate(const Plan& plan);
 uint32_t send_depth(const Plan& plan, Role role);
 uint32_t receive_depth(const Plan& plan, Role role);
 
-/// Where the messages lie in one end's memory. Unchecked, they all share one slot, which stays in
-/// the cache.
+/// Where the messages lie in one end's memory. Unchecked and with no region, they all share one
+/// slot, which stays in the cache.
 struct Layout {
   uint32_t slots = 1;
   uint64_t slot_stride = 0;

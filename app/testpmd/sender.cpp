@@ -96,6 +96,10 @@ class Sender final : public Traffic {
       uint64_t& posted = progress_[lane].posted;
       for (uint32_t index = first; index < plan_.batch; ++index) prepare(index, lane, posted++);
       if (plan_.marks_batches()) requests_.back().imm_data = htonl(static_cast<uint32_t>(posted));
+    } else if (plan_.region != 0) {
+      for (uint32_t index = first; index < plan_.batch; ++index) {
+        aim(requests_[index], remote_layout_.offset(0, swept_++));
+      }
     }
     // One batch at a time is timed, which is two clock reads for each round of the queues.
     const bool timed = !timing_since_;
@@ -154,6 +158,7 @@ class Sender final : public Traffic {
   std::array<ibv_wc, 16> completions_{};
   uint64_t unstarted_;
   uint64_t in_flight_ = 0;
+  uint64_t swept_ = 0;
   std::optional<Instant> timing_since_;
   bool primed_ = false;
 };

@@ -149,6 +149,15 @@ def test_hand_set_numbers_are_on_the_wire(rig):
     assert (answers[-1].psn, answers[-1].msn) == (0, 3)
 
 
+def test_writes_sweep_a_region_and_idle_qps_stay_silent(rig):
+    link, relay = rig.relayed()
+    options = "--op write --no-check --size 64 --count 5 --region 200 --idle-qps 3"
+    for end in rig.hand_set_pair(link, options):
+        end.succeed()
+    requests = [p for p in decode(relay.frames, rig.folder) if p.bth.opcode != ACKNOWLEDGE]
+    assert [packet.tshark["reth.va"] - 0x10000 for packet in requests] == [0, 64, 128, 0, 64]
+
+
 @pytest.mark.parametrize(
     "operation, opcode, operands",
     [("fetch-add", 0x14, [(1, 0)] * 3), ("compare-swap", 0x13, [(1, 0), (2, 1), (3, 2)])],

@@ -43,7 +43,7 @@ void print(std::string_view lines) {
   std::fflush(stdout);
 }
 
-Session::Session(Settings given, std::span<const Device> devices) : settings(std::move(given)) {
+Session::Session(const Settings& given, std::span<const Device> devices) : settings(given) {
   const auto side = static_cast<Side>(settings.prompt.role.value_or(devices.empty() ? 1 : 0));
   if (devices.empty()) {
     stations_.emplace_back(side, settings.prompt.verbs_device).peer = settings.peer;
@@ -52,10 +52,6 @@ Session::Session(Settings given, std::span<const Device> devices) : settings(std
   } else {
     stations_.emplace_back(Side::kTester, devices[0]).peer = devices[1].addresses().back();
     stations_.emplace_back(Side::kPeer, devices[1]).peer = devices[0].addresses().back();
-  }
-  for (Station& station : stations_) {
-    station.recovery = settings.device.flags &
-                       (UROCE_DEVICE_TEXTBOOK_RECOVERY | UROCE_DEVICE_NO_CONGESTION_CONTROL);
   }
   here_ = &stations_.front();
 }
