@@ -3,6 +3,8 @@
 
 #include <rte_ethdev.h>
 
+#include <string_view>
+
 #include "roce/wire/error.h"
 #include "roce/wire/inet.h"
 
@@ -14,9 +16,9 @@ class BarePort {
  public:
   BarePort() {
     if (rte_eth_dev_count_avail() == 0) refuse(ENODEV, "there is no port: name one with --vdev");
-    // memif receives in bulk only if an mbuf is as large as its own buffers.
-    pool_ =
-        rte_pktmbuf_pool_create("frames", 2047, 256, 0, RTE_PKTMBUF_HEADROOM + 4352, SOCKET_ID_ANY);
+    rte_eth_dev_info info{};
+    must(rte_eth_dev_info_get(kPort, &info), "ask what the port is");
+    pool_ = std::string_view(info.driver_name) == "net_af_xdp" ? make_xdp_pool() : make_pool(info);
     must(pool_ == nullptr ? -rte_errno : 0, "make the mbuf pool");
     const rte_eth_conf defaults{};
     must(rte_eth_dev_configure(kPort, 1, 1, &defaults), "configure the port");
@@ -80,6 +82,23 @@ class BarePort {
 
   static void must(int result, const char* action) {
     if (result < 0) refuse(-result, "cannot ", action, ": ", rte_strerror(-result));
+  }
+
+  // memif receives in bulk only if an mbuf is as large as its own buffers. AF_PACKET wants one as
+  // large as its frames, whose size is a power of two.
+  static rte_mempool* make_pool(const rte_eth_dev_info& info) {
+    const uint16_t room = std::string_view(info.driver_name) == "net_af_packet" ? 8192 : 4352;
+    return rte_pktmbuf_pool_create("frames", 2047, 256, 0, RTE_PKTMBUF_HEADROOM + room,
+                                   SOCKET_ID_ANY);
+  }
+
+  // A page for each mbuf, and enough of them to lend 2,048 to the kernel.
+  static rte_mempool* make_xdp_pool() {
+    constexpr unsigned kFlags = RTE_MEMPOOL_F_NO_SPREAD;
+    const uint32_t size = 4096 - rte_mempool_calc_obj_size(0, kFlags, nullptr);
+    return rte_mempool_create("frames", 4095, size, 256, sizeof(rte_pktmbuf_pool_private),
+                              rte_pktmbuf_pool_init, nullptr, rte_pktmbuf_init, nullptr,
+                              SOCKET_ID_ANY, kFlags);
   }
 
   static Bytes bytes_of(const rte_mbuf* mbuf) {

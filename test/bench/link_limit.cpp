@@ -7,8 +7,10 @@
 #include <rte_eal.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 #include <map>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -30,11 +32,6 @@ struct Header {
   uint8_t credits = 0;
 };
 
-struct Job {
-  uint32_t size;
-  double seconds;
-};
-
 uint64_t cycles_in(double seconds) {
   return static_cast<uint64_t>(seconds * static_cast<double>(rte_get_tsc_hz()));
 }
@@ -43,17 +40,31 @@ double seconds_in(uint64_t cycles) {
   return static_cast<double>(cycles) / static_cast<double>(rte_get_tsc_hz());
 }
 
-/// One message's worth of application memory, visited a payload at a time.
+/// Application memory, visited a payload at a time. Its pages are ordinary ones, all faulted in.
 class Memory {
  public:
+  explicit Memory(size_t size) : size_(size), bytes_(new(kPage) uint8_t[size]()) {}
+
   uint8_t* next(uint32_t size) {
-    if (offset_ + size > bytes_.size()) offset_ = 0;
-    return &bytes_[std::exchange(offset_, offset_ + size)];
+    if (offset_ + size > size_) offset_ = 0;
+    return bytes_.get() + std::exchange(offset_, offset_ + size);
   }
 
  private:
-  alignas(64) std::array<uint8_t, kMessageSize> bytes_{};
+  static constexpr std::align_val_t kPage{4096};
+  struct Free {
+    void operator()(uint8_t* bytes) const { operator delete[](bytes, kPage); }
+  };
+
+  size_t size_;
+  std::unique_ptr<uint8_t, Free> bytes_;
   size_t offset_ = 0;
+};
+
+struct Job {
+  uint32_t size;
+  double seconds;
+  Memory& memory;
 };
 
 void send_signal(BarePort& port, const Header& header) {
@@ -83,17 +94,15 @@ uint64_t stream_for(BarePort& port, Memory& memory, uint32_t size, double second
 }
 
 void stream(BarePort& port, const Job& job) {
-  static Memory memory;
-  stream_for(port, memory, job.size, kWarmUpSeconds);
+  stream_for(port, job.memory, job.size, kWarmUpSeconds);
   const uint64_t start = rte_rdtsc();
-  const auto frames = static_cast<double>(stream_for(port, memory, job.size, job.seconds));
+  const auto frames = static_cast<double>(stream_for(port, job.memory, job.size, job.seconds));
   const double rate = frames / seconds_in(rte_rdtsc() - start);
   std::printf(R"({"runs": [{"messages_per_second": %f, "gigabits_per_second": %f}]})", rate,
               rate * job.size * 8 / 1e9);
 }
 
 void sink(BarePort& port, const Job& job) {
-  static Memory memory;
   for (bool stopped = false; !stopped;) {
     const uint8_t count = BarePort::receive([&](Bytes frame) {
       stopped = load<Header>(frame.data()).kind == Kind::stop;
@@ -102,7 +111,7 @@ void sink(BarePort& port, const Job& job) {
       if (crc32_gzip_refl(0, payload, job.size) != load<uint32_t>(payload + job.size)) {
         refuse(EIO, "a frame was damaged, or the two ends were given different sizes");
       }
-      std::memcpy(memory.next(job.size), payload, job.size);
+      std::memcpy(job.memory.next(job.size), payload, job.size);
     });
     if (count > 0 && !stopped) send_signal(port, {.kind = Kind::credit, .credits = count});
   }
@@ -140,12 +149,14 @@ void run(std::span<char*> arguments) {
       {"ping", {ping, true}},
       {"pong", {pong, false}},
   };
-  const auto role = arguments.size() == 3 ? roles.find(arguments[0]) : roles.end();
+  const auto role = arguments.size() == 4 ? roles.find(arguments[0]) : roles.end();
   if (role == roles.end()) {
-    refuse(EINVAL, "usage: bench-link-limit EAL_OPTIONS -- stream|sink|ping|pong SIZE SECONDS");
+    refuse(EINVAL,
+           "usage: bench-link-limit EAL_OPTIONS -- stream|sink|ping|pong SIZE SECONDS MEMORY");
   }
+  Memory memory(std::max<size_t>(std::strtoul(arguments[3], nullptr, 10), kMessageSize));
   const Job job = {static_cast<uint32_t>(std::strtoul(arguments[1], nullptr, 10)),
-                   std::strtod(arguments[2], nullptr)};
+                   std::strtod(arguments[2], nullptr), memory};
   if (job.size < sizeof(Header) || job.size > 4096 ||
       !(job.seconds >= 0.001 && job.seconds <= 60)) {
     refuse(EINVAL, "SIZE must be 16 to 4096, and SECONDS 0.001 to 60");
@@ -166,6 +177,8 @@ void run(std::span<char*> arguments) {
 }  // namespace uroce::bench
 
 int main(int argc, char** argv) {
+  // virtio-user writes to its socket as it closes, and the other end may be gone.
+  std::signal(SIGPIPE, SIG_IGN);
   const int taken = rte_eal_init(argc, argv);
   if (taken < 0) return 1;
   int status = 0;

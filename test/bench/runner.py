@@ -1,55 +1,76 @@
-"""Runs the two ends of a link, each in a process on a core of its own."""
+"""Runs the programs of a measurement, each on a core of its own."""
 
-import json
+import logging
 import multiprocessing
 import os
+import select
 import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
-
-from cases import Case, Link, Metric
+from typing import Any, TypeVar, cast
 
 # How long a program may take to start and to stop.
 PATIENCE_SECONDS = 20
+
+Thing = TypeVar("Thing")
 
 
 class RunFailed(Exception):
     pass
 
 
+class Skipped(Exception):
+    """This machine, or this user, cannot run the case."""
+
+
 class End:
     """A running program, whose stderr is kept for the day it fails."""
 
     def __init__(self, command: list[str], log: Path) -> None:
+        logging.info(" ".join(command))
         self.command = command
         self.log = log
-        with log.open("w") as errors:
-            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL,
-                                            stdout=subprocess.PIPE, stderr=errors, text=True)
+        self.peak_bytes = 0
+        self._output = log.with_suffix(".out")
+        with log.open("w") as errors, self._output.open("w") as output:
+            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output,
+                                            stderr=errors)
 
     def failure(self, what: str) -> RunFailed:
-        return RunFailed(f"{' '.join(self.command)}\n{what}:\n{self.log.read_text()}")
+        words = self._output.read_text() + self.log.read_text()
+        return RunFailed(f"{' '.join(self.command)}\n{what}:\n{words}")
 
-    def await_listening(self) -> None:
+    def await_start(self, has_started: Callable[[], bool]) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while "listening" not in self.log.read_text():
+        while not has_started():
             if self.process.poll() is not None or time.monotonic() > deadline:
                 raise self.failure("did not start")
             time.sleep(0.005)
 
+    def await_listening(self) -> None:
+        self.await_start(lambda: "listening" in self.log.read_text())
+
     def output(self, seconds: float) -> str:
-        try:
-            output, _ = self.process.communicate(timeout=seconds + PATIENCE_SECONDS)
-        except subprocess.TimeoutExpired:
-            raise self.failure("did not end") from None
+        """Waits without polling, which would take time from the cores that are measured."""
+        with open(os.pidfd_open(self.process.pid)) as ending:
+            if not select.select([ending], [], [], seconds + PATIENCE_SECONDS)[0]:
+                raise self.failure("did not end")
+        _, status, usage = os.wait4(self.process.pid, 0)
+        self.process.returncode = os.waitstatus_to_exitcode(status)
+        self.peak_bytes = usage.ru_maxrss * 1024
         if self.process.returncode != 0:
             raise self.failure(f"ended with status {self.process.returncode}")
-        return output
+        return self._output.read_text()
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="uroce-bench-") as name:
+        yield Path(name)
 
 
 @contextmanager
@@ -63,7 +84,8 @@ def running(command: list[str], log: Path) -> Iterator[End]:
 
 
 def spin(core: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
     os.sched_setaffinity(0, {core})
     os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
     parent = multiprocessing.parent_process()
@@ -85,40 +107,20 @@ def kept_awake(cores: tuple[int, int]) -> Iterator[None]:
             spinner.kill()
 
 
-@dataclass(frozen=True)
 class Runner:
-    build: Path
-    link: Link
-    cores: tuple[int, int]
-    seconds: float
+    """What every run is given. `cleanup` closes after the last run of a group."""
 
-    def limit(self, case: Case) -> float:
-        job = f"{case.limit.size} {self.seconds}"
-        return self._measure("test/bench/bench-link-limit", case.metric,
-                             f"{case.limit.target} {job}", f"{case.limit.initiator} {job}")
+    def __init__(self, build: Path, cores: tuple[int, int], seconds: float,
+                 cleanup: ExitStack) -> None:
+        self.build = build
+        # The target's, and the initiator's.
+        self.cores = cores
+        self.seconds = seconds
+        self._cleanup = cleanup
+        self._kept: dict[object, Any] = {}
 
-    def uroce(self, case: Case) -> float:
-        return self._measure(
-            "app/testpmd/uroce-testpmd", case.metric,
-            f"--ip 192.0.2.1/24 --mtu {self.link.mtu}",
-            f"--ip 192.0.2.2/24 --mtu {self.link.mtu} --peer 192.0.2.1 --no-check --json "
-            f"--duration {self.seconds} {case.options}")
-
-    def _measure(self, program: str, metric: Metric, target_options: str,
-                 initiator_options: str) -> float:
-        with tempfile.TemporaryDirectory(prefix="uroce-bench-") as name:
-            folder = Path(name)
-
-            def command(core: int, port: str, options: str) -> list[str]:
-                return [str(self.build / program), f"--lcores=0@{core}", "--no-pci", "--no-huge",
-                        "--no-shconf", "--no-telemetry", "-m", "128",
-                        *Link.arguments(port, folder), "--", *options.split()]
-
-            with running(command(self.cores[0], self.link.target, target_options),
-                         folder / "target.log") as target:
-                target.await_listening()
-                with running(command(self.cores[1], self.link.initiator, initiator_options),
-                             folder / "initiator.log") as initiator:
-                    result = json.loads(initiator.output(self.seconds))
-                target.output(0)
-        return metric.read(result["runs"][0])
+    def keep(self, make: Callable[["Runner"], AbstractContextManager[Thing]]) -> Thing:
+        """Makes something slow, such as a guest, once for the whole group."""
+        if make not in self._kept:
+            self._kept[make] = self._cleanup.enter_context(make(self))
+        return cast(Thing, self._kept[make])

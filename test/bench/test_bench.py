@@ -1,44 +1,94 @@
 """The benchmark runs, and its arithmetic is right. No speed is asserted."""
 
+import json
 import os
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
-from bench import Result, as_table
-from cases import CASES, LINKS
+import links
+from bench import choose, measure
+from cases import RATE, Case, Group
+from groups import GROUPS
+from plots import PLOTS, draw_all
+from report import Result, as_markdown, rows_of
 from runner import RunFailed, Runner
-from stock import STOCK_CASES
+from stages import shares
 
-BY_NAME = {case.name: case for case in CASES}
+BY_NAME = {case.name: case for group in GROUPS for case in group.cases}
 CORES = tuple(sorted(os.sched_getaffinity(0))[:2])
 
 needs_two_cores = pytest.mark.skipif(len(CORES) < 2, reason="each end needs a core of its own")
 
 
 def bench(*arguments):
-    return subprocess.run([sys.executable, Path(__file__).with_name("bench.py"), *arguments],
+    return subprocess.run([sys.executable, "-B", Path(__file__).with_name("bench.py"), *arguments],
+                          env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
                           capture_output=True, text=True, timeout=100, check=False)
 
 
-def row_for(name, uroce, limit):
-    return " ".join(as_table([Result(BY_NAME[name], uroce, limit)]).splitlines()[1].split())
+def row_for(name, uroce, against):
+    return " ".join(" ".join(Result(BY_NAME[name], uroce, against).cells()).split())
 
 
 def test_the_ratio_is_the_median_of_the_pairs_and_not_of_the_medians():
     assert (row_for("write-64k", [50, 20, 70], [100, 25, 100])
-            == "write-64k 50.00 100.00 Gb/s 0.70 0.50-0.80 >= 0.60 met")
+            == "write-64k 50.00 100.00 Gb/s 0.700 0.50-0.80 >= 0.95x MISSED")
 
 
-@pytest.mark.parametrize("name, uroce, verdict", [
-    ("write-64", 0.34, ">= 0.35 MISSED"),
-    ("send-latency", 3.1, "<= 3.00 MISSED"),
-    ("send-latency", 2.9, "<= 3.00 met"),
+@pytest.mark.parametrize("name, uroce, against, verdict", [
+    ("write-64", 7.4, 10, ">= 0.75x MISSED"),
+    ("write-64", 7.6, 10, ">= 0.75x met"),
+    ("send-8-latency", 17, 10, "<= 1.6x MISSED"),
+    ("send-8-latency", 15, 10, "<= 1.6x met"),
+    ("sim-write-1%", 89, 0.5, ">= 90 MISSED"),
+    ("sim-write-1%", 91, 100, ">= 90 met"),
+    ("sim-incast-64-failed", 1, 64, "<= 0 MISSED"),
+    ("sim-incast-64-failed", 0, 0, "<= 0 met"),
 ])
-def test_goals_point_the_right_way(name, uroce, verdict):
-    assert row_for(name, [uroce], [1]).endswith(verdict)
+def test_goals_point_the_right_way(name, uroce, against, verdict):
+    assert row_for(name, [uroce], [against]).endswith(verdict)
+
+
+def test_a_name_means_one_thing():
+    names = [group.name for group in GROUPS] + [case.name for g in GROUPS for case in g.cases]
+    assert len(names) == len(set(names))
+
+
+def test_groups_and_patterns_choose_cases():
+    chosen = {group.name: [case.name for case in group.cases] for group in choose(["tcp", "vh*"])}
+    assert chosen == {"ports": ["vhost-64k"], "tcp": ["tcp-64k", "tcp-latency"]}
+
+
+def test_the_sides_take_turns_and_a_failure_spares_the_other_cases(capsys):
+    order = []
+
+    def side(name, value):
+        return lambda _runner: order.append(name) or value
+
+    def broken(_runner):
+        raise RunFailed("its own words")
+
+    cases = [Case("a", RATE, broken), Case("b", RATE, side("u", 1), side("o", 4))]
+    group = Group("g", "other", cases)
+    assert as_markdown(rows_of(group, measure(None, group, rounds=2))).splitlines() == [
+        "| g | uroce | other | unit | ratio | range | goal |",
+        "|---|---|---|---|---|---|---|",
+        "| a |  |  |  |  |  | FAILED |",
+        "| b | 1.00 | 4.00 | M/s | 0.250 | 0.25-0.25 |  |",
+    ]
+    assert "".join(order) == "ouuo"
+    assert capsys.readouterr().err.count("a: its own words") == 1
+
+
+def test_a_case_that_needs_namespaces_is_skipped_without_them(monkeypatch, build_dir):
+    monkeypatch.setattr(links, "why_no_namespaces", lambda: "no root")
+    (result,) = measure(Runner(build_dir, CORES, 0.01, ExitStack()), *choose(["af-xdp-64k"]), 1)
+    assert result.cells()[-1] == "skipped: no root"
 
 
 @pytest.mark.parametrize("arguments, message", [
@@ -46,6 +96,7 @@ def test_goals_point_the_right_way(name, uroce, verdict):
     (["--rounds", "0"], "--rounds must be at least 1"),
     (["--seconds", "nan"], "--seconds from"),
     (["--cores", "0", "0"], "a core of its own"),
+    (["--plots", __file__], "--plots needs a folder"),
 ])
 def test_bad_options_are_named(arguments, message):
     done = bench(*arguments)
@@ -53,19 +104,39 @@ def test_bad_options_are_named(arguments, message):
     assert message in done.stderr
 
 
+def test_only_the_plots_whose_cases_were_all_measured_are_drawn(tmp_path):
+    pytest.importorskip("matplotlib")
+    results = [Result(BY_NAME[name], [1], [2]) for plot in PLOTS for name in plot.cases.values()]
+    results[0].skipped = "no root"
+    assert draw_all(results, tmp_path) == [tmp_path / plot.file for plot in PLOTS[1:]]
+    for plot in PLOTS[1:]:
+        texts = ElementTree.parse(tmp_path / plot.file).getroot().itertext()
+        assert {"uroce", plot.against} <= set(texts)
+
+
+def test_samples_fall_into_stages_and_those_of_the_start_up_are_left_out():
+    icrc = "7f10 uroce::wire::icrc_detail::Folding<Avx512>::icrc (/lib/liburoce.so.0)"
+    samples = ["7f20 strcmp (/lib/ld.so)", icrc, "7f30 [unknown] (/lib/librte_net_memif.so.23)",
+               "7f40 uroce::roce::Requester::run (/lib/liburoce.so.0)", icrc, "7f50 exit (/lib/c)"]
+    assert {stage: share for stage, share in shares("\n".join(samples)).items() if share} == {
+        "ICRC, with the sender's copy": 0.5, "port driver": 0.25, "requester": 0.25}
+
+
 @needs_two_cores
 def test_a_failing_end_is_reported_with_its_own_words(build_dir):
     with pytest.raises(RunFailed, match="SECONDS 0.001 to 60"):
-        Runner(build_dir, LINKS["memif"], CORES, seconds=0).limit(CASES[0])
+        BY_NAME["write-64k"].against(Runner(build_dir, CORES, 0, ExitStack()))
 
 
 @needs_two_cores
-@pytest.mark.parametrize("name", ["write-64k", "send-latency"])
-def test_the_limit_runs(build_dir, name):
-    assert Runner(build_dir, LINKS["memif"], CORES, seconds=0.01).limit(BY_NAME[name]) > 0
-
-
-@needs_two_cores
-def test_a_stock_case_runs_on_both_sides(build_dir):
-    runner = Runner(build_dir, LINKS["memif"], CORES, seconds=0.001)
-    assert STOCK_CASES[0].uroce(runner) > 0 and STOCK_CASES[0].limit(runner) > 0
+@pytest.mark.parametrize("name", [
+    "write-64k", "send-8-latency", "af-packet-64k", "af-xdp-64k", "vhost-64k", "perftest-latency",
+    "stock-latency-tcp", "sim-p999-1%", "bridge-1%",
+])
+def test_both_sides_give_a_figure(name):
+    done = bench(name, "--json", "--rounds", "1", "--seconds", "0.005")
+    assert done.returncode == 0, done.stderr
+    result = json.loads(done.stdout)[name]
+    if result["skipped"]:
+        pytest.skip(result["skipped"])
+    assert min(*result["uroce"], *result["against"]) > 0

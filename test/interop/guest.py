@@ -117,7 +117,7 @@ class GuestProcess(Process):
 class Guest:
     """Boots at once, and is gone when `cleanup` closes or this process dies."""
 
-    def __init__(self, cleanup: ExitStack) -> None:
+    def __init__(self, cleanup: ExitStack, cpus: int = 1) -> None:
         self._cleanup = cleanup
         self._numbers = itertools.count()
         # A folder that both sides can write, at the same path.
@@ -128,7 +128,8 @@ class Guest:
         self.switch.ip("link add name br0 up type bridge mcast_snooping 0")
 
         agent, line = self._listen("agent"), self._listen("line")
-        self._qemu = cleanup.enter_context(Process(*self.switch.enter, QEMU, *self._arguments()))
+        qemu = Process(*self.switch.enter, QEMU, "-smp", cpus, *self._arguments())
+        self._qemu = cleanup.enter_context(qemu)
         self._agent = self._accept(agent)
         # A serial line for one program at a time to talk on. The guest's end is /dev/line.
         self.line = self._accept(line)

@@ -45,7 +45,6 @@ MISTAKES = {
     "pear: show qp": "did you mean 'peer'?",
     "set size 1x": "'1x' is not a size",
     "stop": "there is no traffic",
-    "set textbook on": "the device has QPs",
     "load missing.txt": "cannot open missing.txt",
     "\x1b[2J": "unknown word '?[2J'",
 }
@@ -129,8 +128,7 @@ def test_bad_options(prompt, options, status, words):
 
 def test_the_manual_has_every_command(prompt, request):
     manual = (request.config.rootpath.parent / "doc/prompt.md").read_text()
-    listing = prompt.succeed("help")
-    names = re.findall(r"^([a-z][a-z -]*[a-z])(?: [A-Z[.]|  | [a-z]+\|)", listing, re.M)
+    names = re.findall(r"^([a-z][a-z -]*[a-z])(?: [A-Z[.]|  | [a-z]+\|)", prompt.succeed("help"), re.M)
     assert len(names) > 90
     spelt = set(re.findall(r"[a-z-]+", manual))
     assert [name for name in names if not spelt.issuperset(name.split())] == []

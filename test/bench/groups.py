@@ -1,0 +1,21 @@
+"""Every group of cases, in the order in which they are run."""
+
+import lossy
+import soft_roce
+import speed
+import stock
+
+GROUPS = [
+    speed.ON_MEMIF,
+    speed.ON_OTHER_PORTS,
+    speed.BY_SIZE,
+    speed.BY_QPS,
+    stock.ON_PORT,
+    stock.ON_HOST,
+    stock.BESIDE_TCP,
+    soft_roce.IN_GUEST,
+    lossy.SIMULATED,
+    lossy.CROWDED,
+    lossy.ON_LINKS,
+    soft_roce.UNDER_LOSS,
+]

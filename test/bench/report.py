@@ -1,0 +1,74 @@
+"""The figures of the cases, and the ways to print them."""
+
+import json
+from dataclasses import dataclass, field
+from statistics import median
+
+from cases import Case, Group
+
+
+@dataclass
+class Result:
+    """A case's figures, one pair from each round."""
+    case: Case
+    uroce: list[float] = field(default_factory=list)
+    against: list[float] = field(default_factory=list)
+    # Why there are none.
+    skipped: str = ""
+    failed: str = ""
+
+    @property
+    def measured(self) -> bool:
+        return not self.skipped and not self.failed
+
+    def ratios(self) -> list[float]:
+        return [ours / theirs for ours, theirs in zip(self.uroce, self.against) if theirs]
+
+    def verdict(self) -> str:
+        goal = self.case.goal
+        if goal is None:
+            return ""
+        reached = median(self.ratios() if goal.of_ratio else self.uroce)
+        bound = f"{goal.bound:g}{'x' if goal.of_ratio else ''}"
+        if self.case.metric.lower_is_better:
+            return f"<= {bound} {'met' if reached <= goal.bound else 'MISSED'}"
+        return f">= {bound} {'met' if reached >= goal.bound else 'MISSED'}"
+
+    def cells(self) -> list[str]:
+        if not self.measured:
+            why = f"skipped: {self.skipped}" if self.skipped else "FAILED"
+            return [self.case.name, *[""] * 5, why]
+        ratios = self.ratios()
+        spread = f"{min(ratios):.2f}-{max(ratios):.2f}" if len(ratios) > 1 else ""
+        return [self.case.name, middle(self.uroce), middle(self.against), self.case.metric.unit,
+                middle(ratios), spread, self.verdict()]
+
+
+def middle(figures: list[float]) -> str:
+    if not figures:
+        return ""
+    value = median(figures)
+    return f"{value:.{0 if value >= 1000 or value == 0 else 2 if value >= 1 else 3}f}"
+
+
+def rows_of(group: Group, results: list[Result]) -> list[list[str]]:
+    heading = [group.name, "uroce", group.against, "unit", "ratio", "range", "goal"]
+    return [heading, *(result.cells() for result in results)]
+
+
+def as_text(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)
+
+
+def as_markdown(rows: list[list[str]]) -> str:
+    heading, *body = (f"| {' | '.join(row)} |\n" for row in rows)
+    return "".join([heading, "|---" * len(rows[0]) + "|\n", *body])
+
+
+def as_json(results: list[Result]) -> str:
+    return json.dumps({result.case.name: {
+        "unit": result.case.metric.unit, "uroce": result.uroce, "against": result.against,
+        "ratio": median(result.ratios()) if result.ratios() else None,
+        "goal": result.case.goal and result.case.goal._asdict(),
+        "skipped": result.skipped or None, "failed": result.failed or None} for result in results})
