@@ -36,8 +36,10 @@ class Prompt:
         return done.stdout
 
     def connected(self, contents, *options):
-        """Runs the lines once both ends have a region m and a connected QP q."""
-        return self.succeed(f'load "{HERE}/scripts/common/connected.txt"\n{contents}', *options)
+        """Runs the lines once both ends have a region m and a connected QP q. Neither sends
+        probes, whose number would depend on the machine's load."""
+        start = f'load "{HERE}/scripts/common/connected.txt"\n'
+        return self.succeed(start + contents, "--textbook", *options)
 
 
 @pytest.fixture

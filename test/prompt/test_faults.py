@@ -101,7 +101,7 @@ def test_corruption_spoils_the_icrc_and_nothing_else_does(prompt):
         fault rewrite tx src-ip 192.0.2.77 nth 5
         fault rewrite tx opcode 0x3f nth 6""")
     assert [is_sealed(frame) for frame in frames] == [False] + [True] * 5
-    assert [frame[IP].tos for frame in frames[1:3]] == [3, 0]
+    assert [frame[IP].tos for frame in frames[1:3]] == [3, 2]
     assert frames[2][BTH].psn == 0xFFFFFF
     assert struct.unpack_from(">QII", bytes(frames[3][BTH].payload)) == (0x10000, 0xFEEDF00D, 9)
     assert (frames[4][IP].src, frames[5][BTH].opcode) == ("192.0.2.77", 0x3F)

@@ -33,7 +33,7 @@ UNMET = {
 
 def test_each_kind_of_expectation_fails_when_it_should(prompt):
     start = f'load "{SCRIPTS}/common/connected.txt"\ncapture start\n'
-    done = prompt.pipe(start + "\n".join(UNMET) + "\necho went on")
+    done = prompt.pipe(start + "\n".join(UNMET) + "\necho went on", "--textbook")
     complaints = done.stderr.split("\nline ")
     assert len(complaints) == len(UNMET), done.stderr
     for complaint, words in zip(complaints, UNMET.values()):
