@@ -97,7 +97,7 @@ void tell_qps(const Request& request, TelemetryReply& reply) {
     }
   }
   std::ranges::sort(numbers);
-  numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
+  numbers.erase(std::ranges::unique(numbers).begin(), numbers.end());
   reply.add("qps", page_of(numbers, kQpsPerPage, request, reply));
 }
 

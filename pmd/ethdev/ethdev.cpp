@@ -89,7 +89,7 @@ void Ethdev::halt_queues() {
 
 // Programs expect an active port as soon as it is open. A NIC's driver waits for it when asked;
 // a memif client needs a moment for its handshake.
-void Ethdev::await_link() {
+void Ethdev::await_link() const {
   rte_eth_link link{};
   for (int waits = plan_.is_memif_client ? 1000 : 0;; --waits) {
     if (rte_eth_link_get(plan_.port_id, &link) != 0 || link.link_status != 0 || waits == 0) break;

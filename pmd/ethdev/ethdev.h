@@ -49,7 +49,7 @@ class Ethdev {
 
   static int on_reset_event(uint16_t port_id, rte_eth_event_type type, void* self, void* unused);
 
-  void await_link();
+  void await_link() const;
   void reset_when_left_alone(Time now);
   void restart();
   void halt_queues();

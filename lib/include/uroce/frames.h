@@ -19,6 +19,7 @@ enum uroce_direction {
  *
  * It runs in whichever thread drives the engine, and so in several at once if there are several
  * engines. The only call of this library that it may make is uroce_inject_frame() on its device. */
+/* NOLINTNEXTLINE(modernize-use-using): this is C */
 typedef int (*uroce_frame_hook)(void* argument, enum uroce_direction direction, const void* frame,
                                 size_t size);
 
