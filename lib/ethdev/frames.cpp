@@ -8,6 +8,8 @@
 namespace uroce::lib {
 namespace {
 
+using FrameHook = int(void*, uroce_direction, const void*, size_t);
+
 /// Set while this thread is in a hook, where it owns the engine already.
 struct RunningHook {
   ibv_context* context = nullptr;
@@ -22,7 +24,7 @@ std::vector<pmd::HookedLink*> hooked_links(pmd::Port& port) {
   return ethdev->hooked_links();
 }
 
-pmd::HookedLink::Hook adapt(ibv_context* context, uroce_frame_hook hook, void* argument) {
+pmd::HookedLink::Hook adapt(ibv_context* context, FrameHook* hook, void* argument) {
   if (hook == nullptr) return {};
   return [=](pmd::HookedLink& link, pmd::Direction direction, Bytes frame) {
     running = {context, &link};
@@ -62,7 +64,7 @@ wire::NextHop::State find_next_hop(pmd::Port& port, const IpAddress& destination
 using namespace uroce;
 using namespace uroce::lib;
 
-int uroce_set_frame_hook(ibv_context* context, uroce_frame_hook hook, void* argument) {
+int uroce_set_frame_hook(ibv_context* context, FrameHook* hook, void* argument) {
   return errno_of([&] {
     with_port(&required(context, "context"), [&](pmd::Port& port) {
       for (pmd::HookedLink* link : hooked_links(port)) link->set(adapt(context, hook, argument));

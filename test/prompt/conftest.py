@@ -19,7 +19,7 @@ class Prompt:
     def run(self, *options, stdin=b""):
         done = subprocess.run(self.command(*options), input=stdin, capture_output=True,
                               cwd=self.folder, timeout=PATIENCE, check=False)
-        done.stdout, done.stderr = (out.decode(errors="replace") for out in (done.stdout, done.stderr))
+        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
         return done
 
     def pipe(self, lines, *options):

@@ -128,7 +128,8 @@ def test_bad_options(prompt, options, status, words):
 
 def test_the_manual_has_every_command(prompt, request):
     manual = (request.config.rootpath.parent / "doc/prompt.md").read_text()
-    names = re.findall(r"^([a-z][a-z -]*[a-z])(?: [A-Z[.]|  | [a-z]+\|)", prompt.succeed("help"), re.M)
+    listing = prompt.succeed("help")
+    names = re.findall(r"^([a-z][a-z -]*[a-z])(?: [A-Z[.]|  | [a-z]+\|)", listing, re.M)
     assert len(names) > 90
     spelt = set(re.findall(r"[a-z-]+", manual))
     assert [name for name in names if not spelt.issuperset(name.split())] == []

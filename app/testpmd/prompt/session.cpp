@@ -43,7 +43,7 @@ void print(std::string_view lines) {
   std::fflush(stdout);
 }
 
-Session::Session(const Settings& given, std::span<const Device> devices) : settings(given) {
+Session::Session(Settings given, std::span<const Device> devices) : settings(std::move(given)) {
   const auto side = static_cast<Side>(settings.prompt.role.value_or(devices.empty() ? 1 : 0));
   if (devices.empty()) {
     stations_.emplace_back(side, settings.prompt.verbs_device).peer = settings.peer;

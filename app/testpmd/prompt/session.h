@@ -21,7 +21,7 @@ class Unmet : public Error {
 class Session {
  public:
   /// With no devices, it opens the settings' system device.
-  Session(const Settings& given, std::span<const Device> devices);
+  Session(Settings given, std::span<const Device> devices);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
 
