@@ -189,6 +189,15 @@ void Device::ring(roce::Qp& qp) {
   if (progress_) progress_->wake_by(lane.next_deadline());
 }
 
+void Device::set_recovery(uint32_t flags) {
+  if ((flags & ~(UROCE_DEVICE_TEXTBOOK_RECOVERY | UROCE_DEVICE_NO_CONGESTION_CONTROL)) != 0) {
+    refuse(EINVAL, "the other device flags are fixed when it is opened");
+  }
+  if (quota_.used().qp != 0) refuse(EBUSY, "the device has QPs: destroy them first");
+  const auto options = engine_options({.flags = flags, .window = engine().options().window});
+  for (const auto& lane : lanes_) lane->set_options(options);
+}
+
 uint32_t Device::writes_placed() const {
   uint32_t writes = 0;
   for (const auto& lane : lanes_) writes += lane->writes_placed();

@@ -107,6 +107,7 @@ class Device final : private roce::EventSink {
   [[nodiscard]] Time next_deadline() const;
   roce::Resources& resources() { return resources_; }
   Quota& quota() { return quota_; }
+  void set_recovery(uint32_t flags);
   void port_event(ibv_event_type type) override;
 
   std::vector<Context*> contexts;

@@ -166,3 +166,7 @@ int uroce_set_pkey(ibv_context* context, unsigned int index, uint16_t pkey) {
     }
   });
 }
+
+int uroce_set_recovery(ibv_context* context, uint32_t flags) {
+  return control(context, [flags](Device& device) { device.set_recovery(flags); });
+}

@@ -73,6 +73,8 @@ class Engine {
 
   [[nodiscard]] Time now() const { return now_; }
   [[nodiscard]] const EngineOptions& options() const { return options_; }
+  /// Only while it has no QP.
+  void set_options(const EngineOptions& options) { options_ = options; }
   [[nodiscard]] const wire::NetworkStatus& status() const { return status_; }
   [[nodiscard]] const PortCounters& counters() const { return counters_; }
   [[nodiscard]] size_t index() const { return index_; }

@@ -1,3 +1,4 @@
+import os
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,13 @@ class Prompt:
 
     def command(self, *options):
         return [str(word) for word in (self.program, *options)]
+
+    def memif(self, end):
+        """The arguments of the tester or the peer, which must be ready first."""
+        role, host = ("client", 1) if end == "tester" else ("server", 2)
+        port = f"--vdev=net_memif0,role={role},socket=prompt-{os.getpid()}"
+        peer = ["--peer", "192.0.2.2"] if end == "tester" else []
+        return [port, "--", "--ip", f"192.0.2.{host}/24", *peer]
 
     def run(self, *options, stdin=b""):
         done = subprocess.run(self.command(*options), input=stdin, capture_output=True,

@@ -1,5 +1,6 @@
 """What the faults and hand-built frames put on the wire, as Scapy reads it from the captures."""
 
+import itertools
 import struct
 
 import pytest
@@ -19,7 +20,9 @@ STREAM = """
 
 
 def captured(prompt, name="wire.pcap"):
-    return [frame for frame in rdpcap(str(prompt.folder / name)) if BTH in frame]
+    """The tester's RoCE frames."""
+    frames = rdpcap(str(prompt.folder / name))
+    return [frame for frame in frames if BTH in frame and frame[IP].src != "192.0.2.2"]
 
 
 def is_sealed(frame):
@@ -58,14 +61,17 @@ def test_a_fault_on_sending_strikes_just_its_frames(prompt, fault):
 
 
 def test_the_same_faults_on_receiving(prompt):
-    """Each datagram's immediate is its number, and its completion shows when it got through."""
-    lines = ["both: create qp u type ud", "peer: post recv u count 100"]
-    faults = [fault for fault in ORDERS if "opcode" not in fault and "psn" not in fault]
-    for fault in faults:
-        lines += ["peer: clear faults", "peer: fault " + fault.format("rx").replace("1ms", "50ms")]
-        lines += [f"post send-imm u length 0 imm {n} remote-qpn $peer.u.qpn" for n in range(6)]
-        lines += [f"peer: expect completion u imm {n}" for n in ORDERS[fault]]
-    prompt.connected("\n".join(lines) + """
+    """Each datagram carries its number, and the receives keep them in the order of arrival."""
+    lines = ["both: create qp u type ud", "fill m hex 000102030405",
+             "peer: post recv u count 100 length 41 stride 64"]
+    receives = itertools.count()
+    for fault in (fault for fault in ORDERS if "opcode" not in fault and "psn" not in fault):
+        lines += ["peer: clear faults", "peer: fault " + fault.format("rx"),
+                  "post send u length 1 stride 1 count 6 remote-qpn $peer.u.qpn",
+                  f"peer: expect completion u count {len(ORDERS[fault])}"]
+        lines += [f"peer: compare m offset {64 * next(receives) + 40} hex {number:02}"
+                  for number in ORDERS[fault]]
+    prompt.connected("\n".join(lines) + f"""
         peer: clear faults
         peer: fault corrupt rx nth 1
         peer: fault rewrite rx imm +5
@@ -76,7 +82,7 @@ def test_the_same_faults_on_receiving(prompt):
         peer: expect no completion u for 0
         peer: expect counter rx_icrc_errors == 1
         # The low bits of the IPv4 header's second byte, in the GRH.
-        peer: compare m offset 21 hex 03""")
+        peer: compare m offset {64 * next(receives) + 21} hex 03""")
 
 
 def test_chance_is_repeatable_by_its_seed(prompt):
@@ -120,7 +126,7 @@ def test_a_hand_built_frame_has_each_field_in_its_place(prompt):
         send frame atomic-ack credits 100 msn 5 original 6
         send frame ack rnr-timer 7
         send raw {bytes(raw).hex()} seal""")
-    frames = [frame for frame in captured(prompt) if frame[IP].src == "192.0.2.1"]
+    frames = captured(prompt)
     write, swap, answer, rnr, sealed = frames
     assert all(map(is_sealed, frames))
     assert (write[BTH].dqpn, write[BTH].psn, write[BTH].padcount) == (0x22, 100, 3)

@@ -45,6 +45,7 @@ MISTAKES = {
     "pear: show qp": "did you mean 'peer'?",
     "set size 1x": "'1x' is not a size",
     "stop": "there is no traffic",
+    "set textbook on": "the device has QPs",
     "load missing.txt": "cannot open missing.txt",
     "\x1b[2J": "unknown word '?[2J'",
 }

@@ -3,6 +3,7 @@
 import os
 import signal
 import termios
+from contextlib import contextmanager
 
 import pexpect
 import pytest
@@ -12,13 +13,19 @@ PROMPT = "uroce> "
 UP, LEFT, HOME, DELETE = "\x1b[A", "\x1b[D", "\x01", "\x1b[3~"
 
 
-@pytest.fixture
-def terminal(prompt):
+@contextmanager
+def on_terminal(prompt, *arguments):
     environment = {**os.environ, "TERM": "xterm", "LC_ALL": "C.UTF-8", "HOME": str(prompt.folder)}
-    with pexpect.spawn(str(prompt.program), ["--", "-i"], env=environment, encoding="utf-8",
+    with pexpect.spawn(str(prompt.program), [*arguments, "-i"], env=environment, encoding="utf-8",
                        timeout=PATIENCE, dimensions=(50, 200)) as child:
         child.delaybeforesend = None
         child.expect_exact(PROMPT)
+        yield child
+
+
+@pytest.fixture
+def terminal(prompt):
+    with on_terminal(prompt, "--") as child:
         yield child
 
 
@@ -56,12 +63,19 @@ def test_a_mistake_leaves_it_running_and_help_helps(terminal):
     assert terminal.wait() == 0
 
 
-def test_the_ports_move_while_nobody_types(terminal):
-    for line in ["both: create mr m", "both: create qp q", "peer: accept qp q", "connect qp q",
-                 "fault delay tx 20ms", "capture start", "post write q length 8"]:
-        enter(terminal, line)
-    terminal.expect(pexpect.TIMEOUT, timeout=1)
-    assert enter(terminal, "expect frame rx opcode ack time-us < 900000 within 0") == ""
+def test_the_port_answers_while_nobody_types(prompt):
+    (prompt.folder / "s").write_text("""
+        create mr m
+        create qp q
+        connect qp q
+        post read q length 5
+        expect completion q
+        compare m text typed""")
+    with on_terminal(prompt, *prompt.memif("peer")) as terminal:
+        for line in ["create mr m", "fill m text typed", "create qp q", "accept qp q"]:
+            enter(terminal, line)
+        done = prompt.run(*prompt.memif("tester"), "--cmdline-file", "s")
+        assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_ctrl_c_drops_a_line_or_ends_a_wait_and_ctrl_d_leaves(terminal):

@@ -16,13 +16,16 @@ LCORES = f"--lcores=(0,1)@({','.join(map(str, os.sched_getaffinity(0)))})"
 @pytest.fixture
 def start(prompt):
     """Starts the tester or the peer, on a memif link."""
+    ready = prompt.folder / "ready"
+    ready.write_text("echo the peer is up")
     with ExitStack() as cleanup:
         def one(end, *options):
-            role, host = ("client", 1) if end == "tester" else ("server", 2)
-            port = f"--vdev=net_memif0,role={role},socket=prompt-{os.getpid()}"
-            peer = ["--peer", "192.0.2.2"] if end == "tester" else []
-            return cleanup.enter_context(Process(
-                prompt.program, LCORES, port, "--", "--ip", f"192.0.2.{host}/24", *peer, *options))
+            first = ["--cmdline-file", ready] if end == "peer" else []
+            command = prompt.command(LCORES, *prompt.memif(end), *first, *options)
+            process = cleanup.enter_context(Process(*command))
+            if first:
+                process.wait_for("the peer is up")
+            return process
         yield one
 
 

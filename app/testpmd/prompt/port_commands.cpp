@@ -43,7 +43,12 @@ void show_info(Session& session, const Call& call) {
       if (uroce_query_next_hop(station.context(), address.c_str(), &own) == 0) {
         record.add_text("mac", mac_text(own.source_mac));
       }
-      record.add("engines", uroce_engine_count(station.context()));
+      const auto is_set = [&](uint32_t bit) {
+        return (station.recovery & bit) != 0 ? "on" : "off";
+      };
+      record.add("engines", uroce_engine_count(station.context()))
+          .add_text("textbook", is_set(UROCE_DEVICE_TEXTBOOK_RECOVERY))
+          .add_text("no-congestion-control", is_set(UROCE_DEVICE_NO_CONGESTION_CONTROL));
     }
     for (const ibv_gid_entry& entry : gids) {
       record.add_text(text("gid-", entry.gid_index), Address(entry.gid).str());
@@ -142,6 +147,14 @@ void show_neighbour(Session& session, const Call& call) {
 void set_pkey(Session& session, const Call& call) {
   must(uroce_set_pkey(session.here().device().context(), call.number("index"), call.number("pkey")),
        "set the P_Key");
+}
+
+template <uint32_t kFlag>
+void set_recovery(Session& session, const Call& call) {
+  Station& station = session.here();
+  const uint32_t flags = (station.recovery & ~kFlag) | (call.number("switch") != 0 ? kFlag : 0);
+  must(uroce_set_recovery(station.device().context(), flags), call.command->name);
+  station.recovery = flags;
 }
 
 void expect_counter(Session& session, const Call& call) {
@@ -244,6 +257,16 @@ Commands port_commands() {
        {},
        "Set an entry of the P_Key table",
        set_pkey},
+      {"set textbook",
+       {choice("switch", on_or_off())},
+       {},
+       "Plain go-back-N; only while there is no QP",
+       set_recovery<UROCE_DEVICE_TEXTBOOK_RECOVERY>},
+      {"set no-congestion-control",
+       {choice("switch", on_or_off())},
+       {},
+       "No ECN, CNPs or delay window; likewise",
+       set_recovery<UROCE_DEVICE_NO_CONGESTION_CONTROL>},
       {"expect counter",
        {{"counter", Kind::kKeyword, "COUNTER"},
         choice("relation", relations()),

@@ -53,6 +53,10 @@ Session::Session(Settings given, std::span<const Device> devices) : settings(std
     stations_.emplace_back(Side::kTester, devices[0]).peer = devices[1].addresses().back();
     stations_.emplace_back(Side::kPeer, devices[1]).peer = devices[0].addresses().back();
   }
+  for (Station& station : stations_) {
+    station.recovery = settings.device.flags &
+                       (UROCE_DEVICE_TEXTBOOK_RECOVERY | UROCE_DEVICE_NO_CONGESTION_CONTROL);
+  }
   here_ = &stations_.front();
 }
 

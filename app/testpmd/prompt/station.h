@@ -72,6 +72,8 @@ class Station {
   const Provider& verbs;
   /// Where `connect`, `sync` and `start` go.
   std::optional<Address> peer;
+  /// The flags of uroce_set_recovery().
+  uint32_t recovery = 0;
   /// For each direction, the last frame that `expect` has passed over.
   std::array<uint64_t, 2> judged_frames{};
   /// The counters and the time at the last `show port stats`.

@@ -88,6 +88,10 @@ int uroce_poll_engine(struct ibv_context* context, unsigned int engine);
  * Returns 0 or an errno. */
 int uroce_set_qp_engine(struct ibv_qp* qp, unsigned int engine);
 
+/* Replaces UROCE_DEVICE_TEXTBOOK_RECOVERY and UROCE_DEVICE_NO_CONGESTION_CONTROL with those of the
+ * two that are in `flags`. Returns 0, or EBUSY while the device has a QP. */
+int uroce_set_recovery(struct ibv_context* context, uint32_t flags);
+
 /* Why this thread's last failed call failed, and how to mend it. Valid until its next failure. */
 const char* uroce_last_error(void);
 

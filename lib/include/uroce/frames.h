@@ -14,15 +14,18 @@ enum uroce_direction {
   UROCE_DIRECTION_TX = 1,
 };
 
-/* The hook sees each Ethernet frame, RoCE or not, as it comes from the port or goes to it, with its VLAN tag
- * and without its FCS. Returns non-zero to let it go on, or 0 to drop it.
+/* The hook sees each Ethernet frame, RoCE or not, as it comes from the port or goes to it, with its
+ * VLAN tag and without its FCS. Returns non-zero to let it go on, or 0 to drop it.
  *
  * It runs in whichever thread drives the engine, and so in several at once if there are several
  * engines. The only call of this library that it may make is uroce_inject_frame() on its device.
  *
  * NULL removes the hook, which is not running any more when this returns. Frames that the device
  * sends to itself never reach the port, and so are not seen. */
-int uroce_set_frame_hook(struct ibv_context* context, int (*hook)(void* argument, enum uroce_direction direction, const void* frame, size_t size), void* argument);
+int uroce_set_frame_hook(struct ibv_context* context,
+                         int (*hook)(void* argument, enum uroce_direction direction,
+                                     const void* frame, size_t size),
+                         void* argument);
 
 /* Copies a frame, to be sent as it is or to be received as if from the port, when the device is
  * next polled. The hook does not see it. Injected from the hook, it goes ahead of the hook's frame.
