@@ -17,27 +17,36 @@ bool holds(const uint8_t* field, uint16_t value) {
   return load<uint16_t>(field) == std::bit_cast<uint16_t>(Be16(value));
 }
 
-// All that ordinary traffic pays for. It may say yes to a frame that is not ours.
-[[gnu::always_inline]] inline bool may_concern_us(const rte_mbuf& mbuf) {
+constexpr size_t kPortOffset = offsetof(Udp, destination_port);
+
+[[gnu::always_inline]] inline bool ipv4_may_concern_us(const uint8_t* packet) {
   static_assert(kProtocolIcmp < kProtocolIgmp);
-  constexpr size_t kPort = offsetof(Udp, destination_port);
-  if (mbuf.data_len < sizeof(Ethernet) + sizeof(VlanTag) + sizeof(Ipv4) + kPort + sizeof(Be16))
-      [[unlikely]] {
-    return true;
-  }
-  const uint8_t* packet = data_of(&mbuf) + sizeof(Ethernet);
-  if (holds(packet - sizeof(Be16), wire::kEtherTypeVlan)) [[unlikely]] {
-    packet += sizeof(VlanTag);
-  }
-  const uint8_t* type = packet - sizeof(Be16);
-  if (holds(type, wire::kEtherTypeIpv4)) [[likely]] {
-    return packet[offsetof(Ipv4, protocol)] <= kProtocolIgmp ||
-           holds(packet + sizeof(Ipv4) + kPort, wire::kRocePort);
-  }
+  return packet[offsetof(Ipv4, protocol)] <= kProtocolIgmp ||
+         holds(packet + sizeof(Ipv4) + kPortOffset, wire::kRocePort);
+}
+
+[[gnu::always_inline]] inline bool other_may_concern_us(const uint8_t* type, size_t size) {
+  if (holds(type, wire::kEtherTypeVlan)) type += sizeof(VlanTag);
+  const uint8_t* packet = type + sizeof(Be16);
+  if (holds(type, wire::kEtherTypeIpv4)) return ipv4_may_concern_us(packet);
   if (!holds(type, wire::kEtherTypeIpv6)) return holds(type, wire::kEtherTypeArp);
   const uint8_t protocol = packet[offsetof(Ipv6, protocol)];
-  return mbuf.data_len < kLongestHeaders || protocol == kProtocolIcmp6 ||
-         protocol == kProtocolHopByHop || holds(packet + sizeof(Ipv6) + kPort, wire::kRocePort);
+  return size < kLongestHeaders || protocol == kProtocolIcmp6 || protocol == kProtocolHopByHop ||
+         holds(packet + sizeof(Ipv6) + kPortOffset, wire::kRocePort);
+}
+
+// All that ordinary traffic pays for. It may say yes to a frame that is not ours.
+[[gnu::always_inline]] inline bool may_concern_us(const rte_mbuf& mbuf) {
+  constexpr size_t kShortest =
+      sizeof(Ethernet) + sizeof(VlanTag) + sizeof(Ipv4) + kPortOffset + sizeof(Be16);
+  if (mbuf.data_len < kShortest) [[unlikely]] {
+    return true;
+  }
+  const uint8_t* type = data_of(&mbuf) + offsetof(Ethernet, type);
+  if (!holds(type, wire::kEtherTypeIpv4)) [[unlikely]] {
+    return other_may_concern_us(type, mbuf.data_len);
+  }
+  return ipv4_may_concern_us(type + sizeof(Be16));
 }
 
 std::optional<IpAddress> destination_of(const Frame& frame) {
@@ -60,9 +69,10 @@ Intake::Intake(OwnNetwork& network, MbufRing& inlet)
 }
 
 size_t Intake::filter(std::span<rte_mbuf*> mbufs) {
-  for (size_t i = 0; i < mbufs.size(); ++i) {
-    if (may_concern_us(*mbufs[i])) [[unlikely]] {
-      return i + filter_with_care(mbufs.subspan(i));
+#pragma GCC unroll 4
+  for (auto mbuf = mbufs.begin(); mbuf != mbufs.end(); ++mbuf) {
+    if (may_concern_us(**mbuf)) [[unlikely]] {
+      return (mbuf - mbufs.begin()) + filter_with_care({mbuf, mbufs.end()});
     }
   }
   return mbufs.size();
@@ -109,7 +119,10 @@ std::optional<Frame> Intake::read(const rte_mbuf& mbuf, size_t most) {
   if (size < sizeof(Ethernet) + sizeof(VlanTag)) return {};
   const auto* data = static_cast<const uint8_t*>(rte_pktmbuf_read(&mbuf, 0, size, scratch_.data()));
   if (data == nullptr) return {};
-  Frame frame{load<Ethernet>(data), Bytes(data, size).subspan(sizeof(Ethernet))};
+  // Field by field: a copy of all 14 bytes stalls the loads that follow it.
+  Frame frame{{load<MacAddress>(data), load<MacAddress>(data + offsetof(Ethernet, source)),
+               load<Be16>(data + offsetof(Ethernet, type))},
+              Bytes(data, size).subspan(sizeof(Ethernet))};
   if (frame.header.destination != mac_ && (data[0] & 1) == 0) return {};
   uint16_t vlan = 0;
   if ((mbuf.ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) != 0) {

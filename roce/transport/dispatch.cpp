@@ -94,17 +94,17 @@ void deliver_to_group(Engine& engine, const wire::Packet& packet, const wire::Rx
   }
 }
 
-void route(Engine& engine, const wire::Packet& packet, const wire::RxFrame& frame, Origin origin) {
+void route(Engine& engine, Qp* own, const wire::Packet& packet, const wire::RxFrame& frame,
+           Origin origin) {
   const QpNumber number = packet.bth.qp();
   // The first engine that saw a multicast frame has counted it.
   if (origin == Origin::link || number != kMulticastQp)
     engine.count_received(packet.bth.opcode, frame.size);
-  if (Qp* qp = engine.resources().qps.find(value_of(number));
-      qp != nullptr && qp->engine == &engine) {
-    if (qp->type == IBV_QPT_UD && !engine.is_ours(packet.destination)) {
+  if (own != nullptr) {
+    if (own->type == IBV_QPT_UD && !engine.is_ours(packet.destination)) {
       return engine.count(Counter::rx_wrong_destination);
     }
-    return deliver(engine, *qp, packet, frame.size);
+    return deliver(engine, *own, packet, frame.size);
   }
   if (number == kManagementQp) return engine.management().receive(packet);
   if (number == kMulticastQp) return deliver_to_group(engine, packet, frame, origin);
@@ -115,10 +115,15 @@ void route(Engine& engine, const wire::Packet& packet, const wire::RxFrame& fram
 
 void dispatch(Engine& engine, std::span<const wire::RxFrame> frames, Origin origin) {
   const bool steers = origin == Origin::link && engine.handover().engines() > 1;
+  // Looking ahead costs a small packet a tenth more, so it starts with a burst's first stray frame.
+  bool has_strays = false;
   wire::Packet packet;
   wire::HeaderCopy headers;
   for (const wire::RxFrame& frame : frames) {
-    if (steers && hand_to_owner(engine, frame)) continue;
+    if ((has_strays || (steers && &frame == frames.data())) && hand_to_owner(engine, frame)) {
+      has_strays = true;
+      continue;
+    }
     const wire::Verdict verdict = frame.exposed
                                       ? wire::parse_exposed(frame.bytes(), headers, packet)
                                       : wire::parse(frame.bytes(), packet);
@@ -127,7 +132,13 @@ void dispatch(Engine& engine, std::span<const wire::RxFrame> frames, Origin orig
       continue;
     }
     if (!packet.tagged) packet.vlan = frame.vlan_stripped ? frame.stripped_vlan : 0;
-    route(engine, packet, frame, origin);
+    Qp* qp = engine.resources().qps.find(value_of(packet.bth.qp()));
+    if (qp != nullptr && qp->engine != &engine) qp = nullptr;
+    if (qp == nullptr && steers && hand_to_owner(engine, frame)) {
+      has_strays = true;
+    } else {
+      route(engine, qp, packet, frame, origin);
+    }
   }
 }
 

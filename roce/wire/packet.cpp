@@ -91,7 +91,7 @@ Verdict parse_transport(const uint8_t* head, Bytes datagram, Packet& packet) {
 QpNumber peek_destination(Bytes frame) {
   size_t offset = sizeof(Ethernet);
   if (frame.size() <= offset + sizeof(VlanTag)) return {};
-  if (load<Ethernet>(frame.data()).type == kEtherTypeVlan) offset += sizeof(VlanTag);
+  if (load<Be16>(&frame[offsetof(Ethernet, type)]) == kEtherTypeVlan) offset += sizeof(VlanTag);
   offset += (frame[offset] >> 4 == 4 ? sizeof(Ipv4) : sizeof(Ipv6)) + sizeof(Udp);
   return offset + sizeof(Bth) <= frame.size() ? load<Bth>(&frame[offset]).qp() : QpNumber{};
 }

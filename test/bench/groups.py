@@ -1,5 +1,6 @@
 """Every group of cases, in the order in which they are run."""
 
+import embedded
 import lossy
 import soft_roce
 import speed
@@ -10,6 +11,7 @@ GROUPS = [
     speed.ON_OTHER_PORTS,
     speed.BY_SIZE,
     speed.BY_QPS,
+    embedded.IN_APPLICATION,
     stock.ON_PORT,
     stock.ON_HOST,
     stock.BESIDE_TCP,

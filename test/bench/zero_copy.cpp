@@ -1,6 +1,10 @@
-// Whether it would pay to send payloads where they lie. DPDK's first port sends 4 KiB packets, by
-// turns copied as the engine does it and attached as external buffers. If there is a second port, a
-// second lcore drains it.
+// Whether it would pay to send payloads where they lie.
+//
+//   bench-zero-copy EAL-OPTIONS -- DEVICE
+//
+// DEVICE sends 4 KiB packets, by turns copied as the engine does it and attached as external
+// buffers. If the EAL has a port of its own, a second lcore drains that.
+#include <rte_dev.h>
 #include <rte_ethdev.h>
 #include <rte_malloc.h>
 
@@ -8,6 +12,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdio>
+#include <vector>
 
 #include "roce/wire/error.h"
 #include "roce/wire/icrc.h"
@@ -45,26 +50,29 @@ rte_mempool* start_port(uint16_t port) {
 
 class Sender {
  public:
-  explicit Sender(rte_mempool* pool) : pool_(pool) {
+  explicit Sender(uint16_t port) : port_(port), pool_(start_port(port)) {
     must(source_ == nullptr ? -ENOMEM : 0, "allocate the source");
     std::memset(source_, 0x45, kHeaders + kLargestSource);
     rte_mbuf_ext_refcnt_set(&shared_, 1);
   }
 
   /// Of payload, from the first `reach` bytes of the source.
-  double gigabits_per_second(bool attaches, size_t reach) {
+  double gigabits_per_second(bool attaches, size_t reach, bool prefetches) {
     const Clock::time_point start = Clock::now();
     uint64_t sent = 0;
-    while (Clock::now() - start < std::chrono::milliseconds(100)) {
+    while (Clock::now() - start < std::chrono::milliseconds(40)) {
       std::array<rte_mbuf*, 3 * kBurst> mbufs;
       if (rte_pktmbuf_alloc_bulk(pool_, mbufs.data(), attaches ? 3 * kBurst : kBurst) != 0)
         continue;
       for (size_t i = 0; i < kBurst; ++i) {
         offset_ = (offset_ + kPayload) & (reach - 1);
+        for (size_t line = 0; prefetches && line < kPayload; line += RTE_CACHE_LINE_SIZE) {
+          rte_prefetch1(payload() + kPayload + line);
+        }
         attaches ? attach(mbufs[i], mbufs[kBurst + i], mbufs[2 * kBurst + i]) : copy(mbufs[i]);
       }
       for (uint16_t done = 0; done < kBurst;) {
-        done += rte_eth_tx_burst(0, 0, &mbufs[done], kBurst - done);
+        done += rte_eth_tx_burst(port_, 0, &mbufs[done], kBurst - done);
       }
       sent += kBurst;
     }
@@ -102,48 +110,70 @@ class Sender {
     head->nb_segs = 3;
   }
 
+  uint16_t port_;
   rte_mempool* pool_;
-  uint8_t* source_ = static_cast<uint8_t*>(rte_malloc(nullptr, kHeaders + kLargestSource, 0));
+  uint8_t* source_ =
+      static_cast<uint8_t*>(rte_malloc(nullptr, kHeaders + kLargestSource + kPayload, 0));
   rte_iova_t source_iova_ = rte_malloc_virt2iova(source_);
   size_t offset_ = 0;
   rte_mbuf_ext_shared_info shared_{.free_cb = [](void*, void*) {}};
 };
 
-std::atomic<bool> is_over = false;
-
-int drain(void* /*unused*/) {
-  for (std::array<rte_mbuf*, kBurst> burst{}; !is_over;) {
-    rte_pktmbuf_free_bulk(burst.data(), rte_eth_rx_burst(1, 0, burst.data(), kBurst));
+/// Checks and places each payload, as a responder does.
+struct Sink {
+  static int run(void* self) {
+    auto& sink = *static_cast<Sink*>(self);
+    size_t offset = 0;
+    for (std::array<rte_mbuf*, kBurst> burst{}; sink.reach != 0;) {
+      const uint16_t count = rte_eth_rx_burst(0, 0, burst.data(), kBurst);
+      for (const rte_mbuf* mbuf : std::span(burst).first(count)) {
+        const uint8_t* packet = rte_pktmbuf_mtod(mbuf, const uint8_t*) + kEthernet;
+        offset = (offset + kPayload) & (sink.reach - 1) & (kLargestSource - 1);
+        static_cast<void>(wire::icrc({packet, kHeaders + kPayload}));
+        std::memcpy(&sink.target[offset], packet + kHeaders, kPayload);
+      }
+      rte_pktmbuf_free_bulk(burst.data(), count);
+    }
+    return 0;
   }
-  return 0;
-}
 
-void compare(Sender& sender, size_t reach) {
-  constexpr size_t kRounds = 7;
+  /// How much of the target it uses; 0 ends it.
+  std::atomic<size_t> reach = kLargestSource;
+  std::vector<uint8_t> target = std::vector<uint8_t>(kLargestSource);
+};
+
+void compare(Sender& sender, size_t reach, bool prefetches) {
+  constexpr size_t kRounds = 15;
   std::array<std::array<double, kRounds>, 3> figures{};
   auto& [copied, attached, ratios] = figures;
   for (size_t round = 0; round < kRounds; ++round) {
-    copied[round] = sender.gigabits_per_second(false, reach);
-    attached[round] = sender.gigabits_per_second(true, reach);
+    copied[round] = sender.gigabits_per_second(false, reach, prefetches);
+    attached[round] = sender.gigabits_per_second(true, reach, prefetches);
     ratios[round] = attached[round] / copied[round];
   }
   for (auto& row : figures) std::ranges::sort(row);
-  std::printf("source %6zu KiB: copied %.1f Gb/s, attached %.1f, ratio %.2f (%.2f-%.2f)\n",
-              reach / 1024, copied[kRounds / 2], attached[kRounds / 2], ratios[kRounds / 2],
-              ratios.front(), ratios.back());
+  std::printf("%6zu KiB, %-11s copied %.1f Gb/s, attached %.1f, ratio %.2f (%.2f-%.2f)\n",
+              reach / 1024, prefetches ? "prefetched:" : "plain:", copied[kRounds / 2],
+              attached[kRounds / 2], ratios[kRounds / 2], ratios.front(), ratios.back());
 }
 
-void run() {
-  const bool has_sink = rte_eth_dev_count_avail() > 1;
-  if (has_sink) start_port(1);
-  Sender sender(start_port(0));
+void run(const char* device) {
+  const bool has_sink = rte_eth_dev_count_avail() > 0;
+  if (has_sink) start_port(0);
+  must(rte_dev_probe(device), "probe the device");
+  Sender sender(has_sink ? 1 : 0);
+  Sink sink;
   // For the two ends to find each other.
   rte_delay_us_sleep(300'000);
   if (has_sink) {
-    must(rte_eal_remote_launch(drain, nullptr, rte_get_next_lcore(-1, 1, 0)), "use a second lcore");
+    must(rte_eal_remote_launch(Sink::run, &sink, rte_get_next_lcore(-1, 1, 0)),
+         "use a second lcore");
   }
-  for (const size_t reach : {size_t{256} << 10, kLargestSource}) compare(sender, reach);
-  is_over = true;
+  for (const size_t reach : {size_t{256} << 10, kLargestSource}) {
+    sink.reach = reach;
+    for (const bool prefetches : {false, true}) compare(sender, reach, prefetches);
+  }
+  sink.reach = 0;
   rte_eal_mp_wait_lcore();
 }
 
@@ -151,9 +181,13 @@ void run() {
 }  // namespace uroce::bench
 
 int main(int argc, char** argv) {
-  if (rte_eal_init(argc, argv) < 0) return 2;
+  const int used = rte_eal_init(argc, argv);
+  if (used < 0 || argc != used + 2) {
+    std::fputs("usage: bench-zero-copy EAL-OPTIONS -- DEVICE\n", stderr);
+    return 2;
+  }
   try {
-    uroce::bench::run();
+    uroce::bench::run(argv[used + 1]);
     return 0;
   } catch (const std::exception& failure) {
     std::fprintf(stderr, "%s\n", failure.what());

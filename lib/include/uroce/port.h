@@ -67,11 +67,11 @@ struct uroce_port_attr {
   struct rte_mempool* const* pools;
   /* With `pools`: the transmit queues to send on, in place of uroce_collect_burst(). */
   const uint16_t* tx_queues;
-  /* Takes the place of `gateway`, ARP and neighbour discovery. It fills in the MAC and returns 0,
-   * or returns EINPROGRESS to make the QP wait, or any other errno if there is no way there. Each
-   * answer stands until uroce_forget_next_hops(). It runs in whichever thread drives an engine,
-   * one at a time, and must call nothing of this library. */
-  int (*next_hop)(void* argument, const union ibv_gid* destination, uint8_t mac[6]);
+  /* Takes the place of `gateway`, ARP and neighbour discovery. It fills in the six bytes of the MAC
+   * and returns 0, or returns EINPROGRESS to make the QP wait, or any other errno if there is no
+   * way there. Each answer stands until uroce_forget_next_hops(). It runs in whichever thread
+   * drives an engine, one at a time, and must call nothing of this library. */
+  int (*next_hop)(void* argument, const union ibv_gid* destination, uint8_t* mac);
   void* next_hop_argument;
 };
 

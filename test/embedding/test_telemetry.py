@@ -1,0 +1,96 @@
+"""dpdk-telemetry.py reads the devices of a running uroce-testpmd."""
+
+import json
+import re
+import subprocess
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from process import Process, wait_until
+
+DOCUMENTS = Path(__file__).parents[2] / "doc"
+QPS = 1100
+
+
+@pytest.fixture(scope="module")
+def ask(build_dir):
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as cleanup:
+        env = ["env", f"RUNTIME_DIRECTORY={folder}", "PYTHONUNBUFFERED=1"]
+        traffic = f"--op write --size 64 --qps {QPS} --duration 100".split()
+        program = cleanup.enter_context(
+            Process(*env, build_dir / "app/testpmd/uroce-testpmd", *traffic))
+        wait_until(lambda: list(Path(folder).rglob("dpdk_telemetry.v2")), program.__str__)
+        client = cleanup.enter_context(subprocess.Popen(
+            [*env, "timeout", "100", "dpdk-telemetry.py"], stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE, text=True, bufsize=1))
+
+        def replies(*commands):
+            print(*commands, sep="\n", file=client.stdin)
+            lines = (line for line in client.stdout if line.startswith('{"/'))
+            return [json.loads(next(lines)).popitem()[1] for _ in commands]
+
+        def has_connected_all():
+            (page,) = replies("/uroce/counters,uroce0")
+            return page.get("counters", {}).get("tx_packets", 0) > 100 * QPS
+
+        wait_until(has_connected_all, program.__str__)
+        yield replies
+
+
+def all_pages(ask, command):
+    (first,) = ask(command)
+    assert first["pages"] > 1
+    pages = ask(*(f"{command},{page}" for page in range(first["pages"])))
+    assert [page["page"] for page in pages] == list(range(first["pages"]))
+    return pages
+
+
+def documented_counters(page, heading):
+    section = (DOCUMENTS / page).read_text().split(f"## {heading}\n")[1].split("\n## ")[0]
+    cells = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
+    assert cells
+    return set(re.findall(r"`(\w+)`", " ".join(cells)))
+
+
+def test_the_devices_are_listed_and_described(ask):
+    names, info, help_text = ask("/uroce/list", "/uroce/info,uroce1", "/help,/uroce/qp")
+    assert names == ["uroce0", "uroce1"]
+    assert (info["link"], info["port"][:5], len(info["qps_by_engine"])) == ("up", "port ", 1)
+    assert info["qps_by_engine"][0] >= QPS
+    assert "Parameters: name,number" in help_text["/uroce/qp"]
+
+
+def test_the_pages_hold_every_counter_once(ask):
+    pages = [page["counters"] for page in all_pages(ask, "/uroce/counters,uroce0")]
+    counters = {name: value for page in pages for name, value in page.items()}
+    assert len(counters) == sum(map(len, pages))
+    # A page that did not fit its reply would be short.
+    assert {len(page) for page in pages[:-1]} == {128}
+    assert documented_counters("ports.md", "Counters") <= set(counters)
+    assert documented_counters("connections.md", "Counters") <= set(counters)
+    assert documented_counters("counters.md", "Of each QP") - set(counters) == {"round_trip_ns"}
+    assert counters["tx_packets"] > 0
+
+
+def test_the_pages_hold_every_qp_once_and_each_can_be_read(ask):
+    numbers = [qp for page in all_pages(ask, "/uroce/qps,uroce0") for qp in page["qps"]]
+    info, qp = ask("/uroce/info,uroce0", f"/uroce/qp,uroce0,{numbers[-1]:#x}")
+    assert len(set(numbers)) == len(numbers) == info["qps_by_engine"][0]
+    assert (qp["state"], qp["engine"]) == ("RTS", 0)
+    assert set(qp["counters"]) == documented_counters("counters.md", "Of each QP")
+
+
+def test_a_bad_request_is_told_what_is_wrong(ask):
+    mistakes = {
+        "/uroce/info": "name a device",
+        '/uroce/info,"\\\x1b' + "x" * 300: "name a device",
+        "/uroce/counters,uroce0,99": "the last page is",
+        "/uroce/counters,uroce0,-1": "is not a number",
+        "/uroce/qps,uroce0,": "is not a number",
+        "/uroce/qp,uroce0": "name a QP",
+        "/uroce/qp,uroce0,4294967295": "name a QP",
+    }
+    for reply, words in zip(ask(*mistakes), mistakes.values(), strict=True):
+        assert list(reply) == ["error"] and words in reply["error"]
