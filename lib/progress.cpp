@@ -18,7 +18,7 @@ constexpr uint32_t kSteadyPolling = 32;
 constexpr Duration kSpinTime = 50us;
 constexpr Duration kShortestNap = 10us;
 constexpr Duration kLongestNap = 1ms;
-constexpr Duration kLingerTime = 50us;
+constexpr Duration kLingerTime = 200us;
 constexpr int kFullPatience = 8;
 
 }  // namespace
@@ -82,11 +82,12 @@ void Progress::after_write_completion() {
   if (posts_.exchange(0, std::memory_order_relaxed) != 1 || patience_ <= 0) return;
   const Time start = device_.now();
   while (device_.writes_placed() == writes_at_post_.load(std::memory_order_relaxed)) {
-    device_.step();
+    device_.poll();
     if (device_.now() - start < kLingerTime) continue;
     --patience_;
     return take_over();
   }
+  patience_.store(kFullPatience, std::memory_order_relaxed);
 }
 
 void Progress::run() {
@@ -94,14 +95,13 @@ void Progress::run() {
   ask_for_prompt_wakeups();
   // The device lets go of its lock once it is whole.
   device_.lock().unlock();
-  while (!stopping_) {
-    serve();
+  for (uint32_t writes_seen = writes_at_post_; !stopping_;) {
+    serve(writes_seen);
     stand_by();
   }
 }
 
-void Progress::serve() {
-  uint32_t writes_seen = writes_at_post_;
+void Progress::serve(uint32_t& writes_seen) {
   for (Time active = device_.now(); polls_ < kSteadyPolling && !stopping_;) {
     const uint32_t placed = device_.writes_placed();
     const bool moved = device_.step() > 0;

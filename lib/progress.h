@@ -66,7 +66,7 @@ class Progress {
   }
 
   void run();
-  void serve();
+  void serve(uint32_t& writes_seen);
   void stand_by();
   void rest(Duration idle);
   void sleep(int port_fd, Duration longest);
