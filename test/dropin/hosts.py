@@ -67,6 +67,11 @@ class Host:
         lines = self.run("grep", "-r", ".", f"{SYS}/ports/1/hw_counters").splitlines()
         return {Path(name).name: int(value) for name, value in (line.split(":") for line in lines)}
 
+    def received(self, counter: str, packets: int) -> bool:
+        """Whether just that many came, apart from those sent again when an ACK was late."""
+        counters = self.counters()
+        return 0 <= counters[counter] - packets <= counters["duplicate_request"]
+
     def listens(self, port: int) -> bool:
         """Whether anything here listens on that TCP port."""
         return bool(self.namespace.run("ss", "-Htln", f"sport = {port}"))

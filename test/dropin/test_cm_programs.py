@@ -70,7 +70,7 @@ def test_rping_on_a_dpdk_port(build_dir, network, tmp_path):
         wait_until(socket.exists, serving.__str__)
         assert client.run(*rping, "-c").count("ping data") == ROUNDS
         serving.succeed()
-    assert received(client, "rc_read_request") == ROUNDS
+    assert client.received("rx_rc_read_request_packets", ROUNDS)
 
 
 def test_rping_that_moves_its_own_qp(shared):

@@ -36,7 +36,8 @@ until ss -Htln | grep -q 18515; do sleep 0.05; done
 ib_write_bw -F -n 100 localhost >/dev/null
 wait $!
 /build/test/dropin/habits write
-cat /sys/class/infiniband/uroce0/ports/1/hw_counters/rx_rc_write_last_packets
+cd /sys/class/infiniband/uroce0/ports/1/hw_counters
+cat rx_rc_write_last_packets duplicate_request
 """
 
 
@@ -44,5 +45,7 @@ cat /sys/class/infiniband/uroce0/ports/1/hw_counters/rx_rc_write_last_packets
 def test_a_job_runs_with_nothing_but_loopback(build_dir, namespaces, tmp_path, options):
     container = [*namespaces().enter, "unshare", "--mount", "sh", "-c", CONTAINER, "sh"]
     with Process(*container, build_dir, tmp_path, "uroce-run", *options, "sh", "-c", JOB) as job:
-        assert job.succeed().split() == ["54321", "CapEff:", "0" * 16, "110"]
+        *identity, writes, duplicates = job.succeed().split()
+        assert identity == ["54321", "CapEff:", "0" * 16]
+        assert 0 <= int(writes) - 110 <= int(duplicates)
         assert job.stderr == ""

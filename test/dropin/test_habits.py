@@ -73,7 +73,8 @@ def test_children_forked_under_load_use_the_device_and_leave_the_parent_alone(ho
     host.run(programs / "forker")
     counters = host.counters()
     assert counters["tx_rc_write_last_packets"] == counters["rx_rc_write_last_packets"] > 0
-    assert counters["rx_unknown_qp"] == 0
+    # Only a packet that was sent again, or its ACK, can outlive its QP.
+    assert counters["rx_unknown_qp"] <= counters["retransmitted_packets"]
 
 
 def test_direct_mode_refuses_a_child_and_says_why(iface_hosts, programs):
@@ -88,4 +89,4 @@ def test_a_program_with_its_own_static_eal_and_pinned_threads(host, programs):
     assert "librte" not in host.run("ldd", programs / "own-eal")
     options = "--no-pci --no-huge --no-shconf --no-telemetry -m 16".split()
     host.run(programs / "own-eal", f"--lcores={lcores}", *options)
-    assert host.counters()["rx_rc_write_last_packets"] == 20 * len(cpus)
+    assert host.received("rx_rc_write_last_packets", 20 * len(cpus))

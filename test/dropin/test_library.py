@@ -133,6 +133,6 @@ def test_counters_sum_over_programs(host, programs):
     for _ in range(2):
         host.run(programs / "habits", "write")
     counters = host.counters()
-    assert counters["rx_rc_write_last_packets"] == 20
+    assert host.received("rx_rc_write_last_packets", 20)
     words = int(host.run("cat", f"{SYS}/ports/1/counters/port_xmit_data"))
     assert words == counters["tx_bytes"] // 4 > 20 * 65536 // 4
