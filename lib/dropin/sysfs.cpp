@@ -149,7 +149,7 @@ void refresh_sysfs(const FileTree& tree, const fs::path& path, Use use) {
     prune_addresses(tree, files);
   }
   const auto concerns = [&](const fs::path& other) {
-    return is_within(path, other) || is_within(other, path);
+    return is_within(path, other) || is_within(other, path);  // NOLINT(*-suspicious-call-argument)
   };
   if (concerns(port_folder() / "counters") || concerns(port_folder() / "hw_counters")) {
     add_counters(files, device_totals());
