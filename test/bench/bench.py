@@ -31,6 +31,12 @@ def choose(patterns: list[str]) -> list[Group]:
     return [group for group in chosen if group.cases]
 
 
+def follows_interrupt(error: BaseException | None) -> bool:
+    """The signal ends the programs too, so cleaning up after it can fail."""
+    return error is not None and (isinstance(error, KeyboardInterrupt)
+                                  or follows_interrupt(error.__context__))
+
+
 def run_pair(runner: Runner, result: Result, uroce_first: bool) -> None:
     pair = [(result.case.against, result.against), (result.case.uroce, result.uroce)]
     try:
@@ -41,6 +47,8 @@ def run_pair(runner: Runner, result: Result, uroce_first: bool) -> None:
         result.skipped = str(reason)
     # What test/support and test/interop start fails by assertion.
     except (RunFailed, AssertionError, OSError) as failure:
+        if follows_interrupt(failure):
+            raise KeyboardInterrupt from failure
         result.failed = str(failure) or repr(failure)
         print(f"bench: {result.case.name}: {result.failed}", file=sys.stderr)
 
@@ -122,7 +130,8 @@ def main() -> int:
         for group in choose(arguments.patterns or ["*"]):
             print(f"{group.name}:", *(case.name for case in group.cases))
         return 0
-    logging.basicConfig(format="%(message)s", level="INFO" if arguments.verbose else "WARNING")
+    logging.basicConfig(format="%(relativeCreated)d ms: %(message)s",
+                        level="INFO" if arguments.verbose else "WARNING")
     # A time limit then ends the programs too, as an interrupt does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from cases import BANDWIDTH, LATENCY, Case, Goal, Group, Metric, Side
+from cases import BANDWIDTH, LATENCY, Case, Goal, Group, Metric
 from guest import GUEST, GUEST_PATIENCE, Guest, why_no_guest
 from lossy import TEXTBOOK
 from networks import ON_LINE, Loss, Network
@@ -19,9 +19,10 @@ from stock import Program, launcher
 
 NETWORK = Network("port", ipv6=False, mtu=4096)
 MESSAGE = 65536
-MESSAGES = 48
+MESSAGES = 32
 # 67 ms, which is what most programs ask for.
 TIMEOUT = 14
+ATTEMPTS = 5
 tcp_ports = itertools.count(18600)
 
 
@@ -42,22 +43,27 @@ def linux_peer(runner: Runner) -> Iterator[Peer]:
         yield peer
 
 
-def inside(name: str, metric: Metric, program: Program, goal: Goal | None = None) -> Case:
+def run_inside(runner: Runner, program: Program, prefix: list[str]) -> float:
     """Both ends are in the guest, on a CPU each."""
-    def side(under_uroce: bool) -> Side:
-        def run(runner: Runner) -> float:
-            guest, port = runner.keep(booted), next(tcp_ports)
-            words = [*(launcher(runner, "/dev/shm") if under_uroce else []),
-                     *program.words(runner), "-p", port]
-            with guest.start("taskset", "-c", 0, *words) as server:
-                wait_until(lambda: not server.running or f":{port:04X} " in guest.run(
-                    "cat", "/proc/net/tcp", "/proc/net/tcp6"), server.__str__, GUEST_PATIENCE)
-                output = guest.run("taskset", "-c", 1, *words, GUEST)
-                server.succeed()
+    guest = runner.keep(booted)
+    for port in itertools.islice(tcp_ports, ATTEMPTS):
+        words = [*prefix, *program.words(runner), "-p", port]
+        with guest.start("taskset", "-c", 0, *words) as server:
+            wait_until(lambda: not server.running or f":{port:04X} " in guest.run(
+                "cat", "/proc/net/tcp", "/proc/net/tcp6"), server.__str__, GUEST_PATIENCE)
+            with guest.start("taskset", "-c", 1, *words, GUEST) as client:
+                output = client.succeed()
+            server.succeed()
+        # perftest has no figures if the guest stood still as it timed its clock.
+        if "Correlation coefficient" not in client.stderr:
             return program.read(output)
-        return run
+    raise RunFailed(str(client))
 
-    return Case(name, metric, side(True), side(False), goal)
+
+def inside(name: str, metric: Metric, program: Program, goal: Goal | None = None) -> Case:
+    return Case(name, metric,
+                lambda runner: run_inside(runner, program, launcher(runner, "/dev/shm")),
+                lambda runner: run_inside(runner, program, []), goal)
 
 
 def seconds_to_move(pair: Pair, operation: Op) -> float:
@@ -103,10 +109,14 @@ class Transfer:
             pair.connect(Transport.RC, timeout=TIMEOUT, read_depth=16)
             # So that both know the other's MAC address before the clock starts.
             pair.move([(Op.WRITE, 1)])
+            batches: list[float] = []
             with Loss(guest, self.percent):
-                seconds = seconds_to_move(pair, self.operation)
-            logging.info("%s: %s", self, {name: n for name, n in ours.counters().items() if n})
-        return MESSAGES * MESSAGE * 8 / seconds / 1e6
+                # The guest is slow, so it takes longer to meet enough losses.
+                while sum(batches) < 3 * runner.seconds:
+                    batches.append(seconds_to_move(pair, self.operation))
+            counters = {name: count for name, count in ours.counters().items() if count}
+            logging.info("%s: %d batches: %s", self, len(batches), counters)
+        return len(batches) * MESSAGES * MESSAGE * 8 / sum(batches) / 1e6
 
 
 IN_GUEST = Group("guest", "Soft-RoCE", [

@@ -85,6 +85,17 @@ def test_the_sides_take_turns_and_a_failure_spares_the_other_cases(capsys):
     assert capsys.readouterr().err.count("a: its own words") == 1
 
 
+def test_an_interrupt_ends_the_run_even_if_cleaning_up_fails():
+    def interrupted(_runner):
+        try:
+            raise KeyboardInterrupt
+        finally:
+            raise RunFailed("the guest has stopped")
+
+    with pytest.raises(KeyboardInterrupt):
+        measure(None, Group("g", "other", [Case("a", RATE, interrupted)]), rounds=1)
+
+
 def test_a_case_that_needs_namespaces_is_skipped_without_them(monkeypatch, build_dir):
     monkeypatch.setattr(links, "why_no_namespaces", lambda: "no root")
     (result,) = measure(Runner(build_dir, CORES, 0.01, ExitStack()), *choose(["af-xdp-64k"]), 1)

@@ -75,7 +75,8 @@ class GuestProcess(Process):
 
     @property
     def pid(self) -> int:
-        wait_until(lambda: self._read(".pid"), lambda: f"never started: {self}", GUEST_PATIENCE)
+        wait_until(lambda: self._read(".pid") or not self.running, self.__str__, GUEST_PATIENCE)
+        assert self._read(".pid"), f"never started: {self}"
         return int(self._read(".pid"))
 
     @property
