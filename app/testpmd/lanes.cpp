@@ -9,8 +9,10 @@
 namespace uroce::testpmd {
 namespace {
 
+/// Of an idle QP's sends, receives and READs.
+constexpr uint8_t kIdleDepth = 16;
 constexpr ibv_qp_cap kIdleCapacity{
-    .max_send_wr = 16, .max_recv_wr = 16, .max_send_sge = 1, .max_recv_sge = 1};
+    .max_send_wr = kIdleDepth, .max_recv_wr = kIdleDepth, .max_send_sge = 1, .max_recv_sge = 1};
 
 /// Every page is touched, so asking for too many would end in the OOM killer and no message.
 size_t affordable(uint64_t bytes, const Plan& plan) {
@@ -82,6 +84,7 @@ void Lanes::connect(ibv_ah_attr path, const LaneIds& remote) {
     connection.remote_qp = remote.qps[lane];
     connect_qp(qp(lane), connection);
   }
+  connection.reads_in_flight = kIdleDepth;
   for (const Qp& idle : idle_qps_) connect_qp(idle.get(), connection);
 }
 

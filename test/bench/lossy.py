@@ -39,13 +39,18 @@ def simulate(build: Path, question: str) -> dict[str, float]:
     return dict(json.loads(done.stdout))
 
 
+def as_textbook(question: str) -> str:
+    """Under loss it mostly waits out ACK timeouts of 67 ms, so its run must hold several."""
+    longer = "duration_us=500000" if "loss=" in question else ""
+    return f"{question} sender_flags={TEXTBOOK} receiver_flags={TEXTBOOK} {longer}"
+
+
 def simulated(name: str, metric: Metric, read: Callable[[Ask], float],
               goal: float | None = None) -> Case:
-    def side(flags: str) -> Side:
-        return lambda runner: read(lambda question: simulate(runner.build, f"{question} {flags}"))
+    def side(reword: Callable[[str], str]) -> Side:
+        return lambda runner: read(lambda question: simulate(runner.build, reword(question)))
 
-    return Case(f"sim-{name}", metric, side(""),
-                side(f"sender_flags={TEXTBOOK} receiver_flags={TEXTBOOK}"),
+    return Case(f"sim-{name}", metric, side(str), side(as_textbook),
                 None if goal is None else figure(goal))
 
 

@@ -48,7 +48,7 @@ def middle(figures: list[float]) -> str:
     if not figures:
         return ""
     value = median(figures)
-    return f"{value:.{0 if value >= 1000 or value == 0 else 2 if value >= 1 else 3}f}"
+    return f"{value:.{0 if value >= 1000 or value == 0 else 2 if value >= 10 else 3}f}"
 
 
 def rows_of(group: Group, results: list[Result]) -> list[list[str]]:

@@ -79,7 +79,7 @@ def test_the_sides_take_turns_and_a_failure_spares_the_other_cases(capsys):
         "| g | uroce | other | unit | ratio | range | goal |",
         "|---|---|---|---|---|---|---|",
         "| a |  |  |  |  |  | FAILED |",
-        "| b | 1.00 | 4.00 | M/s | 0.250 | 0.25-0.25 |  |",
+        "| b | 1.000 | 4.000 | M/s | 0.250 | 0.25-0.25 |  |",
     ]
     assert "".join(order) == "ouuo"
     assert capsys.readouterr().err.count("a: its own words") == 1
