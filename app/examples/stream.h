@@ -7,14 +7,16 @@
 
 #include <arpa/inet.h>
 #include <err.h>
+#include <stdbool.h> /* NOLINT(modernize-deprecated-headers): C includes this too */
 #include <uroce/uroce.h>
 
 enum { STREAM_QP = 0x100, STREAM_KEY = 0x1000, STREAM_SLOTS = 64, STREAM_SLOT_SIZE = 4096 };
 
-static inline void check(int holds) {
+static inline void check(bool holds) {
   if (!holds) errx(1, "%s", uroce_last_error());
 }
 
+/* NOLINTBEGIN(modernize-use-nullptr): C includes this too */
 /* Both ends have the same QP number, and start at PSN 0. */
 static inline struct ibv_qp* stream_connect(struct ibv_pd* pd, const char* peer) {
   struct ibv_qp_init_attr_ex shape = {
@@ -52,5 +54,6 @@ static inline struct ibv_qp* stream_connect(struct ibv_pd* pd, const char* peer)
                             IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC) == 0);
   return qp;
 }
+/* NOLINTEND(modernize-use-nullptr) */
 
 #endif
