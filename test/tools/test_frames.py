@@ -192,8 +192,8 @@ def test_a_uc_target_takes_the_stream_of_a_peer_that_only_sends(rig):
         for number in range(count):
             reth_and_immediate = struct.pack(">QIII", number * size, 0x100, size, number)
             bth = BTH(opcode=UC_WRITE_ONLY_WITH_IMMEDIATE, dqpn=17, psn=number)
-            packet = UDP(sport=0xC000, chksum=0) / bth / (reth_and_immediate + pattern(number, size))
-            wire.send(bytes(headers / packet))
+            body = reth_and_immediate + pattern(number, size)
+            wire.send(bytes(headers / UDP(sport=0xC000, chksum=0) / bth / body))
         assert_all_checked(results(target), count)
         wire.setblocking(False)
         with pytest.raises(BlockingIOError):
