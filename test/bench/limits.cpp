@@ -160,7 +160,9 @@ TEST(quick_sges_and_inline_data) {
 
 TEST(quick_reads_in_flight) {
   World world;
-  Host& a = world.add_host({.device = {.window = 1024}});
+  // Congestion control would open its window only as answers come.
+  Host& a =
+      world.add_host({.device = {.flags = UROCE_DEVICE_NO_CONGESTION_CONTROL, .window = 1024}});
   Host& b = world.add_host();
   QpConfig config{.cap = {256, 1, 1, 1}, .max_dest_rd_atomic = 128, .max_rd_atomic = 128};
   const QpPair pair = connected_pair(a, b, config);
