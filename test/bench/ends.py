@@ -66,7 +66,7 @@ class Testpmd:
         return endings
 
     def __call__(self, runner: Runner) -> float:
-        (run,) = self.run(runner)[1].report["runs"]
+        run = self.run(runner)[1].report["runs"][-1]
         if run.get("lost"):
             raise RunFailed(f"{run['lost']} of {run['messages']} messages were lost")
         return FIGURES[self.metric](run)

@@ -10,14 +10,19 @@ SIZES = [64, 256, 1024, 4096, 16384, 65536, 1048576]
 QP_COUNTS = [1, 100, 1000, 10_000]
 
 
+def warmed(size: int) -> str:
+    """Two runs, of which the first warms the link up, as the link limit does for itself."""
+    return f"--size {size},{size}"
+
+
 def bulk(name: str, operation: str, goal: float, link: Link = MEMIF, path_mtu: int = 0) -> Case:
     path_mtu = path_mtu or link.path_mtu
-    ours = Testpmd(BANDWIDTH, f"--op {operation} --size 64k --path-mtu {path_mtu}", link)
+    ours = Testpmd(BANDWIDTH, f"--op {operation} {warmed(65536)} --path-mtu {path_mtu}", link)
     return Case(name, BANDWIDTH, ours, Limit(BANDWIDTH, path_mtu, link), Goal(goal))
 
 
 def small(operation: str, options: str = "") -> Testpmd:
-    return Testpmd(RATE, f"--op {operation} --size 64 {options}")
+    return Testpmd(RATE, f"--op {operation} {warmed(64)} {options}")
 
 
 def spread(qps: int, batch: int = 8) -> Testpmd:
@@ -36,7 +41,7 @@ ON_MEMIF = Group("memif", "link limit", [
     *(bulk(f"{op}-64k-mtu1024", op, 0.95, path_mtu=1024) for op in ("write", "send", "read")),
     # The immediate lets the target count what arrives.
     Case("uc-stream-1g", BANDWIDTH,
-         Testpmd(BANDWIDTH, f"--transport uc --op write-imm --size 64k --region {GIBIBYTE}"),
+         Testpmd(BANDWIDTH, f"--transport uc --op write-imm {warmed(65536)} --region 1g"),
          Limit(BANDWIDTH, 4096, region=GIBIBYTE), Goal(0.9)),
     *(Case(f"{op}-64", RATE, small(op), Limit(RATE, 64), Goal(0.75)) for op in ("write", "send")),
     Case("send-8-latency", LATENCY, Testpmd(LATENCY, "--ping-pong --size 8"), Limit(LATENCY, 64),
@@ -50,7 +55,7 @@ ON_OTHER_PORTS = Group("ports", "link limit", [
 ])
 
 BY_SIZE = Group("sizes", "link limit", [
-    Case(f"size-{size}", BANDWIDTH, Testpmd(BANDWIDTH, f"--op write --size {size}"),
+    Case(f"size-{size}", BANDWIDTH, Testpmd(BANDWIDTH, f"--op write {warmed(size)}"),
          Limit(BANDWIDTH, min(size, 4096))) for size in SIZES
 ], rounds=3)
 
