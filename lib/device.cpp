@@ -23,7 +23,8 @@ uint32_t checked_flags(uint32_t flags) {
   constexpr uint32_t kOtherPollers = UROCE_DEVICE_PROGRESS_THREAD | UROCE_DEVICE_DEDICATED_POLLING;
   constexpr uint32_t kKnown = UROCE_DEVICE_SINGLE_THREADED | UROCE_DEVICE_PREDICTABLE_IDS |
                               UROCE_DEVICE_GUARD_MEMORY | kOtherPollers |
-                              UROCE_DEVICE_TEXTBOOK_RECOVERY | UROCE_DEVICE_NO_CONGESTION_CONTROL;
+                              UROCE_DEVICE_TEXTBOOK_RECOVERY | UROCE_DEVICE_NO_CONGESTION_CONTROL |
+                              UROCE_DEVICE_KEEPS_POLLING;
   if ((flags & UROCE_DEVICE_SINGLE_THREADED) != 0 && (flags & kOtherPollers) != 0) {
     refuse(EINVAL, "a single-threaded device cannot be polled by other threads");
   }
@@ -40,6 +41,8 @@ roce::EngineOptions engine_options(const uroce_device_attr& attr) {
   if (attr.window != 0) options.window = attr.window;
   options.repairs = (attr.flags & UROCE_DEVICE_TEXTBOOK_RECOVERY) == 0;
   options.controls_congestion = (attr.flags & UROCE_DEVICE_NO_CONGESTION_CONTROL) == 0;
+  options.acks_may_wait =
+      (attr.flags & (UROCE_DEVICE_KEEPS_POLLING | UROCE_DEVICE_PROGRESS_THREAD)) != 0;
   return options;
 }
 

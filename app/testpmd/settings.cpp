@@ -147,7 +147,7 @@ std::optional<Settings> read_settings(std::span<const std::string> arguments) {
     return settings;
   }
   forbid(*given, {"--role"}, "is for scripts: give --cmdline-file or -i");
-  settings.device.flags |= UROCE_DEVICE_SINGLE_THREADED;
+  settings.device.flags |= UROCE_DEVICE_SINGLE_THREADED | UROCE_DEVICE_KEEPS_POLLING;
   choose_mode(settings, *given);
   settings.timeout_given = given->contains("--timeout");
   if (settings.mode == Mode::kConnectionManager && settings.role == Role::kTarget) {

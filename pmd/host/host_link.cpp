@@ -48,6 +48,28 @@ bool is_at(const uint8_t* field, const MacAddress& mac) {
   return std::memcmp(field, mac.bytes.data(), sizeof mac) == 0;
 }
 
+/// How many frames at the start of `rest` are untagged IPv4, and like `model` in all that decides
+/// whose they are.
+size_t count_alike(const RxFrame& model, std::span<const RxFrame> rest) {
+  constexpr size_t kIp = sizeof(Ethernet);
+  const auto key_of = [](const RxFrame& frame) {
+    // The Ethernet header and the IP version; fragment and protocol; address and UDP ports.
+    return std::tuple(load<uint64_t>(frame.data), load<uint64_t>(frame.data + 8),
+                      load<uint32_t>(frame.data + kIp + offsetof(Ipv4, fragment)),
+                      load<uint64_t>(frame.data + kIp + offsetof(Ipv4, destination)));
+  };
+  if (rest.empty() || model.vlan_stripped ||
+      load<Ethernet>(model.data).type != wire::kEtherTypeIpv4) {
+    return 0;
+  }
+  const auto wanted = key_of(model);
+  const auto differs = [&](const RxFrame& frame) {
+    return frame.size < kIp + sizeof(Ipv4) + sizeof(wire::Udp) || frame.vlan_stripped ||
+           key_of(frame) != wanted;
+  };
+  return std::find_if(rest.begin(), rest.end(), differs) - rest.begin();
+}
+
 bool is_to_group(const uint8_t* frame) { return (frame[0] & 1) != 0; }
 
 }  // namespace
@@ -156,7 +178,8 @@ void HostLink::give_to_network(const Frame& frame, Time now) {
 std::span<const RxFrame> HostLink::sift(std::span<const RxFrame> frames, Time now) {
   size_t count = 0;
   while (is_for_engine(frames[count], now)) {
-    if (++count == frames.size()) return frames;
+    count += 1 + count_alike(frames[count], frames.subspan(count + 1));
+    if (count == frames.size()) return frames;
   }
   std::ranges::copy(frames.first(count), burst_.begin());
   for (const RxFrame& frame : frames.subspan(count + 1)) {

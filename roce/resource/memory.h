@@ -25,7 +25,9 @@ bool run_guarded(void (*access)(void*), void* argument);
 template <class Access>
 bool guarded(Access access) {
   if (faults_expected.load(std::memory_order_relaxed)) {
-    return run_guarded([](void* argument) { (*static_cast<Access*>(argument))(); }, &access);
+    // A copy, so that the other branch can keep its operands in registers.
+    Access copy = access;
+    return run_guarded([](void* argument) { (*static_cast<Access*>(argument))(); }, &copy);
   }
   access();
   return true;
@@ -53,6 +55,10 @@ inline std::atomic_ref<uint64_t> word_at(uint8_t* address) {
 
 [[nodiscard]] inline bool copy_and_seal(uint8_t* packet, uint32_t header_size, Bytes payload) {
   return detail::guarded([=] { wire::copy_and_seal(packet, header_size, payload); });
+}
+
+[[nodiscard]] inline bool copy_and_seal_all(std::span<const wire::Unsealed> packets) {
+  return detail::guarded([=] { wire::copy_and_seal_all(packets); });
 }
 
 // These take an 8-aligned word, and hold against the CPU's own atomics in any thread or process.

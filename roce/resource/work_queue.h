@@ -60,8 +60,9 @@ class WorkQueue {
 
   // The engine's side.
   [[nodiscard]] Request& front() const { return at(head()); }
-  void pop() { head_.store(head() + 1, std::memory_order_release); }
-  void clear() { head_.store(tail(), std::memory_order_release); }
+  void pop_before(uint32_t index) { head_.store(index, std::memory_order_release); }
+  void pop() { pop_before(head() + 1); }
+  void clear() { pop_before(tail()); }
 
  private:
   uint8_t* slots_ = nullptr;

@@ -2,6 +2,7 @@
 
 #include "roce/resource/memory.h"
 #include "roce/transport/failure.h"
+#include "roce/transport/train.h"
 #include "roce/wire/syndrome.h"
 
 namespace uroce::roce {
@@ -34,9 +35,15 @@ void Answerer::serve(uint32_t quota) {
       ++state_.next_reply;
       continue;
     }
-    if (quota-- == 0) return engine_.scheduler().give_turn(qp_);
+    if (quota == 0) return engine_.scheduler().give_turn(qp_);
     if (!engine_.pace(qp_)) return;
-    send_reply_packet(reply);
+    const uint32_t run = std::min(quota, reply.end - reply.next);
+    if (run > 1 && Train::suits(qp_) && send_train(reply, run)) {
+      quota -= run;
+    } else {
+      send_reply_packet(reply);
+      --quota;
+    }
   }
 
   if (!state_.answer_due) return;
@@ -53,6 +60,32 @@ void Answerer::serve(uint32_t quota) {
   }
   send_answer(psn, state_.syndrome);
   if (state_.failure != Cause::none) fail_responder(engine_, qp_, state_.failure);
+}
+
+// Only a READ has several packets. On any error this sends none, and leaves it to be met one by
+// one.
+bool Answerer::send_train(Reply& reply, uint32_t packets) {
+  const auto held = engine_.resources().keys.hold(reply.range.key);
+  const Permit permit = engine_.resources().keys.check_remote(reply.range, reply.pd, qp_.serial,
+                                                              IBV_ACCESS_REMOTE_READ);
+  if (permit.denial != Cause::none) return false;
+  const uint8_t* data = permit.grant->at(reply.range.address);
+  const QpAttributes attributes = qp_.attributes;
+  const auto length = static_cast<uint32_t>(reply.range.size);
+  Train train(engine_, qp_);
+  for (uint32_t index = reply.next, end = index + packets; index != end; ++index) {
+    const wire::Position position = wire::position_of(index == reply.start, index + 1 == reply.end);
+    const wire::BthFields bth{wire::opcode_of(qp_.transport, Operation::read_response, position), 0,
+                              (reply.first_psn + index).value()};
+    uint8_t* transport = train.add(
+        bth, {data + (index << attributes.mtu_shift()), attributes.payload_of(index, length)});
+    if (position != wire::Position::middle)
+      store(transport + sizeof(wire::Bth), aeth(wire::kAck, reply.msn));
+  }
+  if (!train.depart()) return false;
+  if (reply.answered) engine_.count(qp_, Counter::retransmitted_packets, packets);
+  reply.next += packets;
+  return true;
 }
 
 void Answerer::send_reply_packet(Reply& reply) {

@@ -14,6 +14,7 @@ class Answerer {
   void serve(uint32_t quota);
 
  private:
+  bool send_train(Reply& reply, uint32_t packets);
   void send_reply_packet(Reply& reply);
   void refuse_read(Reply& reply, Cause cause);
   void send_answer(Psn psn, uint8_t syndrome);

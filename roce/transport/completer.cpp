@@ -47,7 +47,7 @@ void Completer::receive(const wire::Packet& packet) {
   }
   if (!is_ack) {
     receive_reply(packet);
-    if (qp_.trouble && qp_.state != IBV_QPS_ERR) take_up_held();
+    if (qp_.trouble && qp_.trouble->repair.reached && qp_.state != IBV_QPS_ERR) take_up_held();
   } else if (kind == wire::kAck) {
     receive_ack(psn, syndrome);
   } else if (kind == wire::kRnrNak) {
@@ -145,16 +145,22 @@ Cause Completer::place_reply(const SendRequest& request, const wire::Packet& pac
 /// The peer has executed all before `end`. False if that includes a request whose reply is missing.
 bool Completer::acknowledge_before(Psn end) {
   const Psn from = state_.unacknowledged;
-  while (state_.unacknowledged != end) {
-    const SendRequest& request = qp_.sends.front();
+  Psn open = from;
+  uint32_t head = qp_.sends.head();
+  for (const bool signals_all = qp_.signals_all; open != end; ++head) {
+    const SendRequest& request = qp_.sends.at(head);
     if (request.kind().needs_reply) break;
     if (end.since(request.first_psn) < request.packets) {
-      state_.unacknowledged = end;
+      open = end;
       break;
     }
-    state_.unacknowledged = request.first_psn + request.packets;
+    open = request.first_psn + request.packets;
+    if (!signals_all && !request.has(IBV_SEND_SIGNALED)) continue;
+    qp_.sends.pop_before(head);
     complete_send(engine_, qp_);
   }
+  qp_.sends.pop_before(head);
+  state_.unacknowledged = open;
   if (state_.unacknowledged != from) note_progress(from);
   return state_.unacknowledged == end;
 }
@@ -173,7 +179,11 @@ void Completer::note_progress(Psn from) {
   state_.recovering = state_.waits_for_rnr = false;
   state_.deadline = state_.probe_at = kNever;
   if (qp_.trouble) Repairer(engine_, qp_).note_progress();
-  if (state_.next_psn == state_.unacknowledged) return;
+  if (state_.next_psn == state_.unacknowledged) {
+    // Only QPs with packets in flight are left among the timers, which thus stay in the cache.
+    if (!qp_.trouble && !qp_.responder.replies_due()) qp_.timer_hook.unlink();
+    return;
+  }
   if (state_.probe_at == kNever) arm_probe(engine_, qp_);
   if (qp_.attributes.timeout != 0) {
     state_.deadline = engine_.now() + wire::timeout_of(qp_.attributes.timeout);

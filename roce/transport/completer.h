@@ -19,19 +19,19 @@ class Completer {
   void go_back();
 
  private:
-  void receive_ack(Psn psn, uint8_t syndrome);
-  void receive_nak(Psn psn, uint8_t syndrome);
-  void receive_rnr_nak(Psn psn, uint8_t timer_code);
+  [[gnu::noinline]] void receive_ack(Psn psn, uint8_t syndrome);
+  [[gnu::noinline]] void receive_nak(Psn psn, uint8_t syndrome);
+  [[gnu::noinline]] void receive_rnr_nak(Psn psn, uint8_t timer_code);
   void receive_reply(const wire::Packet& packet);
   Cause place_reply(const SendRequest& request, const wire::Packet& packet);
 
   bool acknowledge_before(Psn end);
   void note_progress(Psn from);
   void take_credits(uint8_t syndrome);
-  void measure_round_trip();
+  [[gnu::noinline]] void measure_round_trip();
   void cut_timing_short();
-  void take_up_held();
-  void reply_was_lost(Psn reached, bool lacks_it = false);
+  [[gnu::noinline]] void take_up_held();
+  [[gnu::noinline]] void reply_was_lost(Psn reached, bool lacks_it = false);
   void request_was_lost();
   bool can_repair() { return engine_.options().repairs && engine_.trouble_of(qp_) != nullptr; }
   void retry(Cause if_exhausted);

@@ -6,7 +6,7 @@
 
 namespace uroce::roce {
 
-void report_overrun(Engine& engine, Qp& qp, CompletionQueue& cq);
+[[gnu::noinline]] void report_overrun(Engine& engine, Qp& qp, CompletionQueue& cq);
 
 inline void push_completion(Engine& engine, Qp& qp, CompletionQueue& cq, const ibv_wc& wc,
                             bool solicited = false, uint16_t vlan = 0) {
@@ -42,7 +42,8 @@ void complete_failed_send(Engine& engine, Qp& qp, Cause cause);
 SharedReceiveQueue* srq_of(Engine& engine, const Qp& qp);
 
 /// Moves the next receive from `srq` to the QP's own queue, if it is at least `length` long.
-Cause take_shared_receive(Engine& engine, Qp& qp, SharedReceiveQueue& srq, uint32_t length);
+[[gnu::noinline]] Cause take_shared_receive(Engine& engine, Qp& qp, SharedReceiveQueue& srq,
+                                            uint32_t length);
 
 inline Cause check_next_receive(const ReceiveQueue& queue, uint32_t length) {
   if (queue.empty()) return Cause::no_receive;
@@ -79,6 +80,7 @@ inline void complete_receive(Engine& engine, Qp& qp, CompletionQueue& cq,
   }
   qp.receives.pop();
   qp.responder.holds_receive = false;
+  engine.note_received(qp);
   push_completion(engine, qp, cq, wc, packet.bth.solicited(), packet.vlan);
 }
 

@@ -22,6 +22,14 @@ uint32_t packets_in_flight(const Engine& engine, const Qp& qp) {
   return open > engine.options().window ? 0 : open;
 }
 
+void pass_on_room(Engine& engine, Peer& peer) {
+  if (peer.waiting.empty() || peer.in_flight >= peer.window.packets()) return;
+  Qp& next = peer.waiting.front();
+  peer.waiting.pop_front();
+  next.requester.has_place = true;
+  engine.scheduler().give_turn(next);
+}
+
 }  // namespace
 
 uint32_t admit(Engine& engine, Qp& qp) {
@@ -46,18 +54,24 @@ void settle(Engine& engine, Qp& qp) {
   if (peer == nullptr) return;
   const uint32_t charge = packets_in_flight(engine, qp);
   peer->in_flight += charge - std::exchange(qp.requester.charged, charge);
-  if (peer->waiting.empty() || peer->in_flight >= peer->window.packets()) return;
-  Qp& next = peer->waiting.front();
-  peer->waiting.pop_front();
-  next.requester.has_place = true;
-  engine.scheduler().give_turn(next);
+  pass_on_room(engine, *peer);
+}
+
+void join_peer(Engine& engine, Qp& qp) noexcept {
+  leave_peer(engine, qp);
+  const EngineOptions& options = engine.options();
+  if (!qp.is_reliable() || !options.repairs || !options.controls_congestion) return;
+  qp.peer = engine.peers().join(qp.path.vector().destination, engine.status().is_nic);
 }
 
 void leave_peer(Engine& engine, Qp& qp) {
-  if (qp.peer == nullptr) return;
-  qp.state = IBV_QPS_RESET;
-  settle(engine, qp);
-  engine.peers().leave(*std::exchange(qp.peer, nullptr));
+  Peer* peer = std::exchange(qp.peer, nullptr);
+  if (peer == nullptr) return;
+  qp.window_hook.unlink();
+  qp.requester.has_place = false;
+  peer->in_flight -= std::exchange(qp.requester.charged, 0);
+  pass_on_room(engine, *peer);
+  engine.peers().leave(*peer);
 }
 
 Time next_admission(const Qp& qp) {

@@ -15,6 +15,9 @@ void wait_for_peer_window(Engine& engine, Qp& qp);
 /// Brings the QP's share of its peer's window up to date, and passes on any room that is left.
 void settle(Engine& engine, Qp& qp);
 
+/// The QP's path has been aimed at an address, whose window it now shares.
+void join_peer(Engine& engine, Qp& qp) noexcept;
+
 /// Gives the QP's share back, and parts it from its peer.
 void leave_peer(Engine& engine, Qp& qp);
 

@@ -43,7 +43,7 @@ Duration DelayWindow::pause() const {
 Duration DelayWindow::target() const {
   const auto allowance =
       std::chrono::duration_cast<Duration>(40us / std::sqrt(std::max(size_, 1.0F)));
-  return allowance + std::max(kNear, least_ * 5 / 4);
+  return allowance + std::max(kNear, least_ * 5 / 4) + jitter_;
 }
 
 void DelayWindow::measure(Duration round_trip, bool was_resent, Time now) {
@@ -56,6 +56,7 @@ void DelayWindow::measure(Duration round_trip, bool was_resent, Time now) {
     least_ = std::min(least_, round_trip);
   }
   if (least_ == Duration{} || round_trip < least_) return;
+  if (latest_ != Duration{}) jitter_ += (abs(round_trip - latest_) - jitter_) / 4;
   latest_ = round_trip;
   smoothed_ = smoothed_round_trip(smoothed_, round_trip);
 
@@ -64,12 +65,13 @@ void DelayWindow::measure(Duration round_trip, bool was_resent, Time now) {
   adjusted_at_ = now;
   if (lean()) --lean_rounds_;
   const Duration excess = round_trip - target();
-  if (excess > Duration{}) {
+  if (excess > Duration{} && (through_nic_ || size_ >= kRoomy)) {
     doubling_ = false;
-    const float floor = crowded_ || through_nic_ ? kSmallest : std::min(size_, kRoomy);
+    const float floor = through_nic_ ? kSmallest : kRoomy;
     resize(std::max(floor, size_ * std::max(0.5F, 1 - 0.8F * ratio(excess, round_trip))));
     crowded_ = crowded_ || size_ < 1;
-  } else if (std::exchange(was_full_, false) && (!lean() || queueing() <= least_ / 32)) {
+  } else if (std::exchange(was_full_, false) &&
+             (!lean() || crowded_ || queueing() <= least_ / 32)) {
     const float step = size_ < 1 ? kSmallest : 1;
     resize(size_ + (doubling_ ? size_ / 2 : step));
     crowded_ = crowded_ && size_ < kRoomy;
@@ -77,6 +79,8 @@ void DelayWindow::measure(Duration round_trip, bool was_resent, Time now) {
 }
 
 void DelayWindow::note_loss(Loss loss, Time now) {
+  // Software falls silent whenever its CPU has other work.
+  if (loss.is_silence && !through_nic_) return;
   const auto delivered = static_cast<float>(std::exchange(delivered_since_loss_, 0));
   packets_between_losses_ += (std::min(delivered, 2 * kRoomy) - packets_between_losses_) / 4;
   if (now - cut_at_ < latest_ || (crowded_ && !loss.is_news)) return;
@@ -86,9 +90,9 @@ void DelayWindow::note_loss(Loss loss, Time now) {
   // One that was full from the start shows only as a long round trip.
   const bool may_be_full = queue_is_long || (through_nic_ && latest_ > kNear + kLongQueue);
   if (packets_between_losses_ < (may_be_full ? kDenseLoss : kCrushingLoss) ||
-      (may_be_full && crowded_)) {
+      (may_be_full && crowded_ && through_nic_)) {
     crowded_ = true;
-    return resize(std::min(size_, kRoomy) / 2);
+    return resize(std::max(std::min(size_, kRoomy) / 2, through_nic_ ? kSmallest : kRoomy / 4));
   }
   if (latest_ == Duration{}) return;
   if (loss.resends_all) lean_rounds_ = kLeanRounds;

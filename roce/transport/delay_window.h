@@ -30,6 +30,9 @@ class DelayWindow {
   [[nodiscard]] Duration round_trip() const { return smoothed_; }
   [[nodiscard]] Duration least_round_trip() const { return least_; }
 
+  /// How much one round trip differs from the next.
+  [[nodiscard]] Duration jitter() const { return jitter_; }
+
   /// It grows only while it is what holds the QPs back.
   void note_full() { was_full_ = true; }
   void note_delivered(uint32_t count) { delivered_since_loss_ += count; }
@@ -42,12 +45,14 @@ class DelayWindow {
     bool resends_all;
     /// It was sent after the last loss was noted.
     bool is_news;
+    /// Only a timer says so.
+    bool is_silence;
   };
   void note_loss(Loss loss, Time now);
 
  private:
   /// Software ports work in bursts of this many, and have long delays with no congestion at all.
-  /// On them only a crowded path takes the window lower.
+  /// On them only dense loss takes the window lower.
   static constexpr float kRoomy = 32;
 
   [[nodiscard]] Duration queueing() const { return latest_ - least_; }
@@ -65,6 +70,7 @@ class DelayWindow {
   bool was_full_ = false;
   Duration latest_{};
   Duration smoothed_{};
+  Duration jitter_{};
   Duration least_{};
   Duration least_of_period_ = Duration::max();
   Time period_ends_{};

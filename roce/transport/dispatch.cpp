@@ -5,6 +5,7 @@
 #include "roce/transport/datagram.h"
 #include "roce/transport/migration.h"
 #include "roce/transport/responder.h"
+#include "roce/wire/precedent.h"
 
 namespace uroce::roce {
 namespace {
@@ -22,9 +23,35 @@ Counter counter_of(wire::Verdict verdict) {
   }
 }
 
+bool is_marked(const wire::Packet& packet) {
+  return (packet.traffic_class() & wire::kEcnMask) == wire::kEcnCongested;
+}
+
+void note_vlan(const wire::RxFrame& frame, wire::Packet& packet) {
+  if (!packet.tagged) packet.vlan = frame.vlan_stripped ? frame.stripped_vlan : 0;
+}
+
+std::optional<Counter> refusal_of(Engine& engine, Qp& qp, const wire::Packet& packet) {
+  if (!qp.is_receiving()) return Counter::rx_wrong_state;
+  const bool is_cnp = packet.info->operation == wire::Operation::cnp;
+  if (!is_cnp && wire::transport_of(packet.bth.opcode) != qp.transport) {
+    return Counter::rx_wrong_transport;
+  }
+  if (qp.type != IBV_QPT_UD) {
+    if (qp.attributes.migration != IBV_MIG_MIGRATED && !is_cnp &&
+        !follow_peer_migration(engine, qp, packet)) {
+      return Counter::rx_wrong_source;
+    }
+    if (!qp.path.leads_from(packet.source, packet.destination)) return Counter::rx_wrong_source;
+  }
+  if (!wire::pkeys_match(engine.resources().pkeys[qp.attributes.pkey_index], packet.bth.pkey)) {
+    return Counter::rx_pkey_violations;
+  }
+  return {};
+}
+
 void deliver_connected(Engine& engine, Qp& qp, const wire::Packet& packet) {
-  if ((packet.traffic_class() & wire::kEcnMask) == wire::kEcnCongested &&
-      packet.info->operation != wire::Operation::ack) {
+  if (is_marked(packet) && packet.info->operation != wire::Operation::ack) {
     note_congestion_mark(engine, qp);
   }
   if (packet.info->is_response()) return Completer(engine, qp).receive(packet);
@@ -37,28 +64,42 @@ void deliver_connected(Engine& engine, Qp& qp, const wire::Packet& packet) {
   Responder(engine, qp, packet).receive();
 }
 
-void deliver(Engine& engine, Qp& qp, const wire::Packet& packet, uint32_t frame_size) {
-  if (!qp.is_receiving()) return engine.count(Counter::rx_wrong_state);
-  const bool is_cnp = packet.info->operation == wire::Operation::cnp;
-  if (!is_cnp && wire::transport_of(packet.bth.opcode) != qp.transport) {
-    return engine.count(Counter::rx_wrong_transport);
-  }
-  if (qp.type != IBV_QPT_UD) {
-    if (qp.attributes.migration != IBV_MIG_MIGRATED && !is_cnp &&
-        !follow_peer_migration(engine, qp, packet)) {
-      return engine.count(qp, Counter::rx_wrong_source);
-    }
-    if (!qp.path.leads_from(packet.source, packet.destination)) {
-      return engine.count(qp, Counter::rx_wrong_source);
-    }
-  }
-  if (!wire::pkeys_match(engine.resources().pkeys[qp.attributes.pkey_index], packet.bth.pkey)) {
-    return engine.count(Counter::rx_pkey_violations);
+/// Returns whether the packet was from the peer of a connected QP, and in every way usual.
+bool deliver(Engine& engine, Qp& qp, const wire::Packet& packet, uint32_t frame_size) {
+  if (const std::optional<Counter> refusal = refusal_of(engine, qp, packet)) {
+    engine.count(qp, *refusal);
+    return false;
   }
   qp.counters.received.add(frame_size);
-  if (is_cnp) return receive_cnp(engine, qp);
-  if (qp.type == IBV_QPT_UD) return receive_datagram(engine, qp, packet);
-  deliver_connected(engine, qp, packet);
+  if (packet.info->operation == wire::Operation::cnp) {
+    receive_cnp(engine, qp);
+  } else if (qp.type == IBV_QPT_UD) {
+    receive_datagram(engine, qp, packet);
+  } else {
+    deliver_connected(engine, qp, packet);
+    return !is_marked(packet) && qp.attributes.migration == IBV_MIG_MIGRATED;
+  }
+  return false;
+}
+
+/// The straight path, for the frames that follow `packet` in its flow. Returns how many it took.
+[[gnu::flatten]] size_t deliver_rest(Engine& engine, Qp& qp, wire::Packet& packet,
+                                     std::span<const wire::RxFrame> frames) {
+  wire::Precedent precedent(packet);
+  const bool of_responses = packet.info->is_response();
+  size_t taken = 0;
+  for (const wire::RxFrame& frame : frames) {
+    if (!qp.is_receiving() || !precedent.parse(frame.bytes(), frame.exposed, packet) ||
+        packet.info->is_response() != of_responses) {
+      break;
+    }
+    note_vlan(frame, packet);
+    engine.count_received(packet.bth.opcode, frame.size);
+    qp.counters.received.add(frame.size);
+    of_responses ? Completer(engine, qp).receive(packet) : Responder(engine, qp, packet).receive();
+    ++taken;
+  }
+  return taken;
 }
 
 void hand_over(Engine& from, size_t to, const wire::RxFrame& frame) {
@@ -94,33 +135,57 @@ void deliver_to_group(Engine& engine, const wire::Packet& packet, const wire::Rx
   }
 }
 
-void route(Engine& engine, Qp* own, const wire::Packet& packet, const wire::RxFrame& frame,
-           Origin origin) {
+/// Returns how many of the frames in `rest` went the same way.
+size_t route(Engine& engine, Qp* qp, wire::Packet& packet, const wire::RxFrame& frame, Origin origin,
+             std::span<const wire::RxFrame> rest) {
   const QpNumber number = packet.bth.qp();
   // The first engine that saw a multicast frame has counted it.
-  if (origin == Origin::link || number != kMulticastQp)
+  if (origin == Origin::link || number != kMulticastQp) {
     engine.count_received(packet.bth.opcode, frame.size);
-  if (own != nullptr) {
-    if (own->type == IBV_QPT_UD && !engine.is_ours(packet.destination)) {
-      return engine.count(Counter::rx_wrong_destination);
-    }
-    return deliver(engine, *own, packet, frame.size);
   }
-  if (number == kManagementQp) return engine.management().receive(packet);
-  if (number == kMulticastQp) return deliver_to_group(engine, packet, frame, origin);
-  engine.count(Counter::rx_unknown_qp);
+  if (qp != nullptr) {
+    if (qp->type == IBV_QPT_UD && !engine.is_ours(packet.destination)) {
+      engine.count(Counter::rx_wrong_destination);
+    } else if (deliver(engine, *qp, packet, frame.size) && qp->type != IBV_QPT_XRC_SEND &&
+               !rest.empty() && wire::peek_destination(rest.front().bytes()) == number) {
+      return deliver_rest(engine, *qp, packet, rest);
+    }
+  } else if (number == kManagementQp) {
+    engine.management().receive(packet);
+  } else if (number == kMulticastQp) {
+    deliver_to_group(engine, packet, frame, origin);
+  } else {
+    engine.count(Counter::rx_unknown_qp);
+  }
+  return 0;
+}
+
+void prefetch_qps(Engine& engine, std::span<const wire::RxFrame> frames) {
+  constexpr size_t kFew = 4;
+  if (frames.size() < kFew || wire::peek_destination(frames.front().bytes()) ==
+                                  wire::peek_destination(frames.back().bytes())) {
+    return;
+  }
+  const Qp* previous = nullptr;
+  for (const wire::RxFrame& frame : frames) {
+    const Qp* qp = engine.resources().qps.find(value_of(wire::peek_destination(frame.bytes())));
+    if (qp != nullptr && qp != previous) qp->prefetch();
+    previous = qp;
+  }
 }
 
 }  // namespace
 
 void dispatch(Engine& engine, std::span<const wire::RxFrame> frames, Origin origin) {
   const bool steers = origin == Origin::link && engine.handover().engines() > 1;
-  // Looking ahead costs a small packet a tenth more, so it starts with a burst's first stray frame.
-  bool has_strays = false;
+  if (!steers) prefetch_qps(engine, frames);
   wire::Packet packet;
   wire::HeaderCopy headers;
-  for (const wire::RxFrame& frame : frames) {
-    if ((has_strays || (steers && &frame == frames.data())) && hand_to_owner(engine, frame)) {
+  // Looking ahead costs a small packet a tenth more, so it starts with a burst's first stray frame.
+  bool has_strays = false;
+  for (size_t next = 0; next < frames.size();) {
+    const wire::RxFrame& frame = frames[next++];
+    if ((has_strays || (steers && next == 1)) && hand_to_owner(engine, frame)) {
       has_strays = true;
       continue;
     }
@@ -131,13 +196,13 @@ void dispatch(Engine& engine, std::span<const wire::RxFrame> frames, Origin orig
       engine.count(counter_of(verdict));
       continue;
     }
-    if (!packet.tagged) packet.vlan = frame.vlan_stripped ? frame.stripped_vlan : 0;
+    note_vlan(frame, packet);
     Qp* qp = engine.resources().qps.find(value_of(packet.bth.qp()));
     if (qp != nullptr && qp->engine != &engine) qp = nullptr;
     if (qp == nullptr && steers && hand_to_owner(engine, frame)) {
       has_strays = true;
     } else {
-      route(engine, qp, packet, frame, origin);
+      next += route(engine, qp, packet, frame, origin, frames.subspan(next));
     }
   }
 }

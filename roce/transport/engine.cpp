@@ -11,7 +11,7 @@
 namespace uroce::roce {
 namespace {
 
-/// How many packets each half of a QP may send before the next QP has its turn.
+/// How many packets each half of a QP may send while another QP waits for its turn.
 constexpr uint32_t kPacketsPerTurn = 16;
 
 }  // namespace
@@ -34,9 +34,13 @@ Engine::Engine(const EngineParts& parts, const EngineOptions& options)
 size_t Engine::poll(Time now) {
   const std::span<const wire::RxFrame> frames = link_.receive(std::max(now, now_));
   advance(now);
+  const bool acks_waited = std::exchange(acks_wait_, false);
+  if (last_receiver_ != nullptr)
+    std::exchange(last_receiver_, nullptr)->responder.converses = false;
   if (!frames.empty()) dispatch(*this, frames, Origin::link);
   const size_t handed_over = handover_.engines() > 1 ? take_handed_over() : 0;
   run_timers();
+  acks_wait_ = last_receiver_ != nullptr && last_receiver_->responder.converses && !acks_waited;
   return frames.size() + handed_over + fill_burst();
 }
 
@@ -48,9 +52,15 @@ size_t Engine::transmit(Time now) {
 void Engine::catch_up(Time now) {
   advance(now);
   scheduler_.answer_doorbells([this](Qp& qp) { attend(qp); });
+  // The verb may be the program's last.
+  if (std::exchange(acks_wait_, false)) fill_burst();
 }
 
 void Engine::attend(Qp& qp) {
+  if (last_receiver_ == &qp) {
+    qp.responder.converses = options_.acks_may_wait;
+    last_receiver_ = nullptr;
+  }
   if (std::exchange(qp.overran, false) && qp.state != IBV_QPS_ERR) {
     events_.qp_event(qp, IBV_EVENT_QP_FATAL);
     enter_error(*this, qp, Cause::cq_overrun);
@@ -63,6 +73,7 @@ void Engine::retire(Qp& qp) {
   scheduler_.answer_doorbells([&](Qp& rung) {
     if (&rung != &qp) attend(rung);
   });
+  if (last_receiver_ == &qp) last_receiver_ = nullptr;
   Scheduler::forget(qp);
   leave_peer(*this, qp);
 }
@@ -139,12 +150,14 @@ void Engine::run_timers() {
 
 size_t Engine::fill_burst() {
   scheduler_.answer_doorbells([this](Qp& qp) { attend(qp); });
-  if (!scheduler_.has_work() && !management_.has_work()) return 0;
+  if (!(acks_wait_ ? scheduler_.has_turns() : scheduler_.has_work()) && !management_.has_work())
+    return 0;
 
   outbox_.open(link_.reserve());
   // A flood of connection requests may take half of a burst, and no more.
   if (management_.has_work()) management_.transmit(outbox_.room() / 2);
-  for (Qp* qp = nullptr; outbox_.room() > 0 && (qp = scheduler_.next_answer()) != nullptr;) {
+  for (Qp* qp = nullptr;
+       !acks_wait_ && outbox_.room() > 0 && (qp = scheduler_.next_answer()) != nullptr;) {
     if (qp->trouble && qp->trouble->cnp_due) send_cnp(*this, *qp);
     Answerer(*this, *qp).serve(0);
   }
@@ -156,11 +169,13 @@ size_t Engine::fill_burst() {
 }
 
 void Engine::serve(Qp& qp) {
-  if (qp.responder.replies_due() || qp.responder.answer_due) {
+  const uint32_t quota = scheduler_.has_turns() ? kPacketsPerTurn : wire::kBurstSize;
+  if (qp.responder.replies_due() || (qp.responder.answer_due && !acks_wait_)) {
     // Leave the QP's own requests a share of a nearly full burst.
-    Answerer(*this, qp).serve(std::min(kPacketsPerTurn, (outbox_.room() + 1) / 2));
+    const uint32_t room = qp.sends.empty() ? outbox_.room() : (outbox_.room() + 1) / 2;
+    Answerer(*this, qp).serve(std::min(quota, room));
   }
-  Requester(*this, qp).serve(std::min(kPacketsPerTurn, outbox_.room()));
+  Requester(*this, qp).serve(std::min(quota, outbox_.room()));
 }
 
 }  // namespace uroce::roce

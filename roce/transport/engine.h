@@ -28,6 +28,8 @@ struct EngineOptions {
   /// Whether to do better than textbook go-back-N.
   bool repairs = true;
   bool controls_congestion = true;
+  /// Another poll is sure to come soon, so an ACK may wait for the program's reply to go first.
+  bool acks_may_wait = false;
 };
 
 struct EngineParts {
@@ -112,6 +114,12 @@ class Engine {
     return false;
   }
 
+  /// Whether pace() and resolve() would both say yes at once.
+  bool is_free_to_send(const Qp& qp) {
+    return qp.path.is_current(epoch_) && qp.pacer.next() <= now_ &&
+           !link_.holds_up(qp.path.vector().destination, qp.attributes.peer);
+  }
+
   /// The BTH of a packet to the QP's peer.
   [[nodiscard]] wire::Bth bth(const Qp& qp, uint8_t opcode, Psn psn) const {
     const QpAttributes& attributes = qp.attributes;
@@ -131,6 +139,17 @@ class Engine {
     if (qp.pacer.limits()) charge_pacer(qp, draft.frame_size);
   }
 
+  /// The outbox's next frames, which a Train has filled.
+  void post(Qp& qp, std::span<const uint8_t> opcodes) {
+    Traffic all;
+    for (const wire::TxFrame* frame = outbox_.next_frames(); const uint8_t opcode : opcodes) {
+      counters_.sent_by_opcode[opcode].add(frame->size);
+      all.add(frame++->size);
+    }
+    qp.counters.sent.add(all);
+    outbox_.post(static_cast<uint32_t>(opcodes.size()));
+  }
+
   void count(Counter counter) { ++counters_.events[static_cast<size_t>(counter)]; }
   void count(Qp& qp, Counter counter, uint32_t amount = 1) {
     const auto index = static_cast<size_t>(counter);
@@ -140,6 +159,7 @@ class Engine {
   void count_received(uint8_t opcode, uint32_t frame_size) {
     counters_.received_by_opcode[opcode].add(frame_size);
   }
+  void note_received(Qp& qp) { last_receiver_ = &qp; }
   void note_write_placed() { writes_placed_.store(writes_placed() + 1, std::memory_order_relaxed); }
   void note_wait(Qp& qp, Wait reason) {
     if (std::exchange(qp.requester.waiting_for, reason) == reason) return;
@@ -168,6 +188,9 @@ class Engine {
   uint32_t epoch_;
   std::atomic<uint32_t> writes_placed_ = 0;
   wire::NetworkStatus status_;
+  /// The QP whose message the last poll completed, until the program posts to it.
+  Qp* last_receiver_ = nullptr;
+  bool acks_wait_ = false;
   Scheduler scheduler_;
   Peers peers_;
   HoldPool hold_pool_;

@@ -22,13 +22,20 @@ class HoldPool {
  public:
   static constexpr size_t kMaxPackets = 8192;
 
+  using Slots = std::array<HeldPacket*, 1024>;
+
   HoldPool() { all_.reserve(kMaxPackets); }
 
   /// Null if none is left.
   HeldPacket* take();
   void give_back(HeldPacket* held) { held->next_free = std::exchange(free_, held); }
 
+  /// Empty ones; null if there is no memory.
+  std::unique_ptr<Slots> take_slots();
+  void give_back(std::unique_ptr<Slots> slots) { spare_slots_ = std::move(slots); }
+
  private:
+  std::unique_ptr<Slots> spare_slots_;
   std::vector<std::unique_ptr<HeldPacket>> all_;
   HeldPacket* free_ = nullptr;
 };
@@ -37,7 +44,7 @@ class HoldPool {
 class HeldPackets {
  public:
   /// How far past the missing PSN a packet may be.
-  static constexpr uint32_t kReach = 1024;
+  static constexpr uint32_t kReach = std::tuple_size_v<HoldPool::Slots>;
   /// Fewer than this many behind a hole may be mere reordering.
   static constexpr uint32_t kLossThreshold = 3;
 
@@ -55,10 +62,10 @@ class HeldPackets {
   /// Gives `use` the packet with this PSN, if there is one, and then frees it.
   template <class Use>
   bool take(Psn psn, Use use) {
-    HeldPacket*& slot = slots_[psn.value() % kReach];
+    if (empty()) return false;
+    HeldPacket*& slot = slot_of(psn);
     if (slot == nullptr || slot->packet.bth.psn() != psn) return false;
-    HeldPacket* held = std::exchange(slot, nullptr);
-    --size_;
+    HeldPacket* held = release(slot);
     use(held->packet);
     pool_.give_back(held);
     return true;
@@ -70,8 +77,9 @@ class HeldPackets {
 
   template <class Unwanted>
   void drop_if(Unwanted unwanted) {
-    for (auto slot = slots_.begin(); slot != slots_.end() && size_ != 0; ++slot) {
-      if (*slot != nullptr && unwanted((*slot)->packet)) drop(*slot);
+    for (uint32_t index = 0; index < kReach && !empty(); ++index) {
+      HeldPacket*& slot = slot_of(Psn(index));
+      if (slot != nullptr && unwanted(slot->packet)) drop(slot);
     }
   }
   void clear() {
@@ -79,14 +87,14 @@ class HeldPackets {
   }
 
  private:
-  void drop(HeldPacket*& slot) {
-    pool_.give_back(std::exchange(slot, nullptr));
-    --size_;
-  }
+  HeldPacket*& slot_of(Psn psn) { return (*slots_)[psn.value() % kReach]; }
+  HeldPacket* release(HeldPacket*& slot);
+  void drop(HeldPacket*& slot) { pool_.give_back(release(slot)); }
 
   HoldPool& pool_;
   uint32_t size_ = 0;
-  std::array<HeldPacket*, kReach> slots_{};
+  /// Null while it is empty.
+  std::unique_ptr<HoldPool::Slots> slots_;
 };
 
 }  // namespace uroce::roce

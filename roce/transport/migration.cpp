@@ -1,12 +1,14 @@
 #include "roce/transport/migration.h"
 
 #include "roce/transport/completer.h"
+#include "roce/transport/congestion.h"
 
 namespace uroce::roce {
 
 void migrate(Engine& engine, Qp& qp) {
   const AlternatePath& alternate = *qp.alternate;
   qp.aim(alternate.vector, alternate.source);
+  join_peer(engine, qp);
   qp.attributes.pkey_index = alternate.pkey_index;
   qp.attributes.timeout = alternate.timeout;
   qp.attributes.migration = IBV_MIG_MIGRATED;

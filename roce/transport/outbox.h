@@ -45,7 +45,7 @@ class Outbox {
   [[nodiscard]] uint32_t filled() const { return filled_; }
 
   /// Needs room. Fills in the BTH's pad count.
-  Draft draft(const Path& path, wire::Bth bth, uint32_t payload_size) {
+  Draft draft(const Path& path, const wire::Bth& bth, uint32_t payload_size) {
     const uint32_t pad = wire::pad_for(payload_size);
     const uint32_t udp_payload =
         wire::kOpcodes[bth.opcode].size + payload_size + pad + wire::kIcrcSize;
@@ -53,14 +53,22 @@ class Outbox {
     const bool doomed = size > path.frame_limit();
     uint8_t* frame = doomed ? scratch_.data() : frames_[filled_].data;
     path.write_headers(frame, udp_payload);
-    bth.flags |= static_cast<uint8_t>(pad << wire::Bth::kPadShift);
     store(frame + path.header_size(), bth);
+    frame[path.header_size() + offsetof(wire::Bth, flags)] =
+        bth.flags | pad << wire::Bth::kPadShift;
     return {frame + path.ip_offset(), frame + path.header_size(), size, bth.opcode, doomed};
   }
 
   void post(const Draft& draft) {
     --room_;
     if (!draft.doomed) frames_[filled_++].size = draft.frame_size;
+  }
+
+  /// For a maker of several frames at once, who then posts the first `count` of them.
+  [[nodiscard]] wire::TxFrame* next_frames() const { return frames_ + filled_; }
+  void post(uint32_t count) {
+    room_ -= count;
+    filled_ += count;
   }
 
  private:

@@ -16,6 +16,9 @@ struct Flow {
 
 class Path {
  public:
+  using Headers = std::array<uint8_t, sizeof(wire::Ethernet) + sizeof(wire::VlanTag) +
+                                          sizeof(wire::Ipv6) + sizeof(wire::Udp)>;
+
   void aim(const AddressVector& vector, const IpAddress& source) {
     vector_ = vector;
     source_ = source;
@@ -63,9 +66,7 @@ class Path {
  private:
   uint8_t* write_ip_header(uint8_t* to, uint32_t flow_label);
 
-  std::array<uint8_t, sizeof(wire::Ethernet) + sizeof(wire::VlanTag) + sizeof(wire::Ipv6) +
-                          sizeof(wire::Udp)>
-      headers_{};
+  Headers headers_{};
   uint8_t ip_offset_ = 0;
   uint8_t header_size_ = 0;
   bool is_v4_ = false;

@@ -21,13 +21,16 @@ struct Peer {
 
 class Peers {
  public:
-  Peer& join(const IpAddress& address, bool through_nic) {
+  /// Null if there is no memory, and the QP must do without.
+  Peer* join(const IpAddress& address, bool through_nic) try {
     Peer& peer = peers_[address];
     if (peer.qps++ == 0) {
       peer.address = address;
       peer.window = DelayWindow(through_nic);
     }
-    return peer;
+    return &peer;
+  } catch (const std::bad_alloc&) {
+    return nullptr;
   }
   void leave(Peer& peer) {
     if (--peer.qps == 0) peers_.erase(IpAddress(peer.address));

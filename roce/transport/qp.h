@@ -133,6 +133,8 @@ struct ResponderState {
   /// That NAK was for a gap.
   bool gap_reported = false;
   bool established = false;
+  /// The program answered the last message before it polled again.
+  bool converses = false;
   /// Set if a fatal NAK is due. The QP fails once the replies before it have gone.
   Cause failure = Cause::none;
   uint8_t reply_slots = 0;
@@ -218,6 +220,13 @@ struct Qp {
     return std::min({attributes.rate_limit - 1, path.vector().kilobits_per_second() - 1,
                      congested - 1}) +
            1;
+  }
+
+  /// Among thousands of busy QPs, each is out of the cache when its time comes.
+  void prefetch() const {
+    for (size_t at = 0; at < sizeof(Qp); at += 64) {
+      __builtin_prefetch(reinterpret_cast<const char*>(this) + at);
+    }
   }
 
   [[nodiscard]] bool is_reliable() const {

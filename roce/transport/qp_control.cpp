@@ -35,7 +35,6 @@ class Change {
     read_paths();
     read_migration();
     prepare_replies();
-    join_peer();
   }
 
   void apply() noexcept {
@@ -45,7 +44,10 @@ class Change {
       return;
     }
     qp_.attributes = attributes_;
-    if (vector_) qp_.aim(*vector_, address_at(engine_.status(), vector_->source_index));
+    if (vector_) {
+      qp_.aim(*vector_, address_at(engine_.status(), vector_->source_index));
+      join_peer(engine_, qp_);
+    }
     if (has(IBV_QP_RATE_LIMIT)) qp_.apply_rate(qp_.pacer.burst_bytes());
     if (alternate_) qp_.alternate = std::move(alternate_);
     if (replies_) adopt_replies();
@@ -172,15 +174,6 @@ class Change {
     if (attributes_.max_reads_in <= qp_.responder.reply_slots) return;
     // NOLINTNEXTLINE(*-avoid-c-arrays)
     replies_ = std::make_unique<Reply[]>(std::bit_ceil(attributes_.max_reads_in));
-  }
-
-  // The last step that can fail, as it is not undone.
-  void join_peer() {
-    const EngineOptions& options = engine_.options();
-    if (vector_ && qp_.peer == nullptr && qp_.is_reliable() && options.repairs &&
-        options.controls_congestion) {
-      qp_.peer = &engine_.peers().join(vector_->destination, engine_.status().is_nic);
-    }
   }
 
   void adopt_replies() {

@@ -40,6 +40,8 @@ void arm_probe(Engine& engine, Qp& qp) {
   if (qp.trouble) {
     const RepairState& repair = qp.trouble->repair;
     if (repair.phase > RepairState::Phase::probing) wait = round_trip * 5 / 4 + 1us;
+    // Too early a timer costs a whole window, unless the peer holds packets.
+    if (repair.trust == 0 && qp.peer != nullptr) wait += 4 * qp.peer->window.jitter();
     wait *= 1U << std::max(repair.silences - 1, 0);
     // Senders that overflowed a queue together must not come back together.
     if (repair.silences > 0 && repair.phase == RepairState::Phase::probing) {
@@ -155,13 +157,13 @@ void Repairer::note_loss(bool resends_all) {
   const bool is_news = repair_.phase == Phase::none || repair_.silences > 0 ||
                        state_.unacknowledged - repair_.blamed_before >= 0;
   if (is_news) repair_.blamed_before = state_.end_psn;
-  qp_.peer->window.note_loss({resends_all, is_news}, engine_.now());
+  qp_.peer->window.note_loss({resends_all, is_news, repair_.silences > 0}, engine_.now());
 }
 
 void Repairer::probe() {
   if (qp_.sends.front().opcode == IBV_WR_RDMA_READ) repair_.replies.clear();
   engine_.count(qp_, Counter::tail_probes);
-  if (repair_.silences > kSilencesWorthRepair && engine_.status().is_nic) note_loss(false);
+  if (repair_.silences > kSilencesWorthRepair) note_loss(false);
   start_run(Phase::probing, qp_.sends.front().kind().needs_reply ? rest_of_oldest() : 1);
 }
 

@@ -22,11 +22,11 @@ class Repairer {
 
   /// The oldest open request's reply is missing, and the peer has executed all before `reached`.
   void note_reached(Psn reached, bool lacks_it);
-  void hold_reply(const wire::Packet& packet);
+  [[gnu::noinline]] void hold_reply(const wire::Packet& packet);
   /// Asks for the missing reply, unless it may only be late or has been asked for.
   void reply_is_missing();
 
-  void note_progress();
+  [[gnu::noinline]] void note_progress();
   void time_out();
 
   /// The requester has gone back for a reason of its own.

@@ -55,6 +55,10 @@ Wait Requester::run(uint32_t quota) {
   if (state_.waits_for_rnr) return Wait::rnr_timer;
   for (const uint32_t tail = qp_.sends.tail(); state_.next != tail; --quota) {
     if (quota == 0) return Wait::port;
+    if (const uint32_t sent = may_send_train() ? send_train(quota) : 0; sent != 0) {
+      quota -= sent - 1;
+      continue;
+    }
     const Wait reason = step(qp_.sends.at(state_.next), quota == 1);
     if (reason != Wait::nothing) return reason;
   }
@@ -92,16 +96,19 @@ Wait Requester::obstacle_to_sending() {
   return engine_.resolve(qp_) ? Wait::nothing : Wait::neighbour;
 }
 
+uint32_t Requester::ack_interval() const {
+  if (qp_.pacer.limits() || (engine_.options().repairs && state_.round_trip_ns == 0)) return 1;
+  if (qp_.peer == nullptr) return kAckInterval;
+  if (qp_.peer->window.lean()) return 1;
+  return window_ >= 4 * kAckInterval ? kAckInterval : kAckInterval / 4;
+}
+
 // Ask before any wait, or a timer would run out on packets that did arrive. Asking on every resend
 // also tells a responder like ours that it may acknowledge all that it holds.
 bool Requester::asks_for_ack(uint32_t index) const {
-  const uint32_t interval =
-      qp_.peer == nullptr || window_ >= 4 * kAckInterval ? kAckInterval : kAckInterval / 4;
-  return ((index + 1) & (interval - 1)) == 0 || qp_.pacer.limits() ||
-         (qp_.peer != nullptr && qp_.peer->window.lean()) ||
+  return ((index + 1) & (ack_interval() - 1)) == 0 ||
          state_.next_psn.since(state_.unacknowledged) + 1 >= window_ ||
-         (engine_.options().repairs &&
-          (state_.next_psn != state_.end_psn || state_.round_trip_ns == 0));
+         (engine_.options().repairs && state_.next_psn != state_.end_psn);
 }
 
 Wait Requester::obstacle_to_beginning(const SendRequest& request) const {
@@ -122,10 +129,7 @@ Wait Requester::obstacle_to_beginning(const SendRequest& request) const {
       state_.outstanding() + qp_.attributes.packets_for(request.length) > Psn::kHalfSpace) {
     return Wait::window;
   }
-  if (kind.needs_receive && state_.credits_known &&
-      static_cast<int32_t>(state_.receives_promised - state_.receives_used) <= 0) {
-    return Wait::credits;
-  }
+  if (kind.needs_receive && lacks_credits(state_.receives_used)) return Wait::credits;
   return Wait::nothing;
 }
 

@@ -17,7 +17,12 @@ class Requester {
   Wait run(uint32_t quota);
   Wait step(SendRequest& request, bool ends_turn);
   Wait obstacle_to_sending();
+  [[nodiscard]] uint32_t ack_interval() const;
   [[nodiscard]] bool asks_for_ack(uint32_t index) const;
+  [[nodiscard]] bool lacks_credits(uint32_t receives_used) const {
+    return state_.credits_known &&
+           static_cast<int32_t>(state_.receives_promised - receives_used) <= 0;
+  }
   [[nodiscard]] Wait obstacle_to_beginning(const SendRequest& request) const;
   [[nodiscard]] Cause flaw_of(const SendRequest& request) const;
   void begin(SendRequest& request);
@@ -27,6 +32,11 @@ class Requester {
   void put_headers(const Draft& draft, const SendRequest& request, uint32_t offset,
                    uint32_t length) const;
   void note_sent(uint32_t psns, bool answer_expected);
+
+  // requester_train.cpp
+  bool may_send_train();
+  /// Returns how many packets went.
+  uint32_t send_train(uint32_t quota);
 
   Engine& engine_;
   Qp& qp_;

@@ -34,7 +34,7 @@ void Responder::receive_reliable() {
   }
   const bool was_reported = state_.quiet;
   receive_in_turn();
-  if (qp_.trouble) take_up_held(was_reported);
+  if (qp_.trouble && (was_reported || qp_.trouble->gap.is_open())) take_up_held(was_reported);
 }
 
 void Responder::receive_in_turn() {

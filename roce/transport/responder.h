@@ -34,7 +34,7 @@ class Responder {
   void count_refusal(Cause cause);
   Cause execute();
   [[nodiscard]] Cause check_order_and_size() const;
-  Cause find_xrc_srq();
+  [[gnu::noinline]] Cause find_xrc_srq();
   Cause execute_send();
   Cause execute_write();
   [[nodiscard]] auto hold(MemoryKey key) const { return engine_.resources().keys.hold(key); }
@@ -46,17 +46,17 @@ class Responder {
   }
 
   // responder_gaps.cpp: what comes behind a missing request.
-  void receive_ahead();
+  [[gnu::noinline]] void receive_ahead();
   void consider_gap();
-  void note_resend();
-  void take_up_held(bool was_reported);
+  [[gnu::noinline]] void note_resend();
+  [[gnu::noinline]] void take_up_held(bool was_reported);
 
   // responder_replies.cpp: the requests that get a reply of their own.
-  Cause execute_with_reply();
+  [[gnu::noinline]] Cause execute_with_reply();
   Cause accept_read(Reply& reply) const;
   Cause execute_atomic(Reply& reply) const;
   [[nodiscard]] Cause execute_flush() const;
-  void replay();
+  [[gnu::noinline]] void replay();
 
   Engine& engine_;
   Qp& qp_;

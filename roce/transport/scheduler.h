@@ -25,7 +25,12 @@ class Scheduler {
     if (!qp.answer_hook.is_linked()) answers_.push_back(qp);
   }
   [[nodiscard]] bool has_work() const { return !turns_.empty() || !answers_.empty(); }
-  Qp* next_turn() { return pop(turns_); }
+  [[nodiscard]] bool has_turns() const { return !turns_.empty(); }
+  Qp* next_turn() {
+    Qp* qp = pop(turns_);
+    if (!turns_.empty()) turns_.front().prefetch();
+    return qp;
+  }
   Qp* next_answer() { return pop(answers_); }
 
   /// It gets no turn until the network changes.
@@ -38,10 +43,7 @@ class Scheduler {
   /// Only ever moves a wake-up forward: a QP that is woken early asks again. That makes restarting
   /// a timer, which every ACK does, one store.
   void wake_by(Qp& qp, Time time) {
-    if (qp.timer_hook.is_linked() && qp.wake_at <= time) return;
-    qp.timer_hook.unlink();
-    qp.wake_at = time;
-    timers_.insert(qp);
+    if (!qp.timer_hook.is_linked() || time < qp.wake_at) move_timer(qp, time);
   }
   [[nodiscard]] Time next_wake() const {
     return timers_.empty() ? kNever : timers_.begin()->wake_at;
@@ -84,6 +86,12 @@ class Scheduler {
   struct WakesEarlier {
     bool operator()(const Qp& a, const Qp& b) const { return a.wake_at < b.wake_at; }
   };
+
+  [[gnu::noinline]] void move_timer(Qp& qp, Time time) {
+    qp.timer_hook.unlink();
+    qp.wake_at = time;
+    timers_.insert(qp);
+  }
 
   template <class Line>
   static Qp* pop(Line& line) {

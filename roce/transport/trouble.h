@@ -49,6 +49,8 @@ struct RepairState {
 struct GapState {
   explicit GapState(HoldPool& pool) : requests(pool) {}
 
+  [[nodiscard]] bool is_open() const { return !requests.empty() || resent_up_to; }
+
   /// When to stop taking the hole for reordering.
   Time report_at = kNever;
   Time opened_at = kNever;

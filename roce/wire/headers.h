@@ -27,6 +27,21 @@ struct Bth {
   [[nodiscard]] Psn psn() const { return Psn(ack_request_and_psn); }
 };
 
+/// What differs between the BTHs of one flow's packets.
+struct BthFields {
+  uint8_t opcode = 0;
+  /// Beside those of the flow.
+  uint8_t flags = 0;
+  uint32_t ack_request_and_psn = 0;
+
+  /// It writes them one by one: a CPU stalls if it copies a BTH that it has just put together.
+  void store_over(uint8_t* bth, uint8_t flow_flags) const {
+    bth[offsetof(Bth, opcode)] = opcode;
+    bth[offsetof(Bth, flags)] = flow_flags | flags;
+    store(bth + offsetof(Bth, ack_request_and_psn), Be32(ack_request_and_psn));
+  }
+};
+
 struct Reth {
   Be64 address;
   Be32 key;

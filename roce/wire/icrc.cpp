@@ -28,7 +28,7 @@ void isal_copy_and_seal(uint8_t* packet, uint32_t header_size, Bytes payload) {
   store(packet + size, isal_icrc({packet, size}));
 }
 
-constexpr IcrcKernel kIsal = {"isa-l", isal_icrc, isal_copy_and_seal};
+constexpr IcrcKernel kIsal = {"isa-l", isal_icrc, isal_copy_and_seal, for_each<isal_copy_and_seal>};
 
 // It starts as a kernel that works anywhere, in case another static initialiser comes first.
 constinit IcrcKernel chosen = kIsal;
@@ -55,15 +55,12 @@ std::vector<IcrcKernel> icrc_kernels() {
 
 uint32_t icrc(Bytes packet) { return chosen.icrc(packet); }
 
-bool icrc_matches(Bytes packet) {
-  const size_t size = packet.size() - kIcrcSize;
-  return icrc(packet.first(size)) == load<uint32_t>(&packet[size]);
-}
-
 void seal(uint8_t* packet, uint32_t size) { chosen.copy_and_seal(packet, size, {}); }
 
 void copy_and_seal(uint8_t* packet, uint32_t header_size, Bytes payload) {
   chosen.copy_and_seal(packet, header_size, payload);
 }
+
+void copy_and_seal_all(std::span<const Unsealed> packets) { chosen.copy_and_seal_all(packets); }
 
 }  // namespace uroce::wire

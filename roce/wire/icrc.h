@@ -1,7 +1,7 @@
 // The invariant CRC that ends every RoCE packet. A `packet` here starts at the IP header.
 #pragma once
 
-#include "roce/wire/bytes.h"
+#include "roce/wire/headers.h"
 
 namespace uroce::wire {
 
@@ -10,7 +10,10 @@ namespace uroce::wire {
 [[nodiscard]] uint32_t icrc(Bytes packet);
 
 /// Whether the last four bytes of `packet` are the ICRC of the rest.
-[[nodiscard]] bool icrc_matches(Bytes packet);
+[[nodiscard]] inline bool icrc_matches(Bytes packet) {
+  const size_t size = packet.size() - kIcrcSize;
+  return icrc(packet.first(size)) == load<uint32_t>(&packet[size]);
+}
 
 /// Finishes a packet whose headers and payload are in place: appends the pad and the ICRC.
 void seal(uint8_t* packet, uint32_t size);
@@ -19,5 +22,15 @@ void seal(uint8_t* packet, uint32_t size);
 /// once and none beside them, so the ICRC fits the copy even if another thread is writing there.
 /// A page fault may abandon the call, so nothing in it has a destructor.
 void copy_and_seal(uint8_t* packet, uint32_t header_size, Bytes payload);
+
+/// The arguments of copy_and_seal().
+struct Unsealed {
+  uint8_t* packet;
+  const uint8_t* payload;
+  uint32_t header_size;
+  uint32_t payload_size;
+};
+
+void copy_and_seal_all(std::span<const Unsealed> packets);
 
 }  // namespace uroce::wire

@@ -12,7 +12,11 @@ namespace uroce::wire {
 /// The top three bits of an opcode.
 enum class Transport : uint8_t { rc = 0x00, uc = 0x20, ud = 0x60, cnp = 0x80, xrc = 0xA0 };
 
-constexpr Transport transport_of(uint8_t opcode) { return static_cast<Transport>(opcode & 0xE0); }
+inline constexpr uint8_t kTransportMask = 0xE0;
+
+constexpr Transport transport_of(uint8_t opcode) {
+  return static_cast<Transport>(opcode & kTransportMask);
+}
 
 enum class Operation : uint8_t {
   unknown,

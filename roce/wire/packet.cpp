@@ -51,9 +51,7 @@ Verdict parse_transport(const uint8_t* head, Bytes datagram, Packet& packet) {
       udp.length < sizeof udp + sizeof(Bth) + kIcrcSize) {
     return Verdict::malformed;
   }
-  // Which fields the ICRC skips depends on the IP version, so the shortest must not change theirs.
-  constexpr size_t kShortest = sizeof(Ipv6) + sizeof(Udp) + sizeof(Bth) + kIcrcSize;
-  if (datagram.size() < kShortest) datagram = {head, datagram.size()};
+  if (datagram.size() < kShortestIpv6Packet) datagram = {head, datagram.size()};
   if (!icrc_matches(datagram)) return Verdict::bad_icrc;
 
   packet.transport = head + ip_size + sizeof udp;

@@ -53,6 +53,10 @@ struct Packet {
 /// calls for is there. An opcode that has no meaning is good too: RC must answer it.
 [[nodiscard]] Verdict parse(Bytes frame, Packet& packet);
 
+/// Which fields the ICRC skips depends on the IP version, so a shorter packet must not change its
+/// version while it is checked.
+inline constexpr size_t kShortestIpv6Packet = sizeof(Ipv6) + sizeof(Udp) + sizeof(Bth) + kIcrcSize;
+
 /// Room for the longest headers that a frame can have.
 using HeaderCopy = std::array<uint8_t, 128>;
 

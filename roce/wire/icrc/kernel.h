@@ -5,6 +5,7 @@
 
 #include "roce/wire/bytes.h"
 #include "roce/wire/headers.h"
+#include "roce/wire/icrc.h"
 #include "roce/wire/inet.h"
 
 namespace uroce::wire {
@@ -14,6 +15,7 @@ struct IcrcKernel {
   const char* name;
   uint32_t (*icrc)(Bytes packet);
   void (*copy_and_seal)(uint8_t* packet, uint32_t header_size, Bytes payload);
+  void (*copy_and_seal_all)(std::span<const Unsealed> packets);
 };
 
 /// Those that this CPU can run, the fastest first.
@@ -23,6 +25,14 @@ namespace icrc_detail {
 
 extern const IcrcKernel kVpclmulqdq;
 extern const IcrcKernel kPclmulqdq;
+
+/// Inlined into one loop, the CRCs of short packets overlap.
+template <auto kCopyAndSeal>
+[[gnu::flatten]] void for_each(std::span<const Unsealed> packets) {
+  for (const Unsealed& job : packets) {
+    kCopyAndSeal(job.packet, job.header_size, {job.payload, job.payload_size});
+  }
+}
 
 /// CRC-32's polynomial P, reflected like every value here: bit 0 holds the highest power.
 inline constexpr uint32_t kPolynomial = 0xEDB88320;

@@ -43,6 +43,7 @@ struct Sse {
 }  // namespace
 
 constinit const IcrcKernel kPclmulqdq = {"pclmulqdq", Folding<Sse>::icrc,
-                                         Folding<Sse>::copy_and_seal};
+                                         Folding<Sse>::copy_and_seal,
+                                         for_each<Folding<Sse>::copy_and_seal>};
 
 }  // namespace uroce::wire::icrc_detail

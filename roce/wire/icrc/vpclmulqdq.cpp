@@ -44,6 +44,7 @@ struct Avx512 {
 }  // namespace
 
 constinit const IcrcKernel kVpclmulqdq = {"vpclmulqdq", Folding<Avx512>::icrc,
-                                          Folding<Avx512>::copy_and_seal};
+                                          Folding<Avx512>::copy_and_seal,
+                                          for_each<Folding<Avx512>::copy_and_seal>};
 
 }  // namespace uroce::wire::icrc_detail
