@@ -41,8 +41,7 @@ roce::EngineOptions engine_options(const uroce_device_attr& attr) {
   if (attr.window != 0) options.window = attr.window;
   options.repairs = (attr.flags & UROCE_DEVICE_TEXTBOOK_RECOVERY) == 0;
   options.controls_congestion = (attr.flags & UROCE_DEVICE_NO_CONGESTION_CONTROL) == 0;
-  options.acks_may_wait =
-      (attr.flags & (UROCE_DEVICE_KEEPS_POLLING | UROCE_DEVICE_PROGRESS_THREAD)) != 0;
+  options.acks_may_wait = (attr.flags & UROCE_DEVICE_KEEPS_POLLING) != 0;
   return options;
 }
 
@@ -197,7 +196,8 @@ void Device::set_recovery(uint32_t flags) {
     refuse(EINVAL, "the other device flags are fixed when it is opened");
   }
   if (quota_.used().qp != 0) refuse(EBUSY, "the device has QPs: destroy them first");
-  const auto options = engine_options({.flags = flags, .window = engine().options().window});
+  const auto options = engine_options({.flags = flags | (flags_ & UROCE_DEVICE_KEEPS_POLLING),
+                                       .window = engine().options().window});
   for (const auto& lane : lanes_) lane->set_options(options);
 }
 

@@ -91,6 +91,13 @@ class KeyTable {
     return {Cause::none, grant};
   }
 
+  /// Null unless all of `sge` is in an ordinary region with these rights.
+  [[nodiscard]] uint8_t* plain_memory(const ibv_sge& sge, Serial pd, uint32_t rights) const {
+    const Permit permit = check_local(MemoryKey{sge.lkey}, sge.addr, sge.length, pd, rights);
+    const bool is_plain = permit.denial == Cause::none && permit.grant->kind == Grant::Kind::region;
+    return is_plain ? permit.grant->at(sge.addr) : nullptr;
+  }
+
   /// Any engine may bind or invalidate a window, so a peer's key is checked and used under this.
   [[nodiscard]] std::unique_lock<Latch> hold(MemoryKey key) {
     if (!window_latch.engaged()) return {};

@@ -56,7 +56,10 @@ void Completer::receive(const wire::Packet& packet) {
     receive_nak(psn, syndrome);
   }
 
-  if (qp_.state == IBV_QPS_ERR) return;
+  if (qp_.state != IBV_QPS_ERR) move_on();
+}
+
+void Completer::move_on() {
   settle(engine_, qp_);
   if (state_.next != qp_.sends.tail()) {
     engine_.scheduler().give_turn(qp_);
@@ -64,6 +67,35 @@ void Completer::receive(const wire::Packet& packet) {
     state_.waiting_for = Wait::nothing;
   }
   notice_drained(engine_, qp_);
+}
+
+size_t Completer::place_run(std::span<const wire::Follower> followers) {
+  if (state_.outstanding() == 0 || (qp_.trouble && qp_.trouble->repair.reached)) return 0;
+  const SendRequest& request = qp_.sends.front();
+  if (request.opcode != IBV_WR_RDMA_READ || request.sge_count != 1) return 0;
+  uint8_t* buffer =
+      engine_.resources().keys.plain_memory(request.sges().front(), qp_.pd, IBV_ACCESS_LOCAL_WRITE);
+  if (buffer == nullptr) return 0;
+
+  const uint8_t middle =
+      wire::opcode_of(qp_.transport, Operation::read_response, wire::Position::middle);
+  const uint32_t mtu = qp_.attributes.mtu();
+  const Psn from = state_.unacknowledged;
+  const uint32_t first = from.since(request.first_psn);
+  const size_t most = std::min<size_t>(followers.size(), request.packets - 1 - first);
+  uint32_t count = 0;
+  for (; count < most; ++count) {
+    const wire::Follower& next = followers[count];
+    if (next.opcode != middle || next.psn() != from + count || next.payload_size != mtu ||
+        !memory::copy(buffer + size_t{first + count} * mtu, next.payload())) {
+      break;
+    }
+  }
+  if (count == 0) return 0;
+  state_.unacknowledged += count;
+  note_progress(from);
+  move_on();
+  return count;
 }
 
 void Completer::receive_ack(Psn psn, uint8_t syndrome) {

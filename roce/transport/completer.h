@@ -3,6 +3,7 @@
 #pragma once
 
 #include "roce/transport/engine.h"
+#include "roce/wire/precedent.h"
 
 namespace uroce::roce {
 
@@ -12,6 +13,9 @@ class Completer {
 
   void receive(const wire::Packet& packet);
 
+  /// The straight path: places the Middle responses that come next, and returns how many.
+  size_t place_run(std::span<const wire::Follower> followers);
+
   /// The QP's wake-up time has come, which may be before its deadline.
   void wake();
 
@@ -19,19 +23,20 @@ class Completer {
   void go_back();
 
  private:
-  [[gnu::noinline]] void receive_ack(Psn psn, uint8_t syndrome);
-  [[gnu::noinline]] void receive_nak(Psn psn, uint8_t syndrome);
-  [[gnu::noinline]] void receive_rnr_nak(Psn psn, uint8_t timer_code);
+  void receive_ack(Psn psn, uint8_t syndrome);
+  void receive_nak(Psn psn, uint8_t syndrome);
+  void receive_rnr_nak(Psn psn, uint8_t timer_code);
   void receive_reply(const wire::Packet& packet);
   Cause place_reply(const SendRequest& request, const wire::Packet& packet);
 
+  void move_on();
   bool acknowledge_before(Psn end);
   void note_progress(Psn from);
   void take_credits(uint8_t syndrome);
-  [[gnu::noinline]] void measure_round_trip();
+  void measure_round_trip();
   void cut_timing_short();
-  [[gnu::noinline]] void take_up_held();
-  [[gnu::noinline]] void reply_was_lost(Psn reached, bool lacks_it = false);
+  void take_up_held();
+  void reply_was_lost(Psn reached, bool lacks_it = false);
   void request_was_lost();
   bool can_repair() { return engine_.options().repairs && engine_.trouble_of(qp_) != nullptr; }
   void retry(Cause if_exhausted);

@@ -6,14 +6,16 @@
 
 namespace uroce::roce {
 
-[[gnu::noinline]] void report_overrun(Engine& engine, Qp& qp, CompletionQueue& cq);
+[[gnu::cold, gnu::noinline]] void report_overrun(Engine& engine, Qp& qp, CompletionQueue& cq);
 
 inline void push_completion(Engine& engine, Qp& qp, CompletionQueue& cq, const ibv_wc& wc,
                             bool solicited = false, uint16_t vlan = 0) {
   const std::lock_guard held(cq.latch);
   Completion* slot = cq.next_slot();
   if (slot == nullptr) return report_overrun(engine, qp, cq);
-  *slot = {wc, engine.now(), vlan};
+  slot->wc = wc;
+  slot->time = engine.now();
+  slot->vlan = vlan;
   cq.push();
   if (cq.arming == CompletionQueue::Arming::off) return;
   if (cq.arming == CompletionQueue::Arming::next || solicited || wc.status != IBV_WC_SUCCESS) {
@@ -42,8 +44,7 @@ void complete_failed_send(Engine& engine, Qp& qp, Cause cause);
 SharedReceiveQueue* srq_of(Engine& engine, const Qp& qp);
 
 /// Moves the next receive from `srq` to the QP's own queue, if it is at least `length` long.
-[[gnu::noinline]] Cause take_shared_receive(Engine& engine, Qp& qp, SharedReceiveQueue& srq,
-                                            uint32_t length);
+Cause take_shared_receive(Engine& engine, Qp& qp, SharedReceiveQueue& srq, uint32_t length);
 
 inline Cause check_next_receive(const ReceiveQueue& queue, uint32_t length) {
   if (queue.empty()) return Cause::no_receive;
@@ -63,14 +64,22 @@ inline CompletionQueue& receive_cq_of(const Qp& qp, const SharedReceiveQueue* sr
   return qp.receive_cq != nullptr ? *qp.receive_cq : *srq->cq;
 }
 
-/// Ends the receive in use with the message that `packet` finishes. `wc` has what the packet
-/// does not say.
-inline void complete_receive(Engine& engine, Qp& qp, CompletionQueue& cq,
-                             const wire::Packet& packet, ibv_wc wc) {
+/// Ends the receive in use. `wc` has what only the message says.
+inline void end_receive(Engine& engine, Qp& qp, CompletionQueue& cq, ibv_wc wc, bool solicited,
+                        uint16_t vlan) {
   wc.wr_id = qp.receives.front().id;
   wc.qp_num = value_of(qp.number);
   wc.pkey_index = qp.attributes.pkey_index;
-  if (packet.vlan != 0) wc.sl = static_cast<uint8_t>(packet.vlan >> wire::VlanTag::kPriorityShift);
+  if (vlan != 0) wc.sl = static_cast<uint8_t>(vlan >> wire::VlanTag::kPriorityShift);
+  qp.receives.pop();
+  qp.responder.holds_receive = false;
+  engine.note_received(qp);
+  push_completion(engine, qp, cq, wc, solicited, vlan);
+}
+
+/// The same for the message that `packet` finishes.
+inline void complete_receive(Engine& engine, Qp& qp, CompletionQueue& cq,
+                             const wire::Packet& packet, ibv_wc wc) {
   if (packet.info->extra == wire::Extra::immediate) {
     wc.wc_flags |= IBV_WC_WITH_IMM;
     wc.imm_data = packet.immediate().raw;
@@ -78,10 +87,7 @@ inline void complete_receive(Engine& engine, Qp& qp, CompletionQueue& cq,
     wc.wc_flags |= IBV_WC_WITH_INV;
     wc.invalidated_rkey = packet.ieth().key;
   }
-  qp.receives.pop();
-  qp.responder.holds_receive = false;
-  engine.note_received(qp);
-  push_completion(engine, qp, cq, wc, packet.bth.solicited(), packet.vlan);
+  end_receive(engine, qp, cq, wc, packet.bth.solicited(), packet.vlan);
 }
 
 /// Ends the receive at the front of qp.receives with an error.

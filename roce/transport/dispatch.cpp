@@ -5,7 +5,7 @@
 #include "roce/transport/datagram.h"
 #include "roce/transport/migration.h"
 #include "roce/transport/responder.h"
-#include "roce/wire/precedent.h"
+#include "roce/transport/responder_run.h"
 
 namespace uroce::roce {
 namespace {
@@ -82,22 +82,31 @@ bool deliver(Engine& engine, Qp& qp, const wire::Packet& packet, uint32_t frame_
   return false;
 }
 
-/// The straight path, for the frames that follow `packet` in its flow. Returns how many it took.
-[[gnu::flatten]] size_t deliver_rest(Engine& engine, Qp& qp, wire::Packet& packet,
-                                     std::span<const wire::RxFrame> frames) {
-  wire::Precedent precedent(packet);
+void count_followers(Engine& engine, Qp& qp, std::span<const wire::Follower> followers) {
+  TrafficByOpcode tally(engine.received_by_opcode());
+  for (const wire::Follower& follower : followers) tally.add(follower.opcode, follower.frame_size);
+  qp.counters.received.add(tally.finish());
+}
+
+/// Takes the frames that follow `packet` in its flow, and returns how many there were.
+size_t deliver_rest(Engine& engine, Qp& qp, wire::Packet& packet,
+                    std::span<const wire::RxFrame> frames) {
   const bool of_responses = packet.info->is_response();
+  wire::Precedent precedent(packet, frames.front());
   size_t taken = 0;
-  for (const wire::RxFrame& frame : frames) {
-    if (!qp.is_receiving() || !precedent.parse(frame.bytes(), frame.exposed, packet) ||
-        packet.info->is_response() != of_responses) {
-      break;
+  while (qp.is_receiving()) {
+    const std::span<const wire::Follower> followers = precedent.check(frames.subspan(taken));
+    size_t done = 0;
+    while (done < followers.size() && qp.is_receiving()) {
+      done += of_responses ? Completer(engine, qp).place_run(followers.subspan(done))
+                           : execute_run(engine, qp, followers.subspan(done), packet.vlan);
+      if (done == followers.size()) break;
+      precedent.fill(followers[done++], packet);
+      deliver_connected(engine, qp, packet);
     }
-    note_vlan(frame, packet);
-    engine.count_received(packet.bth.opcode, frame.size);
-    qp.counters.received.add(frame.size);
-    of_responses ? Completer(engine, qp).receive(packet) : Responder(engine, qp, packet).receive();
-    ++taken;
+    count_followers(engine, qp, followers.first(done));
+    taken += done;
+    if (done == 0) break;
   }
   return taken;
 }
@@ -136,18 +145,18 @@ void deliver_to_group(Engine& engine, const wire::Packet& packet, const wire::Rx
 }
 
 /// Returns how many of the frames in `rest` went the same way.
-size_t route(Engine& engine, Qp* qp, wire::Packet& packet, const wire::RxFrame& frame, Origin origin,
-             std::span<const wire::RxFrame> rest) {
+size_t route(Engine& engine, Qp* qp, wire::Packet& packet, const wire::RxFrame& frame,
+             Origin origin, std::span<const wire::RxFrame> rest) {
   const QpNumber number = packet.bth.qp();
   // The first engine that saw a multicast frame has counted it.
   if (origin == Origin::link || number != kMulticastQp) {
-    engine.count_received(packet.bth.opcode, frame.size);
+    engine.received_by_opcode()[packet.bth.opcode].add(frame.size);
   }
   if (qp != nullptr) {
     if (qp->type == IBV_QPT_UD && !engine.is_ours(packet.destination)) {
       engine.count(Counter::rx_wrong_destination);
     } else if (deliver(engine, *qp, packet, frame.size) && qp->type != IBV_QPT_XRC_SEND &&
-               !rest.empty() && wire::peek_destination(rest.front().bytes()) == number) {
+               !rest.empty() && wire::Precedent::may_follow(frame, rest.front())) {
       return deliver_rest(engine, *qp, packet, rest);
     }
   } else if (number == kManagementQp) {

@@ -139,10 +139,7 @@ void Engine::charge_pacer(Qp& qp, uint32_t frame_size) {
 void Engine::run_timers() {
   while (Qp* qp = scheduler_.next_woken(now_)) {
     scheduler_.give_turn(*qp);
-    if (qp->trouble && qp->trouble->gap.report_at != kNever) {
-      const Time report_at = qp->trouble->gap.report_at;
-      report_at <= now_ ? report_gap(*this, *qp) : scheduler_.wake_by(*qp, report_at);
-    }
+    if (qp->trouble) wake_for_gap(*this, *qp);
     Completer(*this, *qp).wake();
   }
   if (management_.deadline() <= now_) management_.run_agent();
@@ -174,6 +171,8 @@ void Engine::serve(Qp& qp) {
     // Leave the QP's own requests a share of a nearly full burst.
     const uint32_t room = qp.sends.empty() ? outbox_.room() : (outbox_.room() + 1) / 2;
     Answerer(*this, qp).serve(std::min(quota, room));
+  } else if (qp.responder.answer_due) {
+    scheduler_.answer_soon(qp);
   }
   Requester(*this, qp).serve(std::min(quota, outbox_.room()));
 }

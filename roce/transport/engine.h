@@ -141,12 +141,11 @@ class Engine {
 
   /// The outbox's next frames, which a Train has filled.
   void post(Qp& qp, std::span<const uint8_t> opcodes) {
-    Traffic all;
+    TrafficByOpcode tally(counters_.sent_by_opcode);
     for (const wire::TxFrame* frame = outbox_.next_frames(); const uint8_t opcode : opcodes) {
-      counters_.sent_by_opcode[opcode].add(frame->size);
-      all.add(frame++->size);
+      tally.add(opcode, frame++->size);
     }
-    qp.counters.sent.add(all);
+    qp.counters.sent.add(tally.finish());
     outbox_.post(static_cast<uint32_t>(opcodes.size()));
   }
 
@@ -156,11 +155,11 @@ class Engine {
     counters_.events[index] += amount;
     if (index < qp.counters.events.size()) qp.counters.events[index] += amount;
   }
-  void count_received(uint8_t opcode, uint32_t frame_size) {
-    counters_.received_by_opcode[opcode].add(frame_size);
-  }
+  auto& received_by_opcode() { return counters_.received_by_opcode; }
   void note_received(Qp& qp) { last_receiver_ = &qp; }
-  void note_write_placed() { writes_placed_.store(writes_placed() + 1, std::memory_order_relaxed); }
+  void note_writes_placed(uint32_t count) {
+    writes_placed_.store(writes_placed() + count, std::memory_order_relaxed);
+  }
   void note_wait(Qp& qp, Wait reason) {
     if (std::exchange(qp.requester.waiting_for, reason) == reason) return;
     ++counters_.waits[static_cast<size_t>(reason)];

@@ -8,10 +8,10 @@ namespace uroce::roce {
 void enter_error(Engine& engine, Qp& qp, Cause cause);
 
 /// Fails the request at the head of the send queue. UC and UD go on receiving, in SQE.
-[[gnu::noinline]] void fail_requester(Engine& engine, Qp& qp, Cause cause);
+void fail_requester(Engine& engine, Qp& qp, Cause cause);
 
 /// Reports on the receive in use if there is one, and otherwise by an event.
-[[gnu::noinline]] void fail_responder(Engine& engine, Qp& qp, Cause cause);
+void fail_responder(Engine& engine, Qp& qp, Cause cause);
 
 /// Completes what is queued on a QP in SQE or ERR.
 void flush_queues(Engine& engine, Qp& qp);

@@ -11,7 +11,7 @@ constexpr uint8_t kFullTrust = 8;
 /// Enough for the peer to see AckReq on two packets in mid-message.
 constexpr uint32_t kTrialRun = 4;
 /// How many packets behind a hole go with it, when the window is full.
-constexpr uint32_t kLongestGuess = 14;
+constexpr uint32_t kLongestGuess = 13;
 constexpr uint32_t kFirstTrials = 3;
 constexpr uint32_t kHolesBetweenTrials = 64;
 /// After this many, a silent peer gets only single packets.
@@ -70,8 +70,7 @@ bool Repairer::expects_nak() const {
 
 void Repairer::request_is_missing() {
   // No reply can be on its way from behind a request that the peer lacks.
-  repair_.replies.clear();
-  repair_.reached.reset();
+  drop_replies();
   resend_requests();
 }
 
@@ -122,7 +121,9 @@ void Repairer::note_reached(Psn reached, bool lacks_it) {
 
 void Repairer::hold_reply(const wire::Packet& packet) {
   note_reached(packet.bth.psn(), false);
-  if (repair_.phase != Phase::none && is_short_read(packet)) return;
+  const SendRequest& oldest = qp_.sends.front();
+  const bool lacks_short_read = oldest.opcode == IBV_WR_RDMA_READ && oldest.packets == 1;
+  if (repair_.phase != Phase::none && (lacks_short_read || is_short_read(packet))) return;
   const bool held = repair_.replies.hold(packet, state_.unacknowledged);
   engine_.count(held ? Counter::rx_held : Counter::rx_hold_overflow);
 }
@@ -168,7 +169,8 @@ void Repairer::probe() {
 }
 
 void Repairer::go_back() {
-  forget();
+  drop_replies();
+  state_.in_run = false;
   repair_.run_start = repair_.run_end = state_.unacknowledged;
   begin(Phase::going_back);
   state_.recovering = true;
@@ -182,6 +184,7 @@ void Repairer::start_run(Phase phase, uint32_t psns) {
 }
 
 void Repairer::begin(Phase phase) {
+  repair_.probed = repair_.silences > 0 || phase == Phase::probing || has_probed();
   repair_.phase = phase;
   repair_.horizon = state_.end_psn;
   repair_.began_at = engine_.now();
@@ -197,9 +200,13 @@ void Repairer::begin(Phase phase) {
 
 void Repairer::forget() {
   repair_.phase = Phase::none;
+  drop_replies();
+  state_.in_run = false;
+}
+
+void Repairer::drop_replies() {
   repair_.replies.clear();
   repair_.reached.reset();
-  state_.in_run = false;
 }
 
 void Repairer::note_progress() {

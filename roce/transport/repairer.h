@@ -15,18 +15,20 @@ class Repairer {
   /// Whether a NAK of the oldest open packet is about a copy that has been sent again since.
   [[nodiscard]] bool expects_nak() const;
   /// Whether our own probe may have drawn a NAK, which then costs no retry.
-  [[nodiscard]] bool has_probed() const { return repair_.silences > 0; }
+  [[nodiscard]] bool has_probed() const {
+    return repair_.probed && repair_.phase != RepairState::Phase::none;
+  }
 
   /// The peer lacks the oldest open request.
   void request_is_missing();
 
   /// The oldest open request's reply is missing, and the peer has executed all before `reached`.
   void note_reached(Psn reached, bool lacks_it);
-  [[gnu::noinline]] void hold_reply(const wire::Packet& packet);
+  void hold_reply(const wire::Packet& packet);
   /// Asks for the missing reply, unless it may only be late or has been asked for.
   void reply_is_missing();
 
-  [[gnu::noinline]] void note_progress();
+  void note_progress();
   void time_out();
 
   /// The requester has gone back for a reason of its own.
@@ -38,6 +40,7 @@ class Repairer {
   void resend_requests();
   void ask_again();
   void note_loss(bool resends_all);
+  void drop_replies();
   void probe();
   void go_back();
   void start_run(Phase phase, uint32_t psns);

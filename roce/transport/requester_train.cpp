@@ -15,10 +15,7 @@ const uint8_t* plain_data(const KeyTable& keys, Serial pd, const SendRequest& re
   }
   if (request.has(IBV_SEND_INLINE)) return request.tail();
   if (request.sge_count != 1 || request.length > wire::kMaxMessageSize) return nullptr;
-  const ibv_sge& sge = request.sges().front();
-  const Permit permit = keys.check_local(MemoryKey{sge.lkey}, sge.addr, sge.length, pd, 0);
-  if (permit.denial != Cause::none || permit.grant->kind != Grant::Kind::region) return nullptr;
-  return permit.grant->at(sge.addr);
+  return keys.plain_memory(request.sges().front(), pd, 0);
 }
 
 /// The opcode in `bth` has only the transport's bits so far.

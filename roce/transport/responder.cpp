@@ -32,7 +32,9 @@ void Responder::receive_reliable() {
     if (!state_.answer_due) owe(engine_, qp_, wire::kAck);
     return;
   }
-  const bool was_reported = state_.quiet;
+  // A NAK that has not left yet never will.
+  const bool was_reported =
+      state_.quiet && !(state_.answer_due && state_.syndrome == wire::kNakSequence);
   receive_in_turn();
   if (qp_.trouble && (was_reported || qp_.trouble->gap.is_open())) take_up_held(was_reported);
 }
@@ -172,7 +174,7 @@ Cause Responder::execute_write() {
     if (!(info_.last() ? memory::place(to, packet_.payload) : memory::copy(to, packet_.payload))) {
       return Cause::remote_fault;
     }
-    if (info_.last()) engine_.note_write_placed();
+    if (info_.last()) engine_.note_writes_placed(1);
   }
   if (has_immediate) {
     complete_receive(engine_, qp_, receive_cq_of(qp_, srq_), packet_,

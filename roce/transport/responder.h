@@ -9,8 +9,8 @@ namespace uroce::roce {
 /// Makes an ACK or NAK due.
 void owe(Engine& engine, Qp& qp, uint8_t syndrome);
 
-/// NAKs the expected PSN, once.
-void report_gap(Engine& engine, Qp& qp);
+/// Reports a hole that has outlasted any reordering, and gives up one that is never filled.
+void wake_for_gap(Engine& engine, Qp& qp);
 
 class Responder {
  public:
@@ -34,7 +34,7 @@ class Responder {
   void count_refusal(Cause cause);
   Cause execute();
   [[nodiscard]] Cause check_order_and_size() const;
-  [[gnu::noinline]] Cause find_xrc_srq();
+  Cause find_xrc_srq();
   Cause execute_send();
   Cause execute_write();
   [[nodiscard]] auto hold(MemoryKey key) const { return engine_.resources().keys.hold(key); }
@@ -46,17 +46,17 @@ class Responder {
   }
 
   // responder_gaps.cpp: what comes behind a missing request.
-  [[gnu::noinline]] void receive_ahead();
+  void receive_ahead();
   void consider_gap();
-  [[gnu::noinline]] void note_resend();
-  [[gnu::noinline]] void take_up_held(bool was_reported);
+  void note_resend();
+  void take_up_held(bool was_reported);
 
   // responder_replies.cpp: the requests that get a reply of their own.
-  [[gnu::noinline]] Cause execute_with_reply();
+  Cause execute_with_reply();
   Cause accept_read(Reply& reply) const;
   Cause execute_atomic(Reply& reply) const;
   [[nodiscard]] Cause execute_flush() const;
-  [[gnu::noinline]] void replay();
+  void replay();
 
   Engine& engine_;
   Qp& qp_;

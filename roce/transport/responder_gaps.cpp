@@ -10,16 +10,9 @@ using namespace std::chrono_literals;
 /// How long a hole with few packets behind it is taken for reordering.
 constexpr Duration kReorderWait = 8us;
 constexpr Duration kLongestPatience = 200us;
+/// After this, the packets of a peer that has died go back to the other QPs.
+constexpr Duration kLongestHold = 1s;
 constexpr uint8_t kEagerResendsOfSelectivePeer = 2;
-
-}  // namespace
-
-void owe(Engine& engine, Qp& qp, uint8_t syndrome) {
-  if (syndrome == wire::kAck) engine.count(qp, Counter::acks_queued);
-  qp.responder.answer_due = true;
-  qp.responder.syndrome = syndrome;
-  engine.scheduler().answer_soon(qp);
-}
 
 void report_gap(Engine& engine, Qp& qp) {
   if (qp.trouble && engine.options().repairs) {
@@ -35,11 +28,33 @@ void report_gap(Engine& engine, Qp& qp) {
   owe(engine, qp, wire::kNakSequence);
 }
 
+}  // namespace
+
+void owe(Engine& engine, Qp& qp, uint8_t syndrome) {
+  if (syndrome == wire::kAck) engine.count(qp, Counter::acks_queued);
+  qp.responder.answer_due = true;
+  qp.responder.syndrome = syndrome;
+  engine.scheduler().answer_soon(qp);
+}
+
+void wake_for_gap(Engine& engine, Qp& qp) {
+  GapState& gap = qp.trouble->gap;
+  if (gap.report_at <= engine.now()) report_gap(engine, qp);
+  if (gap.requests.empty()) return;
+  const Time expiry = gap.last_held_at + kLongestHold;
+  if (expiry <= engine.now()) return gap.requests.clear();
+  engine.scheduler().wake_by(qp, std::min(gap.report_at, expiry));
+}
+
 void Responder::receive_ahead() {
   // After an RNR NAK the requester sends everything again in any case.
   const bool holds = engine_.options().repairs && (!state_.quiet || state_.gap_reported);
   Trouble* trouble = holds ? engine_.trouble_of(qp_) : nullptr;
   const bool held = trouble != nullptr && trouble->gap.requests.hold(packet_, state_.expected);
+  if (held) {
+    trouble->gap.last_held_at = engine_.now();
+    engine_.scheduler().wake_by(qp_, engine_.now() + kLongestHold);
+  }
   if (holds) engine_.count(held ? Counter::rx_held : Counter::rx_hold_overflow);
   if (state_.quiet) {
     if (!held) engine_.count(Counter::rx_after_gap);

@@ -27,6 +27,8 @@ struct RepairState {
   uint8_t silences = 0;
   /// For how many more holes to trust that the peer holds packets.
   uint8_t trust = 0;
+  /// A timer has sent something during this repair, which may draw NAKs.
+  bool probed = false;
   uint32_t holes = 0;
   Psn run_start;
   Psn run_end;
@@ -49,11 +51,14 @@ struct RepairState {
 struct GapState {
   explicit GapState(HoldPool& pool) : requests(pool) {}
 
-  [[nodiscard]] bool is_open() const { return !requests.empty() || resent_up_to; }
+  [[nodiscard]] bool is_open() const {
+    return !requests.empty() || resent_up_to || opened_at != kNever;
+  }
 
   /// When to stop taking the hole for reordering.
   Time report_at = kNever;
   Time opened_at = kNever;
+  Time last_held_at{};
   /// How late packets have been seen to come. While it is not 0, only time proves a loss.
   Duration patience{};
   /// The packet that filled the last reported hole, if it looked like no resend, and how late.

@@ -28,7 +28,7 @@ void isal_copy_and_seal(uint8_t* packet, uint32_t header_size, Bytes payload) {
   store(packet + size, isal_icrc({packet, size}));
 }
 
-constexpr IcrcKernel kIsal = {"isa-l", isal_icrc, isal_copy_and_seal, for_each<isal_copy_and_seal>};
+constexpr IcrcKernel kIsal = make_kernel<isal_icrc, isal_copy_and_seal>("isa-l");
 
 // It starts as a kernel that works anywhere, in case another static initialiser comes first.
 constinit IcrcKernel chosen = kIsal;
@@ -54,6 +54,8 @@ std::vector<IcrcKernel> icrc_kernels() {
 }
 
 uint32_t icrc(Bytes packet) { return chosen.icrc(packet); }
+
+size_t count_intact(std::span<const Unchecked> packets) { return chosen.count_intact(packets); }
 
 void seal(uint8_t* packet, uint32_t size) { chosen.copy_and_seal(packet, size, {}); }
 

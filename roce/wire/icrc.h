@@ -15,6 +15,15 @@ namespace uroce::wire {
   return icrc(packet.first(size)) == load<uint32_t>(&packet[size]);
 }
 
+/// A packet with its ICRC.
+struct Unchecked {
+  const uint8_t* packet;
+  size_t size;
+};
+
+/// How many packets at the start have the right ICRC.
+[[nodiscard]] size_t count_intact(std::span<const Unchecked> packets);
+
 /// Finishes a packet whose headers and payload are in place: appends the pad and the ICRC.
 void seal(uint8_t* packet, uint32_t size);
 

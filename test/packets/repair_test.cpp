@@ -75,6 +75,22 @@ TEST(a_go_back_n_requester_is_never_acknowledged_ahead_of_its_resends) {
   s.out(ack(5).after(1));
 }
 
+TEST(a_hole_that_is_filled_before_its_nak_leaves_is_acknowledged_whole) {
+  Adaptive s;
+  const auto message = write_packets(0, s.landing.remote(), 6);
+  s.in({message[0], message[2], message[3], message[4], message[5], message[1]});
+  s.out(ack(5).after(1));
+}
+
+TEST(packets_behind_a_hole_that_is_never_filled_are_let_go) {
+  Adaptive s;
+  s.in({s.small_write(1), s.small_write(2), s.small_write(3)});
+  s.out({ack(-1), nak(0, kSequence)});
+  s.quiet(1100ms);
+  s.in(s.small_write(0));
+  s.out(ack(0).after(1));
+}
+
 TEST(a_packet_past_the_reach_of_a_qp_is_dropped_and_counted) {
   Adaptive s;
   s.in({s.small_write(roce::HeldPackets::kReach - 1), s.small_write(roce::HeldPackets::kReach)});
@@ -178,6 +194,33 @@ TEST(probes_and_the_naks_that_they_draw_spend_no_retry) {
   s.take_all();
   s.in(ack(1));
   s.completes(1);
+}
+
+TEST(a_probe_that_uncovers_the_next_hole_spends_no_retry) {
+  Adaptive s({.retry_cnt = 0});
+  s.learn_round_trip(100us);
+  s.post_write(1, 5 * kMtu);
+  s.world.run_for(400us);
+  s.take_all();
+  s.in({ack(2), nak(3, kSequence)});
+  s.take_all();
+  s.in(ack(5));
+  s.completes(1);
+}
+
+TEST(data_from_before_a_short_read_was_repeated_is_not_placed_after_it) {
+  Adaptive s;
+  s.learn_round_trip(100us);
+  s.post_read(1, 8);
+  s.post_read(2, 2 * kMtu);
+  s.world.run_for(400us);
+  s.take_all();
+  s.in(responses(2, 2));
+  s.take_all();
+  s.in(response(kOnly, 1, bytes(8)));
+  s.completes(1);
+  s.no_completion();
+  s.take_all();
 }
 
 TEST(a_silent_peer_fails_a_qp_no_sooner_than_its_attributes_promise) {

@@ -16,6 +16,7 @@ struct IcrcKernel {
   uint32_t (*icrc)(Bytes packet);
   void (*copy_and_seal)(uint8_t* packet, uint32_t header_size, Bytes payload);
   void (*copy_and_seal_all)(std::span<const Unsealed> packets);
+  size_t (*count_intact)(std::span<const Unchecked> packets);
 };
 
 /// Those that this CPU can run, the fastest first.
@@ -26,12 +27,28 @@ namespace icrc_detail {
 extern const IcrcKernel kVpclmulqdq;
 extern const IcrcKernel kPclmulqdq;
 
-/// Inlined into one loop, the CRCs of short packets overlap.
+// Inlined into one loop, the CRCs of short packets overlap.
+
+template <auto kIcrc>
+[[gnu::flatten]] size_t check_each(std::span<const Unchecked> packets) {
+  size_t count = 0;
+  for (const auto [packet, size] : packets) {
+    if (kIcrc({packet, size - kIcrcSize}) != load<uint32_t>(packet + size - kIcrcSize)) break;
+    ++count;
+  }
+  return count;
+}
+
 template <auto kCopyAndSeal>
-[[gnu::flatten]] void for_each(std::span<const Unsealed> packets) {
+[[gnu::flatten]] void seal_each(std::span<const Unsealed> packets) {
   for (const Unsealed& job : packets) {
     kCopyAndSeal(job.packet, job.header_size, {job.payload, job.payload_size});
   }
+}
+
+template <auto kIcrc, auto kCopyAndSeal>
+constexpr IcrcKernel make_kernel(const char* name) {
+  return {name, kIcrc, kCopyAndSeal, seal_each<kCopyAndSeal>, check_each<kIcrc>};
 }
 
 /// CRC-32's polynomial P, reflected like every value here: bit 0 holds the highest power.

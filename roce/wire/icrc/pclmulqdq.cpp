@@ -42,8 +42,7 @@ struct Sse {
 
 }  // namespace
 
-constinit const IcrcKernel kPclmulqdq = {"pclmulqdq", Folding<Sse>::icrc,
-                                         Folding<Sse>::copy_and_seal,
-                                         for_each<Folding<Sse>::copy_and_seal>};
+constinit const IcrcKernel kPclmulqdq =
+    make_kernel<Folding<Sse>::icrc, Folding<Sse>::copy_and_seal>("pclmulqdq");
 
 }  // namespace uroce::wire::icrc_detail

@@ -43,8 +43,7 @@ struct Avx512 {
 
 }  // namespace
 
-constinit const IcrcKernel kVpclmulqdq = {"vpclmulqdq", Folding<Avx512>::icrc,
-                                          Folding<Avx512>::copy_and_seal,
-                                          for_each<Folding<Avx512>::copy_and_seal>};
+constinit const IcrcKernel kVpclmulqdq =
+    make_kernel<Folding<Avx512>::icrc, Folding<Avx512>::copy_and_seal>("vpclmulqdq");
 
 }  // namespace uroce::wire::icrc_detail

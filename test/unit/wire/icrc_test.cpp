@@ -123,6 +123,27 @@ TEST(kernels_copy_and_seal_at_every_length_and_alignment) {
   });
 }
 
+TEST(kernels_seal_and_check_several_packets_at_once) {
+  for_each_sample_and_kernel(1100, [](auto& kernel, const Sample& sample, size_t headers) {
+    std::array<Octets, 3> packets;
+    std::vector<Unsealed> jobs;
+    std::vector<Unchecked> sealed;
+    const Bytes payload = sample.payload(headers);
+    const size_t size = sample.plain.size() + pad_for(sample.plain.size()) + kIcrcSize;
+    for (Octets& packet : packets) {
+      packet = sample.headers_over_rubbish(headers);
+      jobs.push_back({packet.data(), payload.data(), static_cast<uint32_t>(headers),
+                      static_cast<uint32_t>(payload.size())});
+      sealed.push_back({packet.data(), size});
+    }
+    kernel.copy_and_seal_all(jobs);
+    for (const Octets& packet : packets) CHECK(sample.is_sealed_in(packet));
+    CHECK_EQ(kernel.count_intact(sealed), 3);
+    packets[1][size - 1] ^= 1;
+    CHECK_EQ(kernel.count_intact(sealed), 1);
+  });
+}
+
 TEST(kernels_seal_wherever_the_headers_end) {
   for_each_sample_and_kernel(700, [](auto& kernel, const Sample& sample, size_t shortest) {
     for (size_t headers = shortest; headers <= sample.plain.size(); ++headers) {
