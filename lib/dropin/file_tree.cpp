@@ -50,8 +50,10 @@ void FileTree::write(const fs::path& place, const std::string& content) const {
   if (read_file(place) == content) return;
   std::string draft = root_ / "draft-XXXXXX";
   const lib::Descriptor file(mkostemp(draft.data(), O_CLOEXEC), draft);
-  if (::write(file.get(), content.data(), content.size()) < 0 || fchmod(file.get(), 0444) != 0 ||
-      rename(draft.c_str(), place.c_str()) != 0) {
+  // A short write sets no errno.
+  errno = ENOSPC;
+  if (::write(file.get(), content.data(), content.size()) != std::ssize(content) ||
+      fchmod(file.get(), 0444) != 0 || rename(draft.c_str(), place.c_str()) != 0) {
     const int error = errno;
     unlink(draft.c_str());
     errno = error;

@@ -149,6 +149,7 @@ void Attachment::after_fork_in_parent() {
 void Attachment::after_fork_in_child() {
   is_reporting_ = false;
   monitor_.reset();
+  totals_.after_fork();
   if (shared_port_ != nullptr) shared_port_->after_fork();
   device_->after_fork_in_child(shared_port_ != nullptr);
   reporting_.unlock();

@@ -32,6 +32,15 @@ bool is_counter_name(std::string_view name) {
   return name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == std::string::npos;
 }
 
+/// Takes them out of `counts`.
+Levels::Values extract_levels(Counts& counts) {
+  Levels::Values values{};
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (const auto entry = counts.extract(Levels::kNames[i])) values[i] = entry.mapped();
+  }
+  return values;
+}
+
 }  // namespace
 
 Counts own_counts(ibv_context* context) {
@@ -49,6 +58,13 @@ Counts own_counts(ibv_context* context) {
 }
 
 Counts Totals::read() const {
+  Counts counts = read_sums();
+  const Levels::Values levels = levels_.sum();
+  for (size_t i = 0; i < levels.size(); ++i) counts[Levels::kNames[i]] = levels[i];
+  return counts;
+}
+
+Counts Totals::read_sums() const {
   std::istringstream lines(read_file(FileTree(folder_).place_of(kTotalsName)));
   Counts counts;
   std::string name;
@@ -58,16 +74,22 @@ Counts Totals::read() const {
   return counts;
 }
 
-void Totals::contribute(const Counts& own) {
+void Totals::start_from(Counts own) {
+  extract_levels(own);
+  contributed_ = std::move(own);
+}
+
+void Totals::contribute(Counts own) {
+  levels_.publish(extract_levels(own));
   if (own == contributed_) return;
   const lib::Descriptor lock = lock_file(folder_ / "counters.lock");
-  Counts totals = read();
+  Counts totals = read_sums();
   for (const auto& [name, value] : own) totals[name] += value - contributed_[name];
   std::string lines;
   for (const auto& [name, value] : totals)
     lines += text(lines.empty() ? "" : "\n", name, " ", value);
   FileTree(folder_).update(kTotalsName, {{kTotalsName, {lines}}});
-  contributed_ = own;
+  contributed_ = std::move(own);
 }
 
 }  // namespace uroce::dropin

@@ -3,7 +3,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "lib/dropin/file_tree.h"
+#include "lib/dropin/levels.h"
 
 namespace uroce::dropin {
 
@@ -20,13 +20,18 @@ class Totals {
   [[nodiscard]] Counts read() const;
 
   /// Adds what `own` has gained since the last call that succeeded.
-  void contribute(const Counts& own);
+  void contribute(Counts own);
 
   /// `own` is another process's to contribute, as after a fork.
-  void start_from(Counts own) { contributed_ = std::move(own); }
+  void start_from(Counts own);
+
+  void after_fork() noexcept { levels_.after_fork(); }
 
  private:
+  [[nodiscard]] Counts read_sums() const;
+
   fs::path folder_;
+  Levels levels_{folder_};
   Counts contributed_;
 };
 

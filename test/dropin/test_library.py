@@ -1,12 +1,14 @@
 """The library under the program: its exports, how it is found, and the files that it shows."""
 
 import re
+import signal
 import sys
+import time
 
 import pytest
 
 from hosts import SYS
-from process import run
+from process import run, wait_until
 
 # These take an object that only a verb which we refuse can make.
 UNREACHABLE = re.compile(r"ibv_dealloc_dmah|ibv_(destroy|read|set|inc)(_err)?_comp_cntr")
@@ -136,3 +138,30 @@ def test_counters_sum_over_programs(host, programs):
     assert host.received("rx_rc_write_last_packets", 20)
     words = int(host.run("cat", f"{SYS}/ports/1/counters/port_xmit_data"))
     assert words == counters["tx_bytes"] // 4 > 20 * 65536 // 4
+
+
+def test_counters_survive_a_program_that_has_no_room_to_write_them(host):
+    with host.start("rping", "-s") as server:
+        host.await_cm_listener(server)
+        with host.start("rping", "-c", "-a", host.address) as client:
+            wait_until(lambda: host.counters()["tx_packets"] > 0, client.__str__)
+            for process in server, client:
+                run("prlimit", "--pid", process.pid, "--fsize=1000")
+            # Each tries four times a second.
+            time.sleep(0.6)
+    assert host.counters()["tx_packets"] > 0
+
+
+def test_the_ids_of_a_killed_program_leave_the_counters(host):
+    def levels():
+        counters = host.counters()
+        return counters["cm_ids"], counters["cm_listeners"]
+
+    with host.start("rping", "-s", "-p", 7000) as first:
+        with host.start("rping", "-s", "-p", 7001) as second:
+            wait_until(lambda: levels() == (2, 2), second.__str__)
+            for server, left in (first, 1), (second, 0):
+                server.signal(signal.SIGKILL)
+                server.wait()
+                assert levels() == (left, left)
+    assert not list(host.runtime_dir.glob("*/*/levels/*"))
