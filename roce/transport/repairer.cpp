@@ -25,6 +25,13 @@ Duration round_trip_of(const Qp& qp) {
   return shared ? qp.peer->window.round_trip() : kGuess;
 }
 
+/// Too early a timer costs a whole window, unless one end holds packets.
+Duration caution_of(const Qp& qp) {
+  const RepairState& repair = qp.trouble->repair;
+  if (repair.trust > 0 || repair.reached || qp.peer == nullptr) return {};
+  return 4 * qp.peer->window.jitter();
+}
+
 /// The whole answer to a READ that is small enough to be of a flag, a lock or a version.
 bool is_short_read(const wire::Packet& packet) {
   return packet.info->operation == wire::Operation::read_response &&
@@ -40,8 +47,7 @@ void arm_probe(Engine& engine, Qp& qp) {
   if (qp.trouble) {
     const RepairState& repair = qp.trouble->repair;
     if (repair.phase > RepairState::Phase::probing) wait = round_trip * 5 / 4 + 1us;
-    // Too early a timer costs a whole window, unless the peer holds packets.
-    if (repair.trust == 0 && qp.peer != nullptr) wait += 4 * qp.peer->window.jitter();
+    wait += caution_of(qp);
     wait *= 1U << std::max(repair.silences - 1, 0);
     // Senders that overflowed a queue together must not come back together.
     if (repair.silences > 0 && repair.phase == RepairState::Phase::probing) {
@@ -227,27 +233,34 @@ void Repairer::note_progress() {
   if (state_.unacknowledged - repair_.horizon >= 0 || replies_flow ||
       (repair_.phase == Phase::resending_run && was_answered_soon)) {
     repair_.phase = Phase::none;
-  } else if (repair_.phase == Phase::resending_run && past_run >= 0) {
+  } else if ((repair_.phase == Phase::resending_run && past_run >= 0) ||
+             (repair_.phase == Phase::probing && past_run == 0)) {
     // There is another hole, whose NAK is right behind this answer unless it was lost.
     look_again_soon();
   }
 }
 
 void Repairer::look_again_soon() {
-  state_.probe_at = std::min(state_.probe_at, engine_.now() + round_trip_of(qp_) / 4 + 1us);
+  const Duration wait = round_trip_of(qp_) / 4 + 1us + caution_of(qp_);
+  state_.probe_at = std::min(state_.probe_at, engine_.now() + wait);
   engine_.scheduler().wake_by(qp_, state_.probe_at);
 }
 
 void Repairer::time_out() {
   const bool unanswered =
       repair_.phase != Phase::none && state_.unacknowledged == repair_.run_start;
+  // A peer that is only slow must not be buried in copies of the whole window. Unless its round
+  // trips are steady, only an answer to a probe, and to nothing beyond it, is reason to go back.
+  const bool is_steady = engine_.status().is_nic && caution_of(qp_) < round_trip_of(qp_);
   const bool knows_of_hole =
-      repair_.phase > Phase::probing || (repair_.phase == Phase::probing && !unanswered);
-  if (unanswered || !(knows_of_hole || repair_.reached)) {
+      repair_.phase == Phase::probing
+          ? !unanswered && (repair_.trust > 0 || state_.unacknowledged == repair_.run_end)
+          : repair_.phase > (is_steady ? Phase::probing : Phase::going_back);
+  const bool has_lead = knows_of_hole || repair_.reached;
+  if (unanswered || !has_lead) {
     repair_.silences = std::min<uint8_t>(repair_.silences + 1, kLongestBackOff);
   }
-  if (repair_.silences > kSilencesWorthRepair || !(knows_of_hole || repair_.reached))
-    return probe();
+  if (repair_.silences > kSilencesWorthRepair || !has_lead) return probe();
   if (repair_.reached && *repair_.reached != state_.unacknowledged) return ask_again();
   resend_requests();
 }

@@ -7,7 +7,8 @@ namespace uroce::packets {
 namespace {
 
 struct Adaptive : Script {
-  explicit Adaptive(const QpConfig& settings = {}) : Script(settings, {}, Manner::adaptive) {}
+  explicit Adaptive(const QpConfig& settings = {}, const test::HostConfig& host_config = {})
+      : Script(settings, host_config, Manner::adaptive) {}
 
   /// Writes its PSN's chunk to a place of its own.
   [[nodiscard]] Packet small_write(int32_t psn) const {
@@ -150,6 +151,22 @@ TEST(a_requester_sends_the_rest_too_when_its_peer_turns_out_to_have_dropped_it) 
   }
   s.take_all();
   s.completes(1);
+}
+
+TEST(after_going_back_a_silent_peer_of_a_software_port_gets_only_single_probes) {
+  Adaptive s({}, {.station = {.is_nic = false}});
+  s.learn_round_trip(100us);
+  s.post_write(1, 16 * kMtu);
+  // Three runs prove nothing, so at the fourth hole it goes back.
+  for (const int32_t psn : {1, 2, 3, 4}) {
+    s.take_all();
+    s.in(nak(psn, kSequence));
+  }
+  CHECK_EQ(s.take_all().size(), 13);
+  s.world.run_for(10ms);
+  const std::vector<Packet> probes = s.take_all();
+  CHECK(!probes.empty());
+  for (const Packet& probe : probes) CHECK_EQ(probe.psn, 4);
 }
 
 TEST(a_read_asks_again_only_for_its_hole_and_places_its_last_byte_last) {

@@ -41,7 +41,14 @@ template <auto kIcrc>
 
 template <auto kCopyAndSeal>
 [[gnu::flatten]] void seal_each(std::span<const Unsealed> packets) {
+  constexpr size_t kLine = 64;
   for (const Unsealed& job : packets) {
+    // The CPU's own prefetcher stops at the end of each page.
+    if (&job != &packets.back() && job.payload_size == kMaxPathMtu) {
+      const Unsealed& next = (&job)[1];
+      for (size_t at = 0; at < next.payload_size; at += kLine)
+        __builtin_prefetch(next.payload + at, 0, 2);
+    }
     kCopyAndSeal(job.packet, job.header_size, {job.payload, job.payload_size});
   }
 }
