@@ -47,6 +47,11 @@ Outcome End::take_outcome() {
   return std::move(outcome_);
 }
 
+void End::connect_run(const ibv_ah_attr& path, const LaneIds& remote) {
+  run_->connect(path, remote);
+  if (monitored()) monitor_->on_connected(path.grh.dgid, run_->lanes());
+}
+
 RunResult& End::end_run(Instant now) {
   traffic_ = nullptr;
   return outcome_.runs.emplace_back(run_->end(now));

@@ -37,6 +37,7 @@ class End {
   /// A likely cause of, and mend for, a peer that gave no answer although the link is up.
   [[nodiscard]] virtual std::string explain_silence() const = 0;
 
+  void connect_run(const ibv_ah_attr& path, const LaneIds& remote);
   /// Ends a run that is under way, and keeps its result.
   RunResult& end_run(Instant now);
 

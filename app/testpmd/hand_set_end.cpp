@@ -19,7 +19,7 @@ HandSetEnd::HandSetEnd(const Device& device, const Settings& settings)
   const FixedIds& fixed = settings.remote;
   LaneIds remote{std::vector<uint32_t>(plan.qps), fixed.psn, fixed.rkey.value_or(0), fixed.address};
   std::iota(remote.qps.begin(), remote.qps.end(), fixed.first_qp);
-  run_->connect(device.path_to(*settings.peer), remote);
+  connect_run(device.path_to(*settings.peer), remote);
 
   const LaneIds& ids = run_->lanes().ids();
   std::string line = fmt::format("ready: QP {:#x}, PSN {:#x}", ids.qps.front(), ids.psn);

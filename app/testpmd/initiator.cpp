@@ -31,7 +31,7 @@ class Initiator final : public LinkedEnd {
   bool handle(const Message& message, Instant now) override {
     if (const auto* ready = std::get_if<Ready>(&message); ready && offered_) {
       offered_ = false;
-      run_->connect(channel_.path(), ready->ids);
+      connect_run(channel_.path(), ready->ids);
       run_->start();
     } else if (const auto* result = std::get_if<Result>(&message); result && finish_) {
       merge(*finish_, *result);

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <mutex>
 
+#include "app/testpmd/lanes.h"
 #include "app/testpmd/outcome.h"
 
 namespace uroce::testpmd {
@@ -37,6 +39,9 @@ class Monitor {
     const std::scoped_lock lock(mutex_);
     return sample_;
   }
+
+  /// Called in the end's thread for each run, before its first packet.
+  std::function<void(const ibv_gid& peer, const Lanes& lanes)> on_connected;
 
  private:
   std::atomic<bool> stop_asked_ = false;

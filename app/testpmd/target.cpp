@@ -38,7 +38,7 @@ class Target final : public LinkedEnd {
   }
 
   void on_prepared() override {
-    run_->connect(channel_.path(), remote_);
+    connect_run(channel_.path(), remote_);
     channel_.send(Ready{run_->lanes().ids()});
     // The answer leaves before the impairment begins.
     uroce_poll(device_.context());

@@ -94,6 +94,26 @@ TEST(each_field_reads_back_and_the_engine_takes_the_icrc) {
   }
 }
 
+TEST(a_resend_cannot_overtake_the_answer_to_its_request) {
+  const Instant now;
+  constexpr uint8_t kSendOnly = 4;
+  const Envelope envelope{.source = *IpAddress::parse("192.0.2.2"),
+                          .destination = *IpAddress::parse("192.0.2.1")};
+  Frame request = Frame::build(envelope, kSendOnly, {});
+  request.set("dest-qp", 0x11);
+  request.set("psn", 100);
+  FaultRules rules;
+  rules.add({.action = Action::kNak, .count = 1});
+  rules.connect(0x11, envelope.source, 0x22, {Psn(99), 0});
+  const auto passes = [&] { return !rules.apply(Direction::kRx, request.bytes(), now); };
+  CHECK(!passes());
+  const std::vector<HeldFrame> answers = rules.take_due(now);
+  CHECK_EQ(answers.size(), 1);
+  CHECK(!passes());
+  rules.note_released(answers.front());
+  CHECK(passes());
+}
+
 TEST(mangled_frames_fare_by_the_rules_or_pass_untouched) {
   Random random(3);
   const Instant now;

@@ -147,3 +147,30 @@ def test_answers_keep_to_the_vlan(prompt):
         post write q length 8
         expect frame rx vlan 7 nak remote-operation psn 100 valid 1
         expect completion q status rem-op-err""", "--vlan", "7")
+
+
+def test_an_answer_that_was_removed_holds_nothing_back(prompt):
+    prompt.succeed("""
+        both: create mr m
+        both: create qp q
+        peer: accept qp q
+        connect qp q
+        peer: fault answer silence
+        post write q length 8
+        peer: expect fault 1 hits >= 1
+        peer: remove fault 1
+        expect completion q
+        peer: fault mark rx opcode cnp
+        post write q length 8
+        expect completion q""")
+
+
+def test_an_answer_to_a_duplicate_holds_nothing_back(prompt):
+    prompt.connected("""
+        peer: fault answer silence nth 2
+        post write q length 8
+        expect completion q
+        send frame write-only qp q psn 100 payload 8
+        peer: expect fault 1 hits 1
+        post write q length 8
+        expect completion q""")

@@ -41,6 +41,32 @@ def test_each_kind_of_expectation_fails_when_it_should(prompt):
     assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "went on")
 
 
+def test_frames_that_are_not_remembered_are_not_taken_for_none(prompt):
+    done = prompt.pipe(f"""load "{SCRIPTS}/common/connected.txt"
+        capture start
+        post read q length 8
+        post write q count 80
+        expect completion q count 81
+        expect no frame tx opcode read-request for 0
+        reset
+        expect no frame tx opcode read-request for 0""")
+    overrun, forgotten = done.stderr.splitlines()[:2]
+    assert overrun.startswith("line 6: ") and "only the last 4096" in overrun
+    assert forgotten.startswith("line 8: ") and "until 'capture start'" in forgotten
+
+
+def test_a_list_that_fits_in_part_says_how_many_were_posted(prompt):
+    done = prompt.pipe(f"""load "{SCRIPTS}/common/connected.txt"
+        post write q length 8 count 300
+        expect completion q count 256
+        post write q length 8
+        expect completion q id 257
+        post recv q count 300""")
+    send, receive = done.stderr.splitlines()
+    assert send.startswith("line 2: cannot post write after the first 256: ")
+    assert receive.startswith("line 6: cannot post a receive after the first 256: ")
+
+
 def fields(listing):
     return dict(line.split(maxsplit=1) for line in listing.splitlines() if line.startswith("  "))
 

@@ -96,6 +96,30 @@ def test_traffic_runs_on_while_the_prompt_shows_and_impairs_it(prompt):
     assert sum(map(int, bars)) == int(re.search(r"samples (\d+) min-us", done.stdout)[1]) > 0
 
 
+def test_answers_and_rules_for_one_qp_strike_the_traffic(prompt):
+    (prompt.folder / "s").write_text("""
+        set op write-imm
+        set size 64
+        set qps 2
+        start
+        expect traffic state running messages > 0
+        peer: fault answer rnr 1 every 50 count 3
+        peer: expect fault 1 hits 3
+        expect counter rnr_nak_retry_err > 0
+        capture start
+        expect frame rx opcode ack
+        capture stop
+        fault duplicate tx qpn $frame.dest_qp nth 1
+        expect fault 1 hits 1
+        stop
+        peer: fault answer nak remote-access nth 1
+        start
+        expect traffic state failed
+        peer: expect fault 2 hits 1""")
+    done = prompt.run(LCORES, "--", "--cmdline-file", "s")
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout
+
+
 def test_traffic_that_fails_fails_the_script(prompt):
     (prompt.folder / "s").write_text("""
         set qp-timeout 8

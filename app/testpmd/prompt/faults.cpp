@@ -58,6 +58,11 @@ struct FaultRules::Fate {
 };
 
 size_t FaultRules::add(Rule rule) {
+  // With no rule, frames have passed unseen.
+  if (rules_.empty()) {
+    for (auto& [qp, connection] : connections_)
+      connection = {connection.peer, connection.remote_qp};
+  }
   rules_.emplace(++last_number_, std::move(rule));
   return last_number_;
 }
@@ -70,27 +75,32 @@ void FaultRules::clear() {
   rules_.clear();
   last_number_ = 0;
   overflows_ = 0;
-  for (auto& [qp, connection] : connections_) {
-    connection.awaited.reset();
-    connection.credits.reset();
-  }
 }
 
-void FaultRules::connect(uint32_t qp, const IpAddress& peer, uint32_t remote_qp, uint32_t msn) {
-  Connection& connection = connections_[qp];
-  if (connection.peer != peer || connection.remote_qp != remote_qp) connection = {peer, remote_qp};
-  connection.msn = msn;
+void FaultRules::connect(uint32_t qp, const IpAddress& peer, uint32_t remote_qp,
+                         Progress progress) {
+  const auto known = own_qps_.find({peer, remote_qp});
+  if (known == own_qps_.end() || known->second != qp) {
+    disconnect(qp);
+    own_qps_[{peer, remote_qp}] = qp;
+    connections_[qp] = {peer, remote_qp};
+  }
+  connections_[qp].progress = progress;
+}
+
+void FaultRules::disconnect(uint32_t qp) {
+  const auto gone = connections_.extract(qp);
+  if (!gone) return;
+  const auto known = own_qps_.find({gone.mapped().peer, gone.mapped().remote_qp});
+  if (known != own_qps_.end() && known->second == qp) own_qps_.erase(known);
 }
 
 std::optional<uint32_t> FaultRules::own_qp(Direction direction, const Frame& frame) const {
   const uint32_t destination = value_of(frame.bth().qp());
   if (direction == Direction::kRx) return destination;
   if (frame.info().has(wire::Header::deth)) return frame.get("src-qp");
-  const IpAddress peer = frame.envelope().destination;
-  for (const auto& [qp, connection] : connections_) {
-    if (connection.remote_qp == destination && connection.peer == peer) return qp;
-  }
-  return std::nullopt;
+  const auto found = own_qps_.find({frame.envelope().destination, destination});
+  return found == own_qps_.end() ? std::nullopt : std::optional(found->second);
 }
 
 std::optional<std::vector<Octets>> FaultRules::apply(Direction direction, Bytes bytes,
@@ -103,7 +113,8 @@ std::optional<std::vector<Octets>> FaultRules::apply(Direction direction, Bytes 
 
   Fate fate{*frame};
   if (connection != nullptr && !follow(*connection, direction, fate)) return std::vector<Octets>{};
-  const bool answerable = connection != nullptr && is_reliable_request(*frame);
+  const bool answerable =
+      connection != nullptr && connection->progress && is_reliable_request(*frame);
   for (auto& [number, rule] : rules_) {
     if (rule.direction != direction || (rule.action >= Action::kNak && !answerable)) continue;
     if (matches(rule, *frame, qp) && takes_turn(rule)) strike(rule, fate, connection, now);
@@ -112,13 +123,22 @@ std::optional<std::vector<Octets>> FaultRules::apply(Direction direction, Bytes 
   return carry_out(direction, fate, now);
 }
 
+// A NAK acknowledges all before its PSN, and the answer to a duplicate may lag behind.
+void FaultRules::note_answer(Connection& connection, const Frame& frame) {
+  const std::optional<uint64_t> msn = frame.get("msn");
+  if (!msn) return;
+  const Psn psn = frame.get("credits") ? frame.bth().psn() : frame.bth().psn().previous();
+  if (connection.progress && psn - connection.progress->psn < 0) return;
+  connection.progress = {psn, static_cast<uint32_t>(*msn)};
+}
+
 // Keeps up the pretence of an earlier answer. Returns whether the frame goes on.
 bool FaultRules::follow(Connection& connection, Direction direction, Fate& fate) {
   Frame& frame = fate.frame;
   const Psn psn = frame.bth().psn();
   std::optional<Credits>& credits = connection.credits;
   if (direction == Direction::kTx) {
-    connection.msn = frame.get("msn").value_or(connection.msn);
+    note_answer(connection, frame);
     if (credits && psn - credits->from >= 0 && frame.get("credits")) {
       fate.changed = credits->granted = frame.set("credits", credits->count);
     }
@@ -126,8 +146,11 @@ bool FaultRules::follow(Connection& connection, Direction direction, Fate& fate)
   }
   if (!is_reliable_request(frame)) return true;
   if (credits && credits->granted) credits.reset();
-  if (connection.awaited == psn) connection.awaited.reset();
-  return !connection.awaited || psn - *connection.awaited < 0;
+  std::optional<Psn>& awaited = connection.awaited;
+  // A duplicate of one that was acknowledged need never come again.
+  if (awaited && connection.progress->psn - *awaited >= 0) awaited.reset();
+  if (awaited == psn && !connection.holds_answer) awaited.reset();
+  return !awaited || psn - *awaited < 0;
 }
 
 void FaultRules::strike(Rule& rule, Fate& fate, Connection* connection, Instant now) {
@@ -168,7 +191,7 @@ void FaultRules::strike(Rule& rule, Fate& fate, Connection* connection, Instant 
 }
 
 // It is held for a moment, so that the engine's answers to earlier requests go first.
-void FaultRules::answer(const Rule& rule, const Frame& request, const Connection& connection,
+void FaultRules::answer(const Rule& rule, const Frame& request, Connection& connection,
                         Instant now) {
   Envelope back = request.envelope();
   std::swap(back.source_mac, back.destination_mac);
@@ -179,10 +202,11 @@ void FaultRules::answer(const Rule& rule, const Frame& request, const Connection
   nak.set("pkey", bth.pkey);
   nak.set("dest-qp", connection.remote_qp);
   nak.set("psn", bth.psn().value());
-  nak.set("msn", connection.msn);
+  nak.set("msn", connection.progress->msn);
   nak.set(rule.action == Action::kNak ? "nak" : "rnr-timer", rule.amount);
   nak.seal();
-  hold({Direction::kTx, nak.bytes()}, now);
+  connection.holds_answer = true;
+  hold({Direction::kTx, nak.bytes(), value_of(bth.qp())}, now);
 }
 
 std::optional<std::vector<Octets>> FaultRules::carry_out(Direction direction, Fate& fate,
@@ -215,7 +239,13 @@ void FaultRules::hold(HeldFrame frame, Instant until) {
     held_.emplace(until, std::move(frame));
   } else {
     ++overflows_;
+    note_released(frame);
   }
+}
+
+void FaultRules::note_released(const HeldFrame& frame) {
+  const auto found = frame.answers_for ? connections_.find(*frame.answers_for) : connections_.end();
+  if (found != connections_.end()) found->second.holds_answer = false;
 }
 
 std::vector<HeldFrame> FaultRules::take_due(Instant now) {

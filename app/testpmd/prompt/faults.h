@@ -57,12 +57,21 @@ struct Rule {
 struct HeldFrame {
   Direction direction;
   Octets bytes;
+  /// The QP in whose place it answers.
+  std::optional<uint32_t> answers_for;
 };
 
 class FaultRules {
  public:
   /// A frame that waits to be overtaken goes on after this long in any case.
   static constexpr Interval kLongestWait = std::chrono::milliseconds(50);
+
+  /// How far a QP has come with its peer's requests.
+  struct Progress {
+    /// The last that it has carried out.
+    Psn psn;
+    uint32_t msn;
+  };
 
   /// Returns its number. They count from 1 after clear().
   size_t add(Rule rule);
@@ -72,8 +81,10 @@ class FaultRules {
   [[nodiscard]] const std::map<size_t, Rule>& rules() const { return rules_; }
 
   /// Frames name only the QP that they go to, so rules must be told which talk to each other.
-  void connect(uint32_t qp, const IpAddress& peer, uint32_t remote_qp, uint32_t msn);
-  void disconnect(uint32_t qp) { connections_.erase(qp); }
+  /// The first rule forgets all progress. Unless told again, a QP's next ACK tells it, and until
+  /// then no rule answers for that QP.
+  void connect(uint32_t qp, const IpAddress& peer, uint32_t remote_qp, Progress progress);
+  void disconnect(uint32_t qp);
 
   /// Nothing if the frame goes on untouched, or else the frames that go in its place.
   std::optional<std::vector<Octets>> apply(Direction direction, Bytes bytes, Instant now);
@@ -81,6 +92,8 @@ class FaultRules {
   void hold(HeldFrame frame, Instant until);
   /// The frames whose time has come, in order.
   std::vector<HeldFrame> take_due(Instant now);
+  /// For each of those, once it is on its way.
+  void note_released(const HeldFrame& frame);
   /// How many were lost as too many were held.
   [[nodiscard]] uint64_t overflows() const { return overflows_; }
 
@@ -94,9 +107,11 @@ class FaultRules {
   struct Connection {
     IpAddress peer;
     uint32_t remote_qp = 0;
-    uint32_t msn = 0;
+    std::optional<Progress> progress;
     /// A request that the engine never got. A responder ignores those after it.
     std::optional<Psn> awaited;
+    /// Until it has left, the engine must not get a resend, as its ACK would overtake the answer.
+    bool holds_answer = false;
     std::optional<Credits> credits;
   };
 
@@ -109,14 +124,17 @@ class FaultRules {
   struct Fate;
 
   std::optional<uint32_t> own_qp(Direction direction, const Frame& frame) const;
+  static void note_answer(Connection& connection, const Frame& frame);
   static bool follow(Connection& connection, Direction direction, Fate& fate);
   void strike(Rule& rule, Fate& fate, Connection* connection, Instant now);
-  void answer(const Rule& rule, const Frame& request, const Connection& connection, Instant now);
+  void answer(const Rule& rule, const Frame& request, Connection& connection, Instant now);
   std::optional<std::vector<Octets>> carry_out(Direction direction, Fate& fate, Instant now);
 
   std::map<size_t, Rule> rules_;
   size_t last_number_ = 0;
   std::map<uint32_t, Connection> connections_;
+  /// By the peer and its QP's number.
+  std::map<std::pair<IpAddress, uint32_t>, uint32_t> own_qps_;
   std::multimap<Instant, HeldFrame> held_;
   std::deque<Overtaken> overtaken_;
   uint64_t overflows_ = 0;

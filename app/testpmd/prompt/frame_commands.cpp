@@ -94,7 +94,7 @@ std::string summary(const Wiretap::Seen& seen, bool full) {
 }
 
 std::string last_frames(const Wiretap& wiretap, uint64_t count, bool full) {
-  const std::vector<Wiretap::Seen> all = wiretap.seen_after(0);
+  const std::vector<Wiretap::Seen> all = wiretap.seen_after(0).frames;
   std::string lines;
   for (const Wiretap::Seen& seen : std::span(all).last(std::min<size_t>(count, all.size()))) {
     lines += summary(seen, full) + "\n";
@@ -112,8 +112,11 @@ std::optional<Wiretap::Seen> find_frame(Session& session, const Call& call, Inte
   const auto direction = static_cast<Direction>(call.number("direction"));
   uint64_t looked = station.judged_frames.at(call.number("direction"));
   std::optional<Wiretap::Seen> found;
+  bool missed_some = false;
   const auto came = [&] {
-    for (const Wiretap::Seen& seen : station.wiretap().seen_after(looked)) {
+    const Wiretap::Remembered remembered = station.wiretap().seen_after(looked);
+    missed_some |= remembered.last_forgotten.at(call.number("direction")) > looked;
+    for (const Wiretap::Seen& seen : remembered.frames) {
       looked = seen.number;
       const bool spared = seen.frame.bth().qp() == kManagementQp && !call.has("dest-qp");
       if (seen.direction != direction || spared || !seen.record().mismatch(call).empty()) continue;
@@ -122,7 +125,10 @@ std::optional<Wiretap::Seen> find_frame(Session& session, const Call& call, Inte
     }
     return false;
   };
-  session.wait_until(came, patience);
+  if (!session.wait_until(came, patience) && missed_some) {
+    fail_expectation(call, text("some frames went unjudged, as only the last ",
+                                Wiretap::kMostRemembered, " are remembered"));
+  }
   return found;
 }
 

@@ -2,22 +2,25 @@
 
 #include <fmt/core.h>
 
+#include "app/testpmd/prompt/station.h"
 #include "app/testpmd/prompt/worker.h"
 #include "roce/wire/error.h"
 
 namespace uroce::testpmd::prompt {
 
-Generator::Generator(Settings settings, std::span<const Device* const> devices)
+Generator::Generator(Settings settings, std::list<Station>& stations)
     : settings_(std::move(settings)) {
   const std::vector<unsigned> lcores = Worker::lcores();
   if (lcores.empty()) {
     refuse(EINVAL, "traffic needs a worker lcore: give the EAL two, if need be on one CPU with ",
            "--lcores=0@0,1@0");
   }
-  for (const Device* device : devices) {
+  for (Station& station : stations) {
     const bool initiates = ends_.empty() && settings_.role == Role::kInitiator;
-    ends_.push_back((initiates ? make_initiator : make_target)(*device, settings_));
-    ends_.back()->report_to(monitors_.emplace_back());
+    ends_.push_back((initiates ? make_initiator : make_target)(station.device(), settings_));
+    Monitor& monitor = monitors_.emplace_back();
+    monitor.on_connected = std::bind_front(&Wiretap::follow_run, &station.wiretap());
+    ends_.back()->report_to(monitor);
   }
   End* first = ends_.front().get();
   End* last = ends_.back().get();

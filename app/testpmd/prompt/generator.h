@@ -8,12 +8,13 @@
 
 namespace uroce::testpmd::prompt {
 
+class Station;
 class Worker;
 
 class Generator {
  public:
-  /// Two devices are an initiator and its target. Throws Error.
-  Generator(Settings settings, std::span<const Device* const> devices);
+  /// Two stations are an initiator and its target. Throws Error.
+  Generator(Settings settings, std::list<Station>& stations);
   ~Generator();
 
   void ask_to_stop();

@@ -191,9 +191,11 @@ void QueuePair::initialise() {
 
 void QueuePair::introduce() const {
   if (!station.is_uroce() || !peer || qp->qp_type == IBV_QPT_UD) return;
-  const uint32_t msn = record().at("msn").number;
+  const Record now = record();
+  const FaultRules::Progress progress{Psn(now.at("remote-psn").number).previous(),
+                                      static_cast<uint32_t>(now.at("msn").number)};
   station.wiretap().edit([&](FaultRules& rules) {
-    rules.connect(qp->qp_num, std::bit_cast<IpAddress>(peer->gid()), remote_qp, msn);
+    rules.connect(qp->qp_num, std::bit_cast<IpAddress>(peer->gid()), remote_qp, progress);
   });
 }
 

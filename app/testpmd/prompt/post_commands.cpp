@@ -207,6 +207,15 @@ struct List {
     }
   }
 
+  /// Those before the `bad` one are posted, and have used up their ids.
+  void conclude(const Provider& verbs, int error, const Wr* bad, std::string_view action,
+                uint64_t& last_id) const {
+    size_t posted = requests.size();
+    if (error != 0) posted = bad == nullptr ? 0 : bad - requests.data();
+    if (posted != 0) last_id = requests[posted - 1].wr_id;
+    verbs.check(error, text(action, posted == 0 ? "" : text(" after the first ", posted)));
+  }
+
   std::vector<Wr> requests;
   std::vector<ibv_sge> pieces;
 };
@@ -220,10 +229,9 @@ void post_request(Session& session, const Call& call) {
     describe(session, call, request, i, list.requests[i]);
   ibv_send_wr* bad = nullptr;
   const bool extended = request.opcode == kFlush || request.opcode == IBV_WR_ATOMIC_WRITE;
-  session.here().verbs.check(extended ? post_extended(*pair, call, list.requests)
-                                      : ibv_post_send(pair->qp.get(), list.requests.data(), &bad),
-                             request.name);
-  pair->last_id = list.requests.back().wr_id;
+  const int error = extended ? post_extended(*pair, call, list.requests)
+                             : ibv_post_send(pair->qp.get(), list.requests.data(), &bad);
+  list.conclude(session.here().verbs, error, bad, request.name, pair->last_id);
 }
 
 void post_recv(Session& session, const Call& call) {
@@ -238,10 +246,9 @@ void post_recv(Session& session, const Call& call) {
     list.requests[i].num_sge = list.pieces[i].length == 0 ? 0 : 1;
   }
   ibv_recv_wr* bad = nullptr;
-  station.verbs.check(pair ? ibv_post_recv(pair->qp.get(), list.requests.data(), &bad)
-                           : ibv_post_srq_recv(shared->srq.get(), list.requests.data(), &bad),
-                      "post a receive");
-  last_id = list.requests.back().wr_id;
+  const int error = pair ? ibv_post_recv(pair->qp.get(), list.requests.data(), &bad)
+                         : ibv_post_srq_recv(shared->srq.get(), list.requests.data(), &bad);
+  list.conclude(station.verbs, error, bad, "post a receive", last_id);
 }
 
 /// The next of a CQ, or of a QP's CQs.

@@ -101,7 +101,7 @@ void Station::reset() {
   clear_counters();
   if (!wiretap_) return;
   wiretap_->edit([](FaultRules& rules) { rules.clear(); });
-  wiretap_->stop_capture();
+  wiretap_->forget_capture();
 }
 
 ibv_xrcd* Station::xrc_domain() {

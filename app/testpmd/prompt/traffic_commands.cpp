@@ -72,19 +72,18 @@ void start_traffic(Session& session, const Call& /*call*/) {
   if (session.generator && !session.generator->done()) {
     refuse(EBUSY, "the traffic is running: 'stop' it first");
   }
-  std::vector<const Device*> devices;
-  for (const Station& station : session.stations()) devices.push_back(&station.device());
+  static_cast<void>(session.here().device());
   const RunOptions run = with_changes(session.settings.run, session.traffic_options);
   const Station& first = session.stations().front();
   Settings settings = session.settings;
   settings.plans = plans_of(run);
   settings.duration = run.duration;
-  settings.mode = devices.size() > 1 ? Mode::kInProcess : Mode::kConnectionManager;
+  settings.mode = session.stations().size() > 1 ? Mode::kInProcess : Mode::kConnectionManager;
   settings.role = first.peer && first.side() == Side::kTester ? Role::kInitiator : Role::kTarget;
   settings.peer = settings.role == Role::kInitiator ? first.peer : std::nullopt;
   settings.timeout_given = false;
   session.generator.reset();
-  session.generator = std::make_unique<Generator>(settings, devices);
+  session.generator = std::make_unique<Generator>(settings, session.stations());
 }
 
 Generator& generator_of(Session& session) {

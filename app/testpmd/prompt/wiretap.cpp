@@ -10,8 +10,6 @@
 namespace uroce::testpmd::prompt {
 namespace {
 
-constexpr size_t kMostRemembered = 4096;
-
 pcap_dumper* create_capture_file(const std::string& path) {
   constexpr int kWholeFrames = 65535;
   const Handle<pcap, pcap_close> format(
@@ -56,6 +54,16 @@ void Wiretap::edit(const std::function<void(FaultRules&)>& change) {
   follow_need();
 }
 
+void Wiretap::follow_run(const ibv_gid& peer, const Lanes& lanes) {
+  const std::scoped_lock lock(mutex_);
+  for (const uint32_t qp : std::exchange(run_qps_, lanes.ids().qps)) rules_.disconnect(qp);
+  const LaneIds& remote = lanes.remote();
+  for (size_t lane = 0; lane < run_qps_.size(); ++lane) {
+    rules_.connect(run_qps_[lane], std::bit_cast<IpAddress>(peer), remote.qps[lane],
+                   {Psn(remote.psn).previous(), 0});
+  }
+}
+
 void Wiretap::start_capture(const std::string& path) {
   stop_capture();
   pcap_dumper* file = path.empty() ? nullptr : create_capture_file(path);
@@ -66,6 +74,7 @@ void Wiretap::start_capture(const std::string& path) {
     file_ = file;
     frames_ = 0;
     seen_.clear();
+    last_forgotten_ = {};
   });
 }
 
@@ -81,10 +90,20 @@ uint64_t Wiretap::stop_capture() {
   return frames_;
 }
 
-std::vector<Wiretap::Seen> Wiretap::seen_after(uint64_t number) const {
+void Wiretap::forget_capture() {
+  stop_capture();
+  edit([&](FaultRules&) {
+    capture_began_ = {};
+    frames_ = 0;
+    seen_.clear();
+  });
+}
+
+Wiretap::Remembered Wiretap::seen_after(uint64_t number) const {
   const std::scoped_lock lock(mutex_);
   if (capture_began_ == Instant{}) refuse(EINVAL, "no frames are kept until 'capture start'");
-  return {std::ranges::upper_bound(seen_, number, {}, &Seen::number), seen_.end()};
+  return {{std::ranges::upper_bound(seen_, number, {}, &Seen::number), seen_.end()},
+          last_forgotten_};
 }
 
 void Wiretap::send(Bytes frame) {
@@ -106,6 +125,7 @@ bool Wiretap::release(Instant now) {
     if (full) {
       rules_.hold(std::move(held), Instant{});
     } else if (held.direction == Direction::kTx) {
+      rules_.note_released(held);
       remember(Direction::kTx, held.bytes, now);
     }
   }
@@ -144,7 +164,10 @@ void Wiretap::remember(Direction direction, Bytes frame, Instant now) {
   if (file_ != nullptr) write_frame(file_, frame);
   std::optional<Frame> roce = Frame::parse(frame);
   if (!roce) return;
-  if (seen_.size() == kMostRemembered) seen_.pop_front();
+  if (seen_.size() == kMostRemembered) {
+    last_forgotten_.at(static_cast<size_t>(seen_.front().direction)) = seen_.front().number;
+    seen_.pop_front();
+  }
   seen_.push_back({frames_, direction, now - capture_began_, std::move(*roce)});
 }
 

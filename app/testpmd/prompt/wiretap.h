@@ -5,6 +5,7 @@
 
 #include <mutex>
 
+#include "app/testpmd/lanes.h"
 #include "app/testpmd/prompt/faults.h"
 
 struct pcap_dumper;
@@ -13,7 +14,8 @@ namespace uroce::testpmd::prompt {
 
 Choices directions();
 
-/// The hook may run on any lcore. All else is for the prompt's thread, and throws Error.
+/// The hook and follow_run() may run on any lcore. All else is for the prompt's thread, and throws
+/// Error.
 class Wiretap {
  public:
   struct Seen {
@@ -26,6 +28,14 @@ class Wiretap {
     [[nodiscard]] Record record() const;
   };
 
+  struct Remembered {
+    std::vector<Seen> frames;
+    /// For each direction, the number of the last frame that had to make room.
+    std::array<uint64_t, 2> last_forgotten;
+  };
+
+  static constexpr size_t kMostRemembered = 4096;
+
   explicit Wiretap(ibv_context* context) : context_(context) {}
   Wiretap(const Wiretap&) = delete;
   Wiretap& operator=(const Wiretap&) = delete;
@@ -34,13 +44,18 @@ class Wiretap {
   /// `change` must not call the device.
   void edit(const std::function<void(FaultRules&)>& change);
 
+  /// Tells the rules of a run's QPs, in place of the last run's.
+  void follow_run(const ibv_gid& peer, const Lanes& lanes);
+
   /// Frames are seen as they are on the wire: those sent after their faults, the others before.
   /// With no path, they are only remembered.
   void start_capture(const std::string& path);
   /// Returns how many frames there were. They stay remembered.
   uint64_t stop_capture();
+  /// As if there had been no capture.
+  void forget_capture();
   /// The RoCE frames that are still remembered, from the one after `number` on.
-  [[nodiscard]] std::vector<Seen> seen_after(uint64_t number) const;
+  [[nodiscard]] Remembered seen_after(uint64_t number) const;
 
   void send(Bytes frame);
   /// Passes on the held frames whose time has come, and returns whether there were any.
@@ -60,11 +75,13 @@ class Wiretap {
   /// The hook takes it while it owns the engine, so nobody calls the device while holding it.
   mutable std::mutex mutex_;
   FaultRules rules_;
+  std::vector<uint32_t> run_qps_;
   bool capturing_ = false;
   Instant capture_began_;
   pcap_dumper* file_ = nullptr;
   uint64_t frames_ = 0;
   std::deque<Seen> seen_;
+  std::array<uint64_t, 2> last_forgotten_{};
 };
 
 }  // namespace uroce::testpmd::prompt
