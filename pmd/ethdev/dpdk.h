@@ -18,13 +18,7 @@
 #include <rte_mbuf.h>
 #include <rte_mbuf_pool_ops.h>
 
-#if defined(__SANITIZE_THREAD__)
-#define UROCE_THREAD_SANITIZER
-#elif defined(__has_feature)
-#if __has_feature(thread_sanitizer)
-#define UROCE_THREAD_SANITIZER
-#endif
-#endif
+#include "roce/wire/jump.h"
 
 #ifdef UROCE_THREAD_SANITIZER
 #include <sanitizer/tsan_interface.h>

@@ -1,23 +1,12 @@
 #include "pmd/ethdev/unmap_guard.h"
 
-#include <csetjmp>
 #include <csignal>
 #include <mutex>
 
+#include "roce/wire/jump.h"
+
 namespace uroce::pmd {
 namespace {
-
-// The compiler's own jump saves three words inline, where the C library's costs about as much as
-// an empty poll. ThreadSanitizer must see the library's.
-#if defined(__x86_64__) && !defined(UROCE_THREAD_SANITIZER)
-using JumpBuffer = std::array<void*, 5>;
-#define UROCE_MARK(buffer) __builtin_setjmp((buffer).data())
-#define UROCE_JUMP(buffer) __builtin_longjmp((buffer).data(), 1)
-#else
-using JumpBuffer = sigjmp_buf;
-#define UROCE_MARK(buffer) sigsetjmp(buffer, 0)
-#define UROCE_JUMP(buffer) siglongjmp(buffer, 1)
-#endif
 
 // Other models may allocate on first use, which a signal handler must not.
 [[gnu::tls_model("initial-exec")]] thread_local JumpBuffer* volatile escape = nullptr;

@@ -1,28 +1,28 @@
 #include "roce/resource/memory.h"
 
-#include <csetjmp>
+#include "roce/wire/jump.h"
 
 namespace uroce::roce::memory {
 namespace {
 
 // Initial-exec, because the other models may allocate on first use, in the signal handler.
-[[gnu::tls_model("initial-exec")]] thread_local sigjmp_buf* volatile way_out = nullptr;
+[[gnu::tls_model("initial-exec")]] thread_local JumpBuffer* volatile way_out = nullptr;
 
 }  // namespace
 
 void expect_faults() { detail::faults_expected = true; }
 
 void abandon_access() {
-  sigjmp_buf* target = way_out;
+  JumpBuffer* target = way_out;
   if (target == nullptr) return;
   way_out = nullptr;
-  siglongjmp(*target, 1);
+  UROCE_JUMP(*target);
 }
 
 bool detail::run_guarded(void (*access)(void*), void* argument) {
-  sigjmp_buf here;
-  // Saving the signal mask would be a system call; the handler leaves the mask alone instead.
-  if (sigsetjmp(here, 0) != 0) return false;
+  JumpBuffer here;
+  // The handler leaves the signal mask alone, so there is none to restore.
+  if (UROCE_MARK(here) != 0) return false;
   way_out = &here;
   std::atomic_signal_fence(std::memory_order_seq_cst);
   access(argument);

@@ -30,7 +30,7 @@ float ratio(Duration part, Duration whole) {
 }  // namespace
 
 DelayWindow::DelayWindow(bool through_nic) : through_nic_(through_nic) {
-  resize(through_nic ? kRoomy / 2 : 4 * kRoomy);
+  resize(through_nic ? kRoomy / 2 : kDeep);
 }
 
 Duration DelayWindow::pause() const {
@@ -65,9 +65,9 @@ void DelayWindow::measure(Duration round_trip, bool was_resent, Time now) {
   adjusted_at_ = now;
   if (lean()) --lean_rounds_;
   const Duration excess = round_trip - target();
-  if (excess > Duration{} && (through_nic_ || size_ >= kRoomy)) {
+  if (excess > Duration{} && (through_nic_ || size_ >= kDeep)) {
     doubling_ = false;
-    const float floor = through_nic_ ? kSmallest : kRoomy;
+    const float floor = through_nic_ ? kSmallest : kDeep;
     resize(std::max(floor, size_ * std::max(0.5F, 1 - 0.8F * ratio(excess, round_trip))));
     crowded_ = crowded_ || size_ < 1;
   } else if (std::exchange(was_full_, false) &&

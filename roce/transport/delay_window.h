@@ -51,9 +51,10 @@ class DelayWindow {
   void note_loss(Loss loss, Time now);
 
  private:
-  /// Software ports work in bursts of this many, and have long delays with no congestion at all.
-  /// On them only dense loss takes the window lower.
+  /// A burst. Only a crowded path, or a NIC's delay, takes the window lower.
   static constexpr float kRoomy = 32;
+  /// Software ports need several bursts in flight, and have long delays with no congestion at all.
+  static constexpr float kDeep = 4 * kRoomy;
 
   [[nodiscard]] Duration queueing() const { return latest_ - least_; }
   [[nodiscard]] Duration target() const;
