@@ -7,6 +7,10 @@ from pathlib import Path
 import pytest
 from _pytest.terminal import TerminalReporter
 
+# Meson points this at each library that a test depends on, and so would give the drop-in libibverbs
+# to every program. Ours find their libraries by their own run paths.
+os.environ.pop("LD_LIBRARY_PATH", None)
+
 
 @pytest.fixture(scope="session")
 def build_dir():

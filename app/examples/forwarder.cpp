@@ -177,6 +177,8 @@ int main(int argc, char** argv) {
     exporter.export_all();
     next_export = rte_get_timer_cycles() + rte_get_timer_hz() / 10;
   }
+  // A collector that never takes the rest must not keep us from being stopped.
+  std::signal(SIGINT, SIG_DFL);
   exporter.finish();
   while (run_once(context, exporter)) continue;
   std::printf("%" PRIu64 " records were lost\n", exporter.lost);
