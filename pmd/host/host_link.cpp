@@ -67,7 +67,7 @@ size_t count_alike(const RxFrame& model, std::span<const RxFrame> rest) {
     return frame.size < kIp + sizeof(Ipv4) + sizeof(wire::Udp) || frame.vlan_stripped ||
            key_of(frame) != wanted;
   };
-  return std::find_if(rest.begin(), rest.end(), differs) - rest.begin();
+  return std::ranges::find_if(rest, differs) - rest.begin();
 }
 
 bool is_to_group(const uint8_t* frame) { return (frame[0] & 1) != 0; }

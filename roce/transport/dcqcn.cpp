@@ -46,7 +46,9 @@ void Dcqcn::notified(Time now, uint32_t line_megabits, Duration round_trip) {
 
 void Dcqcn::sent(uint32_t frame_size, Time now) {
   catch_up(now);
-  if (rate_ == 0 || (bytes_ += frame_size) < kBytesPerStage) return;
+  if (rate_ == 0) return;
+  bytes_ += frame_size;
+  if (bytes_ < kBytesPerStage) return;
   bytes_ = 0;
   ++byte_stages_;
   increase();

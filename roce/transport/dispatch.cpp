@@ -120,9 +120,8 @@ void hand_over(Engine& from, size_t to, const wire::RxFrame& frame) {
 bool hand_to_owner(Engine& engine, const wire::RxFrame& frame) {
   const QpNumber number = wire::peek_destination(frame.bytes());
   const Qp* qp = engine.resources().qps.find(value_of(number));
-  const Engine* owner = qp != nullptr             ? qp->engine
-                        : number == kManagementQp ? &engine.first()
-                                                  : &engine;
+  const Engine* owner = number == kManagementQp ? &engine.first() : &engine;
+  if (qp != nullptr) owner = qp->engine;
   if (owner != &engine) hand_over(engine, owner->index(), frame);
   return owner != &engine;
 }

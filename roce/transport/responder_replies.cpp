@@ -32,9 +32,10 @@ Cause Responder::execute_with_reply() {
   if (slot.packets != 0 && !slot.answered) return Cause::too_many_reads;
 
   Reply reply{.operation = info_.operation, .first_psn = state_.expected, .packets = 1, .pd = pd_};
-  const Cause cause = info_.operation == Operation::read    ? accept_read(reply)
-                      : info_.operation == Operation::flush ? execute_flush()
-                                                            : execute_atomic(reply);
+  const Cause cause = [&] {
+    if (info_.operation == Operation::read) return accept_read(reply);
+    return info_.operation == Operation::flush ? execute_flush() : execute_atomic(reply);
+  }();
   if (cause != Cause::none) return cause;
 
   state_.expected += reply.packets;

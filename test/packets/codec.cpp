@@ -91,7 +91,8 @@ Data transport_bytes(Packet& packet, bool noisy) {
       1, (packet.solicited ? 0x80 : 0) | (*packet.migrated ? 0x40 : 0) | pad << 4 | packet.version);
   out.field(2, packet.pkey);
   // A CNP has BECN set.
-  out.field(1, noisy ? 0xFF : (*packet.transport | packet.opcode) == 0x81 ? 0x40 : 0);
+  const uint8_t becn = (*packet.transport | packet.opcode) == 0x81 ? 0x40 : 0;
+  out.field(1, noisy ? 0xFF : becn);
   out.field(3, packet.qp);
   out.field(1, (*packet.ack_request ? 0x80 : 0) | (noisy ? 0x7F : 0));
   out.field(3, packet.psn);
