@@ -23,7 +23,10 @@ void LinkedEnd::join(LinkedEnd& one, LinkedEnd& other) {
 }
 
 void LinkedEnd::hang_up(Instant now) {
-  close(now, std::chrono::milliseconds(20), std::chrono::milliseconds(500));
+  // With textbook recovery, only the channel's own slow timer resends a lost goodbye.
+  const bool is_textbook = (settings_.device.flags & UROCE_DEVICE_TEXTBOOK_RECOVERY) != 0;
+  close(now, std::chrono::milliseconds(20),
+        is_textbook ? settings_.timeout : Interval(std::chrono::milliseconds(500)));
 }
 
 void LinkedEnd::prepare_run(const Plan& plan) {

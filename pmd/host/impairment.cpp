@@ -49,14 +49,16 @@ std::span<wire::TxFrame> ImpairedLink::reserve() {
   return reserved_;
 }
 
-// Frames ahead of the first fault go out where they lie; only the rest are copied.
+// Frames close up over a lost one. Only those from any other fault on go through the queue.
 void ImpairedLink::transmit(size_t count, Time now) {
   size_t in_place = 0;
   for (size_t i = 0; i < count; ++i) {
     const MutableBytes frame(reserved_[i].data, reserved_[i].size);
     const Fate fate = draw_fate(frame);
-    if (fate == Fate::passed && in_place == i && held_.empty()) {
-      ++in_place;
+    if (fate == Fate::passed && queue_.empty() && held_.empty()) {
+      wire::TxFrame& place = reserved_[in_place++];
+      if (place.data != frame.data()) std::ranges::copy(frame, place.data);
+      place.size = static_cast<uint32_t>(frame.size());
     } else {
       enqueue(frame, fate, now);
     }

@@ -98,9 +98,8 @@ void DelayWindow::note_loss(Loss loss, Time now) {
   if (loss.resends_all) lean_rounds_ = kLeanRounds;
   // What stands in a queue adds no speed. It only delays the resend, or is wasted behind the hole.
   const float without_queue = size_ * ratio(least_, latest_) + (loss.resends_all ? 1 : 4);
-  const float ample = through_nic_ ? kRoomy * 3 / 2 : kRoomy * 2;
-  resize(
-      std::min(size_, std::max(without_queue, loss.resends_all || queue_is_long ? kRoomy : ample)));
+  const bool is_tight = loss.resends_all || (through_nic_ && queue_is_long);
+  resize(std::min(size_, std::max(without_queue, is_tight ? kRoomy : kRoomy * 3 / 2)));
 }
 
 void DelayWindow::resize(float size) {

@@ -99,8 +99,11 @@ void Repairer::resend_requests() {
 uint32_t Repairer::run_length(bool is_trial) const {
   if (qp_.sends.front().kind().needs_reply) return rest_of_oldest();
   const bool crowded = qp_.peer != nullptr && qp_.peer->window.crowded();
-  uint32_t length =
-      crowded ? 1 : 1 + kLongestGuess * state_.outstanding() / engine_.options().window;
+  const uint32_t window = engine_.options().window;
+  uint32_t guess = kLongestGuess * std::min(state_.outstanding(), window) / window;
+  // On a software port, each needless packet takes the CPU from a needed one.
+  if (!engine_.status().is_nic) guess = guess * guess / kLongestGuess;
+  uint32_t length = crowded ? 1 : 1 + guess;
   if (is_trial) length = kTrialRun;
   // The rest of an unanswered run has most likely arrived.
   if (!is_trial && repair_.phase == Phase::resending_run && repair_.silences > 0) length = 1;
