@@ -99,7 +99,8 @@ void DelayWindow::note_loss(Loss loss, Time now) {
   // What stands in a queue adds no speed. It only delays the resend, or is wasted behind the hole.
   const float without_queue = size_ * ratio(least_, latest_) + (loss.resends_all ? 1 : 4);
   const bool is_tight = loss.resends_all || (through_nic_ && queue_is_long);
-  resize(std::min(size_, std::max(without_queue, is_tight ? kRoomy : kRoomy * 3 / 2)));
+  const float ample = kRoomy * (through_nic_ ? 1.25F : 1.5F);
+  resize(std::min(size_, std::max(without_queue, is_tight ? kRoomy : ample)));
 }
 
 void DelayWindow::resize(float size) {
