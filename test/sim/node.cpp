@@ -124,6 +124,8 @@ void Node::modify_srq() {
   drain();
   ibv_srq_attr attr{};
   must(uroce_query_srq(shared_inbox_->srq(), &attr));
+  // The last poll of a CQ may have raised the event.
+  if (attr.srq_limit == 0) drain();
   require((attr.srq_limit != 0) == srq_armed_, "the SRQ's limit and its events disagree");
   attr.max_wr = run_.dice.between(kSrqDepth, 3 * kSrqDepth);
   attr.srq_limit = run_.dice.between(1, kSrqDepth);
