@@ -44,6 +44,7 @@ class Attachment {
  private:
   std::unique_ptr<pmd::Port> open_port();
   void start_reporting();
+  void let_peers_hear() noexcept;
 
   /// Programs duplicate a context's cmd_fd before they learn that it cannot be imported.
   lib::Descriptor command_file_{open("/dev/null", O_RDWR | O_CLOEXEC), "/dev/null"};
@@ -128,9 +129,24 @@ void Attachment::report() noexcept {
   });
 }
 
+// Stopping a port such as memif takes away the frames that the peer has not read, and a peer that
+// misses a disconnect waits for ever.
+void Attachment::let_peers_hear() noexcept {
+  lib::errno_of([this] {
+    const auto counts = own_counts(own_);
+    const auto has_sent = [](const auto& count) {
+      const auto& [name, value] = count;
+      return std::string_view(name) == "cm_sent" && value != 0;
+    };
+    if (!std::ranges::any_of(counts, has_sent)) return;
+    for (const Time end = device_->now() + 200ms; device_->now() < end; nap(1ms)) device_->poll();
+  });
+}
+
 void Attachment::finish() noexcept {
   hang_up(*device_);
   device_->poll();
+  if (direct_port_ != nullptr) let_peers_hear();
   report();
   if (direct_port_ != nullptr) lib::control(own_, [&](lib::Device&) { direct_port_->stop(); });
 }
