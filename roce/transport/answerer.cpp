@@ -19,6 +19,16 @@ Counter counter_of(uint8_t syndrome) {
   return syndrome >= wire::kRnrNak ? Counter::nak_rnr_sent : Counter::acks_sent;
 }
 
+// Soft-RoCE takes an ACK with the PSN of a lost reply for that reply, and completes the request
+// with no data. So once a QP has met loss, its ACKs stop short of any reply.
+Psn short_of_replies(const ResponderState& state, Psn psn) {
+  for (uint32_t age = 1; age <= state.reply_slots; ++age) {
+    const Reply& reply = state.reply(state.end_reply - age);
+    if (psn.since(reply.first_psn) < reply.packets) psn = reply.first_psn.previous();
+  }
+  return psn;
+}
+
 }  // namespace
 
 void Answerer::serve(uint32_t quota) {
@@ -50,13 +60,14 @@ void Answerer::serve(uint32_t quota) {
   GapState* gap = qp_.trouble ? &qp_.trouble->gap : nullptr;
   if (gap != nullptr && engine_.outbox().room() > 0 && std::exchange(gap->ack_before_nak, false) &&
       state_.syndrome == wire::kNakSequence) {
-    send_answer(state_.expected.previous(), wire::kAck);
+    send_answer(short_of_replies(state_, state_.expected.previous()), wire::kAck);
   }
   if (engine_.outbox().room() == 0) return engine_.scheduler().answer_soon(qp_);
   state_.answer_due = false;
   Psn psn = state_.expected;
   if (state_.syndrome == wire::kAck) {
     psn = gap != nullptr && gap->resent_up_to ? *gap->resent_up_to : psn.previous();
+    if (gap != nullptr && engine_.options().repairs) psn = short_of_replies(state_, psn);
   }
   send_answer(psn, state_.syndrome);
   if (state_.failure != Cause::none) fail_responder(engine_, qp_, state_.failure);

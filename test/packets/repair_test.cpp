@@ -92,6 +92,18 @@ TEST(packets_behind_a_hole_that_is_never_filled_are_let_go) {
   s.out(ack(0).after(1));
 }
 
+TEST(no_ack_has_the_psn_of_a_read_whose_response_may_be_lost) {
+  Adaptive s;
+  s.in(s.small_write(0));
+  s.out(ack(0));
+  s.in(read(1, s.source.remote(), 8));
+  s.out(response(kOnly, 1, bytes(8)));
+  s.in(s.small_write(0));
+  s.out(ack(0));
+  s.in({s.small_write(3), s.small_write(4), s.small_write(5)});
+  s.out({ack(0), nak(2, kSequence)});
+}
+
 TEST(a_packet_past_the_reach_of_a_qp_is_dropped_and_counted) {
   Adaptive s;
   s.in({s.small_write(roce::HeldPackets::kReach - 1), s.small_write(roce::HeldPackets::kReach)});
