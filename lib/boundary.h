@@ -5,7 +5,7 @@
 #include <cstring>
 #include <string_view>
 
-#include "lib/threads.h"
+#include "pmd/kernel/no_cancel.h"
 #include "roce/wire/error.h"
 
 namespace uroce::lib {
@@ -88,6 +88,7 @@ void copy_fitted(void* to, size_t size, const T& ours) {
 /// Fills as much of a struct that starts with its size as the caller's release has.
 template <class T>
 void write_sized(T& given, T ours, std::string_view name) {
+  static_assert(std::has_unique_object_representations_v<T>, "a later field could lie in padding");
   check_size(given, name);
   ours.size = given.size;
   copy_fitted(&given, ours.size, ours);

@@ -2,6 +2,7 @@
 
 #include <uroce/verbs.h>
 
+#include "lib/event_element.h"
 #include "lib/open.h"
 #include "lib/verbs/cq.h"
 #include "lib/verbs/operations.h"
@@ -15,23 +16,12 @@ namespace {
 constexpr int kCompletionVectors = roce::Handover::kMaxEngines;
 
 Object* subject_of(const ibv_async_event& event) {
-  switch (event.event_type) {
-    case IBV_EVENT_CQ_ERR:
-      return &owner_of<Cq>(event.element.cq);
-    case IBV_EVENT_SRQ_LIMIT_REACHED:
-      return &owner_of<Srq>(event.element.srq);
-    case IBV_EVENT_QP_FATAL:
-    case IBV_EVENT_QP_REQ_ERR:
-    case IBV_EVENT_QP_ACCESS_ERR:
-    case IBV_EVENT_COMM_EST:
-    case IBV_EVENT_SQ_DRAINED:
-    case IBV_EVENT_PATH_MIG:
-    case IBV_EVENT_PATH_MIG_ERR:
-    case IBV_EVENT_QP_LAST_WQE_REACHED:
-      return &owner_of<QpHandle>(event.element.qp);
-    default:
-      return nullptr;
-  }
+  struct Owner {
+    Object* operator()(ibv_cq* cq) const { return &owner_of<Cq>(cq); }
+    Object* operator()(ibv_srq* srq) const { return &owner_of<Srq>(srq); }
+    Object* operator()(ibv_qp* qp) const { return &owner_of<QpHandle>(qp); }
+  };
+  return visit_element(event, Owner{});
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 
 #include <memory>
 
-#include "lib/descriptor.h"
+#include "pmd/kernel/descriptor.h"
 
 namespace uroce::lib {
 
@@ -54,7 +54,8 @@ class EventFd {
   void after_fork() const noexcept { replace_eventfd(descriptor_, count_, EFD_SEMAPHORE); }
 
  private:
-  Descriptor descriptor_{eventfd(0, EFD_SEMAPHORE | EFD_CLOEXEC), "cannot make an eventfd"};
+  Descriptor descriptor_ =
+      opened(eventfd(0, EFD_SEMAPHORE | EFD_CLOEXEC), "cannot make an eventfd");
   std::shared_ptr<Bed> bed_ = std::make_shared<Bed>();
   // These mirror what is in the kernel, which a const descriptor does not freeze either.
   mutable unsigned count_ = 0;

@@ -3,7 +3,7 @@
 #include <csignal>
 #include <mutex>
 
-#include "lib/descriptor.h"
+#include "pmd/kernel/descriptor.h"
 #include "roce/resource/memory.h"
 
 namespace uroce::lib {

@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 
 #include "lib/device.h"
-#include "lib/threads.h"
+#include "lib/quiet_signals.h"
 
 namespace uroce::lib {
 namespace {

@@ -84,7 +84,7 @@ class Progress {
   std::atomic<Time> resting_until_ = Time::min();
   std::atomic<bool> standing_by_ = false;
   std::atomic<bool> stopping_ = false;
-  Descriptor bell_{eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "cannot make an eventfd"};
+  Descriptor bell_ = opened(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "cannot make an eventfd");
   std::thread thread_;
 };
 

@@ -21,6 +21,12 @@ Setter add_eal_words(std::vector<std::string>& eal) {
   };
 }
 
+Setter set_link_wait(std::chrono::nanoseconds& wait) {
+  return [&wait](std::string_view word) {
+    wait = word == "0" ? std::chrono::nanoseconds() : parse_duration(word);
+  };
+}
+
 bool takes_a_value(const Program& program, std::string_view name) {
   return std::ranges::any_of(program.groups, [&](const OptionGroup& group) {
     const auto option = std::ranges::find(group.options, name, &Option::name);
@@ -37,7 +43,7 @@ OptionGroup port_choice_group(PortChoice& port, std::string title) {
                        {"--eal", "\"ARGS\"", "DPDK's options, with the port's --vdev or -a",
                         add_eal_words(port.eal)});
   group.options.push_back({"--link-wait", "SECONDS", "How long opening waits for the link (10)",
-                           set_number(port.link_wait_seconds)});
+                           set_link_wait(port.link_wait)});
   return group;
 }
 

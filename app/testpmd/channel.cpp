@@ -29,7 +29,7 @@ Channel::Channel(const Device& device, Interval patience)
 }
 
 void Channel::connect(Connection connection) {
-  connection.timeout = timer_code(patience_ / (kRetries + 1));
+  connection.timeout = timer_code(resend_interval());
   connection.retry = kRetries;
   // The smallest, so that the ends can still talk over a link that drops the traffic's packets.
   connection.path_mtu = mtu_bytes(IBV_MTU_256);
@@ -62,6 +62,10 @@ std::optional<Message> Channel::receive(Instant now) {
   }
   if (delivered() && now - last_sent_ > patience_ / kHeartbeatsPerPatience) send(Heartbeat{});
   return std::nullopt;
+}
+
+Interval Channel::resend_interval() const {
+  return timer_interval(timer_code(patience_ / (kRetries + 1)));
 }
 
 void Channel::post_oldest() {

@@ -29,6 +29,9 @@ class Channel {
   /// Whether the peer has acknowledged all that was sent.
   [[nodiscard]] bool delivered() const { return unacknowledged_.empty(); }
 
+  /// The longest that a lost message waits to be sent again.
+  [[nodiscard]] Interval resend_interval() const;
+
  private:
   void post_oldest();
   void expect_message(uint64_t slot);

@@ -27,7 +27,7 @@ Json run_json(const RunResult& run) {
   json["messages"] = run.messages;
   json["bytes"] = run.messages * plan.size;
   json["checked_bytes"] = run.checked_bytes;
-  if (run.lost) json["lost"] = *run.lost;
+  json["lost"] = run.lost ? Json(*run.lost) : Json();
   json["seconds"] = seconds(run.elapsed);
   json["messages_per_second"] = run.rate().messages_per_second;
   json["gigabits_per_second"] = run.rate().gigabits_per_second;

@@ -23,10 +23,8 @@ void LinkedEnd::join(LinkedEnd& one, LinkedEnd& other) {
 }
 
 void LinkedEnd::hang_up(Instant now) {
-  // With textbook recovery, only the channel's own slow timer resends a lost goodbye.
-  const bool is_textbook = (settings_.device.flags & UROCE_DEVICE_TEXTBOOK_RECOVERY) != 0;
-  close(now, std::chrono::milliseconds(20),
-        is_textbook ? settings_.timeout : Interval(std::chrono::milliseconds(500)));
+  constexpr int kGoodbyes = 4;
+  close(now, std::chrono::milliseconds(20), kGoodbyes * channel_.resend_interval());
 }
 
 void LinkedEnd::prepare_run(const Plan& plan) {

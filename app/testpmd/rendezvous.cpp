@@ -5,6 +5,7 @@
 #include <uroce/cm.h>
 
 #include "app/testpmd/console.h"
+#include "pmd/kernel/descriptor.h"
 #include "roce/wire/error.h"
 
 namespace uroce::testpmd {
@@ -31,7 +32,7 @@ class CmRendezvous : public Rendezvous {
         deadline_(Clock::now() + settings.timeout),
         channel_(channel),
         events_(must(uroce_cm_create_event_channel(device.context()), "start connecting")) {
-    if (fcntl(events_->fd, F_SETFL, O_NONBLOCK) != 0) refuse(errno, "fcntl: ", strerror(errno));
+    if (fcntl(events_->fd, F_SETFL, O_NONBLOCK) != 0) refuse_with_errno("fcntl");
   }
 
   [[nodiscard]] CmId create_id() const {

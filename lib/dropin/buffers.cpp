@@ -6,8 +6,8 @@
 #include <memory>
 
 #include "lib/boundary.h"
-#include "lib/descriptor.h"
 #include "lib/dropin/verb.h"
+#include "pmd/kernel/descriptor.h"
 
 namespace uroce::dropin {
 
@@ -43,7 +43,7 @@ void* allocate_buffer(ibv_pd* pd, size_t size, Buffer** handle) {
     buffer->size = size;
     buffer->pd = pd;
     void* address = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (address == MAP_FAILED) lib::refuse_with_errno("cannot map a buffer of ", size, " bytes");
+    if (address == MAP_FAILED) refuse_with_errno("cannot map a buffer of ", size, " bytes");
     *handle = buffer.release();
     return (*handle)->address = address;
   });

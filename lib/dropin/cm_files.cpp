@@ -66,7 +66,7 @@ int open_cm_file(int flags) noexcept {
     auto file = std::make_shared<CmFile>();
     if ((flags & O_NONBLOCK) != 0) fcntl(file->fd(), F_SETFL, O_NONBLOCK);
     const int copy = fcntl(file->fd(), (flags & O_CLOEXEC) != 0 ? F_DUPFD_CLOEXEC : F_DUPFD, 0);
-    if (copy < 0) lib::refuse_with_errno("cannot open the CM device");
+    if (copy < 0) refuse_with_errno("cannot open the CM device");
     if (std::cmp_greater_equal(copy, kMostDescriptors)) {
       close(copy);
       refuse(EMFILE, "the CM device needs a descriptor below ", kMostDescriptors);
@@ -109,7 +109,7 @@ int stat_cm_file(struct stat& result) noexcept {
 void forget_cm_files(unsigned first, unsigned last) noexcept {
   for (unsigned fd = first; fd <= std::min<unsigned>(last, highest_taken); ++fd) {
     if (!is_taken(fd) || table().owner != getpid()) continue;
-    const lib::NoCancel no_cancel;
+    const NoCancel no_cancel;
     if (const auto closing = find_cm_file(static_cast<int>(fd))) closing->await_reader();
     // Destroyed after the lock is let go, since that closes a descriptor too.
     Table::Files::node_type file;

@@ -7,7 +7,7 @@
 #include <array>
 #include <vector>
 
-#include "lib/descriptor.h"
+#include "pmd/kernel/descriptor.h"
 
 namespace uroce::dropin {
 
@@ -23,7 +23,7 @@ bool has_place(const fs::path& path, const Files& files) {
 std::string read_file(const fs::path& path) {
   const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (fd < 0 && errno == ENOENT) return {};
-  const lib::Descriptor file(fd, path.native());
+  const Descriptor file = opened(fd, path.native());
   std::string content;
   std::array<char, 4096> part{};
   for (ssize_t size = 0; (size = read(fd, part.data(), part.size())) > 0;) {
@@ -41,7 +41,7 @@ void FileTree::update(const fs::path& top, const Files& files) const {
     if (file.kind == File::Kind::text) write(place, file.content + "\n");
     if (file.kind == File::Kind::link && symlink(file.content.c_str(), place.c_str()) != 0 &&
         errno != EEXIST) {
-      lib::refuse_with_errno("cannot make ", place.native());
+      refuse_with_errno("cannot make ", place.native());
     }
   }
 }
@@ -49,7 +49,7 @@ void FileTree::update(const fs::path& top, const Files& files) const {
 void FileTree::write(const fs::path& place, const std::string& content) const {
   if (read_file(place) == content) return;
   std::string draft = root_ / "draft-XXXXXX";
-  const lib::Descriptor file(mkostemp(draft.data(), O_CLOEXEC), draft);
+  const Descriptor file = opened(mkostemp(draft.data(), O_CLOEXEC), draft);
   // A short write sets no errno.
   errno = ENOSPC;
   if (::write(file.get(), content.data(), content.size()) != std::ssize(content) ||
@@ -57,7 +57,7 @@ void FileTree::write(const fs::path& place, const std::string& content) const {
     const int error = errno;
     unlink(draft.c_str());
     errno = error;
-    lib::refuse_with_errno("cannot write ", place.native());
+    refuse_with_errno("cannot write ", place.native());
   }
 }
 

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "lib/boundary.h"
+#include "lib/quiet_signals.h"
 
 namespace uroce::dropin {
 namespace {
@@ -34,7 +35,7 @@ std::thread start_aside(std::packaged_task<void()> task) {
 }  // namespace
 
 void run_aside(std::function<void()> work) {
-  const lib::NoCancel no_cancel;
+  const NoCancel no_cancel;
   std::packaged_task<void()> task(std::move(work));
   std::future<void> result = task.get_future();
   start_aside(std::move(task)).join();
@@ -53,7 +54,7 @@ void try_aside(std::function<void()> work, Duration patience) noexcept {
 bool sees_the_real_system() noexcept { return is_aside; }
 
 void nap(Duration length) noexcept {
-  const lib::NoCancel no_cancel;
+  const NoCancel no_cancel;
   std::this_thread::sleep_for(length);
 }
 

@@ -47,7 +47,7 @@ class Attachment {
   void let_peers_hear() noexcept;
 
   /// Programs duplicate a context's cmd_fd before they learn that it cannot be imported.
-  lib::Descriptor command_file_{open("/dev/null", O_RDWR | O_CLOEXEC), "/dev/null"};
+  Descriptor command_file_ = opened(open("/dev/null", O_RDWR | O_CLOEXEC), "/dev/null");
   fs::path folder_ = device_folder();
   /// One of the two is null.
   pmd::EthdevPort* direct_port_ = nullptr;

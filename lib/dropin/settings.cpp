@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 #include <uroce/device.h>
 
-#include "lib/descriptor.h"
 #include "lib/dropin/variables.h"
+#include "pmd/kernel/descriptor.h"
 
 namespace uroce::dropin {
 namespace {
@@ -40,7 +40,7 @@ const Settings& settings() {
 std::filesystem::path device_folder() {
   if (!settings().is_direct()) return shared::device_folder(settings().place);
   struct stat network{};
-  if (stat("/proc/self/ns/net", &network) != 0) lib::refuse_with_errno("/proc/self/ns/net");
+  if (stat("/proc/self/ns/net", &network) != 0) refuse_with_errno("/proc/self/ns/net");
   const size_t port = std::hash<std::string>{}(settings().direct_port);
   auto folder = shared::runtime_folder(settings().place.runtime_dir) /
                 text("direct-", network.st_ino, "-", port);

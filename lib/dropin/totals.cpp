@@ -6,8 +6,8 @@
 #include <sstream>
 #include <vector>
 
-#include "lib/descriptor.h"
 #include "lib/dropin/own_thread.h"
+#include "pmd/kernel/descriptor.h"
 
 namespace uroce::dropin {
 namespace {
@@ -16,12 +16,12 @@ constexpr const char* kTotalsName = "/counters";
 
 /// A record lock, which a forked child does not inherit. The wait is short: the holder may have
 /// been stopped in a debugger.
-lib::Descriptor lock_file(const fs::path& path) {
+Descriptor lock_file(const fs::path& path) {
   constexpr int kTries = 200;
-  lib::Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600), path.native());
+  Descriptor file = opened(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600), path.native());
   const struct flock whole{.l_type = F_WRLCK};
   for (int tries = 1; fcntl(file.get(), F_SETLK, &whole) != 0; ++tries) {
-    if (tries == kTries) lib::refuse_with_errno("cannot lock ", path.native());
+    if (tries == kTries) refuse_with_errno("cannot lock ", path.native());
     nap(std::chrono::milliseconds(1));
   }
   return file;
@@ -82,7 +82,7 @@ void Totals::start_from(Counts own) {
 void Totals::contribute(Counts own) {
   levels_.publish(extract_levels(own));
   if (own == contributed_) return;
-  const lib::Descriptor lock = lock_file(folder_ / "counters.lock");
+  const Descriptor lock = lock_file(folder_ / "counters.lock");
   Counts totals = read_sums();
   for (const auto& [name, value] : own) totals[name] += value - contributed_[name];
   std::string lines;

@@ -2,6 +2,7 @@
 #include <uroce/verbs.h>
 
 #include "lib/dropin/verb.h"
+#include "lib/event_element.h"
 
 #define UROCE_TWIN(Result, verb, parameters, arguments) \
   UROCE_VERB(Result, ibv_##verb, parameters, arguments, uroce_##verb arguments)
@@ -70,26 +71,8 @@ UROCE_STAND_IN(ibv_mr*, ibv_reg_mr_iova2, ibv_pd* pd, void* address, size_t leng
 }
 
 UROCE_STAND_IN(void, ibv_ack_async_event, ibv_async_event* event) {
-  const auto is_about_ours = [event] {
-    switch (event->event_type) {
-      case IBV_EVENT_CQ_ERR:
-        return uroce::dropin::is_ours(event->element.cq);
-      case IBV_EVENT_SRQ_LIMIT_REACHED:
-        return uroce::dropin::is_ours(event->element.srq);
-      case IBV_EVENT_QP_FATAL:
-      case IBV_EVENT_QP_REQ_ERR:
-      case IBV_EVENT_QP_ACCESS_ERR:
-      case IBV_EVENT_COMM_EST:
-      case IBV_EVENT_SQ_DRAINED:
-      case IBV_EVENT_PATH_MIG:
-      case IBV_EVENT_PATH_MIG_ERR:
-      case IBV_EVENT_QP_LAST_WQE_REACHED:
-        return uroce::dropin::is_ours(event->element.qp);
-      default:
-        // We raise no other event about an object, and a port's needs no acknowledgement.
-        return false;
-    }
-  };
-  if (is_about_ours()) return uroce_ack_async_event(event);
+  // An event of our port is about no object, and needs no acknowledgement.
+  const auto is_ours = [](auto* element) { return uroce::dropin::is_ours(element); };
+  if (uroce::lib::visit_element(*event, is_ours)) return uroce_ack_async_event(event);
   UROCE_HIDDEN(ibv_ack_async_event)(event);
 }

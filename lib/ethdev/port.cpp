@@ -73,6 +73,22 @@ int uroce_set_neighbour(ibv_context* context, const char* address, const char* m
   });
 }
 
+int uroce_query_neighbour(ibv_context* context, const ibv_gid* after, uroce_neighbour* neighbour) {
+  std::optional<pmd::Neighbours::Listed> next;
+  const int error = lib::on_ethdev(context, [&](pmd::EthdevPort& port) {
+    lib::check_size(lib::required(neighbour, "neighbour"), "uroce_neighbour");
+    std::optional<uroce::IpAddress> last;
+    if (after != nullptr) last = std::bit_cast<uroce::IpAddress>(*after);
+    next = port.own_network().neighbours().next(last);
+    if (!next) return;
+    uroce_neighbour found{.address = std::bit_cast<ibv_gid>(next->address), .state = next->state};
+    uroce::store(found.mac, next->mac);
+    lib::write_sized(*neighbour, found, "uroce_neighbour");
+  });
+  if (error != 0 || next) return error;
+  return lib::note_error(ENOENT, "there are no more neighbours");
+}
+
 int uroce_forget_next_hops(ibv_context* context) {
   return lib::on_ethdev(context,
                         [](pmd::EthdevPort& port) { port.own_network().forget_next_hops(); });

@@ -5,6 +5,7 @@
 #include "lib/diagnostics.h"
 #include "pmd/ethdev/telemetry_reply.h"
 #include "pmd/host/settings.h"
+#include "roce/resource/qp_state.h"
 
 namespace uroce::lib {
 namespace {
@@ -102,12 +103,11 @@ void tell_qps(const Request& request, TelemetryReply& reply) {
 }
 
 void tell_qp(const Request& request, TelemetryReply& reply) {
-  constexpr std::array kStates = {"RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR"};
   const uint32_t number = request.number.value_or(0);
   const roce::Qp* qp = number <= kMask24 ? request.device.resources().qps.find(number) : nullptr;
   if (qp == nullptr) refuse(ENOENT, "name a QP of /uroce/qps, after the device");
   const uroce_qp_status status = status_of(*qp);
-  reply.add("state", kStates.at(qp->state));
+  reply.add("state", roce::name_of(qp->state));
   reply.add("engine", status.engine);
   reply.add("waiting_for", status.waiting_for);
   if (status.vendor_err != 0) reply.add("cause", uroce_vendor_err_str(status.vendor_err));

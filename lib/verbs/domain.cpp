@@ -26,7 +26,7 @@ std::shared_ptr<XrcDomain> domain_of_file(Device& device, int fd, int flags) {
   if ((flags & O_CREAT) == 0) refuse(ENOENT, "the file has no XRC domain: set O_CREAT");
   auto domain = std::make_shared<XrcDomain>(
       XrcDomain{device.resources().next_serial(),
-                Descriptor(fcntl(fd, F_DUPFD_CLOEXEC, 0), "the XRC domain's fd")});
+                opened(fcntl(fd, F_DUPFD_CLOEXEC, 0), "the XRC domain's fd")});
   known = domain;
   return domain;
 }

@@ -75,7 +75,7 @@ class AssembledPort final : public EthdevPort {
 
   OwnNetwork& own_network() override {
     if (auto* own = dynamic_cast<OwnNetwork*>(network_.get())) return *own;
-    refuse(EOPNOTSUPP, "the device follows a kernel interface: make the change there, with ip(8)");
+    refuse(EOPNOTSUPP, "the device follows a kernel interface: use ip(8) on that");
   }
 
   void impair(const Impairment& impairment) override {

@@ -44,6 +44,16 @@ bool Neighbours::is_permanent(const IpAddress& address) const {
   return item != table_.end() && item->second.state == State::permanent;
 }
 
+std::optional<Neighbours::Listed> Neighbours::next(const std::optional<IpAddress>& after) const {
+  static constexpr std::array kStates{"asking", "failed",   "trusted",
+                                      "stale",  "checking", "permanent"};
+  const auto item = after ? table_.upper_bound(*after) : table_.begin();
+  if (item == table_.end()) return std::nullopt;
+  const Entry& entry = item->second;
+  return Listed{item->first, kStates.at(static_cast<size_t>(entry.state)),
+                entry.has_mac() ? entry.mac : MacAddress{}};
+}
+
 void Neighbours::learn(const IpAddress& address, const MacAddress& mac, Evidence evidence,
                        Time now) {
   auto item = table_.find(address);

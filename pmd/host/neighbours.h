@@ -38,12 +38,21 @@ class Neighbours {
     std::optional<MacAddress> mac;
   };
 
+  struct Listed {
+    IpAddress address;
+    const char* state;
+    /// Zero if it has none.
+    MacAddress mac;
+  };
+
   explicit Neighbours(Counters& counters) : counters_(counters) {}
 
   /// Starts to look for a neighbour that is not known.
   wire::NextHop find(const IpAddress& address, Time now);
   [[nodiscard]] std::optional<MacAddress> known_mac(const IpAddress& address) const;
   [[nodiscard]] bool is_permanent(const IpAddress& address) const;
+  /// In the order of their addresses. Without `after` it gives the first.
+  [[nodiscard]] std::optional<Listed> next(const std::optional<IpAddress>& after) const;
 
   void learn(const IpAddress& address, const MacAddress& mac, Evidence evidence, Time now);
   /// Throws Error if the table is full.

@@ -20,6 +20,8 @@ class OwnNetwork final : public HostNetwork {
   /// Without a MAC it forgets the neighbour.
   void set_neighbour(const IpAddress& address, const std::optional<MacAddress>& mac);
 
+  [[nodiscard]] const Neighbours& neighbours() const { return neighbours_; }
+
   /// Asks the application for each next hop again.
   void forget_next_hops() { advance_epoch(); }
 

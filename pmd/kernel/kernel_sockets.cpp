@@ -29,8 +29,8 @@ Descriptor open_deaf_socket(int family, int type, int protocol, const Interface&
   if (!socket.is_open() && errno == EAFNOSUPPORT) return socket;
   sock_filter drop{.code = BPF_RET | BPF_K, .k = 0};
   if (socket.is_open() &&
-      set_option(socket.get(), SOL_SOCKET, SO_ATTACH_FILTER, sock_fprog{1, &drop}) &&
-      set_option(socket.get(), SOL_SOCKET, SO_BINDTOIFINDEX, interface.index)) {
+      set_socket_option(socket.get(), SOL_SOCKET, SO_ATTACH_FILTER, sock_fprog{1, &drop}) &&
+      set_socket_option(socket.get(), SOL_SOCKET, SO_BINDTOIFINDEX, interface.index)) {
     return socket;
   }
   const int code = errno;
@@ -51,9 +51,9 @@ KernelSockets::Family KernelSockets::open_family(int family) const {
   if (!sockets.roce_port.is_open()) return sockets;
   const int socket = sockets.roce_port.get();
   if (!v4) {
-    set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 1);
+    set_socket_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 1);
     // RoCE leaves the UDP checksum zero, which IPv6 would count as an error.
-    set_option(socket, IPPROTO_UDP, UDP_NO_CHECK6_RX, 1);
+    set_socket_option(socket, IPPROTO_UDP, UDP_NO_CHECK6_RX, 1);
   }
   const sockaddr_storage any =
       to_socket_address(v4 ? IpAddress::from_v4({}) : IpAddress{}, wire::kRocePort, 0);
@@ -102,8 +102,8 @@ void KernelSockets::leave(const IpAddress& group) {
 }
 
 bool KernelSockets::set_membership(int socket, int option, const IpAddress& group) const {
-  return set_option(socket, group.is_v4() ? IPPROTO_IP : IPPROTO_IPV6, option,
-                    group_req{interface_.index, to_socket_address(group, 0, 0)});
+  return set_socket_option(socket, group.is_v4() ? IPPROTO_IP : IPPROTO_IPV6, option,
+                           group_req{interface_.index, to_socket_address(group, 0, 0)});
 }
 
 }  // namespace uroce::pmd

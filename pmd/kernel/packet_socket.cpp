@@ -68,9 +68,10 @@ void tune_for_roce(int socket, uint32_t ring_size) {
       finish(UINT16_MAX),
       finish(0),
   };
-  set_option(socket, SOL_SOCKET, SO_ATTACH_FILTER, sock_fprog{program.size(), program.data()});
-  if (!set_option(socket, SOL_SOCKET, SO_SNDBUFFORCE, ring_size)) {
-    set_option(socket, SOL_SOCKET, SO_SNDBUF, ring_size);
+  set_socket_option(socket, SOL_SOCKET, SO_ATTACH_FILTER,
+                    sock_fprog{program.size(), program.data()});
+  if (!set_socket_option(socket, SOL_SOCKET, SO_SNDBUFFORCE, ring_size)) {
+    set_socket_option(socket, SOL_SOCKET, SO_SNDBUF, ring_size);
   }
 }
 

@@ -114,9 +114,8 @@ TEST(an_engine_asks_for_the_memory_of_its_lcores_node) {
     int policy = 0;
     unsigned long nodes = 0;
     if (syscall(SYS_get_mempolicy, &policy, &nodes, 65, state, MPOL_F_ADDR) != 0) {
-      // A container may forbid these calls, and a kernel may lack them.
       CHECK(errno == EPERM || errno == ENOSYS);
-      continue;
+      skip("this kernel or container does not offer get_mempolicy()");
     }
     CHECK_EQ(policy, MPOL_PREFERRED);
     CHECK_EQ(nodes, 1UL << node);

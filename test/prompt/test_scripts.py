@@ -1,5 +1,6 @@
 """Scripts that judge for themselves, and the proof that each way of judging can fail."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,20 @@ SCRIPTS = Path(__file__).with_name("scripts")
 @pytest.mark.parametrize("script", sorted(SCRIPTS.glob("*.txt")), ids=lambda path: path.stem)
 def test_script(prompt, script):
     prompt.succeed(f'load "{script}"')
+
+
+def test_neighbours_are_listed(prompt):
+    assert prompt.succeed("show neighbours") == ""
+    listed = prompt.succeed("add neighbour 192.0.2.9 02:00:00:00:00:09\nshow neighbours")
+    assert listed == "address 192.0.2.9 state permanent mac 02:00:00:00:00:09\n"
+
+
+@pytest.mark.parametrize("options", [[], ["--no-check", "--no-congestion-control"]])
+def test_a_switch_means_what_it_says_whatever_the_command_line(prompt, options):
+    for name, show in [("check", "config"), ("congestion-control", "port info 0")]:
+        for position in "on", "off":
+            done = prompt.pipe(f"set {name} {position}\nshow {show}", *options)
+            assert re.search(rf"\s{name}:? +{position}\b", done.stdout), done.stderr
 
 
 UNMET = {

@@ -15,6 +15,10 @@ struct Failure : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+struct Skip : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 std::map<std::string, void (*)()>& bodies() {
   static std::map<std::string, void (*)()> all;
   return all;
@@ -22,11 +26,16 @@ std::map<std::string, void (*)()>& bodies() {
 
 thread_local std::vector<std::string> notes;
 
+/// What TAP puts after the running test's name.
+std::string directive;
+
 // CUnit's fatal assertions would longjmp past destructors, so failures come here as exceptions.
 void run_current_test() {
   try {
     bodies().at(CU_get_current_test()->pName)();
     CU_PASS("");
+  } catch (const Skip& skipped) {
+    directive = text(" # SKIP ", skipped.what());
   } catch (const std::exception& failure) {
     std::fprintf(stderr, "%s: %s\n", CU_get_current_test()->pName, failure.what());
     CU_FAIL("see above");
@@ -35,7 +44,9 @@ void run_current_test() {
 
 void report(CU_Test* test, CU_Suite* /*suite*/, CU_FailureRecord* failures) {
   static int number = 0;
-  std::printf("%s %d %s\n", failures == nullptr ? "ok" : "not ok", ++number, test->pName);
+  std::printf("%s %d %s%s\n", failures == nullptr ? "ok" : "not ok", ++number, test->pName,
+              directive.c_str());
+  directive.clear();
   std::fflush(stdout);
 }
 
@@ -70,6 +81,8 @@ void fail(const std::string& message, const char* file, int line) {
   for (const std::string& note : notes) full += text(" [", note, "]");
   throw Failure(full);
 }
+
+void skip(const std::string& reason) { throw Skip(reason); }
 
 void Note::push(std::string note) { notes.push_back(std::move(note)); }
 

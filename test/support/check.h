@@ -19,6 +19,9 @@ bool add_test(const char* name, void (*body)()) noexcept;
 [[noreturn]] void fail(const std::string& message, const char* file = __builtin_FILE(),
                        int line = __builtin_LINE());
 
+/// Leaves the running test, which then counts as skipped.
+[[noreturn]] void skip(const std::string& reason);
+
 /// While one lives, a failure also prints its text: a seed, or the row of a table.
 class Note {
  public:

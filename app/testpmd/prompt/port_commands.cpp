@@ -43,12 +43,10 @@ void show_info(Session& session, const Call& call) {
       if (uroce_query_next_hop(station.context(), address.c_str(), &own) == 0) {
         record.add_text("mac", mac_text(own.source_mac));
       }
-      const auto is_set = [&](uint32_t bit) {
-        return (station.recovery & bit) != 0 ? "on" : "off";
-      };
+      const auto has = [&](uint32_t bit) { return (station.recovery & bit) != 0; };
       record.add("engines", uroce_engine_count(station.context()))
-          .add_text("textbook", is_set(UROCE_DEVICE_TEXTBOOK_RECOVERY))
-          .add_text("no-congestion-control", is_set(UROCE_DEVICE_NO_CONGESTION_CONTROL));
+          .add_text("textbook", has(UROCE_DEVICE_TEXTBOOK_RECOVERY) ? "on" : "off")
+          .add_text("congestion-control", has(UROCE_DEVICE_NO_CONGESTION_CONTROL) ? "off" : "on");
     }
     for (const ibv_gid_entry& entry : gids) {
       record.add_text(text("gid-", entry.gid_index), Address(entry.gid).str());
@@ -133,7 +131,21 @@ void change_neighbour(Session& session, const Call& call) {
        call.command->name);
 }
 
-void show_neighbour(Session& session, const Call& call) {
+void show_neighbours(Session& session, const Call& call) {
+  ibv_context* context = session.here().device().context();
+  uroce_neighbour one{.size = sizeof one};
+  for (const ibv_gid* after = nullptr;; after = &one.address) {
+    const int error = uroce_query_neighbour(context, after, &one);
+    if (error == ENOENT) return;
+    must(error, call.command->name);
+    Record record;
+    record.add_text("address", Address(one.address).str()).add_text("state", one.state);
+    if (load<MacAddress>(one.mac) != MacAddress{}) record.add_text("mac", mac_text(one.mac));
+    print(record.as_line() + "\n");
+  }
+}
+
+void show_next_hop(Session& session, const Call& call) {
   const Address address = session.destination(call);
   const uroce_next_hop hop = next_hop(session, address);
   Record record;
@@ -149,10 +161,12 @@ void set_pkey(Session& session, const Call& call) {
        "set the P_Key");
 }
 
-template <uint32_t kFlag>
+/// `kSets` is the position of the switch that sets the flag.
+template <uint32_t kFlag, bool kSets>
 void set_recovery(Session& session, const Call& call) {
   Station& station = session.here();
-  const uint32_t flags = (station.recovery & ~kFlag) | (call.number("switch") != 0 ? kFlag : 0);
+  const bool sets = (call.number("switch") != 0) == kSets;
+  const uint32_t flags = (station.recovery & ~kFlag) | (sets ? kFlag : 0);
   must(uroce_set_recovery(station.device().context(), flags), call.command->name);
   station.recovery = flags;
 }
@@ -247,11 +261,12 @@ Commands port_commands() {
        "One that is never asked for",
        change_neighbour},
       {"remove neighbour", {address}, {}, "Forget one", change_neighbour},
-      {"show neighbour",
+      {"show neighbours", {}, {}, "Those that the port knows or looks for", show_neighbours},
+      {"show next-hop",
        {omissible(value("to", Kind::kAddress))},
        {},
        "Look up the next hop to an address, or to the peer",
-       show_neighbour},
+       show_next_hop},
       {"set pkey",
        {number("index", "The index", 15), number("pkey", "The key", UINT16_MAX)},
        {},
@@ -261,12 +276,12 @@ Commands port_commands() {
        {choice("switch", on_or_off())},
        {},
        "Plain go-back-N; only while there is no QP",
-       set_recovery<UROCE_DEVICE_TEXTBOOK_RECOVERY>},
-      {"set no-congestion-control",
+       set_recovery<UROCE_DEVICE_TEXTBOOK_RECOVERY, true>},
+      {"set congestion-control",
        {choice("switch", on_or_off())},
        {},
-       "No ECN, CNPs or delay window; likewise",
-       set_recovery<UROCE_DEVICE_NO_CONGESTION_CONTROL>},
+       "ECN, CNPs and the delay window; likewise",
+       set_recovery<UROCE_DEVICE_NO_CONGESTION_CONTROL, false>},
       {"expect counter",
        {{"counter", Kind::kKeyword, "COUNTER"},
         choice("relation", relations()),

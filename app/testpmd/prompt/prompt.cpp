@@ -5,6 +5,7 @@
 #include "app/testpmd/console.h"
 #include "app/testpmd/prompt/lines.h"
 #include "app/testpmd/prompt/terminal.h"
+#include "pmd/kernel/descriptor.h"
 
 namespace uroce::testpmd::prompt {
 namespace {
@@ -42,7 +43,7 @@ void read_piped_lines(Session& session) {
     if (lines.finished() || !session.wait_for_input(STDIN_FILENO)) break;
     std::array<char, 4096> block{};
     const ssize_t size = read(STDIN_FILENO, block.data(), block.size());
-    if (size < 0) refuse(errno, "cannot read standard input: ", strerror(errno));
+    if (size < 0) refuse_with_errno("cannot read standard input");
     lines.feed({block.data(), static_cast<size_t>(size)});
     if (size == 0) lines.finish();
   }

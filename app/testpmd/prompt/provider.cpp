@@ -7,6 +7,7 @@
 
 #include "app/testpmd/prompt/words.h"
 #include "app/testpmd/verbs.h"
+#include "pmd/kernel/descriptor.h"
 #include "roce/wire/error.h"
 
 namespace uroce::testpmd::prompt {
@@ -148,7 +149,7 @@ bool is_readable(int fd) {
 }
 
 void make_non_blocking(int fd) {
-  if (fcntl(fd, F_SETFL, O_NONBLOCK) != 0) refuse(errno, "fcntl: ", strerror(errno));
+  if (fcntl(fd, F_SETFL, O_NONBLOCK) != 0) refuse_with_errno("fcntl");
 }
 
 }  // namespace uroce::testpmd::prompt

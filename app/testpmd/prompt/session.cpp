@@ -5,6 +5,7 @@
 
 #include "app/testpmd/prompt/commands.h"
 #include "app/testpmd/prompt/lines.h"
+#include "pmd/kernel/descriptor.h"
 
 namespace uroce::testpmd::prompt {
 namespace {
@@ -23,7 +24,7 @@ class Located : public Error {
 void read_more(FILE* file, Lines& lines) {
   std::array<char, 4096> block{};
   const size_t size = std::fread(block.data(), 1, block.size(), file);
-  if (std::ferror(file) != 0) refuse(errno, "cannot read it: ", strerror(errno));
+  if (std::ferror(file) != 0) refuse_with_errno("cannot read it");
   lines.feed({block.data(), size});
   if (size < block.size()) lines.finish();
 }
@@ -104,7 +105,7 @@ void Session::run_script(const std::string& path) {
       scripts_.empty() ? std::filesystem::path(path) : scripts_.back().parent_path() / path;
   const std::string shown = app::printable(full.string());
   const Handle<FILE, std::fclose> file(std::fopen(full.c_str(), "re"));
-  if (!file) refuse(errno, "cannot open ", shown, ": ", strerror(errno));
+  if (!file) refuse_with_errno("cannot open ", shown);
   scripts_.push_back(full);
   const std::unique_ptr<Session, void (*)(Session*)> leave(
       this, [](Session* session) { session->scripts_.pop_back(); });

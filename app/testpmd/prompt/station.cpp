@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "app/testpmd/prompt/names.h"
+#include "lib/event_element.h"
 #include "roce/wire/error.h"
 
 namespace uroce::testpmd::prompt {
@@ -16,24 +17,12 @@ constexpr uint8_t kPortNumber = 1;
 constexpr size_t kMostEvents = 4096;
 
 const Object* subject_of(const ibv_async_event& event) {
-  switch (event.event_type) {
-    case IBV_EVENT_CQ_ERR:
-      return static_cast<const Object*>(event.element.cq->cq_context);
-    case IBV_EVENT_SRQ_ERR:
-    case IBV_EVENT_SRQ_LIMIT_REACHED:
-      return static_cast<const Object*>(event.element.srq->srq_context);
-    case IBV_EVENT_QP_FATAL:
-    case IBV_EVENT_QP_REQ_ERR:
-    case IBV_EVENT_QP_ACCESS_ERR:
-    case IBV_EVENT_COMM_EST:
-    case IBV_EVENT_SQ_DRAINED:
-    case IBV_EVENT_PATH_MIG:
-    case IBV_EVENT_PATH_MIG_ERR:
-    case IBV_EVENT_QP_LAST_WQE_REACHED:
-      return static_cast<const Object*>(event.element.qp->qp_context);
-    default:
-      return nullptr;
-  }
+  struct UserContext {
+    void* operator()(ibv_cq* cq) const { return cq->cq_context; }
+    void* operator()(ibv_srq* srq) const { return srq->srq_context; }
+    void* operator()(ibv_qp* qp) const { return qp->qp_context; }
+  };
+  return static_cast<const Object*>(lib::visit_element(event, UserContext{}));
 }
 
 Record system_counters(const ibv_device& device) {

@@ -15,23 +15,32 @@ std::vector<app::Option> run_options(RunOptions& run) {
   return all;
 }
 
+/// The prompt has `set check off` for --no-check.
+bool is_negative(const app::Option& option) { return option.name.starts_with("--no-"); }
+
+std::string name_at_prompt(const app::Option& option) {
+  return option.name.substr(is_negative(option) ? strlen("--no-") : strlen("--"));
+}
+
 /// Those of the command line, and then these.
 RunOptions with_changes(RunOptions run, const std::map<std::string, std::string>& changes) {
   if (changes.contains("op")) run.operations.clear();
   if (changes.contains("size")) run.sizes.clear();
   if (changes.contains("ping-pong")) run.plan.ping_pong = false;
-  if (changes.contains("no-check")) run.plan.check = true;
+  if (changes.contains("check")) run.plan.check = true;
   for (const app::Option& option : run_options(run)) {
-    const auto change = changes.find(option.name.substr(2));
-    if (change == changes.end() || (option.value.empty() && change->second == "off")) continue;
+    const auto change = changes.find(name_at_prompt(option));
+    if (change == changes.end()) continue;
+    if (option.value.empty() && (change->second == "on") == is_negative(option)) continue;
     option.set(change->second);
   }
   return run;
 }
 
-/// Two defaults differ from those of the command line.
+/// Two defaults differ from those of the command line, and a switch goes the other way.
 std::string help_at_prompt(const app::Option& option) {
   const std::string help = option.help.substr(0, option.help.rfind(" ("));
+  if (option.name == "--no-check") return "Fill and check the data (on)";
   if (option.name == "--op") return help + " (send)";
   return option.name == "--duration" ? help + " (until stop)" : option.help;
 }
@@ -60,7 +69,7 @@ void show_config(Session& session, const Call& /*call*/) {
         .add("qps", plan.qps)
         .add("depth", plan.depth)
         .add("batch", plan.batch)
-        .add_text("no-check", plan.check ? "off" : "on");
+        .add_text("check", plan.check ? "on" : "off");
     for (const auto& [name, given] : session.traffic_options) {
       if (record.find(name) == nullptr) record.add_text(name, given);
     }
@@ -177,7 +186,7 @@ Commands traffic_commands() {
     const Parameter operand = option.value.empty()
                                   ? choice("value", on_or_off())
                                   : Parameter{"value", Kind::kText, option.value, "Or default"};
-    commands.push_back({"set " + option.name.substr(2),
+    commands.push_back({"set " + name_at_prompt(option),
                         {operand},
                         {},
                         help_at_prompt(option),

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "app/testpmd/verbs.h"
+#include "pmd/kernel/descriptor.h"
 #include "roce/wire/error.h"
 
 namespace uroce::testpmd::prompt {
@@ -15,7 +16,7 @@ pcap_dumper* create_capture_file(const std::string& path) {
   const Handle<pcap, pcap_close> format(
       pcap_open_dead_with_tstamp_precision(DLT_EN10MB, kWholeFrames, PCAP_TSTAMP_PRECISION_NANO));
   FILE* stream = std::fopen(path.c_str(), "we");
-  if (stream == nullptr) refuse(errno, "cannot create ", quote(path), ": ", strerror(errno));
+  if (stream == nullptr) refuse_with_errno("cannot create ", quote(path));
   pcap_dumper* file = pcap_dump_fopen(format.get(), stream);
   if (file == nullptr) refuse(EIO, "cannot write ", quote(path), ": ", pcap_geterr(format.get()));
   return file;

@@ -136,6 +136,7 @@ struct uroce_qp_status {
   int32_t credits;     /* receives that the peer has promised, or -1 if it sets no limit */
   uint32_t vendor_err; /* why the QP is in ERR or SQE, or 0 */
   uint32_t engine;
+  uint32_t reserved; /* 0 */
 };
 
 /* Returns 0 or an errno. */

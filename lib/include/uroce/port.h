@@ -89,6 +89,20 @@ int uroce_remove_address(struct ibv_context* context, const char* address);
 /* Makes a permanent neighbour, or forgets a neighbour if `mac` is NULL. */
 int uroce_set_neighbour(struct ibv_context* context, const char* address, const char* mac);
 
+struct uroce_neighbour {
+  size_t size;
+  union ibv_gid address;
+  /* "asking" or "failed", with no MAC; "trusted", "stale", "checking" or "permanent". */
+  const char* state;
+  uint8_t mac[6];
+  uint8_t reserved[2]; /* 0 */
+};
+
+/* Gives the neighbour whose address is the next above `after`, or the first if that is NULL. Fails
+ * with ENOENT past the last. `after` may point into `neighbour`. */
+int uroce_query_neighbour(struct ibv_context* context, const union ibv_gid* after,
+                          struct uroce_neighbour* neighbour);
+
 /* QPs outlive all three, but their retries run out if the port stays down for long. A reset that
  * the driver asks for, as on an SR-IOV function whose parent was reset, happens by itself. */
 int uroce_stop_port(struct ibv_context* context);

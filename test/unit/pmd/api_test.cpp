@@ -152,6 +152,28 @@ TEST(addresses_and_neighbours_change_at_run_time) {
   CHECK_EQ(connection.complete(), IBV_WC_SUCCESS);
 }
 
+TEST(neighbours_are_listed_in_the_order_of_their_addresses) {
+  const Connection connection;
+  ibv_context* context = connection.a.context.get();
+  CHECK_EQ(connection.write(), IBV_WC_SUCCESS);
+  must(uroce_set_neighbour(context, "192.0.2.9", "02:00:00:00:00:09"));
+  uroce_next_hop hop{.size = sizeof hop};
+  CHECK_EQ(uroce_query_next_hop(context, "192.0.2.7", &hop), EINPROGRESS);
+  must(uroce_query_next_hop(context, "192.0.2.2", &hop));
+
+  uroce_neighbour one{.size = sizeof one};
+  const auto next = [&](const ibv_gid* after) {
+    must(uroce_query_neighbour(context, after, &one));
+    return text(std::bit_cast<IpAddress>(one.address), " ", one.state, " ",
+                load<MacAddress>(one.mac));
+  };
+  CHECK_EQ(next(nullptr), text("192.0.2.2 trusted ", load<MacAddress>(hop.mac)));
+  CHECK_EQ(next(&one.address), "192.0.2.7 asking 00:00:00:00:00:00");
+  CHECK_EQ(next(&one.address), "192.0.2.9 permanent 02:00:00:00:00:09");
+  CHECK_EQ(uroce_query_neighbour(context, &one.address, &one), ENOENT);
+  check_error(uroce_query_neighbour(context, nullptr, nullptr), EINVAL, "neighbour is NULL");
+}
+
 TEST(bad_arguments_are_refused) {
   const Cable cable;
   const auto open = [&](uroce_port_attr attr) {

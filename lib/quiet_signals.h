@@ -1,4 +1,4 @@
-// Keeping the program's signals and cancellations out of the library's work.
+// Keeping the program's signals out of the library's threads.
 #pragma once
 
 #include <pthread.h>
@@ -23,18 +23,6 @@ class QuietSignals {
 
  private:
   sigset_t earlier_{};
-};
-
-/// Puts off pthread_cancel(), which would unwind through functions that must not throw.
-class NoCancel {
- public:
-  NoCancel() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &earlier_); }
-  NoCancel(const NoCancel&) = delete;
-  NoCancel& operator=(const NoCancel&) = delete;
-  ~NoCancel() { pthread_setcancelstate(earlier_, nullptr); }
-
- private:
-  int earlier_ = 0;
 };
 
 }  // namespace uroce::lib
