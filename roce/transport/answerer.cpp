@@ -19,16 +19,6 @@ Counter counter_of(uint8_t syndrome) {
   return syndrome >= wire::kRnrNak ? Counter::nak_rnr_sent : Counter::acks_sent;
 }
 
-// Soft-RoCE takes an ACK with the PSN of a lost reply for that reply, and completes the request
-// with no data. So once a QP has met loss, its ACKs stop short of any reply.
-Psn short_of_replies(const ResponderState& state, Psn psn) {
-  for (uint32_t age = 1; age <= state.reply_slots; ++age) {
-    const Reply& reply = state.reply(state.end_reply - age);
-    if (psn.since(reply.first_psn) < reply.packets) psn = reply.first_psn.previous();
-  }
-  return psn;
-}
-
 }  // namespace
 
 void Answerer::serve(uint32_t quota) {
@@ -56,21 +46,52 @@ void Answerer::serve(uint32_t quota) {
     }
   }
 
-  if (!state_.answer_due) return;
+  if (state_.answer_due) answer();
+}
+
+void Answerer::answer() {
   GapState* gap = qp_.trouble ? &qp_.trouble->gap : nullptr;
   if (gap != nullptr && engine_.outbox().room() > 0 && std::exchange(gap->ack_before_nak, false) &&
-      state_.syndrome == wire::kNakSequence) {
-    send_answer(short_of_replies(state_, state_.expected.previous()), wire::kAck);
+      state_.syndrome == wire::kNakSequence && !trails_reply(state_.expected.previous())) {
+    send_answer(state_.expected.previous(), wire::kAck);
   }
   if (engine_.outbox().room() == 0) return engine_.scheduler().answer_soon(qp_);
   state_.answer_due = false;
   Psn psn = state_.expected;
   if (state_.syndrome == wire::kAck) {
     psn = gap != nullptr && gap->resent_up_to ? *gap->resent_up_to : psn.previous();
-    if (gap != nullptr && engine_.options().repairs) psn = short_of_replies(state_, psn);
+    if (trails_reply(psn) && repeat_end_of_reply()) return;
   }
   send_answer(psn, state_.syndrome);
   if (state_.failure != Cause::none) fail_responder(engine_, qp_, state_.failure);
+}
+
+// Soft-RoCE takes an ACK with the PSN of a lost reply for that reply, and one with an earlier PSN
+// for the end of a half-received READ. Either way it completes the request with data missing.
+bool Answerer::trails_reply(Psn psn) {
+  if (!state_.reply_is_recent) return false;
+  const Reply& latest = state_.reply(state_.end_reply - 1);
+  const uint32_t age = state_.expected.since(latest.first_psn + latest.packets);
+  // A peer needs an ACK in each half of the PSN space, so this is seen before the age wraps.
+  state_.reply_is_recent = age < Psn::kHalfSpace / 2;
+  return state_.reply_is_recent && state_.expected.since(psn) > age;
+}
+
+// It acknowledges as much as an ACK would, and to the peer is a duplicate that the network made.
+bool Answerer::repeat_end_of_reply() {
+  Reply& latest = state_.reply(state_.end_reply - 1);
+  KeyTable& keys = engine_.resources().keys;
+  if (latest.range.size != 0) {
+    const auto held = keys.hold(latest.range.key);
+    const Permit permit =
+        keys.check_remote(latest.range, latest.pd, qp_.serial, IBV_ACCESS_REMOTE_READ);
+    if (permit.denial != Cause::none) return false;
+  }
+  latest.start = 0;
+  latest.next = latest.packets - 1;
+  latest.end = latest.packets;
+  send_reply_packet(latest);
+  return true;
 }
 
 // Only a READ has several packets. On any error this sends none, and leaves it to be met one by

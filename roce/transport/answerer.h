@@ -14,6 +14,9 @@ class Answerer {
   void serve(uint32_t quota);
 
  private:
+  void answer();
+  bool trails_reply(Psn psn);
+  bool repeat_end_of_reply();
   bool send_train(Reply& reply, uint32_t packets);
   void send_reply_packet(Reply& reply);
   void refuse_read(Reply& reply, Cause cause);

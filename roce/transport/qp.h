@@ -135,6 +135,8 @@ struct ResponderState {
   bool established = false;
   /// The program answered the last message before it polled again.
   bool converses = false;
+  /// The PSNs of the latest reply are not from before they wrapped. Never set in textbook mode.
+  bool reply_is_recent = false;
   /// Set if a fatal NAK is due. The QP fails once the replies before it have gone.
   Cause failure = Cause::none;
   uint8_t reply_slots = 0;

@@ -14,14 +14,6 @@ bool carries_data(Operation operation) {
   return operation == Operation::send || operation == Operation::write;
 }
 
-/// A SEND or WRITE has this PSN, so a reply that has it too is from before the PSNs wrapped.
-void forget_replies_at(const ResponderState& state, Psn psn) {
-  for (uint32_t index = 0; index < state.reply_slots; ++index) {
-    Reply& reply = state.reply(index);
-    if (reply.answered && psn.since(reply.first_psn) < reply.packets) reply.packets = 0;
-  }
-}
-
 bool is_about_receive(Cause cause) {
   return cause == Cause::receive_too_small || info_of(cause).status == IBV_WC_LOC_PROT_ERR;
 }
@@ -36,9 +28,6 @@ void Responder::receive_reliable() {
     engine_.count(qp_, Counter::duplicate_request);
     if (qp_.trouble) note_resend();
     if (!carries_data(info_.operation)) return replay();
-    if (engine_.options().repairs && engine_.trouble_of(qp_) != nullptr) {
-      forget_replies_at(state_, packet_.bth.psn());
-    }
     // A NAK that is due says as much as the ACK would.
     if (!state_.answer_due) owe(engine_, qp_, wire::kAck);
     return;

@@ -42,6 +42,7 @@ Cause Responder::execute_with_reply() {
   reply.msn = state_.msn = (state_.msn + 1) & kMask24;
   reply.end = reply.packets;
   slot = reply;
+  state_.reply_is_recent = engine_.options().repairs;
   if (++state_.end_reply - state_.next_reply > state_.reply_slots) ++state_.next_reply;
   // The reply acknowledges all that came before it.
   state_.answer_due = false;

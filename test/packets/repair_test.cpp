@@ -92,16 +92,29 @@ TEST(packets_behind_a_hole_that_is_never_filled_are_let_go) {
   s.out(ack(0).after(1));
 }
 
-TEST(no_ack_has_the_psn_of_a_read_whose_response_may_be_lost) {
+TEST(the_end_of_a_read_takes_the_place_of_an_ack_with_its_psn) {
   Adaptive s;
   s.in(s.small_write(0));
   s.out(ack(0));
   s.in(read(1, s.source.remote(), 8));
   s.out(response(kOnly, 1, bytes(8)));
   s.in(s.small_write(0));
-  s.out(ack(0));
+  s.out(response(kOnly, 1, bytes(8)));
   s.in({s.small_write(3), s.small_write(4), s.small_write(5)});
-  s.out({ack(0), nak(2, kSequence)});
+  s.out(nak(2, kSequence));
+}
+
+TEST(no_ack_for_a_resend_follows_the_answer_to_a_later_read) {
+  Adaptive s;
+  const auto message = write_packets(0, s.landing.remote(), 4);
+  s.in({message[0], message[2], message[3], read(4, s.source.remote(), 2 * kMtu)});
+  s.out({ack(0), nak(1, kSequence)});
+  s.in(message[1]);
+  s.out({response(kFirst, 4, chunk(0)), response(kLast, 5, chunk(1))});
+  s.in({message[2], message[3]});
+  s.out(response(kLast, 5, chunk(1)));
+  s.in(s.small_write(6));
+  s.out(ack(6));
 }
 
 TEST(a_packet_past_the_reach_of_a_qp_is_dropped_and_counted) {
