@@ -47,8 +47,9 @@ def all_pages(ask, command):
     return pages
 
 
-def documented_counters(page, heading):
-    section = (DOCUMENTS / page).read_text().split(f"## {heading}\n")[1].split("\n## ")[0]
+def documented_counters(heading):
+    page = (DOCUMENTS / "counters.md").read_text()
+    section = page.split(f"## {heading}\n")[1].split("\n## ")[0]
     cells = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
     assert cells
     return set(re.findall(r"`(\w+)`", " ".join(cells)))
@@ -68,9 +69,9 @@ def test_the_pages_hold_every_counter_once(ask):
     assert len(counters) == sum(map(len, pages))
     # A page that did not fit its reply would be short.
     assert {len(page) for page in pages[:-1]} == {128}
-    assert documented_counters("ports.md", "Counters") <= set(counters)
-    assert documented_counters("connections.md", "Counters") <= set(counters)
-    assert documented_counters("counters.md", "Of each QP") - set(counters) == {"round_trip_ns"}
+    assert documented_counters("The port") <= set(counters)
+    assert documented_counters("The connection manager") <= set(counters)
+    assert documented_counters("Of each QP") - set(counters) == {"round_trip_ns"}
     assert counters["tx_packets"] > 0
 
 
@@ -79,7 +80,7 @@ def test_the_pages_hold_every_qp_once_and_each_can_be_read(ask):
     info, qp = ask("/uroce/info,uroce0", f"/uroce/qp,uroce0,{numbers[-1]:#x}")
     assert len(set(numbers)) == len(numbers) == info["qps_by_engine"][0]
     assert (qp["state"], qp["engine"]) == ("RTS", 0)
-    assert set(qp["counters"]) == documented_counters("counters.md", "Of each QP")
+    assert set(qp["counters"]) == documented_counters("Of each QP")
 
 
 def test_a_bad_request_is_told_what_is_wrong(ask):

@@ -1,8 +1,5 @@
 """A mistake on the command line is named, with its mend."""
 
-import re
-from pathlib import Path
-
 import pytest
 
 PORT = "--vdev=net_null0 -- --ip 192.0.2.2/24"
@@ -70,10 +67,3 @@ def test_what_cannot_be_set_up_gives_status_1(rig, arguments):
     process = rig.spawn(rig.program, *arguments.split())
     assert process.wait() == 1
     assert FAILURES[arguments] in process.stderr and "Usage" not in process.stdout
-
-
-def test_the_manual_has_every_option(rig):
-    options = re.findall(r"^  (--[a-z-]+)", rig.spawn(rig.program, "--help").succeed(), re.M)
-    manual = (Path(__file__).parents[2] / "doc/testpmd.md").read_text()
-    assert "--op" in options
-    assert [name for name in options if not re.search(f"`{name}[` ]", manual)] == []

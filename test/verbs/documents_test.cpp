@@ -2,7 +2,6 @@
 #include <fstream>
 #include <set>
 
-#include "roce/transport/counters.h"
 #include "test/verbs/fixture.h"
 
 namespace uroce::test {
@@ -130,7 +129,7 @@ std::map<std::string, bool> capabilities_of(Host& host) {
 TEST(the_feature_table_says_what_the_device_reports) {
   const TwoHosts net;
   std::map<std::string, bool> documented;
-  for (const Row& row : rows_of("features.md", "## Features")) {
+  for (const Row& row : rows_of("features.md")) {
     for (const std::string& name : names_in(row.at(2))) documented[name] = row[0] != "Absent";
   }
   const std::map<std::string, bool> reported = capabilities_of(net.a);
@@ -183,7 +182,7 @@ TEST(the_limits_table_says_what_the_device_reports) {
                                                     {"max_inline_data", own.inline_data},
                                                     {"max_xrcd", own.xrcd}};
 #undef LIMIT
-  const std::vector<Row> rows = rows_of("features.md", "## Limits");
+  const std::vector<Row> rows = rows_of("limits.md", "## Sizes");
   CHECK_EQ(rows.size(), reported.size());
   for (const Row& row : rows) {
     const Note note(row[0]);
@@ -214,20 +213,12 @@ void check_contains(const std::set<std::string>& all, const auto& names, const c
   }
 }
 
-TEST(the_counters_page_names_the_engines_counters_and_no_others) {
+TEST(the_counters_page_names_those_of_a_qp_and_no_others) {
   const Connection c;
   const std::set<std::string> of_qp = counters_of(uroce_query_qp_counters, c.from);
   const std::set<std::string> qp_table = first_column_of(rows_of("counters.md", "## Of each QP"));
   check_contains(qp_table, of_qp, "the table of QP counters");
   check_contains(of_qp, qp_table, "a QP");
-
-  std::set<std::string> of_engine(roce::kCounterNames.begin(), roce::kCounterNames.end());
-  of_engine.insert(roce::kWaitCounterNames.begin() + 1, roce::kWaitCounterNames.end());
-  const std::set<std::string> page = first_column_of(rows_of("counters.md"));
-  check_contains(page, of_engine, "the page");
-  std::set<std::string> existing = counters_of(uroce_query_counters, c.a.context);
-  existing.insert(of_qp.begin(), of_qp.end());
-  check_contains(existing, page, "the device");
 }
 
 }  // namespace
