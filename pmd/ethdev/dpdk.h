@@ -17,6 +17,8 @@
 #include <rte_kvargs.h>
 #include <rte_mbuf.h>
 #include <rte_mbuf_pool_ops.h>
+#include <rte_telemetry.h>
+#include <rte_version.h>
 
 #include "roce/wire/jump.h"
 
@@ -35,6 +37,14 @@ inline rte_ether_addr to_dpdk(const MacAddress& mac) { return std::bit_cast<rte_
 
 inline uint8_t* data_of(const rte_mbuf* mbuf) {
   return static_cast<uint8_t*>(mbuf->buf_addr) + mbuf->data_off;
+}
+
+inline void add_to_dict(rte_tel_data* dict, const char* name, uint64_t number) {
+#if RTE_VERSION >= RTE_VERSION_NUM(23, 3, 0, 0)
+  rte_tel_data_add_dict_uint(dict, name, number);
+#else
+  rte_tel_data_add_dict_u64(dict, name, number);
+#endif
 }
 
 // DPDK's libraries are not instrumented, so ThreadSanitizer must be told that its rings and pools

@@ -32,7 +32,7 @@ class AssembledPort final : public EthdevPort {
                 MakeNetwork make_network)
       : device_(std::move(device)),
         ethdev_(options),
-        network_(make_network(*ethdev_.queues().front(), network_counters_, clock_.now())) {
+        network_(make_network(*ethdev_.queues().front(), network_counters_, now())) {
     for (const auto& queue : ethdev_.queues()) {
       auto stages = std::make_unique<Stages>(*queue, *network_, clock_.now(), stages_.empty());
       if (queue->inlet() != nullptr) stages->intake.emplace(own_network(), *queue->inlet());

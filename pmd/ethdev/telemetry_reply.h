@@ -1,12 +1,11 @@
-// A dictionary for dpdk-telemetry.py, in the calls of any DPDK release.
+// A dictionary for dpdk-telemetry.py.
 #pragma once
-
-#include <rte_telemetry.h>
 
 #include <new>
 #include <span>
 #include <string>
 
+#include "pmd/ethdev/dpdk.h"
 #include "pmd/port.h"
 
 namespace uroce::pmd {
@@ -33,13 +32,6 @@ class TelemetryReply {
   }
 
  private:
-  // The release that renamed the call made the old type's name a macro.
-#ifdef RTE_TEL_U64_VAL
-  static constexpr auto add_to_dict = rte_tel_data_add_dict_uint;
-#else
-  static constexpr auto add_to_dict = rte_tel_data_add_dict_u64;
-#endif
-
   rte_tel_data* add_container(const char* name) {
     rte_tel_data* inner = rte_tel_data_alloc();
     if (inner == nullptr) throw std::bad_alloc();
