@@ -92,6 +92,11 @@ int uroce_poll_engine(ibv_context* context, unsigned int engine) {
   return static_cast<int>(device.poll(device.lanes()[engine].get()));
 }
 
+int uroce_set_recovery(ibv_context* context, uint32_t flags) {
+  return uroce::lib::control(context,
+                             [flags](uroce::lib::Device& device) { device.set_recovery(flags); });
+}
+
 int uroce_get_async_event(ibv_context* context, ibv_async_event* event) {
   uroce::lib::AsyncEvents& events = Context::of(context).events();
   errno = Context::of(context).device().wait(events.channel(), [&] { return events.take(*event); });

@@ -4,7 +4,6 @@
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_ethdev.h>
-#include <rte_launch.h>
 #include <rte_log.h>
 #include <unistd.h>
 
@@ -146,30 +145,6 @@ void Eal::require_port(uint16_t port_id) {
   if (!ports.empty()) refuse(ENODEV, "there is no port ", port_id, ": --port-id may be ", ports);
   refuse(ENODEV, "DPDK found no port: check the --vdev, or that the device after -a is bound to a ",
          "DPDK driver (dpdk-devbind.py --status)");
-}
-
-bool Eal::has_worker() { return rte_lcore_count() > 1; }
-
-void Eal::run_together(const std::function<void()>& here, const std::function<void()>& there) {
-  // ThreadSanitizer cannot see the EAL's own hand-over, but it sees this lock.
-  std::mutex hand_over;
-  std::unique_lock launching(hand_over);
-  std::function<void()> job = [&] {
-    const std::scoped_lock working(hand_over);
-    there();
-  };
-  launching.unlock();
-  const unsigned worker = rte_get_next_lcore(-1, /*skip_main=*/1, /*wrap=*/0);
-  const auto call = [](void* function) {
-    (*static_cast<std::function<void()>*>(function))();
-    return 0;
-  };
-  if (const int error = rte_eal_remote_launch(call, &job, worker); error != 0) {
-    refuse(-error, "cannot launch lcore ", worker, ": ", rte_strerror(-error));
-  }
-  here();
-  rte_eal_wait_lcore(worker);
-  launching.lock();
 }
 
 }  // namespace uroce::app

@@ -1,7 +1,6 @@
 // DPDK's environment for the life of a program, with its chatter held back.
 #pragma once
 
-#include <functional>
 #include <string>
 
 #include "app/common/eal_arguments.h"
@@ -24,10 +23,6 @@ class Eal {
 
   /// Refuses an id that is not a port's, and lists those that are.
   static void require_port(uint16_t port_id);
-
-  static bool has_worker();
-  /// Runs `there` on a worker lcore and `here` on this one, and waits for both. Neither may throw.
-  static void run_together(const std::function<void()>& here, const std::function<void()>& there);
 
  private:
   void clean_up() const;

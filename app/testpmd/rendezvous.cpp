@@ -1,11 +1,10 @@
 #include "app/testpmd/rendezvous.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <uroce/cm.h>
 
 #include "app/testpmd/console.h"
-#include "pmd/kernel/descriptor.h"
+#include "app/testpmd/polling.h"
 #include "roce/wire/error.h"
 
 namespace uroce::testpmd {
@@ -32,7 +31,7 @@ class CmRendezvous : public Rendezvous {
         deadline_(Clock::now() + settings.timeout),
         channel_(channel),
         events_(must(uroce_cm_create_event_channel(device.context()), "start connecting")) {
-    if (fcntl(events_->fd, F_SETFL, O_NONBLOCK) != 0) refuse_with_errno("fcntl");
+    make_non_blocking(events_->fd);
   }
 
   [[nodiscard]] CmId create_id() const {

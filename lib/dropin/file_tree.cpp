@@ -7,8 +7,6 @@
 #include <array>
 #include <vector>
 
-#include "pmd/kernel/descriptor.h"
-
 namespace uroce::dropin {
 
 bool is_within(const fs::path& inner, const fs::path& outer) {
@@ -32,6 +30,17 @@ std::string read_file(const fs::path& path) {
   return content;
 }
 
+Descriptor place_file(const fs::path& scratch, const fs::path& place,
+                      const std::function<bool(int)>& prepare) {
+  std::string draft = scratch / "draft-XXXXXX";
+  Descriptor file = opened(mkostemp(draft.data(), O_CLOEXEC), draft);
+  if (prepare(file.get()) && rename(draft.c_str(), place.c_str()) == 0) return file;
+  const int error = errno;
+  unlink(draft.c_str());
+  errno = error;
+  refuse_with_errno("cannot write ", place.native());
+}
+
 void FileTree::update(const fs::path& top, const Files& files) const {
   for (auto entry = files.lower_bound(top); entry != files.end(); ++entry) {
     const auto& [path, file] = *entry;
@@ -48,17 +57,12 @@ void FileTree::update(const fs::path& top, const Files& files) const {
 
 void FileTree::write(const fs::path& place, const std::string& content) const {
   if (read_file(place) == content) return;
-  std::string draft = root_ / "draft-XXXXXX";
-  const Descriptor file = opened(mkostemp(draft.data(), O_CLOEXEC), draft);
-  // A short write sets no errno.
-  errno = ENOSPC;
-  if (::write(file.get(), content.data(), content.size()) != std::ssize(content) ||
-      fchmod(file.get(), 0444) != 0 || rename(draft.c_str(), place.c_str()) != 0) {
-    const int error = errno;
-    unlink(draft.c_str());
-    errno = error;
-    refuse_with_errno("cannot write ", place.native());
-  }
+  place_file(root_, place, [&](int fd) {
+    // A short write sets no errno.
+    errno = ENOSPC;
+    return ::write(fd, content.data(), content.size()) == std::ssize(content) &&
+           fchmod(fd, 0444) == 0;
+  });
 }
 
 // Another process may be removing the same files, so failures mean nothing.

@@ -2,8 +2,11 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <string>
+
+#include "pmd/kernel/descriptor.h"
 
 namespace uroce::dropin {
 
@@ -43,6 +46,11 @@ class FileTree {
 
   fs::path root_;
 };
+
+/// Makes a file in `scratch`, and moves it to `place` once `prepare` has succeeded on its
+/// descriptor.
+Descriptor place_file(const fs::path& scratch, const fs::path& place,
+                      const std::function<bool(int)>& prepare);
 
 /// Empty if there is no such file.
 std::string read_file(const fs::path& path);

@@ -9,11 +9,6 @@
 namespace uroce::dropin {
 namespace {
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 /// Programs probe a device with calls that they expect to fail, and a real one refuses in silence.
 void drop_line(void* /*argument*/, const char* /*line*/) {}
 

@@ -9,6 +9,7 @@
 #include "lib/dropin/listing.h"
 #include "lib/dropin/process.h"
 #include "lib/dropin/totals.h"
+#include "pmd/kernel/sockaddr.h"
 
 namespace uroce::dropin {
 namespace {
@@ -41,15 +42,9 @@ std::map<IpAddress, std::string> interface_names() {
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> list(first, freeifaddrs);
   std::map<IpAddress, std::string> names;
   for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-    const auto* bytes = reinterpret_cast<const uint8_t*>(entry->ifa_addr);
-    const int family = bytes != nullptr ? entry->ifa_addr->sa_family : AF_UNSPEC;
     // An IPv4 address may have a label, as in eth0:1.
     const std::string name(entry->ifa_name, std::strcspn(entry->ifa_name, ":"));
-    if (family == AF_INET) {
-      names[IpAddress::from_v4(load<Ipv4Bytes>(bytes + offsetof(sockaddr_in, sin_addr)))] = name;
-    } else if (family == AF_INET6) {
-      names[load<IpAddress>(bytes + offsetof(sockaddr_in6, sin6_addr))] = name;
-    }
+    if (const std::optional<IpAddress> ip = ip_of(entry->ifa_addr)) names[*ip] = name;
   }
   return names;
 }

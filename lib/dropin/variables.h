@@ -1,6 +1,9 @@
 // The environment variables through which uroce-run talks to the library. They are not public.
 #pragma once
 
+#include <cstdlib>
+#include <string>
+
 namespace uroce::dropin {
 
 inline constexpr const char* kRuntimeDirVariable = "UROCE_RUN_DIR";
@@ -10,5 +13,11 @@ inline constexpr const char* kPrivateVariable = "UROCE_RUN_PRIVATE";
 inline constexpr const char* kDirectLibraryVariable = "UROCE_RUN_LIBRARY";
 inline constexpr const char* kDirectPortVariable = "UROCE_RUN_PORT";
 inline constexpr const char* kVerboseVariable = "UROCE_RUN_VERBOSE";
+
+/// Empty if it is not set.
+inline std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
 
 }  // namespace uroce::dropin

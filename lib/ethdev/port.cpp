@@ -79,6 +79,8 @@ int uroce_query_neighbour(ibv_context* context, const ibv_gid* after, uroce_neig
     lib::check_size(lib::required(neighbour, "neighbour"), "uroce_neighbour");
     std::optional<uroce::IpAddress> last;
     if (after != nullptr) last = std::bit_cast<uroce::IpAddress>(*after);
+    // uroce_filter_burst() learns neighbours without owning an engine.
+    const std::lock_guard held(port.own_network());
     next = port.own_network().neighbours().next(last);
     if (!next) return;
     uroce_neighbour found{.address = std::bit_cast<ibv_gid>(next->address), .state = next->state};

@@ -8,13 +8,13 @@ namespace uroce::lib {
 namespace {
 
 /// Verbs can give a speed only as InfiniBand's lanes times a lane's rate.
-struct Lanes {
+struct Speed {
   uint32_t megabits;
   uint8_t width;
   uint8_t speed;
 };
 
-constexpr auto kLanes = std::to_array<Lanes>({
+constexpr auto kSpeeds = std::to_array<Speed>({
     {2'500, 1, 1},
     {10'000, 1, 4},
     {20'000, 2, 2},
@@ -39,8 +39,8 @@ ibv_port_attr port_attributes(Device& device) {
   constexpr uint8_t kDisabled = 3;
   constexpr uint8_t kLinkUp = 5;
   const wire::NetworkStatus& status = device.engine().status();
-  const Lanes& lanes =
-      *std::ranges::lower_bound(kLanes, status.megabits_per_second, {}, &Lanes::megabits);
+  const Speed& lanes =
+      *std::ranges::lower_bound(kSpeeds, status.megabits_per_second, {}, &Speed::megabits);
   const roce::PortCounters counters = device.counters();
   const auto count = [&](roce::Counter counter) {
     return static_cast<uint32_t>(counters.events[static_cast<size_t>(counter)]);
@@ -165,8 +165,4 @@ int uroce_set_pkey(ibv_context* context, unsigned int index, uint16_t pkey) {
       device.port_event(IBV_EVENT_PKEY_CHANGE);
     }
   });
-}
-
-int uroce_set_recovery(ibv_context* context, uint32_t flags) {
-  return control(context, [flags](Device& device) { device.set_recovery(flags); });
 }

@@ -7,21 +7,11 @@
 #include <algorithm>
 
 #include "pmd/host/messages.h"
+#include "pmd/kernel/sockaddr.h"
 #include "roce/wire/error.h"
 
 namespace uroce::pmd {
 namespace {
-
-sockaddr_storage to_socket_address(const IpAddress& address, uint16_t port, uint32_t scope) {
-  sockaddr_storage storage{};
-  auto* bytes = reinterpret_cast<uint8_t*>(&storage);
-  if (address.is_v4()) {
-    store(bytes, sockaddr_in{AF_INET, htons(port), std::bit_cast<in_addr>(address.v4())});
-  } else {
-    store(bytes, sockaddr_in6{AF_INET6, htons(port), 0, std::bit_cast<in6_addr>(address), scope});
-  }
-  return storage;
-}
 
 // A socket on one interface that drops all that it receives.
 Descriptor open_deaf_socket(int family, int type, int protocol, const Interface& interface) {
@@ -56,7 +46,7 @@ KernelSockets::Family KernelSockets::open_family(int family) const {
     set_socket_option(socket, IPPROTO_UDP, UDP_NO_CHECK6_RX, 1);
   }
   const sockaddr_storage any =
-      to_socket_address(v4 ? IpAddress::from_v4({}) : IpAddress{}, wire::kRocePort, 0);
+      to_sockaddr(v4 ? IpAddress::from_v4({}) : IpAddress{}, wire::kRocePort);
   if (bind(socket, reinterpret_cast<const sockaddr*>(&any), sizeof any) != 0) {
     const int code = errno;
     refuse(code, "cannot take UDP port 4791 on ", interface_.name, ": ", describe_errno(code),
@@ -70,7 +60,7 @@ void KernelSockets::prompt(const IpAddress& neighbour) const {
   std::array<uint8_t, kShortestMessage> echo{v4 ? kEchoRequest : kEchoRequest6};
   // The kernel fills in that of ICMPv6.
   if (v4) store(&echo[2], Be16(wire::checksum_finish(wire::checksum_add(0, echo))));
-  const sockaddr_storage to = to_socket_address(neighbour, 0, interface_.index);
+  const sockaddr_storage to = to_sockaddr(neighbour, 0, interface_.index);
   // If it fails, the neighbour is reported as unreachable in due course.
   sendto((v4 ? v4_ : v6_).ping.get(), echo.data(), echo.size(), 0,
          reinterpret_cast<const sockaddr*>(&to), sizeof to);
@@ -103,7 +93,7 @@ void KernelSockets::leave(const IpAddress& group) {
 
 bool KernelSockets::set_membership(int socket, int option, const IpAddress& group) const {
   return set_socket_option(socket, group.is_v4() ? IPPROTO_IP : IPPROTO_IPV6, option,
-                           group_req{interface_.index, to_socket_address(group, 0, 0)});
+                           group_req{interface_.index, to_sockaddr(group, 0)});
 }
 
 }  // namespace uroce::pmd

@@ -134,3 +134,11 @@ def test_the_manual_has_every_command(prompt, request):
     assert len(names) > 90
     spelt = set(re.findall(r"[a-z-]+", manual))
     assert [name for name in names if not spelt.issuperset(name.split())] == []
+
+
+@pytest.mark.parametrize("order", ["utf-16-le", "utf-16-be"])
+def test_utf_16_keeps_every_character_and_half_of_one_is_refused(prompt, order):
+    script = "\ufeffecho \u00e9\U0001d11e\necho \ud834x\n".encode(order, "surrogatepass")
+    done = prompt.script(script)
+    assert (done.returncode, done.stdout) == (1, "\u00e9\U0001d11e\n")
+    assert "save it as UTF-8" in done.stderr

@@ -6,8 +6,8 @@ const Commands& all_commands() {
   static const Commands all = [] {
     Commands table;
     for (const auto group :
-         {port_commands, object_commands, qp_commands, post_commands, memory_commands,
-          traffic_commands, fault_commands, frame_commands, script_commands}) {
+         {port_commands, object_commands, qp_commands, connection_commands, post_commands,
+          memory_commands, traffic_commands, fault_commands, frame_commands, script_commands}) {
       std::ranges::move(group(), std::back_inserter(table));
     }
     return table;

@@ -13,6 +13,7 @@ const Commands& all_commands();
 Commands port_commands();
 Commands object_commands();
 Commands qp_commands();
+Commands connection_commands();
 Commands post_commands();
 Commands memory_commands();
 Commands traffic_commands();

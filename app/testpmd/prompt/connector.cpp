@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "app/testpmd/polling.h"
 #include "app/testpmd/prompt/names.h"
 #include "app/testpmd/prompt/station.h"
 #include "roce/wire/error.h"

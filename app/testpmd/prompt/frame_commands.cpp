@@ -12,7 +12,7 @@ Envelope envelope_to(Session& session, const Address& destination) {
   const uroce_next_hop hop = next_hop(session, destination);
   return {load<MacAddress>(hop.source_mac), load<MacAddress>(hop.mac),
           hop.vlan_id < 0 ? std::nullopt : std::optional<uint16_t>(hop.vlan_id),
-          std::bit_cast<IpAddress>(hop.source), std::bit_cast<IpAddress>(destination.gid())};
+          std::bit_cast<IpAddress>(hop.source), destination.ip()};
 }
 
 /// What the QP would itself put in its next request, or in an answer to the last that it took.

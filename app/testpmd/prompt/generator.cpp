@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "app/testpmd/prompt/station.h"
-#include "app/testpmd/prompt/worker.h"
 #include "roce/wire/error.h"
 
 namespace uroce::testpmd::prompt {

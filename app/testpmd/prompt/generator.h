@@ -5,11 +5,11 @@
 
 #include "app/testpmd/linked_end.h"
 #include "app/testpmd/prompt/record.h"
+#include "app/testpmd/worker.h"
 
 namespace uroce::testpmd::prompt {
 
 class Station;
-class Worker;
 
 class Generator {
  public:

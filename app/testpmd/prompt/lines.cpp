@@ -1,6 +1,7 @@
 #include "app/testpmd/prompt/lines.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <utility>
 
@@ -10,44 +11,35 @@ namespace uroce::testpmd::prompt {
 namespace {
 
 constexpr size_t kLongestLine = 1 << 20;
-
-void append_utf8(std::string& to, uint32_t unit) {
-  const auto put = [&to](uint32_t byte) { to += static_cast<char>(byte); };
-  if (unit < 0x80) return put(unit);
-  if (unit < 0x800) {
-    put(0xC0 | unit >> 6);
-  } else {
-    put(0xE0 | unit >> 12);
-    put(0x80 | (unit >> 6 & 0x3F));
-  }
-  put(0x80 | (unit & 0x3F));
-}
+constexpr std::string_view kNotUtf16 = "the script cannot be read as UTF-16: save it as UTF-8";
 
 }  // namespace
 
 void Lines::feed(std::string_view bytes) {
   undecoded_ += bytes;
-  if (encoding_ == Encoding::kUnknown) {
+  if (!began_) {
     if (undecoded_.empty() || undecoded_ == "\xFF" || undecoded_ == "\xFE") return;
-    encoding_ = Encoding::kUtf8;
-    if (undecoded_.starts_with("\xFF\xFE")) encoding_ = Encoding::kUtf16Little;
-    if (undecoded_.starts_with("\xFE\xFF")) encoding_ = Encoding::kUtf16Big;
+    began_ = true;
+    if (undecoded_.starts_with("\xFF\xFE") || undecoded_.starts_with("\xFE\xFF")) {
+      iconv_t converter = iconv_open("UTF-8", "UTF-16");
+      if (std::bit_cast<intptr_t>(converter) == -1) refuse(ENOTSUP, kNotUtf16);
+      from_utf16_.reset(converter);
+    }
   }
-  decode();
+  decoded_ += from_utf16_ ? convert() : std::exchange(undecoded_, {});
 }
 
-void Lines::decode() {
-  if (encoding_ == Encoding::kUtf8) {
-    decoded_ += std::exchange(undecoded_, {});
-    return;
-  }
-  const size_t high = encoding_ == Encoding::kUtf16Little ? 1 : 0;
-  const auto byte = [this](size_t at) { return uint32_t{static_cast<uint8_t>(undecoded_[at])}; };
-  size_t at = 0;
-  for (; at + 1 < undecoded_.size(); at += 2) {
-    append_utf8(decoded_, byte(at + high) << 8 | byte(at + 1 - high));
-  }
-  undecoded_.erase(0, at);
+std::string Lines::convert() {
+  std::string converted(2 * undecoded_.size(), '\0');
+  char* from = undecoded_.data();
+  char* to = converted.data();
+  size_t left = undecoded_.size();
+  size_t room = converted.size();
+  // A character that is cut short stays behind for the next bytes.
+  is_garbled_ = iconv(from_utf16_.get(), &from, &left, &to, &room) == SIZE_MAX && errno == EILSEQ;
+  undecoded_.erase(0, undecoded_.size() - left);
+  converted.resize(converted.size() - room);
+  return converted;
 }
 
 std::optional<std::string> Lines::next() {
@@ -56,6 +48,7 @@ std::optional<std::string> Lines::next() {
   }
   const size_t end = std::min(decoded_.find_first_of("\r\n"), decoded_.size());
   if (end > kLongestLine) refuse(EINVAL, "line ", number_ + 1, " is too long for a script");
+  if (end == decoded_.size() && is_garbled_) refuse(EILSEQ, kNotUtf16);
   if (end == decoded_.size() && (!finished_ || decoded_.empty())) return std::nullopt;
   std::string line = decoded_.substr(0, end);
   after_return_ = decoded_[end] == '\r';

@@ -1,7 +1,10 @@
 // Cuts a script into lines, however an editor saved it.
 #pragma once
 
+#include <iconv.h>
+
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,17 +19,17 @@ class Lines {
   void finish() { finished_ = true; }
   [[nodiscard]] bool finished() const { return finished_; }
 
-  /// Nothing if it needs more bytes. Throws Error if a line is absurdly long.
+  /// Nothing if it needs more bytes. Throws Error if a line is absurdly long, or no UTF-16.
   std::optional<std::string> next();
   /// Of the last line that next() gave, counting from 1.
   [[nodiscard]] size_t number() const { return number_; }
 
  private:
-  enum class Encoding : uint8_t { kUnknown, kUtf8, kUtf16Little, kUtf16Big };
+  std::string convert();
 
-  void decode();
-
-  Encoding encoding_ = Encoding::kUnknown;
+  bool began_ = false;
+  bool is_garbled_ = false;
+  std::unique_ptr<void, int (*)(iconv_t)> from_utf16_{nullptr, iconv_close};
   std::string undecoded_;
   std::string decoded_;
   size_t number_ = 0;

@@ -194,9 +194,8 @@ void QueuePair::introduce() const {
   const Record now = record();
   const FaultRules::Progress progress{Psn(now.at("remote-psn").number).previous(),
                                       static_cast<uint32_t>(now.at("msn").number)};
-  station.wiretap().edit([&](FaultRules& rules) {
-    rules.connect(qp->qp_num, std::bit_cast<IpAddress>(peer->gid()), remote_qp, progress);
-  });
+  station.wiretap().edit(
+      [&](FaultRules& rules) { rules.connect(qp->qp_num, peer->ip(), remote_qp, progress); });
 }
 
 ibv_ah* QueuePair::path_to(const Address& destination) {

@@ -120,7 +120,7 @@ RemoteRegion remote_place(const QueuePair& pair, const Call& call, uint64_t inde
 
 void aim_datagram(Session& session, const Call& call, QueuePair& pair, ibv_send_wr& wr) {
   const Address to = pair.peer && !call.has("to") ? *pair.peer : session.destination(call);
-  const bool to_group = std::bit_cast<IpAddress>(to.gid()).is_multicast();
+  const bool to_group = to.ip().is_multicast();
   if (!to_group && !pair.peer && !call.has("remote-qpn")) refuse(EINVAL, "UD needs a remote-qpn");
   wr.wr.ud = {pair.path_to(to),
               static_cast<uint32_t>(call.number("remote-qpn", to_group ? k24Bits : pair.remote_qp)),

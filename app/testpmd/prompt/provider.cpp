@@ -1,13 +1,9 @@
 #include "app/testpmd/prompt/provider.h"
 
-#include <fcntl.h>
-#include <poll.h>
-
 #include <cstring>
 
 #include "app/testpmd/prompt/words.h"
 #include "app/testpmd/verbs.h"
-#include "pmd/kernel/descriptor.h"
 #include "roce/wire/error.h"
 
 namespace uroce::testpmd::prompt {
@@ -141,15 +137,6 @@ Owned<ibv_context> open_system_device(std::string_view name) {
   }
   refuse(ENODEV, "there is no RDMA device ", quote(name), ": the system has ",
          names.empty() ? "none" : join(names, ", "));
-}
-
-bool is_readable(int fd) {
-  pollfd wanted{fd, POLLIN};
-  return poll(&wanted, 1, 0) > 0;
-}
-
-void make_non_blocking(int fd) {
-  if (fcntl(fd, F_SETFL, O_NONBLOCK) != 0) refuse_with_errno("fcntl");
 }
 
 }  // namespace uroce::testpmd::prompt

@@ -75,8 +75,4 @@ using Owned = std::unique_ptr<T, int (*)(T*)>;
 /// Throws an Error that lists the devices that there are.
 Owned<ibv_context> open_system_device(std::string_view name);
 
-void make_non_blocking(int fd);
-/// Or at its end. It does not wait.
-bool is_readable(int fd);
-
 }  // namespace uroce::testpmd::prompt

@@ -1,8 +1,8 @@
 #include "app/testpmd/prompt/session.h"
 
-#include <csignal>
 #include <thread>
 
+#include "app/testpmd/polling.h"
 #include "app/testpmd/prompt/commands.h"
 #include "app/testpmd/prompt/lines.h"
 #include "pmd/kernel/descriptor.h"
@@ -11,9 +11,6 @@ namespace uroce::testpmd::prompt {
 namespace {
 
 using namespace std::chrono_literals;
-
-std::atomic<bool> interrupt_came = false;
-std::atomic<bool> end_came = false;
 
 /// An error that already says where it was, in the innermost script.
 class Located : public Error {
@@ -30,19 +27,6 @@ void read_more(FILE* file, Lines& lines) {
 }
 
 }  // namespace
-
-void catch_signals() {
-  std::signal(SIGINT, [](int) { interrupt_came = true; });
-  for (const int number : {SIGTERM, SIGHUP}) std::signal(number, [](int) { end_came = true; });
-}
-
-bool take_signal() { return interrupt_came.exchange(false) || end_came; }
-bool told_to_end() { return end_came; }
-
-void print(std::string_view lines) {
-  std::fwrite(lines.data(), 1, lines.size(), stdout);
-  std::fflush(stdout);
-}
 
 Session::Session(Settings given, std::span<const Device> devices) : settings(std::move(given)) {
   const auto side = static_cast<Side>(settings.prompt.role.value_or(devices.empty() ? 1 : 0));

@@ -5,6 +5,7 @@
 
 #include "app/testpmd/prompt/generator.h"
 #include "app/testpmd/prompt/station.h"
+#include "app/testpmd/prompt/user.h"
 #include "roce/wire/error.h"
 
 namespace uroce::testpmd::prompt {
@@ -76,14 +77,5 @@ class Session {
   /// It stops before the stations close.
   std::unique_ptr<Generator> generator;
 };
-
-/// From now on SIGINT ends the running command, and SIGTERM and SIGHUP the session.
-void catch_signals();
-/// Whether one has come since the last call. One that ends the session stays.
-bool take_signal();
-bool told_to_end();
-
-/// To standard output.
-void print(std::string_view lines);
 
 }  // namespace uroce::testpmd::prompt

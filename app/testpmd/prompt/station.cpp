@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "app/testpmd/polling.h"
 #include "app/testpmd/prompt/names.h"
 #include "lib/event_element.h"
 #include "roce/wire/error.h"

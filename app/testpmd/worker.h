@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-namespace uroce::testpmd::prompt {
+namespace uroce::testpmd {
 
 /// A job on one of the EAL's worker lcores. The destructor waits for it.
 class Worker {
@@ -28,4 +28,4 @@ class Worker {
   std::atomic<State> state_ = State::kNew;
 };
 
-}  // namespace uroce::testpmd::prompt
+}  // namespace uroce::testpmd

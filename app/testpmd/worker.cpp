@@ -1,4 +1,4 @@
-#include "app/testpmd/prompt/worker.h"
+#include "app/testpmd/worker.h"
 
 #include <rte_launch.h>
 #include <rte_lcore.h>
@@ -8,7 +8,7 @@
 
 #include "roce/wire/error.h"
 
-namespace uroce::testpmd::prompt {
+namespace uroce::testpmd {
 
 std::vector<unsigned> Worker::lcores() {
   std::vector<unsigned> all;
@@ -35,4 +35,4 @@ Worker::~Worker() {
   rte_eal_wait_lcore(lcore_);
 }
 
-}  // namespace uroce::testpmd::prompt
+}  // namespace uroce::testpmd

@@ -1,0 +1,21 @@
+// Looking at a descriptor without waiting.
+#pragma once
+
+#include <fcntl.h>
+#include <poll.h>
+
+#include "pmd/kernel/descriptor.h"
+
+namespace uroce::testpmd {
+
+/// Or at its end.
+inline bool is_readable(int fd) {
+  pollfd wanted{fd, POLLIN};
+  return poll(&wanted, 1, 0) > 0;
+}
+
+inline void make_non_blocking(int fd) {
+  if (fcntl(fd, F_SETFL, O_NONBLOCK) != 0) refuse_with_errno("fcntl");
+}
+
+}  // namespace uroce::testpmd
