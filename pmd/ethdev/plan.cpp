@@ -294,6 +294,8 @@ Plan make_plan(const EthdevOptions& options) {
   plan.require(
       rte_eth_dev_adjust_nb_rx_tx_desc(plan.port_id, &plan.rx_descriptors, &plan.tx_descriptors),
       "size its queues");
+  // A ring hands mbufs on, and a driver that we do not know may have threads of its own.
+  plan.pool_is_private = plan.driver != Driver::ring && plan.driver != Driver::other;
   plan_pool(plan, options.pool_size);
   return plan;
 }

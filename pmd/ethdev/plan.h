@@ -33,6 +33,8 @@ struct Plan {
   uint32_t pool_size = 0;
   uint32_t cache_size = 0;
   uint32_t pool_flags = 0;
+  /// Mbufs are taken and freed only by whoever owns the engine.
+  bool pool_is_private = false;
 
   /// Throws an Error that names `what`, if `result` is a negative errno.
   void require(int result, std::string_view what) const;

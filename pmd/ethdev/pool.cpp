@@ -6,6 +6,7 @@
 #include <mutex>
 #include <vector>
 
+#include "pmd/ethdev/plain_stack.h"
 #include "roce/wire/error.h"
 
 namespace uroce::pmd {
@@ -42,8 +43,10 @@ rte_mempool* try_to_create(const std::string& name, const Plan& plan, int socket
   // lcores. Its driver may be missing, and some platforms must have their own.
   const char* usual = rte_mbuf_best_mempool_ops();
   int result = -ENOTSUP;
-  if (std::string_view(usual) == "ring_mp_mc")
-    result = rte_mempool_set_ops_byname(pool, "stack", nullptr);
+  if (std::string_view(usual) == "ring_mp_mc") {
+    const char* plain = plan.pool_is_private ? plain_stack_driver() : nullptr;
+    result = rte_mempool_set_ops_byname(pool, plain != nullptr ? plain : "stack", nullptr);
+  }
   if (result != 0) result = rte_mempool_set_ops_byname(pool, usual, nullptr);
   if (result == 0) {
     rte_pktmbuf_pool_init(pool, nullptr);

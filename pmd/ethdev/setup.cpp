@@ -3,6 +3,7 @@
 #include <rte_memzone.h>
 #include <rte_pdump.h>
 
+#include "pmd/ethdev/interrupt_thread.h"
 #include "pmd/kernel/packet_socket.h"
 #include "roce/wire/error.h"
 
@@ -19,6 +20,12 @@ rte_eth_fc_mode mode_of(PauseFrames pause) {
 void allow_capture(const EthdevOptions& options) {
   if (rte_eal_has_hugepages() == 0 || rte_memzone_lookup("rte_pdump_stats") != nullptr) return;
   if (rte_pdump_init() != 0) options.log("there is no memory to let dpdk-dumpcap capture");
+}
+
+// When a memif peer leaves, the interrupt thread frees the rings with no lock against our doing so.
+int end_with(int (*call)(uint16_t), const Plan& plan) {
+  const auto on_port = [&] { return call(plan.port_id); };
+  return plan.driver == Driver::memif ? run_on_interrupt_thread(on_port) : on_port();
 }
 
 }  // namespace
@@ -94,7 +101,7 @@ void Setup::apply_settings() {
 }
 
 void Setup::stop() {
-  plan_.require(rte_eth_dev_stop(plan_.port_id), "stop");
+  plan_.require(end_with(rte_eth_dev_stop, plan_), "stop");
   groups_.suspend();
 }
 
@@ -108,8 +115,8 @@ void Setup::reset() {
 }
 
 void Setup::finish(bool running, bool close) const {
-  if ((running && rte_eth_dev_stop(plan_.port_id) != 0) ||
-      (close && rte_eth_dev_close(plan_.port_id) != 0)) {
+  if ((running && end_with(rte_eth_dev_stop, plan_) != 0) ||
+      (close && end_with(rte_eth_dev_close, plan_) != 0)) {
     options_.log("the port did not close cleanly");
   }
 }
