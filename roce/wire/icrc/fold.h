@@ -53,6 +53,8 @@ class Folding {
   struct InPlace {
     const uint8_t* from;
 
+    /// A received packet may still lie in another core's cache, or in none.
+    void look_ahead(size_t at) const { __builtin_prefetch(from + at + 1024); }
     [[nodiscard]] Block whole(size_t at) const { return Vector::load(from + at); }
     [[nodiscard]] Block part(size_t at, size_t size) const {
       return Vector::load_part(from + at, size);
@@ -63,6 +65,7 @@ class Folding {
     const uint8_t* from;
     uint8_t* to;
 
+    void look_ahead(size_t /*at*/) const {}
     [[nodiscard]] Block whole(size_t at) const {
       Block block = Vector::load(from + at);
       // Hides where the value came from, or the compiler might read the payload a second time.
@@ -109,6 +112,7 @@ class Folding {
     for (size_t at = kStride; at + kStride <= size; at += kStride) {
 #pragma GCC unroll 8
       for (size_t i = 0; i < kChains; ++i) {
+        if (i * kWidth % 64 == 0) body.look_ahead(at + i * kWidth);
         chains[i] = moved(chains[i], kStride) ^ body.whole(at + i * kWidth);
       }
     }

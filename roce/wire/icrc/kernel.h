@@ -43,11 +43,14 @@ template <auto kCopyAndSeal>
 [[gnu::flatten]] void seal_each(std::span<const Unsealed> packets) {
   constexpr size_t kLine = 64;
   for (const Unsealed& job : packets) {
-    // The CPU's own prefetcher stops at the end of each page.
-    if (&job != &packets.back() && job.payload_size == kMaxPathMtu) {
+    if (&job != &packets.back() && job.payload_size >= 4 * kLine) {
       const Unsealed& next = (&job)[1];
-      for (size_t at = 0; at < next.payload_size; at += kLine)
-        __builtin_prefetch(next.payload + at, 0, 2);
+      // A port may hand our buffers to another core, from which each line must be won back.
+      for (size_t at = 0; at < next.payload_size; at += kLine) {
+        __builtin_prefetch(next.packet + next.header_size + at, 1);
+        // The CPU's own prefetcher stops at the end of each page.
+        if (job.payload_size == kMaxPathMtu) __builtin_prefetch(next.payload + at, 0, 2);
+      }
     }
     kCopyAndSeal(job.packet, job.header_size, {job.payload, job.payload_size});
   }
