@@ -12,6 +12,9 @@ from runner import Skipped
 TARGET, INITIATOR = "192.0.2.1", "192.0.2.2"
 # What an IP packet takes beside the path MTU, at most.
 HEADERS = 104
+# The port has the frame by then. The kernel would go on to route each IP packet, in vain.
+NOTHING_FOR_THE_KERNEL = ("table netdev port { chain frames { type filter hook ingress "
+                          "device eth0 priority 0; policy drop; }; }")
 
 
 class Port(NamedTuple):
@@ -62,6 +65,8 @@ def on_veth(vdev: str, path_mtu: int) -> Link:
     def lay(_folder: Path) -> Iterator[Ports]:
         with namespaces(2) as (target, initiator):
             veth(target, "eth0", initiator, "eth0", path_mtu + HEADERS)
+            for host in (target, initiator):
+                host.run("nft", NOTHING_FOR_THE_KERNEL)
             yield Port(vdev, target), Port(vdev, initiator)
 
     return Link(lay, path_mtu)
