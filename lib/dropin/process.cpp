@@ -19,6 +19,13 @@ using namespace std::chrono_literals;
 /// How far other processes' view of our counters may lag.
 constexpr Duration kReportInterval = 250ms;
 
+/// On a port, each burst is dear enough for an ACK to wait for the program's reply. The helper
+/// thread, or finish(), sends it if none comes.
+uint32_t device_flags() {
+  return UROCE_DEVICE_GUARD_MEMORY | UROCE_DEVICE_PROGRESS_THREAD |
+         (settings().is_direct() ? UROCE_DEVICE_KEEPS_POLLING : 0);
+}
+
 /// The device, once it is open.
 class Attachment {
  public:
@@ -70,8 +77,7 @@ constinit std::atomic<Attachment*> attached = nullptr;
 Attachment::Attachment()
     : device_(std::make_shared<lib::Device>(
           open_port(),
-          uroce_device_attr{.size = sizeof(uroce_device_attr),
-                            .flags = UROCE_DEVICE_GUARD_MEMORY | UROCE_DEVICE_PROGRESS_THREAD})),
+          uroce_device_attr{.size = sizeof(uroce_device_attr), .flags = device_flags()})),
       own_(new_context()) {
   start_reporting();
   report();

@@ -5,6 +5,10 @@
 namespace uroce::lib {
 namespace {
 
+const void* address_of(const ibv_sge& sge) {
+  return reinterpret_cast<const void*>(sge.addr);  // NOLINT(*-int-to-ptr)
+}
+
 int write_operands(const Qp& qp, roce::SendRequest& request, const ibv_send_wr& wr) {
   request.extra = wr.imm_data;
   if (qp.type == IBV_QPT_UD) {
@@ -46,10 +50,45 @@ int write_request(Qp& qp, uint32_t slot, const ibv_send_wr& wr) {
     return set_sges(qp, request, wr.sg_list, count);
   }
   for (size_t i = 0; i < count && error == 0; ++i) {
-    const auto* data = reinterpret_cast<const void*>(wr.sg_list[i].addr);  // NOLINT(*-int-to-ptr)
-    error = append_inline(qp, request, data, wr.sg_list[i].length);
+    error = append_inline(qp, request, address_of(wr.sg_list[i]), wr.sg_list[i].length);
   }
   return error;
+}
+
+bool is_plain(const ibv_send_wr& wr) {
+  return static_cast<uint32_t>(wr.opcode) <= IBV_WR_SEND_WITH_IMM && wr.num_sge == 1 &&
+         wr.send_flags < IBV_SEND_IP_CSUM;
+}
+
+/// The straight path: SENDs and WRITEs from one buffer on an RC or UC QP, which need no other
+/// check. It writes them from slot `end` on, and leaves `wr` at the first request that it did not
+/// take.
+uint32_t write_plain_requests(Qp& qp, uint32_t end, ibv_send_wr*& wr) {
+  if ((qp.type != IBV_QPT_RC && qp.type != IBV_QPT_UC) || qp.sends.max_sges() == 0) return end;
+  const uint32_t full = qp.sends.head() + qp.sends.depth();
+  ibv_send_wr* next = wr;
+  for (; next != nullptr && end != full && is_plain(*next); next = next->next, ++end) {
+    roce::SendRequest& request = qp.sends.at(end);
+    const ibv_sge sge = *next->sg_list;
+    const bool is_inline = (next->send_flags & IBV_SEND_INLINE) != 0;
+    if (is_inline && (sge.length == 0 || sge.length > qp.max_inline)) break;
+    request.id = next->wr_id;
+    request.length = sge.length;
+    request.extra = next->imm_data;
+    request.opcode = static_cast<uint8_t>(next->opcode);
+    request.flags = static_cast<uint8_t>(next->send_flags);
+    request.sge_count = is_inline ? 0 : 1;
+    request.cause = roce::Cause::none;
+    request.remote.address = next->wr.rdma.remote_addr;
+    request.remote.key = MemoryKey{next->wr.rdma.rkey};
+    if (is_inline) {
+      std::memcpy(request.tail(), address_of(sge), sge.length);
+    } else {
+      store(request.tail(), sge);
+    }
+  }
+  wr = next;
+  return end;
 }
 
 int post_send(ibv_qp* verbs, ibv_send_wr* wr, ibv_send_wr** bad_wr) {
@@ -58,6 +97,7 @@ int post_send(ibv_qp* verbs, ibv_send_wr* wr, ibv_send_wr** bad_wr) {
   const uint32_t first = qp.sends.tail();
   uint32_t end = first;
   int error = check_can_send(qp);
+  if (error == 0) end = write_plain_requests(qp, end, wr);
   while (error == 0 && wr != nullptr && (error = write_request(qp, end, *wr)) == 0) {
     wr = wr->next;
     ++end;

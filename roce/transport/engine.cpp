@@ -41,7 +41,23 @@ size_t Engine::poll(Time now) {
   const size_t handed_over = handover_.engines() > 1 ? take_handed_over() : 0;
   run_timers();
   acks_wait_ = last_receiver_ != nullptr && last_receiver_->responder.converses && !acks_waited;
-  return frames.size() + handed_over + fill_burst();
+  const size_t came = frames.size() + handed_over;
+  return came + (came < wire::kBurstSize / 2 ? fill_bursts() : fill_burst());
+}
+
+// Taking an ACK from a link costs as much as sending several small frames, and taking a few ACKs
+// costs hardly more.
+size_t Engine::fill_bursts() {
+  constexpr size_t kMostFrames = 4 * wire::kBurstSize;
+  constexpr size_t kMostBytes = 96 * 1024;
+  size_t frames = 0;
+  for (size_t bytes = 0; frames < kMostFrames && bytes < kMostBytes;) {
+    const size_t count = fill_burst();
+    frames += count;
+    if (count < wire::kBurstSize) break;
+    bytes += count * outbox_.last_size();
+  }
+  return frames;
 }
 
 size_t Engine::transmit(Time now) {
@@ -60,6 +76,10 @@ void Engine::attend(Qp& qp) {
   if (last_receiver_ == &qp) {
     qp.responder.converses = options_.acks_may_wait;
     last_receiver_ = nullptr;
+    // A program that waits for its own completions probably has a peer that waits for this ACK.
+    if (qp.signals_all ||
+        (!qp.sends.empty() && qp.sends.at(qp.sends.tail() - 1).has(IBV_SEND_SIGNALED)))
+      acks_wait_ = false;
   }
   if (std::exchange(qp.overran, false) && qp.state != IBV_QPS_ERR) {
     events_.qp_event(qp, IBV_EVENT_QP_FATAL);

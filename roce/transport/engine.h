@@ -47,8 +47,8 @@ class Engine {
  public:
   Engine(const EngineParts& parts, const EngineOptions& options);
 
-  /// Takes a burst, runs due timers, serves the QPs that have work in turn, and sends a burst.
-  /// Returns how many frames came and went.
+  /// Takes a burst, runs due timers, serves the QPs that have work in turn, and sends a burst, or a
+  /// few of small frames. Returns how many frames came and went.
   size_t poll(Time now);
 
   /// Only the sending half of poll().
@@ -173,6 +173,7 @@ class Engine {
   void charge_pacer(Qp& qp, uint32_t frame_size);
   void run_timers();
   size_t fill_burst();
+  size_t fill_bursts();
   void serve(Qp& qp);
 
   wire::Link& link_;

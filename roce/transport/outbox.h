@@ -44,6 +44,9 @@ class Outbox {
   [[nodiscard]] uint32_t room() const { return room_; }
   [[nodiscard]] uint32_t filled() const { return filled_; }
 
+  /// Needs a filled frame.
+  [[nodiscard]] uint32_t last_size() const { return frames_[filled_ - 1].size; }
+
   /// Needs room. Fills in the BTH's pad count.
   Draft draft(const Path& path, const wire::Bth& bth, uint32_t payload_size) {
     const uint32_t pad = wire::pad_for(payload_size);

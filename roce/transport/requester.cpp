@@ -129,7 +129,7 @@ Wait Requester::obstacle_to_beginning(const SendRequest& request) const {
       state_.outstanding() + qp_.attributes.packets_for(request.length) > Psn::kHalfSpace) {
     return Wait::window;
   }
-  if (kind.needs_receive && lacks_credits(state_.receives_used)) return Wait::credits;
+  if (kind.needs_receive && credits_left(state_.receives_used) == 0) return Wait::credits;
   return Wait::nothing;
 }
 

@@ -19,9 +19,9 @@ class Requester {
   Wait obstacle_to_sending();
   [[nodiscard]] uint32_t ack_interval() const;
   [[nodiscard]] bool asks_for_ack(uint32_t index) const;
-  [[nodiscard]] bool lacks_credits(uint32_t receives_used) const {
-    return state_.credits_known &&
-           static_cast<int32_t>(state_.receives_promised - receives_used) <= 0;
+  [[nodiscard]] uint32_t credits_left(uint32_t receives_used) const {
+    if (!state_.credits_known) return UINT32_MAX;
+    return std::max(static_cast<int32_t>(state_.receives_promised - receives_used), 0);
   }
   [[nodiscard]] Wait obstacle_to_beginning(const SendRequest& request) const;
   [[nodiscard]] Cause flaw_of(const SendRequest& request) const;

@@ -36,6 +36,48 @@ void add_packet(Train& train, const SendRequest& request, wire::BthFields bth, b
   if (extra == wire::Extra::invalidate) store(header, wire::Ieth{request.extra});
 }
 
+/// All that shapes a request's packet, but for its addresses.
+uint64_t shape_of(const SendRequest& request) {
+  return uint64_t{request.length} << 32 | request.opcode |
+         (request.flags & ~IBV_SEND_SIGNALED) << 8 | request.sge_count << 16 |
+         static_cast<uint32_t>(request.cause) << 24;
+}
+
+/// Begins and adds up to `most` requests that follow the one at `index`, if they differ from it
+/// only in their addresses. That one is a single packet with no immediate, and is the train's last.
+[[gnu::noinline]] uint32_t add_lookalikes(Train& train, const Qp& qp, const KeyTable& keys,
+                                          uint32_t index, uint32_t most) {
+  const SendRequest& model = qp.sends.at(index);
+  const uint64_t shape = shape_of(model);
+  const uint32_t length = model.length;
+  const uint32_t receives_each = model.kind().needs_receive ? 1 : 0;
+  const uint32_t ack_request = qp.is_reliable() ? wire::Bth::kAckRequest : 0;
+  const Grant* region =
+      model.has(IBV_SEND_INLINE) ? nullptr : keys.find(MemoryKey{model.sges().front().lkey});
+  Psn psn = model.first_psn;
+  uint32_t receives = model.receives_before;
+  uint32_t count = 0;
+  for (; count < most; ++count) {
+    SendRequest& request = qp.sends.at(index + 1 + count);
+    if (shape_of(request) != shape) break;
+    const uint8_t* data = request.tail();
+    if (region != nullptr) {
+      const ibv_sge& sge = request.sges().front();
+      if (MemoryKey{sge.lkey} != region->key || !region->covers(sge.addr, length)) break;
+      data = region->at(sge.addr);
+    }
+    request.first_psn = psn += 1;
+    request.packets = 1;
+    request.receives_before = receives += receives_each;
+    const RemoteOperands& remote = request.remote;
+    uint8_t* transport = train.repeat(psn.value() | ack_request, data);
+    if (receives_each == 0)
+      store(transport + sizeof(wire::Bth),
+            wire::Reth{remote.address, value_of(remote.key), length});
+  }
+  return count;
+}
+
 }  // namespace
 
 bool Requester::may_send_train() {
@@ -66,7 +108,7 @@ uint32_t Requester::send_train(uint32_t quota) {
     if (data == nullptr) break;
     if (next == begun) {
       const bool needs_receive = request.kind().needs_receive;
-      if (needs_receive && lacks_credits(receives_used)) break;
+      if (needs_receive && credits_left(receives_used) == 0) break;
       request.first_psn = psn;
       request.packets = attributes.packets_for(request.length);
       request.receives_before = receives_used;
@@ -81,7 +123,18 @@ uint32_t Requester::send_train(uint32_t quota) {
           train, request, {transport, 0, psn.value() | (asks ? ack_request : 0)}, index == 0, last,
           {data + (index << attributes.mtu_shift()), attributes.payload_of(index, request.length)});
     }
-    next += last ? 1 : 0;
+    if (!last) break;
+    ++next;
+    if (request.packets != 1 || request.kind().extra != wire::Extra::none || next == tail) continue;
+
+    const bool needs_receive = request.kind().needs_receive;
+    const uint32_t most =
+        std::min({left, tail - next, needs_receive ? credits_left(receives_used) : left});
+    const uint32_t more = add_lookalikes(train, qp_, engine_.resources().keys, next - 1, most);
+    begun = next += more;
+    psn += more;
+    left -= more;
+    receives_used += needs_receive ? more : 0;
   }
   if (train.size() == 0 || !train.depart()) return 0;
 

@@ -39,6 +39,7 @@ class Train {
     uint8_t* frame = frames_[size_].data;
     frames_[size_].size = header_size_ + udp_payload;
     opcodes_[size_] = bth.opcode;
+    original_ = size_;
     jobs_[size_++] = {frame + ip_offset_, payload.data(),
                       header_size_ - ip_offset_ + transport_size, payload_size};
 
@@ -54,6 +55,22 @@ class Train {
     bth.store_over(transport, flags_);
     store(transport + offsetof(wire::Bth, pkey), pkey_);
     store(transport + offsetof(wire::Bth, congestion_and_qp), peer_);
+    return transport;
+  }
+
+  /// Adds a packet like the last one that add() made, with as much payload. It has that one's BTH.
+  uint8_t* repeat(uint32_t ack_request_and_psn, const uint8_t* payload) {
+    const uint32_t index = size_++;
+    const uint32_t original = original_;
+    uint8_t* frame = frames_[index].data;
+    uint8_t* transport = frame + header_size_;
+    frames_[index].size = frames_[original].size;
+    jobs_[index] = {frame + ip_offset_, payload, jobs_[original].header_size,
+                    jobs_[original].payload_size};
+    const uint8_t* headers = frames_[original].data;
+    opcodes_[index] = opcodes_[original];
+    std::memcpy(frame, headers, sizeof(Path::Headers) + sizeof(wire::Bth));
+    store(transport + offsetof(wire::Bth, ack_request_and_psn), Be32(ack_request_and_psn));
     return transport;
   }
 
@@ -74,6 +91,7 @@ class Train {
   const Be16 pkey_;
   const Be32 peer_;
   uint32_t size_ = 0;
+  uint32_t original_ = 0;
   /// An earlier frame, whose headers serve any that is as long.
   uint32_t model_size_ = 0;
   const uint8_t* model_ = nullptr;

@@ -1,5 +1,5 @@
-// The frames of one burst skip the checks that the first of their flow passed. They must be judged
-// as if each had come alone.
+// The frames of one burst, and the requests of one list, skip the checks that the first of their
+// kind passed. They must be judged as if each had come alone.
 #include "roce/wire/icrc.h"
 #include "test/packets/script.h"
 
@@ -80,19 +80,79 @@ TEST(a_bad_icrc_or_a_write_out_of_bounds_in_mid_burst_stops_it_there) {
   }
 }
 
-TEST(with_a_promise_to_poll_a_reply_goes_before_the_ack_and_the_ack_still_goes) {
+void post_list(const Script& s, std::vector<test::Request> requests) {
+  std::vector<ibv_send_wr> list;
+  list.reserve(requests.size());
+  for (test::Request& request : requests) list.push_back(test::work_request(request));
+  for (size_t i = 1; i < list.size(); ++i) list[i - 1].next = &list[i];
+  ibv_send_wr* refused = nullptr;
+  CHECK_EQ(ibv_post_send(s.qp, list.data(), &refused), 0);
+}
+
+test::Request small_send(const Script& s, uint32_t index, unsigned flags = IBV_SEND_SIGNALED) {
+  return {.id = index, .sges = {s.source.sge(index * kMtu, 8)}, .flags = flags};
+}
+
+TEST(requests_that_look_alike_each_keep_their_own_data_target_and_flags) {
+  Script s;
+  const auto target = [](uint32_t i) { return Remote{0x1000 + i * 8, 70 + i}; };
+  std::vector<test::Request> requests;
+  for (uint32_t i = 0; i < 3; ++i) {
+    requests.push_back({i, IBV_WR_RDMA_WRITE, {s.source.sge(i * kMtu, 8)}, target(i)});
+  }
+  requests.insert(requests.end(),
+                  {small_send(s, 3), small_send(s, 4), small_send(s, 5, IBV_SEND_SOLICITED)});
+  post_list(s, requests);
+  s.out({write_only(0, chunk(0, 8), target(0)), write_only(1, chunk(1, 8), target(1)),
+         write_only(2, chunk(2, 8), target(2)), send(kOnly, 3, chunk(3, 8)),
+         send(kOnly, 4, chunk(4, 8)), send(kOnly, 5, chunk(5, 8)).with(&Packet::solicited, true)});
+  s.in(ack(5));
+  for (uint64_t id = 0; id < 5; ++id) s.completes(id);
+  s.no_completion();
+}
+
+TEST(a_lookalike_with_a_wrong_key_or_out_of_bounds_fails_in_its_turn) {
+  for (const bool has_wrong_key : {true, false}) {
+    Script s;
+    std::vector requests{small_send(s, 0), small_send(s, 1), small_send(s, 2)};
+    ibv_sge& sge = requests[2].sges[0];
+    if (has_wrong_key) sge.lkey ^= 1;
+    if (!has_wrong_key) sge.addr = s.source.sge(0, 8).addr + s.source.bytes.size() - 7;
+    post_list(s, requests);
+    s.out({send(kOnly, 0, chunk(0, 8)), send(kOnly, 1, chunk(1, 8))});
+    s.in(ack(1));
+    s.completes(0);
+    s.completes(1);
+    s.completes(2, IBV_WC_LOC_PROT_ERR);
+    while (s.host.poll_event()) continue;
+  }
+}
+
+TEST(lookalikes_stop_where_the_credits_end) {
+  Script s;
+  post_list(s, {small_send(s, 0, 0)});
+  s.out(send(kOnly, 0, chunk(0, 8)));
+  s.in(ack(0).credits(2));
+  post_list(s, {small_send(s, 1, 0), small_send(s, 2, 0), small_send(s, 3, 0)});
+  s.out({send(kOnly, 1, chunk(1, 8)), send(kOnly, 2, chunk(2, 8))});
+  s.in(ack(1).credits(2));
+  s.out(send(kOnly, 3, chunk(3, 8)));
+}
+
+TEST(with_a_promise_to_poll_an_ack_follows_an_unsignalled_reply_and_leads_a_signalled_one) {
   Script s({}, {.device = {.flags = UROCE_DEVICE_KEEPS_POLLING}});
-  const auto take = [&s](int32_t psn) {
+  const auto answer = [&s](int32_t psn, unsigned flags) {
     s.post_receive(1);
     s.host.station.inject(s.frame_of(send(kOnly, psn, bytes(8))));
     CHECK(s.host.poll().has_value());
+    post_list(s, {small_send(s, 0, flags)});
   };
-  take(0);
-  s.post_write(2, 8);
-  s.out({ack(0), far_write(0)});
-  take(1);
-  s.post_write(3, 8);
-  s.out({far_write(1), ack(1)});
+  answer(0, 0);
+  s.out({ack(0), send(kOnly, 0, bytes(8))});
+  answer(1, 0);
+  s.out({send(kOnly, 1, bytes(8)), ack(1)});
+  answer(2, IBV_SEND_SIGNALED);
+  s.out({ack(2), send(kOnly, 2, bytes(8))});
 }
 
 }  // namespace
