@@ -77,6 +77,7 @@ Data Block::whole() const {
 }
 
 Data Block::contents() const {
+  if (!revoked() && device_memory_ == nullptr) return {&memory_[start_], &memory_[start_ + size_]};
   const Data bytes = whole();
   return {&bytes[start_], &bytes[start_ + size_]};
 }
@@ -104,6 +105,7 @@ void Block::keep(size_t ticket) {
 }
 
 void Block::check() const {
+  if (!revoked() && device_memory_ == nullptr && memory_ == expected_) return;
   const Data actual = whole();
   if (actual == expected_) return;
   for (size_t at = 0; at < actual.size(); ++at) {

@@ -8,12 +8,13 @@ namespace uroce::test {
 
 std::vector<uint8_t> pattern(size_t size, uint64_t seed) {
   Random random(seed);
-  std::vector<uint8_t> bytes(size);
-  for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
-    // No byte is zero, so each differs from a fresh buffer's.
-    const uint64_t word = random.next() | 0x0101010101010101;
-    std::memcpy(&bytes[at], &word, std::min(sizeof word, size - at));
-  }
+  constexpr size_t kWord = sizeof(uint64_t);
+  const size_t words = (size + kWord - 1) / kWord;
+  std::vector<uint8_t> bytes(words * kWord);
+  uint8_t* const start = bytes.data();
+  // No byte is zero, so each differs from a fresh buffer's.
+  for (size_t i = 0; i < words; ++i) store(start + i * kWord, random.next() | 0x0101010101010101);
+  bytes.resize(size);
   return bytes;
 }
 
