@@ -83,8 +83,6 @@ class Device final : private roce::EventSink {
   void after_fork_in_child(bool has_port);
   [[nodiscard]] bool has_port() const { return has_port_; }
   void check_has_port() const;
-  /// From a fork until the child's first control verb, which starts the progress thread again.
-  [[nodiscard]] bool is_dormant() const { return is_dormant_; }
   std::function<void()> on_revival;
 
   // These never change.
@@ -147,6 +145,7 @@ class Device final : private roce::EventSink {
   uint32_t flags_;
   uint64_t seed_;
   bool has_port_ = true;
+  /// From a fork until the child's first control verb, which starts the progress thread again.
   std::atomic<bool> is_dormant_ = false;
   std::atomic<Visit*> visitor_ = nullptr;
 

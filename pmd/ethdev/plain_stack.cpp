@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <atomic>
 
-#include "pmd/ethdev/dpdk.h"
-
 namespace uroce::pmd {
 namespace {
 
@@ -62,9 +60,14 @@ const char* plain_stack_driver() {
                                            .enqueue = push_objects,
                                            .dequeue = pop_objects,
                                            .get_count = count_objects};
-  static const bool is_registered = rte_mempool_ops_table.num_ops < RTE_MEMPOOL_MAX_OPS_IDX &&
+  static const bool is_registered = rte_eal_has_hugepages() == 0 &&
+                                    rte_mempool_ops_table.num_ops < RTE_MEMPOOL_MAX_OPS_IDX &&
                                     rte_mempool_register_ops(&kDriver) >= 0;
   return is_registered ? kDriver.name : nullptr;
+}
+
+bool is_plain_stack(const rte_mempool* pool) {
+  return rte_mempool_get_ops(pool->ops_index)->alloc == create_stack;
 }
 
 }  // namespace uroce::pmd

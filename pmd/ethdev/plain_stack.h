@@ -4,9 +4,14 @@
 // That atomic instruction waits for all the stores of the frame before it to reach the peer's core.
 #pragma once
 
+#include "pmd/ethdev/dpdk.h"
+
 namespace uroce::pmd {
 
-/// Registers it if need be. Null if DPDK's table of drivers is full.
+/// Registers it if need be. Null if DPDK's table of drivers is full, or if a secondary process,
+/// which lacks this driver, could attach and look at the pool.
 const char* plain_stack_driver();
+
+bool is_plain_stack(const rte_mempool* pool);
 
 }  // namespace uroce::pmd

@@ -76,7 +76,7 @@ rte_mempool* create_pool(const Plan& plan, int socket, uint32_t serial) {
 
 rte_mempool* reuse_pool(std::vector<rte_mempool*>& retired, const Plan& plan, int socket) {
   const auto found = std::ranges::find_if(retired, [&](rte_mempool* pool) {
-    return plan.driver == Driver::ring && pool->socket_id == socket &&
+    return plan.driver == Driver::ring && !is_plain_stack(pool) && pool->socket_id == socket &&
            pool->size == plan.pool_size && rte_pktmbuf_data_room_size(pool) == data_room_of(plan) &&
            rte_mempool_in_use_count(pool) <= pool->size / 4;
   });

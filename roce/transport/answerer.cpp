@@ -60,7 +60,7 @@ void Answerer::answer() {
   Psn psn = state_.expected;
   if (state_.syndrome == wire::kAck) {
     psn = gap != nullptr && gap->resent_up_to ? *gap->resent_up_to : psn.previous();
-    if (trails_reply(psn) && repeat_end_of_reply()) return;
+    if (trails_reply(psn)) return repeat_end_of_reply();
   }
   send_answer(psn, state_.syndrome);
   if (state_.failure != Cause::none) fail_responder(engine_, qp_, state_.failure);
@@ -78,20 +78,12 @@ bool Answerer::trails_reply(Psn psn) {
 }
 
 // It acknowledges as much as an ACK would, and to the peer is a duplicate that the network made.
-bool Answerer::repeat_end_of_reply() {
+void Answerer::repeat_end_of_reply() {
   Reply& latest = state_.reply(state_.end_reply - 1);
-  KeyTable& keys = engine_.resources().keys;
-  if (latest.range.size != 0) {
-    const auto held = keys.hold(latest.range.key);
-    const Permit permit =
-        keys.check_remote(latest.range, latest.pd, qp_.serial, IBV_ACCESS_REMOTE_READ);
-    if (permit.denial != Cause::none) return false;
-  }
   latest.start = 0;
   latest.next = latest.packets - 1;
   latest.end = latest.packets;
   send_reply_packet(latest);
-  return true;
 }
 
 // Only a READ has several packets. On any error this sends none, and leaves it to be met one by

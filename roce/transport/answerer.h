@@ -16,7 +16,7 @@ class Answerer {
  private:
   void answer();
   bool trails_reply(Psn psn);
-  bool repeat_end_of_reply();
+  void repeat_end_of_reply();
   bool send_train(Reply& reply, uint32_t packets);
   void send_reply_packet(Reply& reply);
   void refuse_read(Reply& reply, Cause cause);

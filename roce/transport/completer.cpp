@@ -216,11 +216,7 @@ void Completer::note_progress(Psn from) {
     if (!qp_.trouble && !qp_.responder.replies_due()) qp_.timer_hook.unlink();
     return;
   }
-  if (state_.probe_at == kNever) arm_probe(engine_, qp_);
-  if (qp_.attributes.timeout != 0) {
-    state_.deadline = engine_.now() + wire::timeout_of(qp_.attributes.timeout);
-    engine_.scheduler().wake_by(qp_, state_.deadline);
-  }
+  start_timers(engine_, qp_);
 }
 
 void Completer::measure_round_trip() {

@@ -14,6 +14,11 @@ namespace {
 /// How many packets each half of a QP may send while another QP waits for its turn.
 constexpr uint32_t kPacketsPerTurn = 16;
 
+bool ends_with_signalled_send(const Qp& qp) {
+  return !qp.sends.empty() &&
+         (qp.signals_all || qp.sends.at(qp.sends.tail() - 1).has(IBV_SEND_SIGNALED));
+}
+
 }  // namespace
 
 Engine::Engine(const EngineParts& parts, const EngineOptions& options)
@@ -34,13 +39,15 @@ Engine::Engine(const EngineParts& parts, const EngineOptions& options)
 size_t Engine::poll(Time now) {
   const std::span<const wire::RxFrame> frames = link_.receive(std::max(now, now_));
   advance(now);
-  const bool acks_waited = std::exchange(acks_wait_, false);
+  const bool acks_waited = std::exchange(ack_order_, AckOrder::at_once) == AckOrder::after_reply;
   if (last_receiver_ != nullptr)
     std::exchange(last_receiver_, nullptr)->responder.converses = false;
   if (!frames.empty()) dispatch(*this, frames, Origin::link);
   const size_t handed_over = handover_.engines() > 1 ? take_handed_over() : 0;
   run_timers();
-  acks_wait_ = last_receiver_ != nullptr && last_receiver_->responder.converses && !acks_waited;
+  if (last_receiver_ != nullptr && last_receiver_->responder.converses && !acks_waited) {
+    ack_order_ = AckOrder::after_reply;
+  }
   const size_t came = frames.size() + handed_over;
   return came + (came < wire::kBurstSize / 2 ? fill_bursts() : fill_burst());
 }
@@ -55,7 +62,7 @@ size_t Engine::fill_bursts() {
     const size_t count = fill_burst();
     frames += count;
     if (count < wire::kBurstSize) break;
-    bytes += count * outbox_.last_size();
+    bytes += count * last_frame_size_;
   }
   return frames;
 }
@@ -69,7 +76,7 @@ void Engine::catch_up(Time now) {
   advance(now);
   scheduler_.answer_doorbells([this](Qp& qp) { attend(qp); });
   // The verb may be the program's last.
-  if (std::exchange(acks_wait_, false)) fill_burst();
+  if (std::exchange(ack_order_, AckOrder::at_once) != AckOrder::at_once) fill_burst();
 }
 
 void Engine::attend(Qp& qp) {
@@ -77,9 +84,7 @@ void Engine::attend(Qp& qp) {
     qp.responder.converses = options_.acks_may_wait;
     last_receiver_ = nullptr;
     // A program that waits for its own completions probably has a peer that waits for this ACK.
-    if (qp.signals_all ||
-        (!qp.sends.empty() && qp.sends.at(qp.sends.tail() - 1).has(IBV_SEND_SIGNALED)))
-      acks_wait_ = false;
+    if (acks_wait() && ends_with_signalled_send(qp)) ack_order_ = AckOrder::with_reply;
   }
   if (std::exchange(qp.overran, false) && qp.state != IBV_QPS_ERR) {
     events_.qp_event(qp, IBV_EVENT_QP_FATAL);
@@ -167,27 +172,29 @@ void Engine::run_timers() {
 
 size_t Engine::fill_burst() {
   scheduler_.answer_doorbells([this](Qp& qp) { attend(qp); });
-  if (!(acks_wait_ ? scheduler_.has_turns() : scheduler_.has_work()) && !management_.has_work())
+  if (!(acks_wait() ? scheduler_.has_turns() : scheduler_.has_work()) && !management_.has_work())
     return 0;
 
   outbox_.open(link_.reserve());
   // A flood of connection requests may take half of a burst, and no more.
   if (management_.has_work()) management_.transmit(outbox_.room() / 2);
   for (Qp* qp = nullptr;
-       !acks_wait_ && outbox_.room() > 0 && (qp = scheduler_.next_answer()) != nullptr;) {
+       !acks_wait() && outbox_.room() > 0 && (qp = scheduler_.next_answer()) != nullptr;) {
     if (qp->trouble && qp->trouble->cnp_due) send_cnp(*this, *qp);
     Answerer(*this, *qp).serve(0);
   }
   for (Qp* qp = nullptr; outbox_.room() > 0 && (qp = scheduler_.next_turn()) != nullptr;) {
     serve(*qp);
   }
-  if (outbox_.filled() > 0) link_.transmit(outbox_.filled(), now_);
+  if (outbox_.filled() == 0) return 0;
+  last_frame_size_ = outbox_.last_size();
+  link_.transmit(outbox_.filled(), now_);
   return outbox_.filled();
 }
 
 void Engine::serve(Qp& qp) {
   const uint32_t quota = scheduler_.has_turns() ? kPacketsPerTurn : wire::kBurstSize;
-  if (qp.responder.replies_due() || (qp.responder.answer_due && !acks_wait_)) {
+  if (qp.responder.replies_due() || (qp.responder.answer_due && !acks_wait())) {
     // Leave the QP's own requests a share of a nearly full burst.
     const uint32_t room = qp.sends.empty() ? outbox_.room() : (outbox_.room() + 1) / 2;
     Answerer(*this, qp).serve(std::min(quota, room));

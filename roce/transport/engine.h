@@ -166,6 +166,10 @@ class Engine {
   }
 
  private:
+  /// When the ACKs that are due go, beside the reply that the program is expected to post.
+  enum class AckOrder : uint8_t { at_once, with_reply, after_reply };
+
+  [[nodiscard]] bool acks_wait() const { return ack_order_ == AckOrder::after_reply; }
   void advance(Time now);
   void follow_network();
   bool resolve_afresh(Qp& qp);
@@ -190,7 +194,8 @@ class Engine {
   wire::NetworkStatus status_;
   /// The QP whose message the last poll completed, until the program posts to it.
   Qp* last_receiver_ = nullptr;
-  bool acks_wait_ = false;
+  AckOrder ack_order_ = AckOrder::at_once;
+  uint32_t last_frame_size_ = 0;
   Scheduler scheduler_;
   Peers peers_;
   HoldPool hold_pool_;

@@ -27,6 +27,14 @@ bool is_worth_timing(const Qp& qp, Psn psn, bool is_resend) {
 
 }  // namespace
 
+void start_timers(Engine& engine, Qp& qp) {
+  RequesterState& state = qp.requester;
+  if (state.probe_at == kNever) arm_probe(engine, qp);
+  if (state.deadline != kNever || qp.attributes.timeout == 0) return;
+  state.deadline = engine.now() + wire::timeout_of(qp.attributes.timeout);
+  engine.scheduler().wake_by(qp, state.deadline);
+}
+
 void notice_drained(Engine& engine, Qp& qp) {
   if (!qp.attributes.notify_drained || qp.state != IBV_QPS_SQD || qp.is_draining()) return;
   qp.attributes.notify_drained = false;
@@ -268,11 +276,7 @@ void Requester::note_sent(uint32_t psns, bool answer_expected) {
     state_.times_resend = is_resend;
   }
   if (is_paced_by_peer(qp_)) charge_admission(engine_, qp_, psns);
-  if (state_.probe_at == kNever) arm_probe(engine_, qp_);
-  if (state_.deadline == kNever && qp_.attributes.timeout != 0) {
-    state_.deadline = engine_.now() + wire::timeout_of(qp_.attributes.timeout);
-    engine_.scheduler().wake_by(qp_, state_.deadline);
-  }
+  start_timers(engine_, qp_);
 }
 
 }  // namespace uroce::roce

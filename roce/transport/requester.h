@@ -48,4 +48,7 @@ class Requester {
 /// Raises SQ_DRAINED if the QP is in SQD, has just finished what it had begun, and was asked to.
 void notice_drained(Engine& engine, Qp& qp);
 
+/// Starts whichever of the probe's timer and the ACK timeout is not running.
+void start_timers(Engine& engine, Qp& qp);
+
 }  // namespace uroce::roce

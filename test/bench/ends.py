@@ -78,12 +78,15 @@ class Limit:
     # The payload of a frame.
     size: int
     link: Link = MEMIF
-    # The memory that the receiver copies into.
+    # The memory that the ends copy from and into, if that is more than one payload.
+    message: int = 0
+    # The receiver's, if that is more still.
     region: int = 0
 
     def __call__(self, runner: Runner) -> float:
         target, initiator = ("pong", "ping") if self.metric == LATENCY else ("sink", "stream")
         job = f"{self.size} {runner.seconds}"
         _, ending = run_ends(runner, self.link, "test/bench/bench-link-limit",
-                             (f"{target} {job} {self.region}", f"{initiator} {job} 0"))
+                             (f"{target} {job} {self.region or self.message}",
+                              f"{initiator} {job} {self.message}"))
         return FIGURES[self.metric](ending.report["runs"][0])

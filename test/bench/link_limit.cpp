@@ -20,7 +20,6 @@ namespace uroce::bench {
 namespace {
 
 constexpr uint32_t kInFlight = 128;
-constexpr size_t kMessageSize = 65536;
 constexpr double kWarmUpSeconds = 0.02;
 
 enum class Kind : uint8_t { data, credit, stop };
@@ -154,7 +153,8 @@ void run(std::span<char*> arguments) {
     refuse(EINVAL,
            "usage: bench-link-limit EAL_OPTIONS -- stream|sink|ping|pong SIZE SECONDS MEMORY");
   }
-  Memory memory(std::max<size_t>(std::strtoul(arguments[3], nullptr, 10), kMessageSize));
+  Memory memory(
+      std::max(std::strtoul(arguments[3], nullptr, 10), std::strtoul(arguments[1], nullptr, 10)));
   const Job job = {static_cast<uint32_t>(std::strtoul(arguments[1], nullptr, 10)),
                    std::strtod(arguments[2], nullptr), memory};
   if (job.size < sizeof(Header) || job.size > 4096 ||

@@ -18,7 +18,7 @@ def warmed(size: int) -> str:
 def bulk(name: str, operation: str, goal: float, link: Link = MEMIF, path_mtu: int = 0) -> Case:
     path_mtu = path_mtu or link.path_mtu
     ours = Testpmd(BANDWIDTH, f"--op {operation} {warmed(65536)} --path-mtu {path_mtu}", link)
-    return Case(name, BANDWIDTH, ours, Limit(BANDWIDTH, path_mtu, link), Goal(goal))
+    return Case(name, BANDWIDTH, ours, Limit(BANDWIDTH, path_mtu, link, 65536), Goal(goal))
 
 
 def small(operation: str, options: str = "") -> Testpmd:
@@ -42,7 +42,7 @@ ON_MEMIF = Group("memif", "link limit", [
     # The immediate lets the target count what arrives.
     Case("uc-stream-1g", BANDWIDTH,
          Testpmd(BANDWIDTH, f"--transport uc --op write-imm {warmed(65536)} --region 1g"),
-         Limit(BANDWIDTH, 4096, region=GIBIBYTE), Goal(0.9)),
+         Limit(BANDWIDTH, 4096, message=65536, region=GIBIBYTE), Goal(0.9)),
     *(Case(f"{op}-64", RATE, small(op), Limit(RATE, 64), Goal(0.75)) for op in ("write", "send")),
     Case("send-8-latency", LATENCY, Testpmd(LATENCY, "--ping-pong --size 8"), Limit(LATENCY, 64),
          Goal(1.6)),
@@ -56,7 +56,7 @@ ON_OTHER_PORTS = Group("ports", "link limit", [
 
 BY_SIZE = Group("sizes", "link limit", [
     Case(f"size-{size}", BANDWIDTH, Testpmd(BANDWIDTH, f"--op write {warmed(size)}"),
-         Limit(BANDWIDTH, min(size, 4096))) for size in SIZES
+         Limit(BANDWIDTH, min(size, 4096), message=min(size, 65536))) for size in SIZES
 ], rounds=3)
 
 BY_QPS = Group("qps", "16 QPs, or none idle", [

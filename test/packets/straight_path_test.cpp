@@ -155,5 +155,27 @@ TEST(with_a_promise_to_poll_an_ack_follows_an_unsignalled_reply_and_leads_a_sign
   s.out({ack(2), send(kOnly, 2, bytes(8))});
 }
 
+TEST(an_ack_that_waits_for_a_reply_goes_before_any_control_verb) {
+  Script s({}, {.device = {.flags = UROCE_DEVICE_KEEPS_POLLING}});
+  ibv_qp* other = test::create_qp(s.host, {});
+  ibv_qp_attr to_init{.qp_state = IBV_QPS_INIT, .port_num = 1};
+  CHECK_EQ(uroce_modify_qp(other, &to_init,
+                           IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS),
+           0);
+  ibv_qp_attr to_error{.qp_state = IBV_QPS_ERR};
+  CHECK_EQ(uroce_modify_qp(other, &to_error, IBV_QP_STATE), 0);
+  for (int32_t psn = 0; psn < 2; ++psn) {
+    s.post_receive(1);
+    s.host.station.inject(s.frame_of(send(kOnly, psn, bytes(8))));
+    CHECK(s.host.poll().has_value());
+    // Only the first post after a poll goes at once.
+    if (psn == 1) test::post(other, {});
+    post_list(s, {small_send(s, 0)});
+    if (psn == 1) CHECK_EQ(uroce_modify_qp(s.qp, &to_error, IBV_QP_STATE), 0);
+    s.out({ack(psn), send(kOnly, psn, bytes(8))});
+  }
+  while (s.host.poll()) continue;
+}
+
 }  // namespace
 }  // namespace uroce::packets

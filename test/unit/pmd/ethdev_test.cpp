@@ -228,6 +228,30 @@ TEST(memif_carries_large_frames_and_sees_its_peer_leave) {
   poll_until({&a}, [&] { return !a.status().link_up; });
 }
 
+TEST(both_ends_of_a_memif_link_can_close_at_once) {
+  for (int round = 0; round < 10; ++round) {
+    const VirtualDevice server("net_memif0", memif_arguments("role=server"));
+    const VirtualDevice client("net_memif1", memif_arguments("role=client,rsize=6"));
+    LivePort a({.port_id = server.id()}, "192.0.2.1/24");
+    LivePort b({.port_id = client.id()}, "192.0.2.2/24");
+    check_traffic(a, b);
+    std::jthread other_end([&b] { b.port.reset(); });
+    a.port.reset();
+  }
+}
+
+TEST(a_ring_port_never_inherits_a_pool_that_has_no_lock) {
+  const RingPair keeps_pools;
+  {
+    const VirtualDevice server("net_memif0", memif_arguments("role=server"));
+    const LivePort closed({.port_id = server.id(), .pool_size = 2000}, "192.0.2.1/24");
+  }
+  const size_t before = count_pools();
+  const Cable cable(1024);
+  const LivePort opened({.port_id = cable.ids[0], .pool_size = 2000}, "192.0.2.1/24");
+  CHECK_EQ(count_pools(), before + 1);
+}
+
 TEST(vhost_and_virtio_user_carry_large_frames_across_a_restart) {
   const std::string path = std::filesystem::temp_directory_path() / text("uroce-test-", getpid());
   const VirtualDevice host("net_vhost0", "iface=" + path);
