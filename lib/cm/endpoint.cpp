@@ -56,8 +56,9 @@ void CmEndpoint::copy_route() {
 void CmEndpoint::join(const IpAddress& group, bool send_only, void* join_context) {
   const auto id = service_.lock(handle_);
   id->set_qp_type(qp_type);
+  decltype(groups_) fresh{{group, {join_context, send_only}}};
   id->join_multicast(group, send_only, service_.now());
-  groups_[group] = {join_context, send_only};
+  groups_.merge(fresh);
 }
 
 void CmEndpoint::complete_join(const IpAddress& group, rdma_cm_event& shown) {

@@ -51,23 +51,23 @@ CmEndpoint& CmService::create_endpoint(CmChannel& channel, void* context, rdma_p
   const auto owner = device_.lock();
   cm::Id& id = manager_.create_id(channel, static_cast<cm::PortSpace>(space),
                                   space == RDMA_PS_UDP ? IBV_QPT_UD : IBV_QPT_RC);
-  return add_endpoint(id, channel, context);
+  try {
+    return *endpoints_.emplace(id.handle(), make_endpoint(id, channel, context)).first->second;
+  } catch (const std::bad_alloc&) {
+    manager_.destroy_id(id, now());
+    throw;
+  }
 }
 
-CmEndpoint& CmService::add_endpoint(cm::Id& id, CmChannel& channel, void* context) {
+std::shared_ptr<CmEndpoint> CmService::make_endpoint(const cm::Id& id, CmChannel& channel,
+                                                     void* context) {
   const rdma_cm_id fields{.verbs = channel.context(),
                           .channel = &channel,
                           .context = context,
                           .ps = static_cast<rdma_port_space>(id.space()),
                           .port_num = cm::kPortNumber,
                           .qp_type = id.qp_type()};
-  try {
-    auto endpoint = std::make_shared<CmEndpoint>(*this, id.handle(), fields);
-    return *endpoints_.emplace(id.handle(), std::move(endpoint)).first->second;
-  } catch (const std::bad_alloc&) {
-    manager_.destroy_id(id, now());
-    throw;
-  }
+  return std::make_shared<CmEndpoint>(*this, id.handle(), fields);
 }
 
 void CmService::destroy_endpoint(CmEndpoint& endpoint) {
@@ -96,18 +96,20 @@ std::unique_ptr<CmEvent> CmService::get_event(CmChannel& channel) {
 
 std::unique_ptr<CmEvent> CmService::take_event(CmChannel& channel) {
   auto owner = device_.lock();
+  // The event stays in the channel until nothing can fail for want of memory.
+  const cm::Event* next = channel.front();
+  if (next == nullptr) return nullptr;
+  const bool is_request = next->type == cm::EventType::connect_request;
+  const auto listener = is_request ? endpoints_.at(next->listener) : nullptr;
+  const auto endpoint = is_request
+                            ? make_endpoint(manager_.id(next->id), channel, listener->context)
+                            : endpoints_.at(next->id);
+  auto event = std::make_unique<CmEvent>(*next, endpoint, listener);
+  if (is_request) endpoints_.emplace(next->id, endpoint);
   const std::optional<cm::Event> happened = manager_.get_event(channel);
-  if (!happened) return nullptr;
-  std::shared_ptr<CmEndpoint> listener;
-  if (happened->type == cm::EventType::connect_request) {
-    listener = endpoints_.at(happened->listener);
-    add_endpoint(manager_.id(happened->id), channel, listener->context);
-  }
   owner.unlock();
 
-  const std::shared_ptr<CmEndpoint>& endpoint = endpoints_.at(happened->id);
-  auto event = std::make_unique<CmEvent>(*happened, endpoint, std::move(listener));
-  if (!endpoint->react(*happened, *event)) return nullptr;
+  if (!happened || !endpoint->react(*happened, *event)) return nullptr;
   // The RTU, or the report of a join.
   device_.poll();
   return event;

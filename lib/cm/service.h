@@ -65,7 +65,7 @@ class CmService final : public Service {
   void append_counters(std::vector<pmd::NamedCount>& counts) const override;
 
  private:
-  CmEndpoint& add_endpoint(cm::Id& id, CmChannel& channel, void* context);
+  std::shared_ptr<CmEndpoint> make_endpoint(const cm::Id& id, CmChannel& channel, void* context);
   /// Null if there is none, or none to show.
   std::unique_ptr<CmEvent> take_event(CmChannel& channel);
 

@@ -88,9 +88,10 @@ int CmFile::get_event(const CmCommand& command) {
       command.room_for<rdma_ucm_event_resp>(command.body<rdma_ucm_get_event>().response);
   reader_ = std::thread::id();
   return device_.wait(descriptor_, [&] {
-    const std::optional<cm::Event> event = manager_.get_event(*this);
-    if (!event) return false;
-    fill(room, describe(*event));
+    if (empty()) return false;
+    // If this fails for want of memory, the event is still there.
+    fill(room, describe(*front()));
+    manager_.get_event(*this);
     fetched_at_ = device_.now();
     reader_ = std::this_thread::get_id();
     return true;

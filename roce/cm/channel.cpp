@@ -2,22 +2,47 @@
 
 namespace uroce::cm {
 
+void Channel::make_room() {
+  for (Nodes& spare : spares_) {
+    if (spare.event) continue;
+    Events events{Events::value_type{}};
+    Order order{Order::value_type{}};
+    spare = {events.extract(events.begin()), order.extract(order.begin())};
+  }
+}
+
 void Channel::push(Event event) {
-  if (!wants(event)) return;
-  const std::pair key(event.id, next_serial_++);
-  order_.emplace(key.second, events_.emplace(key, std::move(event)).first);
-  if (order_.size() == 1) set_readable(true);
+  if (!spares_[0].event && !spares_[1].event) make_room();
+  Nodes& spare = spares_[spares_[0].event ? 0 : 1];
+  spare.event.mapped() = std::move(event);
+  link(std::exchange(spare, {}));
 }
 
 std::optional<Event> Channel::pop() {
   if (empty()) return {};
-  return remove(order_.begin()->second);
+  return std::move(unlink(order_.begin()->second).event.mapped());
 }
 
-Event Channel::remove(Events::iterator entry) {
-  order_.erase(entry->first.second);
+void Channel::move_events(IdHandle id, Channel& to) {
+  if (&to == this) return;
+  auto entry = events_.lower_bound({id, 0});
+  while (entry != events_.end() && entry->first.first == id) to.link(unlink(entry++));
+}
+
+void Channel::link(Nodes nodes) {
+  const Event& event = nodes.event.mapped();
+  if (!wants(event)) return;
+  nodes.event.key() = {event.id, next_serial_};
+  nodes.place.key() = next_serial_++;
+  nodes.place.mapped() = events_.insert(std::move(nodes.event)).position;
+  order_.insert(std::move(nodes.place));
+  if (order_.size() == 1) set_readable(true);
+}
+
+Channel::Nodes Channel::unlink(Events::iterator entry) {
+  Order::node_type place = order_.extract(entry->first.second);
   if (empty()) set_readable(false);
-  return std::move(events_.extract(entry).mapped());
+  return {events_.extract(entry), std::move(place)};
 }
 
 }  // namespace uroce::cm

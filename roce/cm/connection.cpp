@@ -126,6 +126,7 @@ void Connection::send_reject(RejectReason reason, Bytes private_data, Time now) 
   }
   set_private_data(rej.private_data, private_data);
   tell({transaction_, rej});
+  host().last_farewell = now;
   enter_closed(now);
 }
 
@@ -149,6 +150,7 @@ void Connection::send_dreq(Time now) {
 
 void Connection::send_drep(Time now) {
   host().send(path(), encode({transaction_, Drep{id(), remote_id_}}));
+  host().last_farewell = now;
   enter_time_wait(now);
 }
 

@@ -109,11 +109,10 @@ void Connection::take(const Rej& rej, Time now) {
       await_listener(now))
     return;
   if (is_handshaking()) {
+    Terms terms{.private_data{rej.private_data.begin(), rej.private_data.end()}};
     settle();
     enter_closed(now);
-    report({.type = EventType::rejected,
-            .status = static_cast<int>(rej.reason),
-            .terms{.private_data{rej.private_data.begin(), rej.private_data.end()}}});
+    report({EventType::rejected, static_cast<int>(rej.reason), std::move(terms)});
   } else if (state_ == State::established || state_ == State::dreq_sent) {
     // The peer gave up before our RTU came. To our owner the connection was made, so it now ends.
     enter_time_wait(now);
@@ -129,17 +128,19 @@ void Connection::take(const Rep& reply, Time now) {
 
   const QpNumber qp = agreement_.qp_type == IBV_QPT_XRC_SEND ? reply.xrc_qp : reply.qp;
   const PeerName name = PeerName::of_qp(path().remote, reply.guid, qp);
+  // What takes memory comes first, so that without any the REP is as good as lost.
+  Terms terms = terms_of(reply, qp);
+  const bool is_stale = end_if_stale(host(), name, now);
+  if (!is_stale) claim_remote_qp(name);
   settle();
   remote_id_ = reply.sender;
   enter(State::rep_received);
-  if (end_if_stale(host(), name, now)) {
+  if (is_stale) {
     send_reject(RejectReason::stale_connection, {}, now);
     report(
         {.type = EventType::rejected, .status = static_cast<int>(RejectReason::stale_connection)});
     return;
   }
-  claim_remote_qp(name);
-  Terms terms = terms_of(reply, qp);
   agree(agreement_, terms, reply.psn);
   report({.type = EventType::connect_response, .terms = std::move(terms)});
 }

@@ -1,5 +1,6 @@
 #include "roce/cm/exchange.h"
 
+#include <algorithm>
 #include <cerrno>
 
 #include "roce/wire/syndrome.h"
@@ -13,18 +14,18 @@ Duration Patience::interval() const {
 }
 
 Exchange::Exchange(Host& host, ExchangeOwner& owner, const Path& path)
-    : host_(host),
-      owner_(&owner),
-      id_(host.registry.allocate_id()),
-      path_(path),
-      timer_(host.timers, id_) {}
+    : host_(host), owner_(&owner), lease_(host.registry), path_(path), timer_(host.timers, id()) {}
 
-Exchange::~Exchange() {
-  release_request();
-  host_.registry.release_id(id_);
+Exchange::~Exchange() { release_request(); }
+
+void Exchange::make_room() {
+  if (owner_ != nullptr) owner_->make_room();
 }
 
 void Exchange::expire(Time now) {
+  constexpr Duration kWaitForMemory = std::chrono::milliseconds(10);
+  timer_.start(now + kWaitForMemory);
+  make_room();
   timer_.stop();
   if (!retries_) {
     release_request();
@@ -43,6 +44,7 @@ void Exchange::expire(Time now) {
 
 void Exchange::undeliverable(const Mad& mad, Time now) {
   if (!retries_ || last_sent_ != mad) return;
+  make_room();
   settle();
   give_up(host_.why_unreachable(path_.remote), now);
 }
@@ -98,7 +100,7 @@ void Exchange::linger(Duration time, Time now) {
 }
 
 void Exchange::claim_request(const PeerName& name) {
-  host_.registry.claim(name, id_);
+  host_.registry.claim(name, id());
   request_name_ = name;
 }
 
@@ -112,9 +114,14 @@ Exchange* ExchangeTable::find(CommId id) const {
   return found == exchanges_.end() ? nullptr : found->second.get();
 }
 
+bool ExchangeTable::any_awaits_answer() const {
+  return std::ranges::any_of(exchanges_,
+                             [](const auto& entry) { return entry.second->awaits_answer(); });
+}
+
 void ExchangeTable::orphan(Exchange& exchange, Time now) {
   Counters& counters = exchange.host_.counters;
-  exchange.place_among_orphans_ = orphans_.insert(orphans_.end(), exchange.id());
+  orphans_.splice(orphans_.end(), exchange.future_place_);
   exchange.owner_ = nullptr;
   exchange.abandon(now);
   collect(exchange);

@@ -14,6 +14,8 @@ namespace uroce::cm {
 class ExchangeOwner {
  public:
   virtual ~ExchangeOwner() = default;
+  /// As Channel::make_room().
+  virtual void make_room() = 0;
   virtual void report(Event event) = 0;
 };
 
@@ -35,9 +37,13 @@ class Exchange {
   Exchange& operator=(const Exchange&) = delete;
   virtual ~Exchange();
 
-  [[nodiscard]] CommId id() const { return id_; }
+  [[nodiscard]] CommId id() const { return lease_.id; }
   [[nodiscard]] const Path& path() const { return path_; }
 
+  [[nodiscard]] bool awaits_answer() const { return retries_.has_value(); }
+
+  /// Comes before anything that may report an event. Throws if memory is short.
+  void make_room();
   /// Returns false if the message belongs to some other exchange.
   virtual bool receive(const Message& message, Time now) = 0;
   void expire(Time now);
@@ -86,17 +92,29 @@ class Exchange {
     Time first_unheard = kNever;
   };
 
+  struct Lease {
+    explicit Lease(Registry& from) : registry(from), id(from.allocate_id()) {}
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    ~Lease() { registry.release_id(id); }
+
+    Registry& registry;
+    CommId id;
+  };
+
   void release_request();
 
   Host& host_;
   ExchangeOwner* owner_;
-  CommId id_;
+  Lease lease_;
   Path path_;
   Timer timer_;
   std::optional<Mad> last_sent_;
   std::optional<Retries> retries_;
   std::optional<PeerName> request_name_;
-  std::list<CommId>::iterator place_among_orphans_;
+  /// Holds its place among the orphans until then, so that destroying an id takes no memory.
+  std::list<CommId> future_place_{id()};
+  std::list<CommId>::iterator place_among_orphans_ = future_place_.begin();
 };
 
 class ExchangeTable {
@@ -113,6 +131,7 @@ class ExchangeTable {
 
   [[nodiscard]] Exchange* find(CommId id) const;
   [[nodiscard]] size_t size() const { return exchanges_.size(); }
+  [[nodiscard]] bool any_awaits_answer() const;
 
   void orphan(Exchange& exchange, Time now);
   /// Destroys the exchange if it has no owner and waits for nothing.

@@ -24,6 +24,8 @@ struct Host {
   /// The QPs whose REP is out: data for one stands in for its RTU.
   std::unordered_map<QpNumber, CommId> awaiting_rtu;
   Duration listener_grace{};
+  /// When an id last sent a DREP, a REJ or the answer to a lookup.
+  Time last_farewell = Time::min();
 
   void send(const Path& path, const Mad& mad);
 

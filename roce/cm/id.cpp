@@ -83,8 +83,14 @@ void Id::connect(const Terms& terms, Time now) {
   Path path = *route_.path;
   path.ack_timeout = options_.ack_timeout.value_or(path.ack_timeout);
   const auto begin = [&](auto exchange) {
-    exchange->send_request(Service::of(space_, route_), terms, options_, now);
-    exchange_ = &host_.exchanges.add(std::move(exchange));
+    auto& added = host_.exchanges.add(std::move(exchange));
+    try {
+      added.send_request(Service::of(space_, route_), terms, options_, now);
+    } catch (...) {
+      host_.exchanges.orphan(added, now);
+      throw;
+    }
+    exchange_ = &added;
   };
   ExchangeOwner& owner = *this;
   if (qp_type_ == IBV_QPT_UD) {
@@ -104,6 +110,7 @@ void Id::adopt(Id& listener, const Service& service, const Path& path) {
 }
 
 void Id::take_request(const Message& request) {
+  make_room();
   const auto begin = [&](auto exchange, const auto& body) {
     auto& added = host_.exchanges.add(std::move(exchange));
     exchange_ = &added;
@@ -135,6 +142,7 @@ void Id::reject(Bytes private_data, Time now, RejectReason reason) {
 void Id::disconnect(Time now) { connection().disconnect(now); }
 
 void Id::notify(Time now) {
+  make_room();
   if (connection().establish_by_data(now)) return;
   if (connection().is_established()) refuse(EISCONN, "the connection is established already");
   refuse(EINVAL, "the id is not waiting for its peer to confirm a connection");
@@ -178,7 +186,7 @@ void Id::count_reported(const Event& event) {
 }
 
 void Id::move_to(Channel& channel) {
-  for (Event& event : channel_->extract(handle_)) channel.push(std::move(event));
+  channel_->move_events(handle_, channel);
   channel_ = &channel;
 }
 
@@ -188,7 +196,7 @@ void Id::close(Time now) {
   if (listener_ != nullptr) listener_->waiting_.erase(handle_);
   if (state_ == State::listening) --host_.counters.listeners;
   host_.registry.unbind(handle_);
-  channel_->extract(handle_);
+  channel_->discard(handle_, [](const Event& /*event*/) { return true; });
 }
 
 }  // namespace uroce::cm

@@ -78,6 +78,7 @@ class Id final : private ExchangeOwner {
     uint32_t events_reported = 0;
   };
 
+  void make_room() override { channel_->make_room(); }
   void report(Event event) override;
   void require(State state, const char* rule) const;
   [[nodiscard]] Connection& connection() const;

@@ -68,9 +68,10 @@ void Id::resolve_addr(const std::optional<SocketAddress>& source, const SocketAd
     refuse(EINVAL, "source ", from.ip, " and destination ", destination.ip,
            " are of different families");
   }
+  make_room();
   if (unbound) bind(from);
-  state_ = State::resolving;
   resolution_ = {route_to(destination).value_or(Route{}), now + timeout, kFirstPause};
+  state_ = State::resolving;
   continue_resolving(now);
 }
 
@@ -80,6 +81,9 @@ void Id::continue_resolving(Time now) {
     state_ = State::bound;
     report({.type = EventType::addr_error, .status = -error});
   };
+  // If memory is short, that is when to try again.
+  timer_.start(now + kLongestPause);
+  make_room();
   timer_.stop();
   const std::optional<Path>& path = resolution_.route.path;
   if (!path) return fail(ENETUNREACH);
@@ -101,6 +105,7 @@ void Id::continue_resolving(Time now) {
 
 void Id::resolve_route() {
   require(State::addr_resolved, "an id resolves its route once, after its address is resolved");
+  make_room();
   const std::optional<ibv_mtu> mtu = host_.path_mtu();
   if (!mtu || !route_.path) return report({.type = EventType::route_error, .status = -EMSGSIZE});
   Path& path = *route_.path;
@@ -122,8 +127,10 @@ void Id::join_multicast(const IpAddress& group, bool send_only, Time now) {
   }
   if (groups_.contains(group)) refuse(EADDRINUSE, "the id has joined ", group, " already");
 
+  make_room();
+  decltype(groups_) fresh{{group, {send_only}}};
   if (!send_only) host_.network.join(group, now);
-  groups_[group] = {send_only};
+  groups_.merge(fresh);
   Path path = *route_.path;
   path.remote = group;
   path.traffic_class = options_.traffic_class;
@@ -135,7 +142,7 @@ void Id::join_multicast(const IpAddress& group, bool send_only, Time now) {
 uint32_t Id::leave_multicast(const IpAddress& group, Time now) {
   const auto membership = groups_.extract(group);
   if (!membership) refuse(EADDRNOTAVAIL, "the id has not joined ", group);
-  channel_->extract(handle_, [&group](const Event& event) {
+  channel_->discard(handle_, [&group](const Event& event) {
     return event.type == EventType::multicast_join && event.path && event.path->remote == group;
   });
   if (!membership.mapped().send_only) host_.network.leave(group, now);

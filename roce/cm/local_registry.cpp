@@ -58,7 +58,9 @@ uint16_t LocalRegistry::bind(IdHandle owner, const Binding& binding) {
   uint16_t& port = tenant.binding.address.port;
   if (port == 0) port = free_port(binding.space);
   check_free(owner, tenant.binding);
-  tenancies_[owner] = ports_.emplace(std::pair(binding.space, port), tenant);
+  Ports fresh{{{binding.space, port}, tenant}};
+  Ports::iterator& tenancy = tenancies_[owner];
+  tenancy = ports_.insert(fresh.extract(fresh.begin()));
   return port;
 }
 

@@ -17,9 +17,9 @@ void Lookup::take_request(uint64_t transaction, const SidrReq& request) {
   transaction_ = transaction;
   asker_ = request.sender;
   service_ = request.service;
-  state_ = State::request_received;
   const auto& data = request.private_data;
   report({.type = EventType::connect_request, .terms{.private_data{data.begin(), data.end()}}});
+  state_ = State::request_received;
 }
 
 bool Lookup::receive(const Message& message, Time now) {
@@ -36,8 +36,6 @@ bool Lookup::receive(const Message& message, Time now) {
 }
 
 void Lookup::take_reply(const SidrRep& reply) {
-  settle();
-  state_ = State::done;
   const auto& data = reply.private_data;
   Event event{.type = EventType::unreachable,
               .status = static_cast<int>(reply.status),
@@ -48,6 +46,8 @@ void Lookup::take_reply(const SidrRep& reply) {
     event.terms.qkey = reply.qkey;
     event.path = path();
   }
+  settle();
+  state_ = State::done;
   report(std::move(event));
 }
 
@@ -70,6 +70,7 @@ void Lookup::answer(SidrRep reply, Bytes private_data, Time now) {
   reply.port = service_.port;
   state_ = State::done;
   tell({transaction_, reply});
+  host().last_farewell = now;
   // The request does not say how long its sender keeps asking.
   linger(Patience{}.total(), now);
 }

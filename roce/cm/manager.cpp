@@ -60,6 +60,10 @@ std::optional<Event> Manager::get_event(Channel& channel) {
   return event;
 }
 
+bool Manager::may_be_unheard(Time since) const {
+  return host_.last_farewell > since || exchanges_.any_awaits_answer();
+}
+
 Counters Manager::counters() const {
   Counters counters = host_.counters;
   counters.ids = ids_.size();
@@ -109,6 +113,7 @@ std::optional<CommId> Manager::addressee(const Message& message, const Path& pat
 void Manager::dispatch(const Message& message, const Path& path, Time now) {
   const std::optional<CommId> receiver = addressee(message, path);
   Exchange* exchange = receiver ? exchanges_.find(*receiver) : nullptr;
+  if (exchange != nullptr) exchange->make_room();
   const bool is_request =
       std::holds_alternative<Req>(message.body) || std::holds_alternative<SidrReq>(message.body);
   if (is_request && !receiver) {
@@ -168,7 +173,10 @@ void Manager::communication_established(QpNumber qp, Time now) {
   const auto found = host_.awaiting_rtu.find(qp);
   if (found == host_.awaiting_rtu.end()) return;
   if (auto* connection = dynamic_cast<Connection*>(exchanges_.find(found->second))) {
-    shielded([&] { connection->establish_by_data(now); });
+    shielded([&] {
+      connection->make_room();
+      connection->establish_by_data(now);
+    });
   }
 }
 

@@ -34,6 +34,9 @@ class Manager final : public roce::ManagementAgent {
   /// For so long, a request of ours that finds nobody listening is sent again before it fails.
   void set_listener_grace(Duration grace) { host_.listener_grace = grace; }
 
+  /// Whether a message awaits its answer, or a parting one that gets none was sent after `since`.
+  [[nodiscard]] bool may_be_unheard(Time since) const;
+
   [[nodiscard]] Counters counters() const;
 
   void receive(const roce::ManagementDatagram& datagram, Time now) override;

@@ -32,6 +32,26 @@ TEST(a_reply_is_repeated_as_often_as_the_request_asks_and_then_withdrawn) {
   CHECK_EQ(rig.expect(EventType::unreachable).status, -ETIMEDOUT);
 }
 
+TEST(a_process_that_ends_can_tell_when_its_peers_have_heard) {
+  Rig rig;
+  rig.listen();
+  const Rig::Accepted ours = rig.establish(rig.request());
+  CHECK(!rig.manager.may_be_unheard(Time()));
+  rig.manager.destroy_id(ours.id, rig.now);
+  rig.sent<Dreq>();
+  CHECK(rig.manager.may_be_unheard(rig.now));
+  rig.deliver(Drep{Rig::kPeerId, ours.comm_id});
+  CHECK(!rig.manager.may_be_unheard(Time()));
+
+  // Nothing answers a DREP, so only time can tell.
+  const Rig::Accepted theirs = rig.establish(rig.request(CommId{2}, QpNumber{2}));
+  rig.deliver(Dreq{CommId{2}, theirs.comm_id, Rig::kOwnQp});
+  rig.manager.destroy_all_ids(rig.now);
+  rig.sent<Drep>();
+  CHECK(rig.manager.may_be_unheard(rig.now - 1ms));
+  CHECK(!rig.manager.may_be_unheard(rig.now));
+}
+
 TEST(a_duplicate_request_gets_an_mra_then_the_reply_then_nothing) {
   Rig rig;
   rig.listen();
