@@ -1,6 +1,7 @@
 #include "pmd/ethdev/ethdev.h"
 
 #include <algorithm>
+#include <cstdio>
 #include <thread>
 
 #include "roce/wire/error.h"
@@ -123,8 +124,10 @@ void Ethdev::reset_when_left_alone(Time now) {
   reset_asked_ = false;
   try {
     restart();
-  } catch (const Error& error) {
-    options_.log(text(error.what(), "; trying again in a second"));
+  } catch (const std::exception& error) {
+    std::array<char, 512> line{};
+    std::snprintf(line.data(), line.size(), "%s; trying again in a second", error.what());
+    options_.log(line.data());
     reset_asked_ = true;
     next_reset_ = now + kResetRetry;
   }

@@ -1,6 +1,6 @@
 #include "pmd/ethdev/group_filter.h"
 
-#include <vector>
+#include <array>
 
 #include "roce/wire/error.h"
 
@@ -40,10 +40,10 @@ int GroupFilter::apply() {
   if (!live_ || plan_.unfiltered) return 0;
   const auto set_list = [this] {
     if (groups_.size() > kLongestList) return -ENOSPC;
-    std::vector<rte_ether_addr> list;
-    list.reserve(groups_.size());
-    for (const auto& item : groups_) list.push_back(to_dpdk(item.first));
-    return rte_eth_dev_set_mc_addr_list(plan_.port_id, list.data(), list.size());
+    std::array<rte_ether_addr, kLongestList> list{};
+    uint32_t count = 0;
+    for (const auto& item : groups_) list[count++] = to_dpdk(item.first);
+    return rte_eth_dev_set_mc_addr_list(plan_.port_id, count == 0 ? nullptr : list.data(), count);
   };
   const int listed = set_list();
   if (listed == 0 && !pass_all_) {

@@ -94,6 +94,9 @@ Pool::Pool(const Plan& plan, size_t queue) {
   if (queue == 0 && std::ranges::count(pools.leased, plan.port_id, &Lease::port_id) > 0) {
     refuse(EBUSY, plan.label, " has a uroce device already: close that first");
   }
+  // So that nothing can fail once there is a pool, here or in the destructor.
+  pools.leased.reserve(pools.leased.size() + 1);
+  pools.retired.reserve(pools.retired.size() + pools.leased.size() + 1);
   pool_ = reuse_pool(pools.retired, plan, plan.sockets[queue]);
   if (pool_ == nullptr) pool_ = create_pool(plan, plan.sockets[queue], pools.made++);
   pools.leased.push_back({pool_, plan.port_id, plan.driver == Driver::ring});

@@ -75,7 +75,7 @@ void Setup::start() {
   plan_.require(result, "start");
   try {
     apply_settings();
-  } catch (const Error&) {
+  } catch (...) {
     stop();
     throw;
   }

@@ -23,6 +23,7 @@ void AddressTable::add(const Prefix& prefix) {
   if (full()) {
     refuse(ENOSPC, "the port has all of its ", wire::kMaxAddresses, " addresses: remove one first");
   }
+  v4_.reserve(v4_.size() + 1);
   if (const auto slot = std::ranges::find_if(slots_, is_free); slot != slots_.end()) {
     *slot = prefix;
   } else {

@@ -34,6 +34,7 @@ class AddressTable {
   [[nodiscard]] const IpAddress& link_local() const { return slots_[0].address; }
   /// Without the free slots.
   [[nodiscard]] std::vector<Prefix> prefixes() const;
+  [[nodiscard]] const std::vector<Prefix>& slots() const { return slots_; }
   /// With the free slots, as zeros.
   [[nodiscard]] std::vector<IpAddress> gids() const;
 

@@ -81,7 +81,10 @@ void GroupReporter::rejoin_all(Time now) {
 }
 
 void GroupReporter::report_change(const IpAddress& group, Record record, Time now) {
-  unsent_[group] = repeats_[group] = record;
+  try {
+    unsent_[group] = repeats_[group] = record;
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next query mends it
+  }
   if (repeat_time_ == kNever)
     repeat_time_ = now + (kRepeatWithin + random_below(kRepeatWithin)) / 2;
 }
@@ -120,7 +123,11 @@ void GroupReporter::schedule_answer(const IpAddress& group, Duration longest_wai
   if (group.is_unspecified()) {
     all_queried_ = true;
   } else if (groups_.contains(group)) {
-    queried_.insert(group);
+    try {
+      queried_.insert(group);
+    } catch (const std::bad_alloc&) {
+      all_queried_ = true;
+    }
   } else {
     return;
   }
@@ -133,11 +140,12 @@ void GroupReporter::run_timers(Time now) {
     repeat_time_ = kNever;
   }
   if (now >= answer_time_) {
-    for (const IpAddress& group : std::exchange(queried_, {}))
-      unsent_.emplace(group, Record::member);
-    if (std::exchange(all_queried_, false)) {
+    for (const IpAddress& group : queried_) unsent_.emplace(group, Record::member);
+    if (all_queried_) {
       for (const auto& item : groups_) unsent_.emplace(item.first, Record::member);
     }
+    queried_.clear();
+    all_queried_ = false;
     answer_time_ = kNever;
   }
   speaks_oldest_ = now < oldest_querier_until_;

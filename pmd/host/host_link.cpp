@@ -70,6 +70,16 @@ size_t count_alike(const RxFrame& model, std::span<const RxFrame> rest) {
   return std::ranges::find_if(rest, differs) - rest.begin();
 }
 
+/// A poll may not throw. What this leaves undone is still due at the next.
+bool had_memory_for(const auto& work) {
+  try {
+    work();
+    return true;
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+}
+
 bool is_to_group(const uint8_t* frame) { return (frame[0] & 1) != 0; }
 
 }  // namespace
@@ -93,11 +103,11 @@ void HostLink::impair(const Impairment& impairment) {
 }
 
 void HostLink::follow_adapter(Time now) {
-  followed_ = adapter_.state();
-  own_status_.link_up = followed_.up;
-  if (&status_ == &own_status_) return;
+  const Adapter::State state = adapter_.state();
+  own_status_.link_up = state.up;
   const std::lock_guard held(network_);
-  network_.follow_adapter(followed_, now);
+  const auto follow = [&] { network_.follow_adapter(state, now); };
+  if (&status_ == &own_status_ || had_memory_for(follow)) followed_ = state;
 }
 
 std::span<const RxFrame> HostLink::receive(Time now) {
@@ -192,7 +202,7 @@ std::span<const RxFrame> HostLink::sift(std::span<const RxFrame> frames, Time no
 void HostLink::run_network(Time now) {
   if (network_.has_work(now)) {
     const std::lock_guard held(network_);
-    if (now >= network_.deadline()) network_.run_timers(now);
+    if (now >= network_.deadline()) had_memory_for([&] { network_.run_timers(now); });
     FrameQueue& outgoing = network_.outgoing();
     if (!network_.status().link_up) {
       counters_.tx_discards += outgoing.size();

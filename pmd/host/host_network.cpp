@@ -21,6 +21,7 @@ HostNetwork::HostNetwork(const Adapter& adapter, uint16_t vlan_id, Counters& cou
       addresses_(link_local_prefix(adapter.mac())),
       counters_(counters),
       outgoing_(frame_size_for(adapter.mtu())) {
+  status_.addresses.reserve(wire::kMaxAddresses);
   publish({.mtu = adapter.mtu(), .mac = adapter.mac(), .is_nic = adapter.is_nic()});
 }
 
@@ -34,7 +35,13 @@ wire::NextHop HostNetwork::next_hop(const IpAddress& source, const IpAddress& de
   } else if (addresses_.contains(destination)) {
     hop = {State::resolved, status_.mac};
   } else if (is_unicast(destination)) {
-    hop = resolve(source, destination, now);
+    try {
+      hop = resolve(source, destination, now);
+    } catch (const std::bad_alloc&) {
+      // The news makes the caller ask again.
+      advance_epoch();
+      hop = {State::pending};
+    }
   }
   if (vlan_id_ != 0) hop.vlan_id = vlan_id_;
   return hop;
@@ -52,8 +59,13 @@ std::optional<IpAddress> HostNetwork::source_for(const IpAddress& destination) {
 void HostNetwork::join(const IpAddress& group, Time now) {
   if (!group.is_multicast()) refuse(EINVAL, group, " is not a multicast address");
   const std::lock_guard held(*this);
-  if (!joins_.contains(group)) subscribe(group, now);
-  ++joins_[group];
+  if (++joins_[group] > 1) return;
+  try {
+    subscribe(group, now);
+  } catch (...) {
+    joins_.erase(group);
+    throw;
+  }
 }
 
 void HostNetwork::leave(const IpAddress& group, Time now) {
@@ -68,7 +80,14 @@ void HostNetwork::publish(wire::NetworkStatus status) {
   status.addresses = addresses_.gids();
   if (fields_of(status) == fields_of(status_)) return;
   if (status_.link_up && !status.link_up) ++counters_.link_downed;
-  status_ = std::move(status);
+  status_ = status;
+  advance_epoch();
+}
+
+void HostNetwork::publish_addresses() {
+  const std::span<const Prefix> slots = addresses_.slots();
+  status_.addresses.resize(slots.size());
+  std::ranges::transform(slots, status_.addresses.begin(), &Prefix::address);
   advance_epoch();
 }
 

@@ -73,6 +73,8 @@ class HostNetwork : public wire::Network {
 
   /// Moves the epoch if `status`, with the addresses that are now in the table, is news.
   void publish(wire::NetworkStatus status);
+  /// After a change to the table alone. It cannot fail.
+  void publish_addresses();
   AddressTable& address_table() { return addresses_; }
   Counters& counters() { return counters_; }
   void set_deadline(Time deadline) { deadline_.store(deadline, std::memory_order_relaxed); }

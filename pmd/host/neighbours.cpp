@@ -13,6 +13,11 @@ constexpr std::array<uint16_t, 10> kWaitMilliseconds = {10,  20,  40,  80,  150,
 // A neighbour that ignores these may have moved, so the later requests go to everybody.
 constexpr uint8_t kUnicastRequests = 3;
 
+// Beyond so many searches, a new one makes only the last few requests. Each frame of a flood from
+// forged addresses would otherwise draw ten broadcasts.
+constexpr size_t kManySearches = 1024;
+constexpr uint8_t kFewRequests = 3;
+
 }  // namespace
 
 wire::NextHop Neighbours::find(const IpAddress& address, Time now) {
@@ -24,8 +29,9 @@ wire::NextHop Neighbours::find(const IpAddress& address, Time now) {
       overflowed_ = true;
       return {};
     }
-    item = table_.try_emplace(address).first;
+    item = add(address);
     enter(item, State::asking, now);
+    if (searches_ > kManySearches) item->second.requests = kWaitMilliseconds.size() - kFewRequests;
   }
   const Entry& entry = item->second;
   if (entry.state == State::stale) enter(item, State::checking, now);
@@ -59,8 +65,13 @@ void Neighbours::learn(const IpAddress& address, const MacAddress& mac, Evidence
   auto item = table_.find(address);
   if (item == table_.end()) {
     if (evidence != Evidence::question || table_.size() >= kUnaskedCapacity) return;
-    enter(table_.emplace(address, Entry{.mac = mac}).first, State::stale, now + kUnused);
-    return;
+    try {
+      item = add(address);
+    } catch (const std::bad_alloc&) {
+      return;
+    }
+    item->second.mac = mac;
+    return enter(item, State::stale, now + kUnused);
   }
   Entry& entry = item->second;
   if (entry.state == State::permanent) return;
@@ -79,7 +90,7 @@ void Neighbours::set_permanent(const IpAddress& address, const MacAddress& mac) 
   if (table_.size() >= kCapacity && !table_.contains(address)) {
     refuse(ENOSPC, "the port has all of its ", kCapacity, " neighbours: remove one first");
   }
-  const auto item = table_.try_emplace(address).first;
+  const auto item = add(address);
   item->second.mac = mac;
   enter(item, State::permanent, kNever);
   news_ = true;
@@ -88,8 +99,7 @@ void Neighbours::set_permanent(const IpAddress& address, const MacAddress& mac) 
 void Neighbours::forget(const IpAddress& address) {
   const auto item = table_.find(address);
   if (item == table_.end()) return;
-  schedule(item, kNever);
-  table_.erase(item);
+  remove(item);
   news_ = true;
 }
 
@@ -105,10 +115,20 @@ void Neighbours::doubt_all(Time now) {
 }
 
 std::optional<Neighbours::Request> Neighbours::next_request(Time now) {
-  while (deadline() <= now) {
+  while (next_timer() <= now) {
     if (auto request = expire(table_.find(timers_.begin()->second), now)) return request;
   }
   return std::nullopt;
+}
+
+// News makes everything that waits for a neighbour ask again. A flood fills the table and brings
+// news all the time, so a large table gathers its news.
+bool Neighbours::take_news(Time now) {
+  constexpr Duration kGatheringTime = std::chrono::milliseconds(25);
+  if (!news_ || now < next_news_) return false;
+  next_news_ = table_.size() >= kUnaskedCapacity ? now + kGatheringTime : Time();
+  news_ = false;
+  return true;
 }
 
 std::optional<Neighbours::Request> Neighbours::expire(Table::iterator item, Time now) {
@@ -119,8 +139,7 @@ std::optional<Neighbours::Request> Neighbours::expire(Table::iterator item, Time
     news_ = true;
   } else if (entry.state == State::failed || entry.state == State::stale) {
     news_ |= entry.state == State::failed || std::exchange(overflowed_, false);
-    schedule(item, kNever);
-    table_.erase(item);
+    remove(item);
   } else if (entry.requests == kWaitMilliseconds.size()) {
     enter(item, State::failed, now + kGivenUp);
     ++counters_.neighbour_failures;
@@ -136,14 +155,30 @@ std::optional<Neighbours::Request> Neighbours::expire(Table::iterator item, Time
 }
 
 void Neighbours::enter(Table::iterator item, State state, Time due) {
+  if (item->second.state == State::asking) --searches_;
+  if (state == State::asking) ++searches_;
   item->second.state = state;
   item->second.requests = 0;
   schedule(item, due);
 }
 
 void Neighbours::schedule(Table::iterator item, Time due) {
-  timers_.erase({std::exchange(item->second.due, due), item->first});
-  if (due != kNever) timers_.emplace(due, item->first);
+  auto timer = timers_.extract({std::exchange(item->second.due, due), item->first});
+  timer.value().first = due;
+  timers_.insert(std::move(timer));
+}
+
+Neighbours::Table::iterator Neighbours::add(const IpAddress& address) {
+  decltype(timers_) timer{{kNever, address}};
+  const auto [item, is_new] = table_.try_emplace(address);
+  if (is_new) timers_.merge(timer);
+  return item;
+}
+
+void Neighbours::remove(Table::iterator item) {
+  if (item->second.state == State::asking) --searches_;
+  timers_.erase({item->second.due, item->first});
+  table_.erase(item);
 }
 
 }  // namespace uroce::pmd

@@ -1,6 +1,7 @@
 // Which MAC each neighbour has, and when to ask again. It serves ARP and IPv6 discovery alike.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <set>
 #include <utility>
@@ -47,7 +48,7 @@ class Neighbours {
 
   explicit Neighbours(Counters& counters) : counters_(counters) {}
 
-  /// Starts to look for a neighbour that is not known.
+  /// Starts to look for a neighbour that is not known, which may throw std::bad_alloc.
   wire::NextHop find(const IpAddress& address, Time now);
   [[nodiscard]] std::optional<MacAddress> known_mac(const IpAddress& address) const;
   [[nodiscard]] bool is_permanent(const IpAddress& address) const;
@@ -63,16 +64,18 @@ class Neighbours {
 
   /// Runs the timers that are due, until one of them calls for a request.
   std::optional<Request> next_request(Time now);
-  [[nodiscard]] Time deadline() const { return timers_.empty() ? kNever : timers_.begin()->first; }
+  [[nodiscard]] Time deadline() const {
+    return std::min(next_timer(), news_ ? next_news_ : kNever);
+  }
 
   /// Whether callers of find() should call it again. Reading it clears it.
-  bool take_news() { return std::exchange(news_, false); }
+  bool take_news(Time now);
 
  private:
   enum class State : uint8_t { asking, failed, trusted, stale, checking, permanent };
 
   struct Entry {
-    State state = State::asking;
+    State state = State::failed;
     uint8_t requests = 0;
     MacAddress mac;
     Time due = kNever;
@@ -82,14 +85,24 @@ class Neighbours {
 
   using Table = std::map<IpAddress, Entry>;
 
+  [[nodiscard]] Time next_timer() const {
+    return timers_.empty() ? kNever : timers_.begin()->first;
+  }
+  /// Unless it is there already.
+  Table::iterator add(const IpAddress& address);
+  void remove(Table::iterator item);
   void enter(Table::iterator item, State state, Time due);
   void schedule(Table::iterator item, Time due);
   std::optional<Request> expire(Table::iterator item, Time now);
 
   Counters& counters_;
   Table table_;
+  /// Each entry always has one, so that only adding an entry takes memory.
   std::set<std::pair<Time, IpAddress>> timers_;
+  /// How many entries are `asking`.
+  size_t searches_ = 0;
   bool news_ = false;
+  Time next_news_{};
   /// Somebody was turned away from a full table, and waits to hear of a free entry.
   bool overflowed_ = false;
 };

@@ -32,7 +32,7 @@ OwnNetwork::OwnNetwork(Adapter& adapter, const HostSettings& settings, std::uniq
   for (const auto& [address, mac] : settings.neighbours) set_neighbour(address, mac);
   tap_ = std::move(tap);
   if (tap_) next_tap_read_ = now;
-  settle();
+  settle(now);
 }
 
 void OwnNetwork::add_address(const Prefix& prefix, Time now) {
@@ -43,23 +43,23 @@ void OwnNetwork::add_address(const Prefix& prefix, Time now) {
   try {
     if (!address.is_v4()) subscribe(solicited_node(address), now);
     subscribed = !address.is_v4();
+    resolver_.announce(address, now);
     if (tap_) tap_->add_address(prefix);
-  } catch (const Error&) {
+  } catch (...) {
     if (subscribed) unsubscribe(solicited_node(address), now);
     address_table().remove(address);
     throw;
   }
-  resolver_.announce(address, now);
-  publish(status());
-  settle();
+  publish_addresses();
+  settle(now);
 }
 
 void OwnNetwork::remove_address(const IpAddress& address, Time now) {
   const std::lock_guard held(*this);
   const Prefix prefix = address_table().remove(address);
   if (!address.is_v4()) unsubscribe(solicited_node(address), now);
+  publish_addresses();
   if (tap_) tap_->remove_address(prefix);
-  publish(status());
 }
 
 void OwnNetwork::set_neighbour(const IpAddress& address, const std::optional<MacAddress>& mac) {
@@ -67,7 +67,7 @@ void OwnNetwork::set_neighbour(const IpAddress& address, const std::optional<Mac
   if (addresses().contains(address)) refuse(EINVAL, address, " is the port's own, not a neighbour");
   if (mac == status().mac) refuse(EINVAL, status().mac, " is the port's own, not a neighbour's");
   mac ? neighbours_.set_permanent(address, *mac) : neighbours_.forget(address);
-  settle();
+  settle(Time());
 }
 
 std::optional<IpAddress> OwnNetwork::route(const IpAddress& destination) const {
@@ -102,24 +102,29 @@ std::optional<IpAddress> OwnNetwork::choose_source(const IpAddress& destination)
 
 void OwnNetwork::subscribe(const IpAddress& group, Time now) {
   adapter_.add_group(group.multicast_mac());
-  if (answers_) reporter_for(group).join(group, now);
-  settle();
+  try {
+    if (answers_) reporter_for(group).join(group, now);
+  } catch (const std::bad_alloc&) {
+    adapter_.remove_group(group.multicast_mac());
+    throw;
+  }
+  settle(now);
 }
 
 void OwnNetwork::unsubscribe(const IpAddress& group, Time now) {
   adapter_.remove_group(group.multicast_mac());
   if (answers_) reporter_for(group).leave(group, now);
-  settle();
+  settle(now);
 }
 
 void OwnNetwork::overhear(const Frame& frame, Time now) {
   handle(frame, now);
-  settle();
+  settle(now);
 }
 
 void OwnNetwork::take(const Frame& frame, Time now) {
   const std::variant<Outcome, Counter> result = handle(frame, now);
-  settle();
+  settle(now);
   const Outcome* outcome = std::get_if<Outcome>(&result);
   if (outcome != nullptr && *outcome == Outcome::answered) return;
   if (tap_) {
@@ -185,7 +190,7 @@ void OwnNetwork::follow_adapter(const Adapter::State& state, Time now) {
   next.link_up = state.up;
   next.megabits_per_second = state.megabits_per_second;
   publish(std::move(next));
-  settle();
+  settle(now);
 }
 
 void OwnNetwork::run_timers(Time now) {
@@ -193,7 +198,7 @@ void OwnNetwork::run_timers(Time now) {
   igmp_.run_timers(now);
   mld_.run_timers(now);
   if (now >= next_tap_read_) read_tap(now);
-  settle();
+  settle(now);
 }
 
 void OwnNetwork::read_tap(Time now) {
@@ -207,8 +212,8 @@ void OwnNetwork::read_tap(Time now) {
   next_tap_read_ = now + tap_interval_;
 }
 
-void OwnNetwork::settle() {
-  if (neighbours_.take_news()) advance_epoch();
+void OwnNetwork::settle(Time now) {
+  if (neighbours_.take_news(now)) advance_epoch();
   set_deadline(std::min({resolver_.deadline(), igmp_.deadline(), mld_.deadline(), next_tap_read_}));
 }
 

@@ -44,7 +44,7 @@ class OwnNetwork final : public HostNetwork {
   void read_tap(Time now);
   GroupReporter& reporter_for(const IpAddress& group) { return group.is_v4() ? igmp_ : mld_; }
   /// Ends each call that may have changed a neighbour or a timer.
-  void settle();
+  void settle(Time now);
 
   Adapter& adapter_;
   std::vector<IpAddress> gateways_;

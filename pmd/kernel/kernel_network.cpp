@@ -43,7 +43,10 @@ void KernelNetwork::follow_adapter(const Adapter::State& state, Time /*now*/) {
 }
 
 void KernelNetwork::run_timers(Time now) {
-  const NetlinkWatch::Changes changes = watch_.read();
+  // A run that fails for want of memory loses the news that it has read.
+  const bool was_cut_short = std::exchange(is_reading_news_, true);
+  NetlinkWatch::Changes changes = watch_.read();
+  changes.overrun |= was_cut_short;
   if (changes.interface || changes.overrun) follow_interface();
   for (const IpAddress& address : changes.neighbours) follow_neighbour(address, now);
   expire_searches(now);
@@ -52,6 +55,7 @@ void KernelNetwork::run_timers(Time now) {
     forget_answers();
     next_review_ = now + Neighbours::kTrusted;
   }
+  is_reading_news_ = false;
   set_deadline(now + (unresolved_.empty() ? kIdleLook : kEagerLook));
 }
 
@@ -99,8 +103,11 @@ void KernelNetwork::follow_addresses(std::vector<Prefix> prefixes, const MacAddr
 wire::NextHop KernelNetwork::resolve(const IpAddress& source, const IpAddress& destination,
                                      Time now) {
   if (routes_.size() >= Neighbours::kCapacity) routes_.clear();
-  const auto [item, fresh] = routes_.try_emplace({source, destination});
-  if (fresh) item->second = netlink_.route(index_, source, destination);
+  auto item = routes_.find({source, destination});
+  if (item == routes_.end()) {
+    item = routes_.try_emplace({source, destination}, netlink_.route(index_, source, destination))
+               .first;
+  }
   if (item->second) return find_neighbour(item->second->neighbour, now);
   // So GID 0 works also where the kernel has no IPv6.
   if (const std::optional<MacAddress> mac = mac_within(destination)) return {Hop::resolved, *mac};

@@ -44,6 +44,7 @@ class KernelNetwork final : public HostNetwork {
   /// For each neighbour without a MAC: when its search fails, or its failure is forgotten.
   std::map<IpAddress, Time> unresolved_;
   Time next_review_;
+  bool is_reading_news_ = false;
 };
 
 }  // namespace uroce::pmd
