@@ -194,6 +194,11 @@ size_t Engine::fill_burst() {
 
 void Engine::serve(Qp& qp) {
   const uint32_t quota = scheduler_.has_turns() ? kPacketsPerTurn : wire::kBurstSize;
+  // A full port gives one buffer at a time, which a long READ's replies would always take.
+  if (outbox_.room() == 1 && qp.responder.replies_due() && qp.counters.sent.packets % 2 == 0)
+      [[unlikely]] {
+    Requester(*this, qp).serve(1);
+  }
   if (qp.responder.replies_due() || (qp.responder.answer_due && !acks_wait())) {
     // Leave the QP's own requests a share of a nearly full burst.
     const uint32_t room = qp.sends.empty() ? outbox_.room() : (outbox_.room() + 1) / 2;
