@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdio>
 #include <mutex>
+#include <system_error>
 
 #include "lib/log.h"
 
@@ -27,11 +28,14 @@ class Log {
     const std::lock_guard guard(mutex_);
     writer_ = writer;
     argument_ = argument;
+    lines_ = 0;
   }
 
   void set_outlet(LogOutlet outlet) { outlet_ = outlet; }
 
-  void write(Topic topic, Level level, std::string_view text) {
+  /// The program's own function hears of each of its calls that failed. All else is limited, as a
+  /// peer or another process may be the cause.
+  void write(Topic topic, Level level, std::string_view text, bool is_about_call) {
     if (!outlet_.wants(topic, level)) return;
     Line line;
     assign(line, text);
@@ -40,13 +44,16 @@ class Log {
         line.begin(), line.begin() + std::strlen(line.data()),
         [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');
     const std::lock_guard guard(mutex_);
-    if (writer_ != nullptr) return writer_(argument_, line.data());
+    const auto emit = [&](const char* words) {
+      writer_ != nullptr ? writer_(argument_, words) : outlet_.write(topic, level, words);
+    };
+    if (writer_ != nullptr && is_about_call) return emit(line.data());
     if (const auto now = std::chrono::steady_clock::now(); now >= second_ends_) {
       second_ends_ = now + std::chrono::seconds(1);
       lines_ = 0;
     }
-    if (++lines_ <= kLinesPerSecond) outlet_.write(topic, level, line.data());
-    if (lines_ == kLinesPerSecond) outlet_.write(topic, level, "no more lines for a second");
+    if (++lines_ <= kLinesPerSecond) emit(line.data());
+    if (lines_ == kLinesPerSecond) emit("no more lines for a second");
   }
 
  private:
@@ -70,7 +77,7 @@ constinit Log the_log;
 void set_log_outlet(LogOutlet outlet) noexcept { the_log.set_outlet(outlet); }
 
 void log_about(Topic topic, Level level, std::string_view line) noexcept {
-  the_log.write(topic, level, line);
+  the_log.write(topic, level, line, false);
 }
 
 void log(std::string_view line) noexcept { log_about(Topic::verbs, Level::error, line); }
@@ -81,7 +88,7 @@ int note_error(int code, std::string_view message) noexcept {
 }
 
 int report_error(int code, std::string_view message) noexcept {
-  log(message);
+  the_log.write(Topic::verbs, Level::error, message, true);
   return note_error(code, message);
 }
 
@@ -92,6 +99,8 @@ int report_exception() noexcept {
     return report_error(error.code(), error.what());
   } catch (const std::bad_alloc&) {
     return report_error(ENOMEM, "out of memory");
+  } catch (const std::system_error& error) {
+    return report_error(error.code().value(), error.what());
   } catch (const std::exception& error) {
     return report_error(EIO, error.what());
   }
