@@ -4,26 +4,13 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
-#include <charconv>
-#include <filesystem>
 #include <set>
 
-#include "roce/wire/error.h"
+#include "lib/boundary.h"
+#include "pmd/kernel/folder_entries.h"
 
 namespace uroce::dropin {
 namespace {
-
-std::set<int> numbers_in(const char* folder) {
-  std::set<int> numbers;
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
-    const std::string name = entry.path().filename();
-    int number = -1;
-    std::from_chars(name.data(), name.data() + name.size(), number);
-    numbers.insert(number);
-  }
-  return numbers;
-}
 
 std::set<int> open_descriptors() {
   std::set<int> descriptors = numbers_in("/proc/self/fd");
@@ -41,9 +28,11 @@ class Tidy {
   ~Tidy() {
     setrlimit(RLIMIT_NOFILE, &limit_);
     if (!is_alone_) return;
-    for (const int fd : open_descriptors()) {
-      if (!earlier_.contains(fd)) fcntl(fd, F_SETFD, FD_CLOEXEC);
-    }
+    lib::errno_of([this] {
+      for (const int fd : open_descriptors()) {
+        if (!earlier_.contains(fd)) fcntl(fd, F_SETFD, FD_CLOEXEC);
+      }
+    });
   }
 
  private:

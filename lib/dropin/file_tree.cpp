@@ -5,7 +5,8 @@
 
 #include <algorithm>
 #include <array>
-#include <vector>
+
+#include "pmd/kernel/folder_entries.h"
 
 namespace uroce::dropin {
 
@@ -67,16 +68,8 @@ void FileTree::write(const fs::path& place, const std::string& content) const {
 
 // Another process may be removing the same files, so failures mean nothing.
 void FileTree::prune(const fs::path& top, const Files& files) const {
-  std::error_code ignored;
-  if (!has_place(top, files)) {
-    fs::remove_all(place_of(top), ignored);
-    return;
-  }
-  std::vector<fs::path> children;
-  for (const auto& child : fs::directory_iterator(place_of(top), ignored)) {
-    children.push_back(top / child.path().filename());
-  }
-  for (const fs::path& child : children) prune(child, files);
+  if (!has_place(top, files)) return remove_tree(place_of(top));
+  for (const std::string& name : names_in(place_of(top))) prune(top / name, files);
 }
 
 }  // namespace uroce::dropin

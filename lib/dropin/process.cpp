@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "lib/cm/protocol.h"
 #include "lib/context.h"
 #include "lib/dropin/cm_device.h"
 #include "lib/dropin/direct.h"
@@ -138,15 +139,15 @@ void Attachment::report() noexcept {
 // Stopping a port such as memif takes away the frames that the peer has not read, and a peer that
 // misses a disconnect waits for ever.
 void Attachment::let_peers_hear() noexcept {
-  lib::errno_of([this] {
-    const auto counts = own_counts(own_);
-    const auto has_sent = [](const auto& count) {
-      const auto& [name, value] = count;
-      return std::string_view(name) == "cm_sent" && value != 0;
-    };
-    if (!std::ranges::any_of(counts, has_sent)) return;
-    for (const Time end = device_->now() + 200ms; device_->now() < end; nap(1ms)) device_->poll();
-  });
+  constexpr Duration kLongestWait = 300ms;
+  constexpr Duration kTimeToRead = 200ms;
+  const auto may_be_unheard = [&] {
+    const auto owner = device_->lock();
+    return direct_port_->network().status().link_up &&
+           lib::manager_of(*device_).may_be_unheard(device_->now() - kTimeToRead);
+  };
+  const Time end = device_->now() + kLongestWait;
+  for (; may_be_unheard() && device_->now() < end; nap(1ms)) device_->poll();
 }
 
 void Attachment::finish() noexcept {
@@ -216,7 +217,13 @@ Attachment& attachment() {
 /// A signal handler may have called exit() while its thread owned the engine, so the wait is short.
 [[gnu::destructor]] void finish_at_exit() {
   Attachment* ready = attached;
-  if (ready != nullptr && ready->is_in_use()) try_aside([ready] { ready->finish(); }, 500ms);
+  const bool is_member = ready != nullptr && ready->is_in_use();
+  if (is_member) try_aside([ready] { ready->finish(); }, 500ms);
+  if (!settings().is_first_of_private_job()) return;
+  const auto clear_up = [is_member] {
+    lib::errno_of([&] { shared::remove_private_device(settings().place, is_member); });
+  };
+  try_aside(clear_up, 500ms);
 }
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <uroce/device.h>
 
+#include <charconv>
+
 #include "lib/dropin/variables.h"
 #include "pmd/kernel/descriptor.h"
 
@@ -29,6 +31,14 @@ const Settings& settings() {
     return read;
   }();
   return *all;
+}
+
+// uroce-run starts the name with its own process id, which is then the program's.
+bool Settings::is_first_of_private_job() const noexcept {
+  const std::string& name = place.private_name;
+  pid_t first = 0;
+  std::from_chars(name.data(), name.data() + name.size(), first);
+  return first == getpid();
 }
 
 // The same options in the same network namespace mean the same direct port.

@@ -15,6 +15,7 @@ struct Settings {
   bool verbose = false;
 
   [[nodiscard]] bool is_direct() const { return !direct_library.empty(); }
+  [[nodiscard]] bool is_first_of_private_job() const noexcept;
   [[nodiscard]] const char* mode() const {
     if (is_direct()) return "direct";
     return place.private_name.empty() ? "shared" : "private";

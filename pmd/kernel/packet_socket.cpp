@@ -7,12 +7,11 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include <charconv>
 #include <cstddef>
-#include <filesystem>
 #include <thread>
 
 #include "pmd/kernel/descriptor.h"
+#include "pmd/kernel/folder_entries.h"
 #include "roce/wire/inet.h"
 
 namespace uroce::pmd {
@@ -33,11 +32,7 @@ constexpr sock_filter finish(uint32_t verdict) { return {BPF_RET | BPF_K, 0, 0, 
 
 std::set<int> packet_sockets_on(uint32_t interface_index) {
   std::set<int> found;
-  std::error_code no_proc;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", no_proc)) {
-    const std::string name = entry.path().filename();
-    int number = -1;
-    std::from_chars(name.data(), name.data() + name.size(), number);
+  for (const int number : numbers_in("/proc/self/fd")) {
     sockaddr_ll address{};
     socklen_t size = sizeof address;
     if (getsockname(number, reinterpret_cast<sockaddr*>(&address), &size) == 0 &&

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from hosts import Host
+from hosts import SYS, Host
 from process import Process, run
 
 VDEV = "--vdev=net_null0"
@@ -42,6 +42,15 @@ def test_a_launcher_inside_another_keeps_its_device(host):
 def test_a_private_job_has_a_device_of_its_own(host, programs):
     host.run("--private", programs / "habits", "write")
     assert host.counters()["tx_packets"] == 0
+
+
+def test_a_private_job_takes_its_folder_with_it(host, programs):
+    host.run("--private", programs / "habits", "write")
+    assert not list(host.runtime_dir.glob("*/private-*"))
+    # Its counters last from one of its processes to the next.
+    script = f'"$0" write; cat {SYS}/ports/1/hw_counters/tx_packets; true'
+    assert int(host.run("--private", "bash", "-c", script, programs / "habits").split()[-1]) > 0
+    assert not list(host.runtime_dir.glob("*/private-*"))
 
 
 @pytest.mark.parametrize(
