@@ -9,9 +9,11 @@
 namespace uroce::test {
 namespace {
 
-ibv_context* open(Station& station, uroce_device_attr attr) {
+ibv_context* open(World& world, Station& station, const HostConfig& config) {
+  uroce_device_attr attr = config.device;
   attr.size = sizeof attr;
-  return lib::open_device(station.port(), &attr);
+  return lib::open_device(
+      config.make_port != nullptr ? config.make_port(station, world) : station.port(), &attr);
 }
 
 template <class Object>
@@ -28,7 +30,7 @@ uint64_t find_counter(int (*query)(Object*, uroce_counter*, size_t), Object* obj
 }  // namespace
 
 Host::Host(World& its_world, Station& its_station, const HostConfig& config)
-    : device_(open(its_station, config.device)),
+    : device_(open(its_world, its_station, config)),
       world(its_world),
       station(its_station),
       context(device_.get()),

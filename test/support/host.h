@@ -18,6 +18,8 @@ struct HostConfig {
   uroce_device_attr device{};
   size_t buffer_size = size_t{256} * 1024;
   int cq_entries = 1024;
+  /// For a port with more to it than the bare station.
+  std::unique_ptr<pmd::Port> (*make_port)(Station&, World&) = nullptr;
 };
 
 /// What it makes lives until the device closes, unless the test destroys it or own()s it.

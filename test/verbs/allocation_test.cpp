@@ -1,52 +1,10 @@
 // A program of its own, as it replaces the allocator: to count bytes, and to run out of them.
 #include <fcntl.h>
-#include <malloc.h>
 
 #include <cstdio>
-#include <new>
 
+#include "test/support/heap.h"
 #include "test/verbs/fixture.h"
-
-namespace {
-
-struct Heap {
-  int64_t bytes = 0;
-  /// How many more allocations succeed before one fails; negative for all.
-  int64_t patience = -1;
-} heap;
-
-/// With the word that malloc keeps beside each block.
-int64_t cost_of(void* block) {
-  return static_cast<int64_t>(malloc_usable_size(block) + sizeof(size_t));
-}
-
-void* allocate(size_t size, size_t alignment = alignof(std::max_align_t)) {
-  void* block = nullptr;
-  if (heap.patience-- == 0 || posix_memalign(&block, alignment, size) != 0) throw std::bad_alloc();
-  heap.bytes += cost_of(block);
-  return block;
-}
-
-[[gnu::noinline]] void release(void* block) {
-  if (block != nullptr) heap.bytes -= cost_of(block);
-  std::free(block);
-}
-
-}  // namespace
-
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-void* operator new(size_t size) { return allocate(size); }
-void* operator new[](size_t size) { return allocate(size); }
-void* operator new(size_t size, std::align_val_t to) {
-  return allocate(size, static_cast<size_t>(to));
-}
-void operator delete(void* block) noexcept { release(block); }
-void operator delete[](void* block) noexcept { release(block); }
-void operator delete(void* block, size_t) noexcept { release(block); }
-void operator delete[](void* block, size_t) noexcept { release(block); }
-void operator delete(void* block, std::align_val_t) noexcept { release(block); }
-void operator delete(void* block, size_t, std::align_val_t) noexcept { release(block); }
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
 namespace uroce::test {
 namespace {
@@ -65,12 +23,12 @@ int64_t cost_of_idle_qp(uint8_t read_depth, uint64_t send_ops = 0) {
                         .send_ops = send_ops,
                         .pd = must(ibv_alloc_parent_domain(device.context, &attr)),
                         .max_dest_rd_atomic = read_depth};
-  const int64_t before = heap.bytes;
+  const int64_t before = heap::bytes();
   for (int64_t i = 0; i < kPairs; ++i) {
     post(device.connected_pair(config).a, {.opcode = IBV_WR_RDMA_WRITE});
     device.success();
   }
-  return (heap.bytes - before) / (2 * kPairs);
+  return (heap::bytes() - before) / (2 * kPairs);
 }
 
 TEST(an_idle_rc_qp_costs_at_most_1_kib_beside_its_queues) {
@@ -92,11 +50,11 @@ TEST(the_data_path_allocates_nothing) {
     post_receive(pair.b, 0, {sge_of(mr, 8192, 8192)});
     Request request{0, opcode, {sge_of(mr, 0, 8192)}, remote_of(mr, 8192)};
     ibv_send_wr wr = work_request(request);
-    const int64_t before = heap.patience;
+    const int64_t before = heap::allocations();
     must(ibv_post_send(pair.a, &wr, nullptr));
     while (device.success().opcode == IBV_WC_RECV) {
     }
-    CHECK_EQ(heap.patience, before);
+    CHECK_EQ(heap::allocations(), before);
   }
 }
 
@@ -200,11 +158,14 @@ TEST(each_failed_allocation_at_set_up_is_an_error_and_leaks_nothing) {
   const int descriptors = open_descriptors();
   for (int64_t successes = 0;; ++successes) {
     const Note note("allocation ", successes);
-    const int64_t before = heap.bytes;
-    heap.patience = successes;
+    const int64_t before = heap::bytes();
+    static int64_t patience;
+    patience = successes;
+    heap::set_failure([] { return patience-- == 0; });
     open_and_set_up(fileno(file.get()));
-    const bool one_failed = std::exchange(heap.patience, -1) < 0;
-    CHECK_EQ(heap.bytes, before);
+    heap::set_failure(nullptr);
+    const bool one_failed = patience < 0;
+    CHECK_EQ(heap::bytes(), before);
     CHECK_EQ(open_descriptors(), descriptors);
     if (one_failed) continue;
     std::printf("# each of %ld allocations has failed once\n", successes);
