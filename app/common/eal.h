@@ -1,6 +1,7 @@
 // DPDK's environment for the life of a program, with its chatter held back.
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "app/common/eal_arguments.h"

@@ -1,6 +1,7 @@
 // A DPDK service that polls one engine.
 #pragma once
 
+#include <cstdint>
 #include <mutex>
 #include <string>
 

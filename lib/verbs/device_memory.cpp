@@ -1,4 +1,6 @@
 // Device memory: here, memory that the library owns and the program reaches only by copying.
+#include <utility>
+
 #include "lib/verbs/memory.h"
 #include "lib/verbs/operations.h"
 
@@ -11,7 +13,7 @@ class Dm final : public Object, public Face<ibv_dm> {
     check_known("comp_mask", attr.comp_mask, 0);
     if (attr.length == 0) refuse(EINVAL, "length is 0");
     // Every allocation starts at offset 0 of its own, which meets any alignment that can be.
-    if (attr.log_align_req >= std::bit_width(device().limits().dm_size)) {
+    if (std::cmp_greater_equal(attr.log_align_req, std::bit_width(device().limits().dm_size))) {
       refuse(EINVAL, "log_align_req is more than max_dm_size allows");
     }
     if (attr.length <= device().limits().dm_size) bytes_.resize(attr.length);

@@ -1,6 +1,7 @@
 // The frames in test/captures.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <string>
 #include <vector>
