@@ -9,6 +9,7 @@
 
 #include <array>
 #include <cstdio>
+#include <cstdlib>
 #include <mutex>
 #include <sstream>
 
@@ -78,6 +79,25 @@ class MutedOutput {
   int other_ = open("/dev/null", O_WRONLY | O_CLOEXEC);
 };
 
+/// Some releases of DPDK answer a bad option with exit(), which would take the held log along.
+class LastWords {
+ public:
+  explicit LastWords(const std::string& advice) {
+    advice_ = &advice;
+    std::atexit([] {
+      if (advice_ == nullptr) return;
+      const std::string words = text("DPDK did not start: ", *advice_, Eal::complaints());
+      std::fprintf(stderr, "%s\n", words.c_str());
+    });
+  }
+  LastWords(const LastWords&) = delete;
+  LastWords& operator=(const LastWords&) = delete;
+  ~LastWords() { advice_ = nullptr; }
+
+ private:
+  static inline const std::string* advice_ = nullptr;
+};
+
 bool has_memif_port() {
   uint16_t id = 0;
   RTE_ETH_FOREACH_DEV(id) {
@@ -103,6 +123,7 @@ Eal::Eal(const std::string& program, const EalArguments& arguments, unsigned lco
     HeldLog::instance().capture();
   }
   const MutedOutput muted;
+  const LastWords last_words(advice);
   const int argc = static_cast<int>(words_.size());
   const int used = rte_eal_init(argc, argv_.data());
   if (used < 0) {

@@ -50,17 +50,17 @@ bool EalArguments::set_a_log_level() const { return have({"--log-level"}); }
 
 std::vector<std::string> EalArguments::completed(unsigned lcores) const {
   std::vector<std::string> all;
-  if (!have({"-l", "-c", "--lcores"})) all.push_back(floating_lcores(lcores));
+  if (!have({"-l", "--lcores", "-c", "--coremask"})) all.push_back(floating_lcores(lcores));
   if (!set_a_log_level()) all.emplace_back("--log-level=error");
   // Unless it is given a list of PCI devices, the EAL probes them all.
   if (!name_a_pci_device()) all.emplace_back("--no-pci");
   const bool want_huge_pages =
       have({"-a", "--allow", "--huge-dir", "--huge-unlink", "--socket-mem", "--numa-mem",
-            "--socket-limit", "--in-memory", "--single-file-segments", "--match-allocations",
-            "--proc-type"});
+            "--socket-limit", "--numa-limit", "--in-memory", "--single-file-segments",
+            "--match-allocations", "--proc-type"});
   if (!want_huge_pages) {
     all.insert(all.end(), {"--no-huge", "--no-shconf"});
-    if (!have({"-m"})) all.insert(all.end(), {"-m", "512"});
+    if (!have({"-m", "--memory-size"})) all.insert(all.end(), {"-m", "512"});
   }
   // The EAL refuses some options that are given twice.
   std::erase_if(

@@ -39,6 +39,13 @@ TEST(huge_pages_are_used_only_when_asked_for) {
   CHECK(!gets({"-a", "03:00.0"}, "--no-huge"));
 }
 
+TEST(the_option_names_of_dpdk_25_11_count_too) {
+  CHECK(!gets({"--numa-limit=1024"}, "--no-huge"));
+  CHECK(gets({}, "-m"));
+  CHECK(!gets({"--memory-size=64"}, "-m"));
+  CHECK(!app::EalArguments({"--coremask=1"}).completed(1).front().starts_with("--lcores"));
+}
+
 TEST(percentiles_are_within_one_percent) {
   for (const int64_t unit : {1, 37, 1'000'003}) {
     const test::Note note("unit ", unit);
