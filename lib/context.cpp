@@ -42,12 +42,14 @@ Context::Context(std::shared_ptr<Device> device) : device_(std::move(device)) {
 Context::~Context() {
   const NoCancel no_cancel;
   const auto owner = device_->lock();
-  // What is still owed, such as the ACK of the last message, would otherwise never go.
-  if (device_->has_port()) {
-    for (const auto& lane : device_->lanes()) lane->transmit(device_->now());
-  }
+  send_what_is_owed();
   for (Objects& objects : objects_) objects.clear_and_dispose(std::default_delete<Object>());
   std::erase(device_->contexts, this);
+}
+
+void Context::send_what_is_owed() const {
+  if (!device_->has_port()) return;
+  for (const auto& lane : device_->lanes()) lane->transmit(device_->now());
 }
 
 ibv_context* open_device(std::unique_ptr<pmd::Port> port, const uroce_device_attr* attr) {

@@ -8,6 +8,7 @@
 #include "lib/dropin/direct.h"
 #include "lib/dropin/listing.h"
 #include "lib/dropin/own_thread.h"
+#include "lib/dropin/remains.h"
 #include "lib/dropin/settings.h"
 #include "lib/dropin/sysfs.h"
 #include "lib/shared/monitor.h"
@@ -238,7 +239,7 @@ ibv_context* context_if_at_hand() {
 ibv_context* open_context() { return attachment().new_context(); }
 
 int close_context(ibv_context* context) noexcept {
-  uroce_close_device(context);
+  close_leaving_remains(context);
   attached.load()->report();
   return 0;
 }

@@ -1,11 +1,18 @@
 // The verbs that liburoce has under another name.
 #include <uroce/verbs.h>
 
+#include "lib/dropin/remains.h"
 #include "lib/dropin/verb.h"
 #include "lib/event_element.h"
 
 #define UROCE_TWIN(Result, verb, parameters, arguments) \
   UROCE_VERB(Result, ibv_##verb, parameters, arguments, uroce_##verb arguments)
+
+// NOLINTBEGIN(bugprone-macro-parentheses): Object is a type.
+#define UROCE_DESTROYER(verb, Object)                      \
+  UROCE_VERB(int, ibv_##verb, (Object * object), (object), \
+             uroce::dropin::is_closed(object->context) ? 0 : uroce_##verb(object))
+// NOLINTEND(bugprone-macro-parentheses)
 
 // clang-format off
 UROCE_TWIN(int, query_device, (ibv_context* context, ibv_device_attr* attr), (context, attr))
@@ -18,7 +25,7 @@ UROCE_TWIN(int, get_pkey_index, (ibv_context* context, uint8_t port, __be16 pkey
 UROCE_TWIN(int, get_async_event, (ibv_context* context, ibv_async_event* event), (context, event))
 
 UROCE_TWIN(ibv_pd*, alloc_pd, (ibv_context* context), (context))
-UROCE_TWIN(int, dealloc_pd, (ibv_pd* pd), (pd))
+UROCE_DESTROYER(dealloc_pd, ibv_pd)
 
 UROCE_TWIN(ibv_mr*, reg_mr, (ibv_pd* pd, void* address, size_t length, int access),
            (pd, address, length, access))
@@ -28,15 +35,15 @@ UROCE_TWIN(ibv_mr*, reg_mr_iova,
 UROCE_TWIN(int, rereg_mr,
            (ibv_mr* mr, int flags, ibv_pd* pd, void* address, size_t length, int access),
            (mr, flags, pd, address, length, access))
-UROCE_TWIN(int, dereg_mr, (ibv_mr* mr), (mr))
+UROCE_DESTROYER(dereg_mr, ibv_mr)
 
 UROCE_TWIN(ibv_comp_channel*, create_comp_channel, (ibv_context* context), (context))
-UROCE_TWIN(int, destroy_comp_channel, (ibv_comp_channel* channel), (channel))
+UROCE_DESTROYER(destroy_comp_channel, ibv_comp_channel)
 UROCE_TWIN(ibv_cq*, create_cq,
            (ibv_context* context, int size, void* cookie, ibv_comp_channel* channel, int vector),
            (context, size, cookie, channel, vector))
 UROCE_TWIN(int, resize_cq, (ibv_cq* cq, int size), (cq, size))
-UROCE_TWIN(int, destroy_cq, (ibv_cq* cq), (cq))
+UROCE_DESTROYER(destroy_cq, ibv_cq)
 UROCE_TWIN(int, get_cq_event, (ibv_comp_channel* channel, ibv_cq** cq, void** cookie),
            (channel, cq, cookie))
 UROCE_TWIN(void, ack_cq_events, (ibv_cq* cq, unsigned count), (cq, count))
@@ -44,14 +51,14 @@ UROCE_TWIN(void, ack_cq_events, (ibv_cq* cq, unsigned count), (cq, count))
 UROCE_TWIN(ibv_srq*, create_srq, (ibv_pd* pd, ibv_srq_init_attr* attr), (pd, attr))
 UROCE_TWIN(int, modify_srq, (ibv_srq* srq, ibv_srq_attr* attr, int mask), (srq, attr, mask))
 UROCE_TWIN(int, query_srq, (ibv_srq* srq, ibv_srq_attr* attr), (srq, attr))
-UROCE_TWIN(int, destroy_srq, (ibv_srq* srq), (srq))
+UROCE_DESTROYER(destroy_srq, ibv_srq)
 
 UROCE_TWIN(ibv_qp*, create_qp, (ibv_pd* pd, ibv_qp_init_attr* attr), (pd, attr))
 UROCE_TWIN(ibv_qp_ex*, qp_to_qp_ex, (ibv_qp* qp), (qp))
 UROCE_TWIN(int, modify_qp, (ibv_qp* qp, ibv_qp_attr* attr, int mask), (qp, attr, mask))
 UROCE_TWIN(int, query_qp, (ibv_qp* qp, ibv_qp_attr* attr, int mask, ibv_qp_init_attr* init),
            (qp, attr, mask, init))
-UROCE_TWIN(int, destroy_qp, (ibv_qp* qp), (qp))
+UROCE_DESTROYER(destroy_qp, ibv_qp)
 
 UROCE_TWIN(ibv_ah*, create_ah, (ibv_pd* pd, ibv_ah_attr* attr), (pd, attr))
 UROCE_TWIN(int, init_ah_from_wc,
@@ -59,7 +66,7 @@ UROCE_TWIN(int, init_ah_from_wc,
            (context, port, wc, grh, attr))
 UROCE_TWIN(ibv_ah*, create_ah_from_wc, (ibv_pd* pd, ibv_wc* wc, ibv_grh* grh, uint8_t port),
            (pd, wc, grh, port))
-UROCE_TWIN(int, destroy_ah, (ibv_ah* ah), (ah))
+UROCE_DESTROYER(destroy_ah, ibv_ah)
 UROCE_TWIN(int, attach_mcast, (ibv_qp* qp, const ibv_gid* gid, uint16_t lid), (qp, gid, lid))
 UROCE_TWIN(int, detach_mcast, (ibv_qp* qp, const ibv_gid* gid, uint16_t lid), (qp, gid, lid))
 // clang-format on

@@ -41,6 +41,22 @@ static void unmap_source(struct loop* loop) {
   CHECK(await_completion(loop) == IBV_WC_LOC_PROT_ERR);
 }
 
+/* As a garbage collector may. The second loop would take the first one's memory, were that free. */
+static void close_before_destroying(struct loop* loop) {
+  struct loop closed = make_loop(open_first_device());
+  struct ibv_mw* window = ibv_alloc_mw(closed.pd, IBV_MW_TYPE_1);
+  CHECK(window != NULL);
+  const int events = closed.context->async_fd;
+  CHECK(ibv_close_device(closed.context) == 0);
+  CHECK(fcntl(events, F_GETFD) == -1);
+
+  struct loop later = make_loop(loop->context);
+  CHECK(ibv_dealloc_mw(window) == 0);
+  destroy_loop(&closed);
+  write_data(&later);
+  destroy_loop(&later);
+}
+
 static void crash(struct loop* loop) {
   CHECK(mprotect(loop->mr->addr, HALF, PROT_NONE) == 0);
   *(volatile char*)loop->mr->addr = 1;
@@ -193,6 +209,7 @@ static const struct {
     {"unmap-source", unmap_source},
     {"crash", crash},
     {"ask-too-much", ask_too_much},
+    {"close-before-destroying", close_before_destroying},
     {"interrupt-waits", interrupt_waits},
     {"restart-wait", restart_wait},
     {"block-a-signal", block_a_signal},
