@@ -30,7 +30,10 @@ Verdict find_listener(const Host& host, const Service& service, ibv_qp_type type
   const bool loopback = is_loopback(wanted.ip) || is_loopback(service.source().ip);
   if (loopback ? !host.owns(path.remote) : !host.owns(wanted.ip)) return RejectReason::application;
   const auto listener = host.registry.listener(space_of(service), wanted);
-  if (!listener) return RejectReason::application;
+  if (!listener) {
+    return host.registry.has_missed_listener(service) ? RejectReason::bad_service_id
+                                                      : RejectReason::application;
+  }
   return Admission{*listener, type, service, path};
 }
 
