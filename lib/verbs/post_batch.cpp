@@ -179,11 +179,6 @@ void offer_setters(ibv_qp_ex& ex) {
   };
 }
 
-template <class Extended>
-void offer_flush(Extended& ex) {
-  if constexpr (requires { ex.wr_flush; }) ex.wr_flush = flush;
-}
-
 }  // namespace
 
 void check_batch_operations(ibv_qp_type type, uint64_t operations) {
@@ -201,7 +196,6 @@ void offer_batches(ibv_qp_ex& qp) {
   qp.wr_abort = [](ibv_qp_ex* verbs) { Qp::of(verbs).send_lock.unlock(); };
   offer_builders(qp);
   offer_setters(qp);
-  offer_flush(qp);
 }
 
 }  // namespace uroce::lib

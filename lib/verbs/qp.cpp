@@ -59,12 +59,18 @@ class ExtendedQpHandle final : public QpHandle {
                    std::optional<QpNumber> wanted)
       : QpHandle(context, attr, wanted) {
     offer_batches(*extended());
+    const auto flush = &uroce_wr_flush;
+    std::memcpy(&rest_[kFlush - sizeof(ibv_qp)], static_cast<const void*>(&flush), sizeof flush);
   }
 
   ibv_qp_ex* extended() override { return reinterpret_cast<ibv_qp_ex*>(&verbs); }
 
  private:
-  [[maybe_unused]] std::array<std::byte, sizeof(ibv_qp_ex) - sizeof(ibv_qp)> rest_{};
+  /// Where a program has wr_flush if its headers are later than rdma-core 44, whatever ours are.
+  static constexpr size_t kFlush = offsetof(ibv_qp_ex, wr_atomic_write) + sizeof(void*);
+  static constexpr size_t kSize = std::max(sizeof(ibv_qp_ex), kFlush + sizeof(void*));
+
+  std::array<std::byte, kSize - sizeof(ibv_qp)> rest_{};
 };
 static_assert(sizeof(QpHandle) == sizeof(Object) + sizeof(QpLinks) + sizeof(ibv_qp),
               "nothing may lie between the ibv_qp and the rest of the ibv_qp_ex");

@@ -62,6 +62,14 @@ TEST(a_batch_sends_with_each_data_setter_on_every_transport) {
   }
 }
 
+TEST(a_program_with_later_headers_finds_wr_flush_after_wr_atomic_write) {
+  const Batch c(IBV_QPT_RC);
+  decltype(&uroce_wr_flush) found = nullptr;
+  const auto* after = reinterpret_cast<const char*>(&c.qp->wr_atomic_write) + sizeof found;
+  std::memcpy(static_cast<void*>(&found), after, sizeof found);
+  CHECK(found == &uroce_wr_flush);
+}
+
 TEST(a_batch_builds_every_remote_operation) {
   for (const ibv_qp_type type : kReliableTypes) {
     const Note note("type ", type);
