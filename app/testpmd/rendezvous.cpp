@@ -102,8 +102,9 @@ class Caller final : public CmRendezvous {
       return false;
     }
     const CmEvent event = next_event();
-    if (event) return handle(*event);
-    if (now > deadline_) {
+    if (event && event->status != -ETIMEDOUT) return handle(*event);
+    // The connection manager's timers end at about our deadline, and either may be seen first.
+    if (event || now > deadline_) {
       fail(fmt::format(
           "{} in {:g} s: check that the host is there, on this link and VLAN or behind "
           "the --gateway, and that uroce-testpmd is listening on it",
