@@ -20,6 +20,7 @@ HABITS = [
     "exit-from-a-handler",
     "use-a-device-buffer",
     "resolve-own-address",
+    "close-before-destroying",
 ]
 
 
@@ -64,7 +65,9 @@ def test_a_program_built_with_address_sanitizer(any_host, programs, habit):
     assert any_host.counters()["rx_rc_write_first_packets"] > 0
 
 
-def test_address_sanitizer_still_reports_the_programs_faults(host, programs):
+def test_address_sanitizer_still_reports_the_programs_faults(host, programs, monkeypatch):
+    # Later releases of Meson ask it to abort, where it would exit.
+    monkeypatch.delenv("ASAN_OPTIONS", raising=False)
     with host.start(programs / "habits-asan", "crash") as program:
         assert "AddressSanitizer: SEGV" in program.fail()
 

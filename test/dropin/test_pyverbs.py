@@ -24,7 +24,15 @@ def suite(tmp_path):
     return tmp_path / "tests"
 
 
-def test_none_fails_and_each_skip_is_explained(host, suite):
+@pytest.fixture
+def no_kernel_devices(tmp_path, monkeypatch):
+    """Later suites ask `rdma link` before sysfs, and it fails on a kernel that has no RDMA."""
+    (tmp_path / "rdma").write_text("#!/bin/sh\necho []\n")
+    (tmp_path / "rdma").chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+
+
+def test_none_fails_and_each_skip_is_explained(host, suite, no_kernel_devices):
     with host.start(sys.executable, "-B", suite / "run_tests.py", "-v") as tests:
         tests.succeed(timeout=300)
         report = tests.stderr

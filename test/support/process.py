@@ -11,6 +11,9 @@ from typing import IO
 # Generous, for a loaded machine. Only a failing test waits this long.
 PATIENCE = 30.0
 
+# Where it is built with MPI, it takes a standard input that is no terminal for mpirun's.
+UCX_PERFTEST = ["sh", "-c", 'exec ucx_perftest "$@" </dev/ptmx', "sh"]
+
 
 def wait_until(
     holds: Callable[[], object], describe: Callable[[], str], timeout: float = PATIENCE
