@@ -241,13 +241,13 @@ TEST(both_ends_of_a_memif_link_can_close_at_once) {
 }
 
 TEST(a_ring_port_never_inherits_a_pool_that_has_no_lock) {
-  const RingPair keeps_pools;
+  const Cable cable;
+  const LivePort keeps_pools({.port_id = cable.ids[1]}, "192.0.2.2/24");
   {
     const VirtualDevice server("net_memif0", memif_arguments("role=server"));
     const LivePort closed({.port_id = server.id(), .pool_size = 2000}, "192.0.2.1/24");
   }
   const size_t before = count_pools();
-  const Cable cable(1024);
   const LivePort opened({.port_id = cable.ids[0], .pool_size = 2000}, "192.0.2.1/24");
   CHECK_EQ(count_pools(), before + 1);
 }
