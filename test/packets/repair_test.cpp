@@ -238,6 +238,14 @@ TEST(probes_and_the_naks_that_they_draw_spend_no_retry) {
   s.completes(1);
 }
 
+TEST(a_nak_that_no_probe_drew_spends_a_retry) {
+  Adaptive s({.retry_cnt = 0});
+  s.post_write(1, 8);
+  s.out(far_write(0));
+  s.in(nak(0, kSequence));
+  s.completes(1, IBV_WC_RETRY_EXC_ERR);
+}
+
 TEST(a_probe_that_uncovers_the_next_hole_spends_no_retry) {
   Adaptive s({.retry_cnt = 0});
   s.learn_round_trip(100us);

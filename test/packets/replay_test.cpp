@@ -59,6 +59,25 @@ TEST(a_duplicate_read_that_asks_for_other_memory_is_dropped) {
   CHECK_EQ(s.counter("rx_forgotten_duplicate"), 4);
 }
 
+TEST(a_duplicate_read_with_another_key_for_the_same_address_is_dropped) {
+  Script s;
+  const Packet request = read(0, s.source.remote(), kMtu);
+  s.in(request);
+  s.out(responses(0, 1));
+  s.in(request.with(&Packet::key, request.key ^ 1));
+  CHECK_EQ(s.counter("rx_forgotten_duplicate"), 1);
+}
+
+TEST(a_saved_reply_does_not_answer_the_psn_behind_it) {
+  Script s;
+  s.in(fetch_add(0, s.landing.remote(), 1));
+  s.out(atomic_ack(0, 0));
+  s.in(write_only(1, {}, {}));
+  s.out(ack(1));
+  s.in(fetch_add(1, s.landing.remote(), 1));
+  CHECK_EQ(s.counter("rx_forgotten_duplicate"), 1);
+}
+
 TEST(a_duplicate_read_of_a_revoked_region_gets_a_nak_and_the_qp_lives) {
   Script s;
   const Packet request = read(0, s.source.remote(), kMtu);

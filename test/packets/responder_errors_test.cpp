@@ -259,6 +259,38 @@ TEST(an_xrc_request_for_an_unknown_srq_is_refused) {
   CHECK(s.landing.is_zero());
 }
 
+TEST(an_xrc_message_cannot_change_its_srq_half_way) {
+  Script s({.type = IBV_QPT_XRC_RECV});
+  ibv_srq* first = s.host.create_xrc_srq();
+  ibv_srq* other = s.host.create_xrc_srq();
+  test::post_receive(first, 1, {s.landing.sge(0, 2 * kMtu)});
+  s.in({send(kFirst, 0, chunk(0)).with(&Packet::srq, test::number_of(first)),
+        send(kLast, 1, chunk(1)).with(&Packet::srq, test::number_of(other))});
+  const std::vector<Packet> answers = s.take_all();
+  CHECK(answers.size() == 1 && answers[0].syndrome > kSequence);
+  CHECK_EQ(s.landing.word(kMtu), 0);
+}
+
+TEST(a_window_is_invalidated_only_through_the_qp_that_bound_it) {
+  Script s;
+  ibv_mw* window = test::must(ibv_alloc_mw(s.host.pd, IBV_MW_TYPE_2));
+  const uint32_t key = ibv_inc_rkey(window->rkey);
+  s.post({.id = 1,
+          .opcode = IBV_WR_BIND_MW,
+          .key = key,
+          .mw = window,
+          .bind = {s.landing.mr, s.landing.address(), 64, IBV_ACCESS_REMOTE_WRITE}});
+  s.completes(1);
+  ibv_qp* other = test::create_qp(s.host, s.config);
+  test::connect(other, s.config, s.peer_end());
+  test::post_receive(other, 2);
+  s.in(send(kOnly, 0).invalidate(key).with(&Packet::qp, other->qp_num));
+  s.out(nak(0, kRemoteAccess));
+  s.completes(2, IBV_WC_REM_INV_REQ_ERR);
+  s.in(write_only(0, bytes(8), {s.landing.address(), key}));
+  s.out(ack(0));
+}
+
 TEST(a_cq_overrun_is_fatal_and_gets_no_ack) {
   Script s;
   s.config.recv_cq = s.host.create_cq(1);

@@ -1,4 +1,6 @@
 // UC and UD: nothing is answered, and no packet can kill the QP.
+#include <uroce/cm.h>
+
 #include "test/packets/script.h"
 
 namespace uroce::packets {
@@ -149,6 +151,16 @@ TEST(ud_drops_a_wrong_qkey_or_pkey_and_a_datagram_with_no_receive) {
   CHECK_EQ(s.counter("rx_pkey_violations"), 1);
   s.in(good);
   s.completes(1);
+}
+
+TEST(qp1_drops_a_wrong_qkey_or_pkey) {
+  Script s({.type = IBV_QPT_UD});
+  test::must(uroce_cm_create_event_channel(s.host.context));
+  const Packet mad = datagram(bytes(256), 0x80010000).with(&Packet::qp, 1);
+  s.in({mad.with(&Packet::qkey, 0x00010000), mad.with(&Packet::pkey, 0x8001), mad});
+  CHECK_EQ(s.counter("rx_qkey_violations"), 1);
+  CHECK_EQ(s.counter("rx_pkey_violations"), 1);
+  CHECK_EQ(s.counter("cm_received"), 1);
 }
 
 TEST(pitfall_a_512_byte_datagram_to_a_100_byte_receive_is_dropped_and_the_next_arrives) {
