@@ -68,7 +68,7 @@ std::vector<std::pair<const char*, Frame>> bad_frames(Siege& siege) {
       {"rx_other_vlan", frame_of(tagged, send, kRcBits, rc)},
       {"rx_other_address", pmd::arp(1, source, {{}, "198.18.9.9"}, kBroadcastMac)},
       {"rx_other_protocol", pmd::udp(source, target, 53)},
-      {"rx_own_frames", pmd::arp(1, target, source, kBroadcastMac)},
+      {"rx_own_frames", pmd::arp(1, other_end_of(peer), {{}, "198.18.9.9"}, kBroadcastMac)},
       {"rx_bad_header", Frame(good.begin(), good.begin() + 16)},
       {"rx_bad_checksum", changed(ping, ping.size() - 1, 1)},
       {"rx_malformed", Frame(good.begin(), good.end() - 8)},

@@ -40,7 +40,7 @@ Siege::Siege()
 }
 
 // READs, since their responses compete with whatever the flood draws from the victim.
-void Siege::post_transfer(uint64_t number) {
+void Siege::post_transfer(uint64_t number) const {
   post(pair_.a, {.id = number,
                  .opcode = IBV_WR_RDMA_READ,
                  .sges{ally.host.buffer.sge(number % kInFlight * kTransferSize, kTransferSize)},

@@ -42,7 +42,7 @@ class Siege {
 
  private:
   void tick();
-  void post_transfer(uint64_t number);
+  void post_transfer(uint64_t number) const;
   uint64_t transfers_in_window(const std::function<void()>& before_tick);
 
   QpPair pair_;
