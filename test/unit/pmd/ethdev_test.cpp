@@ -51,8 +51,9 @@ rte_mbuf* chain_of(rte_mempool* pool, const Octets& frame, size_t piece) {
   return head;
 }
 
-std::string memif_arguments(std::string_view rest) {
-  return text("socket=uroce-test-", getpid(), ",", rest);
+/// The driver never frees a socket's name, so each link has its own.
+std::string memif_arguments(std::string_view rest, int link = 0) {
+  return text("socket=uroce-test-", getpid(), "-", link, ",", rest);
 }
 
 }  // namespace
@@ -229,9 +230,9 @@ TEST(memif_carries_large_frames_and_sees_its_peer_leave) {
 }
 
 TEST(both_ends_of_a_memif_link_can_close_at_once) {
-  for (int round = 0; round < 10; ++round) {
-    const VirtualDevice server("net_memif0", memif_arguments("role=server"));
-    const VirtualDevice client("net_memif1", memif_arguments("role=client,rsize=6"));
+  for (int link = 1; link <= 10; ++link) {
+    const VirtualDevice server("net_memif0", memif_arguments("role=server", link));
+    const VirtualDevice client("net_memif1", memif_arguments("role=client,rsize=6", link));
     LivePort a({.port_id = server.id()}, "192.0.2.1/24");
     LivePort b({.port_id = client.id()}, "192.0.2.2/24");
     check_traffic(a, b);
@@ -244,8 +245,9 @@ TEST(a_ring_port_never_inherits_a_pool_that_has_no_lock) {
   const Cable cable;
   const LivePort keeps_pools({.port_id = cable.ids[1]}, "192.0.2.2/24");
   {
-    const VirtualDevice server("net_memif0", memif_arguments("role=server"));
-    const LivePort closed({.port_id = server.id(), .pool_size = 2000}, "192.0.2.1/24");
+    const std::string path = std::filesystem::temp_directory_path() / text("uroce-test-", getpid());
+    const VirtualDevice host("net_vhost0", "iface=" + path);
+    const LivePort closed({.port_id = host.id(), .pool_size = 2000}, "192.0.2.1/24");
   }
   const size_t before = count_pools();
   const LivePort opened({.port_id = cable.ids[0], .pool_size = 2000}, "192.0.2.1/24");
