@@ -44,6 +44,8 @@ def parsing_flags(command: str, build: Path) -> tuple[str, ...]:
             # Meson gives each target a scratch folder, which would keep their sources apart.
             if not word.endswith(".p"):
                 flags.append(f"-I{(build / word[2:]).resolve()}")
+        elif word.startswith("-mstringop-strategy="):
+            continue  # Only GCC knows it.
         elif word.startswith(("-D", "-U", "-isystem", "-std=", "-m", "-pthread")):
             flags.append(word)
     return tuple(flags)
