@@ -33,7 +33,9 @@ def no_kernel_devices(tmp_path, monkeypatch):
 
 
 def test_none_fails_and_each_skip_is_explained(host, suite, no_kernel_devices):
-    with host.start(sys.executable, "-B", suite / "run_tests.py", "-v") as tests:
+    # A warning about fork() would come between a test's name and its result.
+    python = [sys.executable, "-B", "-Wignore::DeprecationWarning"]
+    with host.start(*python, suite / "run_tests.py", "-v") as tests:
         tests.succeed(timeout=300)
         report = tests.stderr
     ran = int(re.search(r"^Ran (\d+) tests", report, re.MULTILINE)[1])
