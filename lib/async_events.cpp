@@ -1,6 +1,6 @@
 #include "lib/async_events.h"
 
-#include "lib/boundary.h"
+#include "lib/log.h"
 
 namespace uroce::lib {
 

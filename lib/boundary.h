@@ -10,9 +10,6 @@
 
 namespace uroce::lib {
 
-/// Writes one line to the program's log function, or to standard error.
-void log(std::string_view line) noexcept;
-
 /// Keeps `message` for uroce_last_error(), and sets errno to `code`, which it returns.
 int note_error(int code, std::string_view message) noexcept;
 
