@@ -6,6 +6,7 @@
 
 #include "lib/cm/protocol.h"
 #include "lib/cm/sockaddr.h"
+#include "roce/wire/headers.h"
 
 namespace uroce::dropin {
 namespace {
@@ -44,7 +45,7 @@ rdma_ucm_query_addr_resp device_answer(const cm::Route& route, __be64 guid) {
   if (!route.path) return {.ibdev_index = kNoDeviceIndex};
   return {.node_guid = guid,
           .port_num = cm::kPortNumber,
-          .pkey = htons(cm::kDefaultPkey),
+          .pkey = htons(wire::kDefaultPkey),
           .ibdev_index = kNoDeviceIndex};
 }
 
@@ -52,7 +53,7 @@ void store_gid(__kernel_sockaddr_storage& to, const IpAddress& gid, cm::PortSpac
                uint16_t port) {
   const uint64_t service = static_cast<uint64_t>(space) << 16 | port;
   store(reinterpret_cast<uint8_t*>(&to), sockaddr_ib{.sib_family = AF_IB,
-                                                     .sib_pkey = htons(cm::kDefaultPkey),
+                                                     .sib_pkey = htons(wire::kDefaultPkey),
                                                      .sib_addr = std::bit_cast<ib_addr>(gid),
                                                      .sib_sid = htobe64(service)});
 }

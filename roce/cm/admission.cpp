@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "roce/cm/connection.h"
+#include "roce/wire/headers.h"
 
 namespace uroce::cm {
 namespace {
@@ -17,7 +18,7 @@ PortSpace space_of(const Service& service) {
 
 bool is_default_partition(uint16_t pkey) {
   constexpr uint16_t kFullMember = 0x8000;
-  return (pkey | kFullMember) == kDefaultPkey;
+  return (pkey | kFullMember) == wire::kDefaultPkey;
 }
 
 Verdict find_listener(const Host& host, const Service& service, ibv_qp_type type,

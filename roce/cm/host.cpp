@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "roce/wire/headers.h"
+
 namespace uroce::cm {
 
 void Host::send(const Path& path, const Mad& mad) {
@@ -11,10 +13,8 @@ void Host::send(const Path& path, const Mad& mad) {
 }
 
 std::optional<ibv_mtu> Host::path_mtu() const {
-  // Room for the longest IP and transport headers, as Linux reckons it.
-  constexpr uint32_t kHeaders = 96;
   for (const ibv_mtu mtu : {IBV_MTU_4096, IBV_MTU_2048, IBV_MTU_1024, IBV_MTU_512, IBV_MTU_256}) {
-    if ((128U << mtu) + kHeaders <= network.status().mtu) return mtu;
+    if ((128U << mtu) + wire::kMtuOverhead <= network.status().mtu) return mtu;
   }
   return {};
 }

@@ -3,6 +3,7 @@
 #include "roce/cm/admission.h"
 #include "roce/cm/connection.h"
 #include "roce/wire/error.h"
+#include "roce/wire/inet.h"
 
 namespace uroce::cm {
 
@@ -88,8 +89,7 @@ void Manager::receive(const roce::ManagementDatagram& datagram, Time now) {
   } else if (!path || path->remote.is_multicast() || path->remote.is_unspecified()) {
     ++host_.counters.drop_wrong_address;
   } else {
-    constexpr uint8_t kEcnBits = 0x03;
-    path->traffic_class = datagram.traffic_class & ~kEcnBits;
+    path->traffic_class = datagram.traffic_class & ~wire::kEcnMask;
     shielded([&] { dispatch(*message, *path, now); });
   }
 }

@@ -7,6 +7,7 @@
 
 #include "roce/cm/types.h"
 #include "roce/transport/management.h"
+#include "roce/wire/headers.h"
 
 namespace uroce::cm {
 
@@ -72,7 +73,7 @@ struct Req {
   uint32_t psn = 0;
   uint8_t retry_count = 0;
   uint8_t rnr_retry_count = 0;
-  uint16_t pkey = kDefaultPkey;
+  uint16_t pkey = wire::kDefaultPkey;
   uint8_t mtu = 0;
   /// RoCE has no LIDs, and sends the permissive one.
   uint16_t sender_lid = 0xFFFF;
@@ -140,7 +141,7 @@ struct Drep {
 
 struct SidrReq {
   CommId sender{};
-  uint16_t pkey = kDefaultPkey;
+  uint16_t pkey = wire::kDefaultPkey;
   Service service;
   Octets<180> private_data{};
 };

@@ -22,7 +22,6 @@ enum class CommId : uint32_t {};
 enum class PortSpace : uint16_t { tcp = 0x0106, udp = 0x0111, ib = 0x013F };
 
 inline constexpr uint32_t kDatagramQkey = 0x01234567;
-inline constexpr uint16_t kDefaultPkey = 0xFFFF;
 inline constexpr uint8_t kHopLimit = 64;
 inline constexpr uint8_t kPortNumber = 1;
 
