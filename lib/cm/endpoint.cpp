@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "lib/boundary.h"
 #include "lib/cm/protocol.h"
 #include "lib/cm/service.h"
 #include "lib/cm/sockaddr.h"

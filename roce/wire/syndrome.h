@@ -20,7 +20,6 @@ inline constexpr uint8_t kNakSequence = 0x60;
 inline constexpr uint8_t kNakInvalidRequest = 0x61;
 inline constexpr uint8_t kNakRemoteAccess = 0x62;
 inline constexpr uint8_t kNakRemoteOperation = 0x63;
-inline constexpr uint8_t kNakInvalidRdRequest = 0x64;
 
 inline constexpr uint8_t kNoCreditInformation = 31;
 
