@@ -1,10 +1,10 @@
 #include "test/cm/program.h"
 
 #include <fcntl.h>
-#include <poll.h>
 
 #include "lib/cm/sockaddr.h"
 #include "roce/wire/packet.h"
+#include "test/support/descriptors.h"
 
 namespace uroce::test {
 
@@ -101,10 +101,7 @@ void Program::destroy(rdma_cm_id* id, Where where) {
   must(uroce_cm_destroy_id(id), where);
 }
 
-bool Program::has_event() const {
-  pollfd wanted{.fd = channel->fd, .events = POLLIN};
-  return ::poll(&wanted, 1, 0) == 1;
-}
+bool Program::has_event() const { return is_readable(channel->fd); }
 
 std::optional<Seen> Program::poll() const {
   rdma_cm_event* event = nullptr;

@@ -9,6 +9,7 @@
 #include "lib/shared/daemon_port.h"
 #include "test/embedding/rig.h"
 #include "test/stress/errand.h"
+#include "test/support/descriptors.h"
 #include "test/support/heap.h"
 #include "test/support/scratch.h"
 

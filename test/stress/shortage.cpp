@@ -1,24 +1,20 @@
 #include "test/stress/shortage.h"
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <rte_malloc.h>
 #include <rte_memzone.h>
 
 #include "pmd/ethdev/dpdk.h"
+#include "test/support/descriptors.h"
 #include "test/support/heap.h"
 
 namespace uroce::test {
 namespace {
 
-constexpr int kMostDescriptors = 256;
-
 int64_t successes_left = 0;
 thread_local bool dpdk_is_short = false;
 
 bool runs_out() { return successes_left-- <= 0; }
-
-bool is_open(int fd) { return fcntl(fd, F_GETFD) != -1; }
 
 template <class Result, class... Arguments>
 Result unless_short(const char* name, Arguments... arguments) {
@@ -57,12 +53,6 @@ void Shortage::relieve() { setrlimit(RLIMIT_NOFILE, &usual_limit_); }
 bool Shortage::has_struck() const { return is_over_ || resource_ == Resource::descriptors; }
 
 int Shortage::error() const { return resource_ == Resource::descriptors ? EMFILE : ENOMEM; }
-
-int open_descriptors() {
-  int count = 0;
-  for (int fd = 0; fd < kMostDescriptors; ++fd) count += is_open(fd) ? 1 : 0;
-  return count;
-}
 
 int64_t dpdk_bytes_in_use() {
   rte_malloc_socket_stats stats{};

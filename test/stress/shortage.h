@@ -47,7 +47,6 @@ class Shortage {
   bool is_over_ = false;
 };
 
-int open_descriptors();
 int64_t dpdk_bytes_in_use();
 
 }  // namespace uroce::test

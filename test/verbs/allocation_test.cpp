@@ -1,8 +1,7 @@
 // A program of its own, as it replaces the allocator: to count bytes, and to run out of them.
-#include <fcntl.h>
-
 #include <cstdio>
 
+#include "test/support/descriptors.h"
 #include "test/support/heap.h"
 #include "test/verbs/fixture.h"
 
@@ -143,12 +142,6 @@ void open_and_set_up(int xrcd_file) {
     return;
   }
   Setup(device.get()).run(xrcd_file);
-}
-
-int open_descriptors() {
-  int count = 0;
-  for (int fd = 0; fd < 256; ++fd) count += fcntl(fd, F_GETFD) != -1 ? 1 : 0;
-  return count;
 }
 
 TEST(each_failed_allocation_at_set_up_is_an_error_and_leaks_nothing) {

@@ -1,4 +1,5 @@
 // Completion queues and their channels.
+#include "test/support/descriptors.h"
 #include "test/verbs/fixture.h"
 
 namespace uroce::test {

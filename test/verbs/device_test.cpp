@@ -1,4 +1,5 @@
 // What a device tells of itself: queries, port events, counters, and structs that may grow.
+#include "test/support/descriptors.h"
 #include "test/verbs/fixture.h"
 
 namespace uroce::test {

@@ -1,6 +1,7 @@
 // What holds what: objects in use, and thread and parent domains.
 #include <map>
 
+#include "test/support/descriptors.h"
 #include "test/verbs/fixture.h"
 
 namespace uroce::test {

@@ -1,7 +1,6 @@
 #include "test/verbs/fixture.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/mman.h>
 
 namespace uroce::test {
@@ -74,11 +73,6 @@ ibv_wc_status outcome(Host& a, Host& b, const Request& request) {
   const Owned<ibv_qp> to(pair.b);
   post(pair.a, request);
   return a.completion().status;
-}
-
-bool is_readable(int fd) {
-  pollfd wanted{fd, POLLIN};
-  return poll(&wanted, 1, 0) == 1;
 }
 
 void make_nonblocking(int fd) { CHECK_EQ(fcntl(fd, F_SETFL, O_NONBLOCK), 0); }

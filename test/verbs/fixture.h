@@ -53,7 +53,6 @@ ibv_wc expect_error(const Host& host, uint64_t id, ibv_wc_status status, Cause c
 /// What a request of `a`, on a new connection in the hosts' own PDs, ends with.
 ibv_wc_status outcome(Host& a, Host& b, const Request& request);
 
-[[nodiscard]] bool is_readable(int fd);
 void make_nonblocking(int fd);
 
 /// Anonymous pages.
