@@ -86,15 +86,16 @@ void extension_headers(auto& io, Packet& packet) {
 Data transport_bytes(Packet& packet, bool noisy) {
   const size_t pad = packet.raw ? packet.raw_pad : (4 - packet.payload.size() % 4) % 4;
   Writer out{.noisy = noisy};
-  out.field(1, *packet.transport | packet.opcode);
-  out.field(
-      1, (packet.solicited ? 0x80 : 0) | (*packet.migrated ? 0x40 : 0) | pad << 4 | packet.version);
+  const uint8_t opcode = packet.transport.value() | packet.opcode;
+  const uint8_t migrated = packet.migrated.value_or(true) ? 0x40 : 0;
+  out.field(1, opcode);
+  out.field(1, (packet.solicited ? 0x80 : 0) | migrated | pad << 4 | packet.version);
   out.field(2, packet.pkey);
   // A CNP has BECN set.
-  const uint8_t becn = (*packet.transport | packet.opcode) == 0x81 ? 0x40 : 0;
+  const uint8_t becn = opcode == 0x81 ? 0x40 : 0;
   out.field(1, noisy ? 0xFF : becn);
   out.field(3, packet.qp);
-  out.field(1, (*packet.ack_request ? 0x80 : 0) | (noisy ? 0x7F : 0));
+  out.field(1, (packet.ack_request.value_or(false) ? 0x80 : 0) | (noisy ? 0x7F : 0));
   out.field(3, packet.psn);
   if (packet.raw) {
     out.append(*packet.raw);
