@@ -107,10 +107,3 @@ using namespace uroce::lib;
 int uroce_query_device(ibv_context* context, ibv_device_attr* attr) {
   return control(context, [&](Device& device) { *attr = basic_attributes(device); });
 }
-
-int uroce_query_device_ex(ibv_context* context, const ibv_query_device_ex_input* input,
-                          ibv_device_attr_ex* attr) {
-  // As far as rdma-core 44 has it: the caller's struct may be no longer than that.
-  constexpr size_t kOldestSize = offsetof(ibv_device_attr_ex, phys_port_cnt_ex) + sizeof(uint32_t);
-  return query_extended(context, input, attr, kOldestSize);
-}

@@ -91,12 +91,6 @@ void offer_port_queries(verbs_context& context) { context.query_port = query_por
 using namespace uroce;
 using namespace uroce::lib;
 
-int uroce_query_port(ibv_context* context, uint8_t port_num, ibv_port_attr* attr) {
-  // As far as rdma-core 44 has it: the caller's struct may be no longer than that.
-  constexpr size_t kOldestSize = offsetof(ibv_port_attr, port_cap_flags2) + sizeof(uint16_t);
-  return query_port(context, port_num, attr, kOldestSize);
-}
-
 int uroce_query_gid(ibv_context* context, uint8_t port_num, int index, ibv_gid* gid) {
   const int error = control(context, [&](Device& device) {
     check_port(port_num);

@@ -198,5 +198,16 @@ TEST(predictable_numbers_are_small_and_a_single_thread_needs_no_locks) {
   device.success();
 }
 
+TEST(a_query_zeroes_the_fields_of_a_later_rdma_core) {
+  Network net;
+  struct {
+    ibv_port_attr known;
+    uint32_t later = UINT32_MAX;
+  } port;
+  must(verbs_get_ctx(net.a.context)->query_port(net.a.context, 1, &port.known, sizeof port));
+  CHECK_EQ(port.known.state, IBV_PORT_ACTIVE);
+  CHECK_EQ(port.later, 0);
+}
+
 }  // namespace
 }  // namespace uroce::test

@@ -55,6 +55,7 @@ int uroce_cm_resolve_route(struct rdma_cm_id* id, int timeout_ms);
  * NULL. The type also becomes the id's: RC, UC or XRC for RDMA_PS_TCP, UD for RDMA_PS_UDP. */
 int uroce_cm_create_qp(struct rdma_cm_id* id, struct ibv_pd* pd, struct ibv_qp_init_attr* attr);
 int uroce_cm_create_qp_ex(struct rdma_cm_id* id, struct ibv_qp_init_attr_ex* attr);
+/* Unlike rdma_destroy_qp(), it has a result. */
 int uroce_cm_destroy_qp(struct rdma_cm_id* id);
 
 /* A request's new id has the QP type that the peer asks for in its `qp_type`. */

@@ -69,7 +69,7 @@ struct uroce_device_attr {
   uint32_t window;
 };
 
-/* Closes the device and its port, and destroys the objects that are left. */
+/* Closes the device and its port, and destroys the objects that are left. Returns 0. */
 int uroce_close_device(struct ibv_context* context);
 
 /* One step of each engine: takes a burst of frames, runs due timers and sends a burst. Returns how

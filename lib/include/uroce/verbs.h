@@ -1,8 +1,9 @@
 /* Control verbs. Each uroce_X has the signature, results and man page of ibv_X.
  *
- * Never pass a uroce object to a function that libibverbs exports. A verb with no twin here is
- * inline in <infiniband/verbs.h> and works as it is: ibv_post_send, ibv_poll_cq, ibv_wr_*,
- * ibv_create_cq_ex, ibv_alloc_mw, ibv_alloc_dm, ibv_open_xrcd and the like. */
+ * Never pass a uroce object to a function that libibverbs exports. The other verbs that are inline
+ * in <infiniband/verbs.h> work as they are: ibv_post_send, ibv_poll_cq, ibv_wr_*, ibv_create_cq_ex,
+ * ibv_alloc_mw, ibv_alloc_dm, ibv_open_xrcd and the like. Helpers that take no object, such as
+ * ibv_wc_status_str, come from -libverbs. */
 #ifndef UROCE_VERBS_H
 #define UROCE_VERBS_H
 
@@ -13,7 +14,6 @@ extern "C" {
 #endif
 
 int uroce_query_device(struct ibv_context* context, struct ibv_device_attr* attr);
-int uroce_query_port(struct ibv_context* context, uint8_t port_num, struct ibv_port_attr* attr);
 int uroce_query_gid(struct ibv_context* context, uint8_t port_num, int index, union ibv_gid* gid);
 int uroce_query_gid_ex(struct ibv_context* context, uint32_t port_num, uint32_t gid_index,
                        struct ibv_gid_entry* entry, uint32_t flags);
@@ -65,10 +65,17 @@ int uroce_destroy_ah(struct ibv_ah* ah);
 int uroce_attach_mcast(struct ibv_qp* qp, const union ibv_gid* gid, uint16_t lid);
 int uroce_detach_mcast(struct ibv_qp* qp, const union ibv_gid* gid, uint16_t lid);
 
-/* These three are inline in <infiniband/verbs.h>, but may fall back on libibverbs. */
-int uroce_query_device_ex(struct ibv_context* context,
-                          const struct ibv_query_device_ex_input* input,
-                          struct ibv_device_attr_ex* attr);
+/* These four are inline in <infiniband/verbs.h>, but may fall back on libibverbs. The queries are
+ * inline here too, as their structs grow with the program's rdma-core. */
+static inline int uroce_query_port(struct ibv_context* context, uint8_t port_num,
+                                   struct ibv_port_attr* attr) {
+  return verbs_get_ctx(context)->query_port(context, port_num, attr, sizeof *attr);
+}
+static inline int uroce_query_device_ex(struct ibv_context* context,
+                                        const struct ibv_query_device_ex_input* input,
+                                        struct ibv_device_attr_ex* attr) {
+  return verbs_get_ctx(context)->query_device_ex(context, input, attr, sizeof *attr);
+}
 struct ibv_srq* uroce_create_srq_ex(struct ibv_context* context, struct ibv_srq_init_attr_ex* attr);
 struct ibv_qp* uroce_create_qp_ex(struct ibv_context* context, struct ibv_qp_init_attr_ex* attr);
 
