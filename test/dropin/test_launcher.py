@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from hosts import SYS, Host
+from installation import install
 from process import Process, run
 
 VDEV = "--vdev=net_null0"
@@ -91,8 +92,7 @@ def test_a_port_that_will_not_open_is_explained_off_standard_output(host, option
 
 
 def test_it_works_installed_and_moved(build_dir, network, tmp_path):
-    install = ["meson", "install", "-C", build_dir, "--no-rebuild", "--tags", "uroce-run"]
-    subprocess.run([*install, "--destdir", tmp_path / "root"], check=True, capture_output=True)
+    install(build_dir, tmp_path / "root", "--tags", "uroce-run")
     (launcher,) = (tmp_path / "root").rglob("uroce-run")
     for options in [], ["--iface", "eth0"]:
         host = Host(build_dir, network[0], tmp_path / "run", "192.0.2.1", *options)

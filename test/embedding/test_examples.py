@@ -5,6 +5,7 @@ import re
 import struct
 
 import pytest
+from installation import install
 from process import Process, run
 from scapy.contrib.roce import AETH, BTH
 from scapy.layers.inet import IP, UDP
@@ -22,8 +23,7 @@ PORT_MAC, FPGA_MAC = "02:70:63:61:70:00", "02:00:00:00:00:02"
 def example(build_dir, tmp_path_factory):
     """Gives the words that start an example."""
     root = tmp_path_factory.mktemp("installed")
-    run("meson", "install", "-C", build_dir, "--no-rebuild", "--destdir", root,
-        "--tags", "runtime,devel")
+    install(build_dir, root, "--tags", "runtime,devel")
     # As if that had been the prefix.
     (package,) = root.rglob("uroce.pc")
     package.write_text(package.read_text().replace("prefix=", f"prefix={root}", 1))

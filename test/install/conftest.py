@@ -1,12 +1,12 @@
 import pytest
-from process import run
+from installation import install
 
 
 @pytest.fixture(scope="session")
 def prefix(build_dir, tmp_path_factory):
     """What `meson install` gives, away from where it was meant to go."""
     root = tmp_path_factory.mktemp("installed")
-    run("meson", "install", "-C", build_dir, "--no-rebuild", "--destdir", root)
+    install(build_dir, root)
     (tool,) = root.rglob("uroce-run")
     return tool.parents[1]
 
