@@ -45,6 +45,11 @@ def test_a_tool_starts_and_has_a_man_page(prefix, libdir, pkg_config, tool):
     assert list(prefix.glob(f"share/man/man?/{tool}.?"))
 
 
+def test_the_manual_is_there(pytestconfig, prefix):
+    pages = {page.name for page in pytestconfig.rootpath.parent.glob("doc/*.md")}
+    assert pages and {page.name for page in prefix.glob("share/doc/uroce/doc/*.md")} == pages
+
+
 def test_no_file_looks_for_a_library_outside_the_installation(prefix):
     files = [*prefix.glob("bin/*"), *prefix.rglob("*.so")]
     assert len(files) == len(TOOLS) + 3
