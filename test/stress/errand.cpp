@@ -12,7 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr uint16_t kServicePort = 7174;
-/// 1 ms, for an ACK and for a message of the connection manager. A timer runs only in a poll, so
+/// 2 ms, for an ACK and for a message of the connection manager. A timer runs only in a poll, so
 /// a slow machine uses up no retries.
 constexpr uint8_t kShortTimeout = 9;
 
@@ -40,14 +40,17 @@ void Errand::excuse(int error, Where where) {
   if (!shortage_.has_struck() || error != shortage_.error()) {
     where.fail("errno ", error, ": ", uroce_last_error());
   }
+  shortage_.note_failure();
   shortage_.relieve();
 }
 
 void Errand::until(const std::function<bool()>& done, Where where) {
   using Clock = std::chrono::steady_clock;
+  constexpr int kEnoughPolls = 100;
+  int polls = 0;
   for (const Clock::time_point start = Clock::now(); !done();) {
     // A shortage of descriptors can hold things up without failing any call.
-    if (Clock::now() - start > 2ms) shortage_.relieve();
+    if (++polls > kEnoughPolls && Clock::now() - start > 2ms) shortage_.relieve();
     if (Clock::now() - start > 60s) where.fail("it never happened");
     for (ibv_context* device : devices_) shortage_.during([&] { return uroce_poll(device); });
   }

@@ -112,7 +112,8 @@ bool check_story(Story story, Resource resource, int64_t successes) {
   {
     Shortage shortage(resource, successes);
     story(shortage);
-    struck = shortage.has_struck();
+    struck =
+        resource == Resource::descriptors ? shortage.has_failed_a_call() : shortage.has_struck();
   }
   if (dpdk_bytes_in_use() != before.dpdk) free_spent_pools();
   const Holdings after;
@@ -165,8 +166,13 @@ TEST(descriptors_may_run_out_at_any_point) {
   for (const Story story : {changing_a_port, on_the_shared_device, through_the_daemon}) {
     rehearse(story);
     // More than any of them ever has open.
-    for (int allowed = 0; allowed < 64; ++allowed)
-      check_story(story, Resource::descriptors, allowed);
+    constexpr int kPlenty = 64;
+    int failures = 0;
+    for (int allowed = 0; allowed < kPlenty; ++allowed) {
+      failures += check_story(story, Resource::descriptors, allowed) ? 1 : 0;
+    }
+    std::printf("# a call has failed under %d limits\n", failures);
+    CHECK(failures >= 2 && failures < kPlenty);
   }
 }
 #endif
@@ -201,9 +207,13 @@ void trade_through_droughts(const Cable& cable) {
   const auto poll_both = [&] {
     return uroce_poll(nodes[0].context) + uroce_poll(nodes[1].context);
   };
-  const auto start = std::chrono::steady_clock::now();
+  const auto discards = [&] {
+    return nodes[0].counter("tx_discards") + nodes[1].counter("tx_discards");
+  };
   for (uint32_t round = 0; round < 12; ++round) {
     const Note note("round ", round);
+    const auto start = std::chrono::steady_clock::now();
+    const uint64_t discarded = discards();
     const bool reads = round % 2 != 0;
     for (size_t end = 0; end < 2; ++end) {
       Buffer& own = nodes[end].buffer;
@@ -228,10 +238,11 @@ void trade_through_droughts(const Cable& cable) {
     for (size_t end = 0; end < 2; ++end) {
       CHECK(nodes[1 - end].buffer.holds(kSize, pattern(kSize, round * 2 + end)));
     }
+    // After a second with no mbufs, which a busy machine may make of it, a port does discard.
+    if (std::chrono::steady_clock::now() - start < std::chrono::seconds(1)) {
+      CHECK_EQ(discards(), discarded);
+    }
   }
-  // After a second with no mbufs, which a busy machine may make of it, a port does discard.
-  if (std::chrono::steady_clock::now() - start >= std::chrono::seconds(1)) return;
-  for (const Node& node : nodes) CHECK_EQ(node.counter("tx_discards"), 0);
 }
 
 TEST(an_empty_pool_holds_traffic_up_and_loses_nothing) {

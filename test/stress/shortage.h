@@ -34,7 +34,10 @@ class Shortage {
 
   /// Ends it, if it has struck.
   void relieve();
+  /// For descriptors, whether it may have.
   [[nodiscard]] bool has_struck() const;
+  void note_failure() { has_failed_a_call_ = true; }
+  [[nodiscard]] bool has_failed_a_call() const { return has_failed_a_call_; }
   /// The errno that a call which fails for it should give.
   [[nodiscard]] int error() const;
 
@@ -45,6 +48,7 @@ class Shortage {
   Resource resource_;
   rlimit usual_limit_{};
   bool is_over_ = false;
+  bool has_failed_a_call_ = false;
 };
 
 int64_t dpdk_bytes_in_use();
