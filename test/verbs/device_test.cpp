@@ -199,7 +199,7 @@ TEST(predictable_numbers_are_small_and_a_single_thread_needs_no_locks) {
 }
 
 TEST(a_query_zeroes_the_fields_of_a_later_rdma_core) {
-  Network net;
+  const TwoHosts net;
   struct {
     ibv_port_attr known;
     uint32_t later = UINT32_MAX;
