@@ -97,6 +97,7 @@ TEST(requests_that_look_alike_each_keep_their_own_data_target_and_flags) {
   Script s;
   const auto target = [](uint32_t i) { return Remote{0x1000 + i * 8, 70 + i}; };
   std::vector<test::Request> requests;
+  requests.reserve(3);
   for (uint32_t i = 0; i < 3; ++i) {
     requests.push_back({i, IBV_WR_RDMA_WRITE, {s.source.sge(i * kMtu, 8)}, target(i)});
   }
