@@ -20,7 +20,7 @@ struct Writer {
   }
   template <class T>
   void field(size_t size, const std::optional<T>& value) {
-    field(size, *value);
+    field(size, value.value());
   }
   void reserved(size_t size) { field(size, noisy ? UINT64_MAX : 0); }
   void append(Bytes more) { frame.insert(frame.end(), more.begin(), more.end()); }

@@ -23,7 +23,7 @@ void check_withstood(const Siege::Outcome& outcome, int64_t most_growth, Where w
 
 Frame frame_of(const packets::Envelope& envelope, Packet packet, uint8_t transport, uint32_t qp) {
   packet.transport = transport;
-  packet.qp = qp;
+  packet.qp = packet.source_qp = qp;
   return packets::encode(envelope, std::move(packet));
 }
 
