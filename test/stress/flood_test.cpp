@@ -82,7 +82,7 @@ std::vector<std::pair<const char*, Frame>> bad_frames(Siege& siege) {
       {"rx_qkey_violations", frame_of(peer, datagram.with(&Packet::qkey, 1), kUdBits, ud)},
       {"rx_no_group", frame_of(peer, datagram, kUdBits, 0xFFFFFF)},
       {"rx_datagram_too_long", frame_of(peer, datagram, kUdBits, narrow->qp_num)},
-      {"rx_unexpected_response", to_rc(packets::ack(77))},
+      {"rx_unexpected_response", to_rc(packets::ack(77).credits(0).after(0))},
       {"rx_forgotten_duplicate", to_rc(packets::read(0xFFFF00, host.buffer.remote(), 8))},
       {"duplicate_request", to_rc(send.with(&Packet::psn, 0xFFFFFF))},
       {"rx_after_gap", frame_of(peer, send.with(&Packet::psn, 5000), kRcBits, qp_of({})->qp_num)},
