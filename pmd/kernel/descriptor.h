@@ -41,6 +41,7 @@ class Descriptor {
 };
 
 /// Takes the result of a system call that opens a descriptor. Throws Error if it failed.
+/// No other argument may allocate: it might throw once the descriptor is open and has no owner.
 template <class... Parts>
 Descriptor opened(int result, const Parts&... what) {
   if (result < 0) refuse_with_errno(what...);
