@@ -167,7 +167,7 @@ bool Endpoint::tend() {
   if (paused_ && !alive()) paused_ = false;
   if (!paused_ || !drained_event_) return busy;
   if (run.dice.one_in(4)) {
-    node.drain();
+    node.drain_all();
     paused_ = false;
     if (try_move({.attr = {.qp_state = IBV_QPS_RTS}})) {
       for (Work& work : sent_) work.held = false;
@@ -199,7 +199,7 @@ void Endpoint::move_to_error() {
 
 void Endpoint::reset() {
   // Whether RESET takes a QP's entries out of its CQs is up to the device.
-  node.drain();
+  node.drain_all();
   test::move_to(qp, IBV_QPS_RESET);
   vanish();
 }

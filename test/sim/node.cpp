@@ -1,6 +1,7 @@
 #include "test/sim/node.h"
 
 #include <fcntl.h>
+#include <poll.h>
 
 #include "test/sim/endpoint.h"
 
@@ -113,6 +114,12 @@ bool Node::drain() {
   return take_completions() || any;
 }
 
+void Node::drain_all() {
+  pollfd events{.fd = host.context->async_fd, .events = POLLIN};
+  drain();
+  while (poll(&events, 1, 0) > 0) drain();
+}
+
 void Node::resize_cq() {
   run_.count("CQ resized");
   must(uroce_resize_cq(cq, static_cast<int>(run_.dice.between(kCqEntries, 2 * kCqEntries))));
@@ -121,11 +128,9 @@ void Node::resize_cq() {
 void Node::modify_srq() {
   if (!shared_inbox_) return;
   run_.count("SRQ resized");
-  drain();
+  drain_all();
   ibv_srq_attr attr{};
   must(uroce_query_srq(shared_inbox_->srq(), &attr));
-  // The last poll of a CQ may have raised the event.
-  if (attr.srq_limit == 0) drain();
   require((attr.srq_limit != 0) == srq_armed_, "the SRQ's limit and its events disagree");
   attr.max_wr = run_.dice.between(kSrqDepth, 3 * kSrqDepth);
   attr.srq_limit = run_.dice.between(1, kSrqDepth);

@@ -17,6 +17,8 @@ class Node {
 
   /// Hands out every completion and event. True if there was any.
   bool drain();
+  /// A poll moves the engine, so the last of drain() may raise an event. This leaves none.
+  void drain_all();
   void resize_cq();
   /// Resizes the SRQ, if there is one, and arms its limit.
   void modify_srq();
