@@ -94,24 +94,91 @@ TEST(each_field_reads_back_and_the_engine_takes_the_icrc) {
   }
 }
 
-TEST(a_resend_cannot_overtake_the_answer_to_its_request) {
-  const Instant now;
-  constexpr uint8_t kSendOnly = 4;
-  const Envelope envelope{.source = *IpAddress::parse("192.0.2.2"),
-                          .destination = *IpAddress::parse("192.0.2.1")};
-  Frame request = Frame::build(envelope, kSendOnly, {});
-  request.set("dest-qp", 0x11);
-  request.set("psn", 100);
+/// A QP that expects PSN 100, and a rule that refuses one request in its place.
+class Refusal {
+ public:
+  static constexpr uint8_t kSendOnly = 0x04;
+  static constexpr uint8_t kRead = 0x0c;
+  static constexpr uint8_t kAck = 0x11;
+
+  explicit Refusal(uint32_t psn) {
+    rules.add({.action = Action::kNak, .psn = psn, .count = 1});
+    rules.connect(kQp, {peer_, kRemoteQp, 1024}, {Psn(99), 0});
+  }
+
+  /// A READ asks for three packets.
+  [[nodiscard]] Frame request(uint32_t psn, uint8_t opcode = kSendOnly) const {
+    Frame frame = Frame::build({.source = peer_, .destination = own_}, opcode, {});
+    frame.set("dest-qp", kQp);
+    frame.set("psn", psn);
+    frame.set("dma-length", 2049);
+    frame.seal();
+    return frame;
+  }
+
+  bool passes(const Frame& frame) { return !rules.apply(Direction::kRx, frame.bytes(), {}); }
+
+  void engine_answers(uint32_t psn, std::string_view field) {
+    Frame frame = Frame::build({.source = own_, .destination = peer_}, kAck, {});
+    frame.set("dest-qp", kRemoteQp);
+    frame.set("psn", psn);
+    frame.set(field, 1);
+    CHECK(!rules.apply(Direction::kTx, frame.bytes(), {}));
+  }
+
+  size_t answers() { return rules.take_due({}).size(); }
+
   FaultRules rules;
-  rules.add({.action = Action::kNak, .count = 1});
-  rules.connect(0x11, envelope.source, 0x22, {Psn(99), 0});
-  const auto passes = [&] { return !rules.apply(Direction::kRx, request.bytes(), now); };
-  CHECK(!passes());
-  const std::vector<HeldFrame> answers = rules.take_due(now);
+
+ private:
+  static constexpr uint32_t kQp = 0x11;
+  static constexpr uint32_t kRemoteQp = 0x22;
+  IpAddress own_ = IpAddress::from_v4({192, 0, 2, 1});
+  IpAddress peer_ = IpAddress::from_v4({192, 0, 2, 2});
+};
+
+TEST(a_resend_cannot_overtake_the_answer_to_its_request) {
+  Refusal r(100);
+  CHECK(!r.passes(r.request(100)));
+  const std::vector<HeldFrame> answers = r.rules.take_due({});
   CHECK_EQ(answers.size(), 1);
-  CHECK(!passes());
-  rules.note_released(answers.front());
-  CHECK(passes());
+  CHECK(!r.passes(r.request(100)));
+  r.rules.note_released(answers.front());
+  CHECK(r.passes(r.request(100)));
+}
+
+TEST(an_answer_waits_for_the_lost_and_damaged_requests_before_it) {
+  Refusal r(102);
+  Frame damaged = r.request(101);
+  damaged.corrupt(1);
+  CHECK(!r.passes(r.request(102)));
+  CHECK_EQ(r.answers(), 0);
+  CHECK(r.passes(r.request(100)) && r.passes(damaged));
+  CHECK_EQ(r.answers(), 0);
+  CHECK(r.passes(r.request(101)));
+  CHECK_EQ(r.answers(), 1);
+}
+
+TEST(an_answer_waits_for_a_request_that_the_engine_refused) {
+  Refusal r(101);
+  CHECK(r.passes(r.request(100)) && !r.passes(r.request(101)));
+  r.engine_answers(100, "rnr-timer");
+  CHECK_EQ(r.answers(), 0);
+  CHECK(r.passes(r.request(100)));
+  CHECK_EQ(r.answers(), 1);
+}
+
+TEST(an_answer_goes_once_the_engine_has_run_the_requests_that_it_held) {
+  Refusal r(102);
+  CHECK(r.passes(r.request(101)) && !r.passes(r.request(102)) && r.passes(r.request(100)));
+  r.engine_answers(101, "credits");
+  CHECK_EQ(r.answers(), 1);
+}
+
+TEST(the_psns_of_a_read_are_no_hole_before_an_answer) {
+  Refusal r(103);
+  CHECK(r.passes(r.request(100, Refusal::kRead)) && !r.passes(r.request(103)));
+  CHECK_EQ(r.answers(), 1);
 }
 
 TEST(mangled_frames_fare_by_the_rules_or_pass_untouched) {

@@ -165,6 +165,22 @@ def test_an_answer_that_was_removed_holds_nothing_back(prompt):
         expect completion q""")
 
 
+def test_an_answer_acknowledges_no_request_that_was_lost(prompt):
+    prompt.succeed("""
+        both: create mr m
+        both: create qp q
+        peer: accept qp q
+        connect qp q
+        fill m byte 7
+        peer: fault drop rx nth 1
+        peer: fault answer rnr 1 nth 1
+        post write q length 8 count 2
+        expect completion q id 1
+        expect completion q id 2
+        expect counter rnr_nak_retry_err == 1
+        peer: compare m length 8 byte 7""", "--textbook")
+
+
 def test_an_answer_to_a_duplicate_holds_nothing_back(prompt):
     prompt.connected("""
         peer: fault answer silence nth 2

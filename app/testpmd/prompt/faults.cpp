@@ -60,8 +60,7 @@ struct FaultRules::Fate {
 size_t FaultRules::add(Rule rule) {
   // With no rule, frames have passed unseen.
   if (rules_.empty()) {
-    for (auto& [qp, connection] : connections_)
-      connection = {connection.peer, connection.remote_qp};
+    for (auto& [qp, connection] : connections_) connection = {connection.peer};
   }
   rules_.emplace(++last_number_, std::move(rule));
   return last_number_;
@@ -77,21 +76,22 @@ void FaultRules::clear() {
   overflows_ = 0;
 }
 
-void FaultRules::connect(uint32_t qp, const IpAddress& peer, uint32_t remote_qp,
-                         Progress progress) {
-  const auto known = own_qps_.find({peer, remote_qp});
+void FaultRules::connect(uint32_t qp, const Peer& peer, Progress progress) {
+  const auto known = own_qps_.find({peer.address, peer.qp});
   if (known == own_qps_.end() || known->second != qp) {
     disconnect(qp);
-    own_qps_[{peer, remote_qp}] = qp;
-    connections_[qp] = {peer, remote_qp};
+    own_qps_[{peer.address, peer.qp}] = qp;
   }
-  connections_[qp].progress = progress;
+  Connection& connection = connections_[qp];
+  connection.peer = peer;
+  connection.progress = progress;
+  connection.expected = progress.psn + 1;
 }
 
 void FaultRules::disconnect(uint32_t qp) {
   const auto gone = connections_.extract(qp);
   if (!gone) return;
-  const auto known = own_qps_.find({gone.mapped().peer, gone.mapped().remote_qp});
+  const auto known = own_qps_.find({gone.mapped().peer.address, gone.mapped().peer.qp});
   if (known != own_qps_.end() && known->second == qp) own_qps_.erase(known);
 }
 
@@ -117,19 +117,36 @@ std::optional<std::vector<Octets>> FaultRules::apply(Direction direction, Bytes 
       connection != nullptr && connection->progress && is_reliable_request(*frame);
   for (auto& [number, rule] : rules_) {
     if (rule.direction != direction || (rule.action >= Action::kNak && !answerable)) continue;
-    if (matches(rule, *frame, qp) && takes_turn(rule)) strike(rule, fate, connection, now);
+    if (matches(rule, *frame, qp) && takes_turn(rule)) strike(rule, fate, connection);
     if (fate.dropped) return std::vector<Octets>{};
   }
-  return carry_out(direction, fate, now);
+  std::optional<std::vector<Octets>> instead = carry_out(direction, fate, now);
+  if (answerable && direction == Direction::kRx && (!instead || !instead->empty())) {
+    note_request(*connection, fate.frame);
+  }
+  return instead;
 }
 
 // A NAK acknowledges all before its PSN, and the answer to a duplicate may lag behind.
 void FaultRules::note_answer(Connection& connection, const Frame& frame) {
   const std::optional<uint64_t> msn = frame.get("msn");
   if (!msn) return;
-  const Psn psn = frame.get("credits") ? frame.bth().psn() : frame.bth().psn().previous();
+  const bool refused = !frame.get("credits");
+  const Psn psn = refused ? frame.bth().psn().previous() : frame.bth().psn();
   if (connection.progress && psn - connection.progress->psn < 0) return;
+  if (!connection.progress || refused || psn - connection.expected >= 0) {
+    connection.expected = psn + 1;
+  }
   connection.progress = {psn, static_cast<uint32_t>(*msn)};
+}
+
+// A READ takes a PSN for each packet of its response.
+void FaultRules::note_request(Connection& connection, const Frame& frame) {
+  if (frame.bth().psn() != connection.expected || !frame.is_valid()) return;
+  const bool reads = frame.info().operation == wire::Operation::read;
+  const uint64_t length = reads ? frame.get("dma-length").value_or(0) : 0;
+  const uint64_t packets = length == 0 ? 1 : (length - 1) / connection.peer.path_mtu + 1;
+  connection.expected += static_cast<uint32_t>(packets);
 }
 
 // Keeps up the pretence of an earlier answer. Returns whether the frame goes on.
@@ -153,7 +170,7 @@ bool FaultRules::follow(Connection& connection, Direction direction, Fate& fate)
   return !awaited || psn - *awaited < 0;
 }
 
-void FaultRules::strike(Rule& rule, Fate& fate, Connection* connection, Instant now) {
+void FaultRules::strike(Rule& rule, Fate& fate, Connection* connection) {
   switch (rule.action) {
     case Action::kDrop:
       fate.dropped = true;
@@ -183,30 +200,46 @@ void FaultRules::strike(Rule& rule, Fate& fate, Connection* connection, Instant 
     case Action::kNak:
     case Action::kRnr:
     case Action::kSilence:
-      if (rule.action != Action::kSilence) answer(rule, fate.frame, *connection, now);
-      connection->awaited = fate.frame.bth().psn();
+      answer(rule, fate.frame, *connection);
       fate.dropped = true;
       break;
   }
 }
 
 // It is held for a moment, so that the engine's answers to earlier requests go first.
-void FaultRules::answer(const Rule& rule, const Frame& request, Connection& connection,
-                        Instant now) {
+void FaultRules::answer(const Rule& rule, const Frame& request, Connection& connection) {
+  const wire::Bth bth = request.bth();
+  connection.awaited = bth.psn();
+  connection.answer.reset();
+  connection.holds_answer = rule.action != Action::kSilence;
+  if (!connection.holds_answer) return;
+
   Envelope back = request.envelope();
   std::swap(back.source_mac, back.destination_mac);
   std::swap(back.source, back.destination);
-  const wire::Bth bth = request.bth();
   Frame nak =
       Frame::build(back, wire::opcode_of(wire::transport_of(bth.opcode), wire::Operation::ack), {});
   nak.set("pkey", bth.pkey);
-  nak.set("dest-qp", connection.remote_qp);
+  nak.set("dest-qp", connection.peer.qp);
   nak.set("psn", bth.psn().value());
-  nak.set("msn", connection.progress->msn);
   nak.set(rule.action == Action::kNak ? "nak" : "rnr-timer", rule.amount);
-  nak.seal();
-  connection.holds_answer = true;
-  hold({Direction::kTx, nak.bytes(), value_of(bth.qp())}, now);
+  connection.answer = std::move(nak);
+  answering_.insert(value_of(bth.qp()));
+}
+
+void FaultRules::take_answers(std::vector<HeldFrame>& due) {
+  std::erase_if(answering_, [&](uint32_t qp) {
+    const auto found = connections_.find(qp);
+    if (found == connections_.end() || !found->second.answer) return true;
+    Connection& connection = found->second;
+    Frame& answer = *connection.answer;
+    if (connection.expected - answer.bth().psn() < 0) return false;
+    answer.set("msn", connection.progress->msn);
+    answer.seal();
+    due.push_back({Direction::kTx, answer.bytes(), qp});
+    connection.answer.reset();
+    return true;
+  });
 }
 
 std::optional<std::vector<Octets>> FaultRules::carry_out(Direction direction, Fate& fate,
@@ -245,7 +278,7 @@ void FaultRules::hold(HeldFrame frame, Instant until) {
 
 void FaultRules::note_released(const HeldFrame& frame) {
   const auto found = frame.answers_for ? connections_.find(*frame.answers_for) : connections_.end();
-  if (found != connections_.end()) found->second.holds_answer = false;
+  if (found != connections_.end()) found->second.holds_answer = found->second.answer.has_value();
 }
 
 std::vector<HeldFrame> FaultRules::take_due(Instant now) {
@@ -256,6 +289,7 @@ std::vector<HeldFrame> FaultRules::take_due(Instant now) {
   for (; !overtaken_.empty() && overtaken_.front().until <= now; overtaken_.pop_front()) {
     due.push_back(std::move(overtaken_.front().frame));
   }
+  take_answers(due);
   return due;
 }
 

@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <map>
+#include <set>
 
 #include "app/testpmd/prompt/frame.h"
 #include "roce/wire/random.h"
@@ -66,6 +67,12 @@ class FaultRules {
   /// A frame that waits to be overtaken goes on after this long in any case.
   static constexpr Interval kLongestWait = std::chrono::milliseconds(50);
 
+  struct Peer {
+    IpAddress address;
+    uint32_t qp = 0;
+    uint32_t path_mtu = 0;
+  };
+
   /// How far a QP has come with its peer's requests.
   struct Progress {
     /// The last that it has carried out.
@@ -83,7 +90,7 @@ class FaultRules {
   /// Frames name only the QP that they go to, so rules must be told which talk to each other.
   /// The first rule forgets all progress. Unless told again, a QP's next ACK tells it, and until
   /// then no rule answers for that QP.
-  void connect(uint32_t qp, const IpAddress& peer, uint32_t remote_qp, Progress progress);
+  void connect(uint32_t qp, const Peer& peer, Progress progress);
   void disconnect(uint32_t qp);
 
   /// Nothing if the frame goes on untouched, or else the frames that go in its place.
@@ -105,11 +112,14 @@ class FaultRules {
   };
 
   struct Connection {
-    IpAddress peer;
-    uint32_t remote_qp = 0;
+    Peer peer;
     std::optional<Progress> progress;
+    /// The engine has got every request before this one. It is known once the progress is.
+    Psn expected;
     /// A request that the engine never got. A responder ignores those after it.
     std::optional<Psn> awaited;
+    /// To that request. It acknowledges all before, so it waits until the engine has got those.
+    std::optional<Frame> answer;
     /// Until it has left, the engine must not get a resend, as its ACK would overtake the answer.
     bool holds_answer = false;
     std::optional<Credits> credits;
@@ -125,9 +135,11 @@ class FaultRules {
 
   std::optional<uint32_t> own_qp(Direction direction, const Frame& frame) const;
   static void note_answer(Connection& connection, const Frame& frame);
+  static void note_request(Connection& connection, const Frame& frame);
   static bool follow(Connection& connection, Direction direction, Fate& fate);
-  void strike(Rule& rule, Fate& fate, Connection* connection, Instant now);
-  void answer(const Rule& rule, const Frame& request, Connection& connection, Instant now);
+  void strike(Rule& rule, Fate& fate, Connection* connection);
+  void answer(const Rule& rule, const Frame& request, Connection& connection);
+  void take_answers(std::vector<HeldFrame>& due);
   std::optional<std::vector<Octets>> carry_out(Direction direction, Fate& fate, Instant now);
 
   std::map<size_t, Rule> rules_;
@@ -135,6 +147,8 @@ class FaultRules {
   std::map<uint32_t, Connection> connections_;
   /// By the peer and its QP's number.
   std::map<std::pair<IpAddress, uint32_t>, uint32_t> own_qps_;
+  /// The QPs that may have an answer waiting.
+  std::set<uint32_t> answering_;
   std::multimap<Instant, HeldFrame> held_;
   std::deque<Overtaken> overtaken_;
   uint64_t overflows_ = 0;

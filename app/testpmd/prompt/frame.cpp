@@ -336,6 +336,10 @@ void Frame::corrupt(uint64_t random) {
   bytes_[start + random / 8 % (icrc_ + wire::kIcrcSize - start)] ^= 1U << (random % 8);
 }
 
+bool Frame::is_valid() const {
+  return wire::icrc_matches({&bytes_[ip_], icrc_ + wire::kIcrcSize - ip_});
+}
+
 Record Frame::record() const {
   Record record;
   for (const HeaderField& field : kFields) {
@@ -343,7 +347,7 @@ Record Frame::record() const {
   }
   const size_t start = transport_ + info_->size + bth().pad();
   record.add("payload", icrc_ - std::min(icrc_, start));
-  record.add("valid", wire::icrc_matches({&bytes_[ip_], icrc_ + wire::kIcrcSize - ip_}) ? 1 : 0);
+  record.add("valid", is_valid() ? 1 : 0);
   return record;
 }
 

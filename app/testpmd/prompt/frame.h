@@ -45,6 +45,9 @@ class Frame {
   /// Flips a bit that the ICRC guards.
   void corrupt(uint64_t random);
 
+  /// Whether its ICRC is right.
+  [[nodiscard]] bool is_valid() const;
+
   /// Every field, and `payload` and `valid`.
   [[nodiscard]] Record record() const;
 

@@ -194,8 +194,8 @@ void QueuePair::introduce() const {
   const Record now = record();
   const FaultRules::Progress progress{Psn(now.at("remote-psn").number).previous(),
                                       static_cast<uint32_t>(now.at("msn").number)};
-  station.wiretap().edit(
-      [&](FaultRules& rules) { rules.connect(qp->qp_num, peer->ip(), remote_qp, progress); });
+  const FaultRules::Peer other{peer->ip(), remote_qp, static_cast<uint32_t>(now.at("mtu").number)};
+  station.wiretap().edit([&](FaultRules& rules) { rules.connect(qp->qp_num, other, progress); });
 }
 
 ibv_ah* QueuePair::path_to(const Address& destination) {

@@ -2,6 +2,7 @@
 
 #include <pcap/pcap.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "app/testpmd/verbs.h"
@@ -60,7 +61,8 @@ void Wiretap::follow_run(const ibv_gid& peer, const Lanes& lanes) {
   for (const uint32_t qp : std::exchange(run_qps_, lanes.ids().qps)) rules_.disconnect(qp);
   const LaneIds& remote = lanes.remote();
   for (size_t lane = 0; lane < run_qps_.size(); ++lane) {
-    rules_.connect(run_qps_[lane], std::bit_cast<IpAddress>(peer), remote.qps[lane],
+    rules_.connect(run_qps_[lane],
+                   {std::bit_cast<IpAddress>(peer), remote.qps[lane], lanes.plan().path_mtu},
                    {Psn(remote.psn).previous(), 0});
   }
 }
