@@ -61,9 +61,10 @@ void Requester::serve(uint32_t quota) {
 
 Wait Requester::run(uint32_t quota) {
   if (state_.waits_for_rnr) return Wait::rnr_timer;
+  // Another thread may be posting, so the whole turn keeps to one reading of the tail.
   for (const uint32_t tail = qp_.sends.tail(); state_.next != tail; --quota) {
     if (quota == 0) return Wait::port;
-    if (const uint32_t sent = may_send_train() ? send_train(quota) : 0; sent != 0) {
+    if (const uint32_t sent = may_send_train() ? send_train(quota, tail) : 0; sent != 0) {
       quota -= sent - 1;
       continue;
     }

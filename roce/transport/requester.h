@@ -35,8 +35,8 @@ class Requester {
 
   // requester_train.cpp
   bool may_send_train();
-  /// Returns how many packets went.
-  uint32_t send_train(uint32_t quota);
+  /// Of the requests before `tail`. Returns how many packets went.
+  uint32_t send_train(uint32_t quota, uint32_t tail);
 
   Engine& engine_;
   Qp& qp_;

@@ -88,11 +88,10 @@ bool Requester::may_send_train() {
 }
 
 // It works on copies of the state, which it keeps only if the train departs.
-uint32_t Requester::send_train(uint32_t quota) {
+uint32_t Requester::send_train(uint32_t quota, uint32_t tail) {
   const bool reliable = qp_.is_reliable();
   if (reliable) quota = std::min(quota, window_ - state_.outstanding());
   const QpAttributes attributes = qp_.attributes;
-  const uint32_t tail = qp_.sends.tail();
   const uint32_t interval_mask = ack_interval() - 1;
   const uint32_t ack_request = reliable ? wire::Bth::kAckRequest : 0;
   const auto transport = static_cast<uint8_t>(qp_.transport);

@@ -98,6 +98,30 @@ TEST(destroying_waits_until_the_objects_events_are_acknowledged) {
   CHECK_EQ(destroyed.get(), 0);
 }
 
+// The request of two pieces keeps the engine in its turn while the plain ones behind it are posted.
+TEST(requests_that_are_posted_during_the_engines_turn_are_sent_once) {
+  constexpr uint32_t kPiece = 1024;
+  constexpr uint64_t kPerRound = 8;
+  std::vector<uint8_t> memory(4 * kPiece);
+  const Loopback device;
+  const ibv_mr* mr = device.reg(memory.data(), memory.size());
+  const QpPair pair = device.connected_pair({.mtu = IBV_MTU_256});
+  const std::jthread poller([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) uroce_poll(device.context);
+  });
+
+  const ibv_sge piece = sge_of(mr, 2 * kPiece, kPiece);
+  for (uint64_t first = 0; first < 20000 * kPerRound; first += kPerRound) {
+    for (uint64_t id = first; id < first + kPerRound; ++id) {
+      post(pair.a, {.id = id,
+                    .opcode = IBV_WR_RDMA_WRITE,
+                    .sges = std::vector(id == first ? 2 : 1, piece),
+                    .remote = remote_of(mr)});
+    }
+    for (uint64_t id = first; id < first + kPerRound; ++id) CHECK_EQ(device.success().wr_id, id);
+  }
+}
+
 // Under a sanitizer, a late access to the freed memory is a failure too.
 TEST(memory_is_left_alone_once_deregistered_while_another_thread_polls) {
   constexpr uint32_t kSize = 64 * 1024;
