@@ -114,12 +114,17 @@ ibv_mr* Loopback::reg(void* address, size_t length, int access) const {
   return must(uroce_reg_mr(pd, address, length, access));
 }
 
-ibv_wc Loopback::success(ibv_cq* from, Where where) const {
+ibv_wc Loopback::completion(ibv_cq* from, Where where) const {
   const auto deadline = std::chrono::steady_clock::now() + 5min;
   ibv_wc wc{};
   while (ibv_poll_cq(from != nullptr ? from : cq, 1, &wc) == 0) {
     if (std::chrono::steady_clock::now() > deadline) where.fail("no completion came");
   }
+  return wc;
+}
+
+ibv_wc Loopback::success(ibv_cq* from, Where where) const {
+  const ibv_wc wc = completion(from, where);
   if (wc.status != IBV_WC_SUCCESS) where.fail("the completion has ", describe(wc));
   return wc;
 }

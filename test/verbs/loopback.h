@@ -22,7 +22,9 @@ struct Loopback {
   [[nodiscard]] QpPair connected_pair(const QpConfig& config = {}, Where where = {}) const;
   [[nodiscard]] ibv_mr* reg(void* address, size_t length, int access = kFullAccess) const;
 
-  /// Polls `cq`, unless another is given, until a completion comes. Fails unless it is a success.
+  /// Polls `cq`, unless another is given, until a completion comes.
+  ibv_wc completion(ibv_cq* from = nullptr, Where where = {}) const;
+  /// The same, and fails unless it is a success.
   ibv_wc success(ibv_cq* from = nullptr, Where where = {}) const;
 
   Owned<ibv_context> device;

@@ -2,6 +2,7 @@
 #include <future>
 #include <thread>
 
+#include "roce/wire/random.h"
 #include "test/verbs/fixture.h"
 
 namespace uroce::test {
@@ -14,6 +15,15 @@ void in_threads(const std::function<void(size_t)>& work) {
   std::array<std::future<void>, kThreads> all;
   for (size_t i = 0; i < all.size(); ++i) all[i] = std::async(std::launch::async, work, i);
   for (auto& done : all) done.get();
+}
+
+/// Keeps the engine at work beside the test's own thread.
+std::jthread poll_in_background(const Loopback& device) {
+  return std::jthread([&device](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      if (uroce_poll(device.context) == 0) std::this_thread::yield();
+    }
+  });
 }
 
 TEST(threads_share_a_qp_an_srq_and_a_cq) {
@@ -106,9 +116,7 @@ TEST(requests_that_are_posted_during_the_engines_turn_are_sent_once) {
   const Loopback device;
   const ibv_mr* mr = device.reg(memory.data(), memory.size());
   const QpPair pair = device.connected_pair({.mtu = IBV_MTU_256});
-  const std::jthread poller([&](const std::stop_token& stop) {
-    while (!stop.stop_requested()) uroce_poll(device.context);
-  });
+  const std::jthread poller = poll_in_background(device);
 
   const ibv_sge piece = sge_of(mr, 2 * kPiece, kPiece);
   for (uint64_t first = 0; first < 20000 * kPerRound; first += kPerRound) {
@@ -122,17 +130,78 @@ TEST(requests_that_are_posted_during_the_engines_turn_are_sent_once) {
   }
 }
 
+TEST(a_mix_of_requests_completes_in_order_while_another_thread_polls) {
+  constexpr uint64_t kRequests = 50'000;
+  constexpr uint64_t kDepth = 16;
+  constexpr uint32_t kPiece = 600;
+  // UC has the first three.
+  constexpr std::array kOpcodes{IBV_WR_SEND_WITH_IMM, IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WR_RDMA_WRITE,
+                                IBV_WR_RDMA_READ};
+  std::vector<uint8_t> memory(4 * kPiece);
+  const Loopback device;
+  const ibv_mr* mr = device.reg(memory.data(), memory.size());
+  ibv_cq* arrivals = must(uroce_create_cq(device.context, 2 * kDepth, nullptr, nullptr, 0));
+  const std::jthread poller = poll_in_background(device);
+  Random random(1);
+
+  for (const ibv_qp_type type : {IBV_QPT_RC, IBV_QPT_UC}) {
+    const QpPair pair = device.connected_pair(
+        {.type = type, .cap = {kDepth, kDepth, 2, 1}, .recv_cq = arrivals, .mtu = IBV_MTU_256});
+    std::array<bool, kDepth> is_received{};
+    for (uint64_t id = 0; id < kRequests + kDepth; ++id) {
+      if (id >= kDepth) {
+        CHECK_EQ(device.success().wr_id, id - kDepth);
+        if (is_received[id % kDepth]) {
+          const ibv_wc wc = device.success(arrivals);
+          CHECK(wc.wr_id == id - kDepth && wc.imm_data == wc.wr_id);
+        }
+      }
+      if (id >= kRequests) continue;
+      const uint32_t choice = random.below(type == IBV_QPT_RC ? 4 : 3);
+      is_received[id % kDepth] = choice < 2;
+      if (choice < 2) post_receive(pair.b, id, {sge_of(mr, 0, 2 * kPiece)});
+      const ibv_sge piece = sge_of(mr, 2 * kPiece, random.chance(0.5) ? 8 : kPiece);
+      post(pair.a, {.id = id,
+                    .opcode = kOpcodes[choice],
+                    .sges = std::vector(1 + random.below(2), piece),
+                    .remote = remote_of(mr),
+                    .immediate = static_cast<uint32_t>(id)});
+    }
+  }
+}
+
+TEST(requests_that_are_posted_as_the_qp_fails_complete_once) {
+  constexpr uint64_t kRequests = 32;
+  std::vector<uint8_t> memory(16);
+  const Loopback device;
+  const ibv_mr* mr = device.reg(memory.data(), memory.size());
+  const std::jthread poller = poll_in_background(device);
+
+  for (uint64_t round = 0; round < 1000; ++round) {
+    const QpPair pair = device.connected_pair();
+    const uint64_t bad = round % kRequests;
+    for (uint64_t id = 0; id < kRequests; ++id) {
+      post(pair.a, {.id = id,
+                    .opcode = IBV_WR_RDMA_WRITE,
+                    .sges = {sge_of(mr, 8, 8)},
+                    .remote = remote_of(mr, id == bad ? memory.size() : 0)});
+    }
+    for (uint64_t id = 0; id < kRequests; ++id) {
+      const ibv_wc wc = device.completion();
+      CHECK(wc.wr_id == id && (wc.status == IBV_WC_SUCCESS) == (id < bad));
+    }
+    must(uroce_destroy_qp(pair.a));
+    must(uroce_destroy_qp(pair.b));
+  }
+}
+
 // Under a sanitizer, a late access to the freed memory is a failure too.
 TEST(memory_is_left_alone_once_deregistered_while_another_thread_polls) {
   constexpr uint32_t kSize = 64 * 1024;
   std::vector<uint8_t> source = pattern(kSize);
   const Loopback device;
   const ibv_mr* from = device.reg(source.data(), kSize);
-  const std::jthread poller([&](const std::stop_token& stop) {
-    while (!stop.stop_requested()) {
-      if (uroce_poll(device.context) == 0) std::this_thread::yield();
-    }
-  });
+  const std::jthread poller = poll_in_background(device);
 
   for (int round = 0; round < 20; ++round) {
     std::vector<uint8_t> target(kSize);
