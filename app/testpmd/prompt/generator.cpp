@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "app/testpmd/prompt/station.h"
 #include "roce/wire/error.h"
 
