@@ -143,8 +143,11 @@ void Progress::rest(Duration idle) {
   const Time until = std::min(rest.until, device_.next_deadline());
   resting_until_ = until;
   owner.unlock();
-  // Work that is due and has not moved is held up by the port, which may take a while.
-  sleep(rest.fd, rest.until <= now ? 0ns : std::max(until - now, std::min(idle / 4, kLongestNap)));
+  // Work that is still due after a step is held up by the port, which may take a while.
+  const bool was_due = std::exchange(found_work_due_, until <= now);
+  if (rest.until > now && (until > now || was_due)) {
+    sleep(rest.fd, std::max(until - now, std::min(idle / 4, kLongestNap)));
+  }
   resting_until_ = Time::min();
 }
 

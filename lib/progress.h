@@ -84,6 +84,8 @@ class Progress {
   std::atomic<Time> resting_until_ = Time::min();
   std::atomic<bool> standing_by_ = false;
   std::atomic<bool> stopping_ = false;
+  /// At the helper's last rest.
+  bool found_work_due_ = false;
   Descriptor bell_ = opened(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "cannot make an eventfd");
   std::thread thread_;
 };
