@@ -55,9 +55,10 @@ class Device final : private roce::EventSink {
     return frames;
   }
 
-  /// A step that the program asks for: of one engine, or of all if `lane` is null.
+  /// A step that the program asks for: of one engine, or of all if `lane` is null. A progress
+  /// thread stands by while the program polls, so with one every engine gets the step.
   size_t poll(Lane* lane = nullptr) {
-    const size_t frames = lane != nullptr ? step(*lane) : step();
+    const size_t frames = lane != nullptr && !progress_ ? step(*lane) : step();
     if (progress_) progress_->note_poll(frames);
     if (visitor_.load(std::memory_order_relaxed) != nullptr) [[unlikely]] {
       receive_visitor();

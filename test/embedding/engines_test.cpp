@@ -153,6 +153,26 @@ TEST(threads_that_only_poll_carry_traffic_that_all_lands_on_the_wrong_queue) {
   run_streams(UROCE_DEVICE_DEDICATED_POLLING);
 }
 
+// The progress thread stands by for as long as the program polls.
+TEST(threads_of_the_library_leave_no_engine_unpolled_while_the_program_spins_on_a_cq) {
+  Cable cable(kEngines, 1);
+  const Node a({.address = kAddressA, .port_id = cable.ids[0], .engines = kEngines},
+               UROCE_DEVICE_PROGRESS_THREAD);
+  const Node b({.address = kAddressB, .port_id = cable.ids[1], .engines = kEngines});
+  const QpPair pair = connected_pair(a, patient(), b, patient());
+  ibv_wc wc{};
+  // A pause of the program lets that thread in, so one request would prove little.
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(20);
+  for (int count = 0; count < 10'000; ++count) {
+    post(pair.a, {.opcode = IBV_WR_RDMA_WRITE});
+    while (ibv_poll_cq(a.cq, 1, &wc) == 0) {
+      CHECK(std::chrono::steady_clock::now() < deadline);
+      uroce_poll(b.context);
+    }
+    CHECK_EQ(wc.status, IBV_WC_SUCCESS);
+  }
+}
+
 TEST(threads_make_a_connection_between_the_engines_that_the_program_chose) {
   const Crossed net(UROCE_DEVICE_DEDICATED_POLLING);
   const std::array channels = {must(uroce_cm_create_event_channel(net.a.context)),

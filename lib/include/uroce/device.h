@@ -81,7 +81,8 @@ int uroce_close_device(struct ibv_context* context);
 int uroce_poll(struct ibv_context* context);
 
 /* A device has an engine for each queue of its port. A frame may arrive on any queue, so all
- * must be polled; polling a CQ moves only the engines that feed it. */
+ * must be polled; polling a CQ moves only the engines that feed it. With a progress thread, any
+ * poll moves them all. */
 int uroce_engine_count(struct ibv_context* context);
 
 /* As uroce_poll(), for one engine. Returns -EINVAL if there is no such engine. */
