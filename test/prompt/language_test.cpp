@@ -168,6 +168,27 @@ TEST(an_answer_waits_for_a_request_that_the_engine_refused) {
   CHECK_EQ(r.answers(), 1);
 }
 
+TEST(an_answer_waits_for_the_ack_that_an_earlier_request_asked_for) {
+  Refusal r(101);
+  Frame asking = r.request(100);
+  asking.set("ack-request", 1);
+  asking.seal();
+  CHECK(r.passes(asking) && !r.passes(r.request(101)));
+  CHECK_EQ(r.answers(), 0);
+  r.engine_answers(100, "credits");
+  CHECK_EQ(r.answers(), 1);
+}
+
+TEST(an_answer_waits_for_a_request_that_a_rule_sent_astray) {
+  Refusal r(101);
+  const Parameter& field = *std::ranges::find(frame_fields(), "dest-qp", &Parameter::name);
+  r.rules.add({.action = Action::kRewrite, .count = 1, .field = parse_argument(field, "5")});
+  CHECK(!r.passes(r.request(100)) && !r.passes(r.request(101)));
+  CHECK_EQ(r.answers(), 0);
+  CHECK(r.passes(r.request(100)));
+  CHECK_EQ(r.answers(), 1);
+}
+
 TEST(an_answer_goes_once_the_engine_has_run_the_requests_that_it_held) {
   Refusal r(102);
   CHECK(r.passes(r.request(101)) && !r.passes(r.request(102)) && r.passes(r.request(100)));

@@ -50,6 +50,8 @@ void rewrite(const Rule& rule, Frame& frame) {
 struct FaultRules::Fate {
   Frame frame;
   bool changed = false;
+  /// The QP may then never get it.
+  bool rewritten = false;
   bool dropped = false;
   size_t copies = 1;
   std::optional<uint64_t> corruption;
@@ -86,6 +88,7 @@ void FaultRules::connect(uint32_t qp, const Peer& peer, Progress progress) {
   connection.peer = peer;
   connection.progress = progress;
   connection.expected = progress.psn + 1;
+  connection.unanswered.reset();
 }
 
 void FaultRules::disconnect(uint32_t qp) {
@@ -121,7 +124,8 @@ std::optional<std::vector<Octets>> FaultRules::apply(Direction direction, Bytes 
     if (fate.dropped) return std::vector<Octets>{};
   }
   std::optional<std::vector<Octets>> instead = carry_out(direction, fate, now);
-  if (answerable && direction == Direction::kRx && (!instead || !instead->empty())) {
+  if (answerable && direction == Direction::kRx && !fate.rewritten &&
+      (!instead || !instead->empty())) {
     note_request(*connection, fate.frame);
   }
   return instead;
@@ -137,12 +141,14 @@ void FaultRules::note_answer(Connection& connection, const Frame& frame) {
   if (!connection.progress || refused || psn - connection.expected >= 0) {
     connection.expected = psn + 1;
   }
+  if (refused || psn - connection.unanswered.value_or(psn) >= 0) connection.unanswered.reset();
   connection.progress = {psn, static_cast<uint32_t>(*msn)};
 }
 
 // A READ takes a PSN for each packet of its response.
 void FaultRules::note_request(Connection& connection, const Frame& frame) {
   if (frame.bth().psn() != connection.expected || !frame.is_valid()) return;
+  if (frame.get("ack-request") == 1) connection.unanswered = connection.expected;
   const bool reads = frame.info().operation == wire::Operation::read;
   const uint64_t length = reads ? frame.get("dma-length").value_or(0) : 0;
   const uint64_t packets = length == 0 ? 1 : (length - 1) / connection.peer.path_mtu + 1;
@@ -192,7 +198,7 @@ void FaultRules::strike(Rule& rule, Fate& fate, Connection* connection) {
       break;
     case Action::kRewrite:
       rewrite(rule, fate.frame);
-      fate.changed = true;
+      fate.changed = fate.rewritten = true;
       break;
     case Action::kCredits:
       connection->credits = Credits{rule.amount, fate.frame.bth().psn()};
@@ -233,7 +239,7 @@ void FaultRules::take_answers(std::vector<HeldFrame>& due) {
     if (found == connections_.end() || !found->second.answer) return true;
     Connection& connection = found->second;
     Frame& answer = *connection.answer;
-    if (connection.expected - answer.bth().psn() < 0) return false;
+    if (connection.unanswered || connection.expected - answer.bth().psn() < 0) return false;
     answer.set("msn", connection.progress->msn);
     answer.seal();
     due.push_back({Direction::kTx, answer.bytes(), qp});

@@ -116,6 +116,8 @@ class FaultRules {
     std::optional<Progress> progress;
     /// The engine has got every request before this one. It is known once the progress is.
     Psn expected;
+    /// The last of them that asked for an ACK, until the engine has accepted or refused it.
+    std::optional<Psn> unanswered;
     /// A request that the engine never got. A responder ignores those after it.
     std::optional<Psn> awaited;
     /// To that request. It acknowledges all before, so it waits until the engine has got those.
