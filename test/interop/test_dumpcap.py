@@ -4,7 +4,8 @@ from guest import GUEST_PATIENCE, HOST, SPARE_NICS
 from process import Process, run
 from test_pci import ON_NIC, PATIENT, given_to_dpdk
 
-FRAMES = 60
+# DPDK hooks the two directions one after the other, and a slow guest may pause in between.
+FRAMES = 2000
 WRITE_ONLY, ACKNOWLEDGE = "10", "17"
 
 
