@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <iostream>
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::app {
 namespace {

@@ -14,7 +14,7 @@
 #include <sstream>
 
 #include "app/common/parse.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::app {
 namespace {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "app/common/parse.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::app {
 namespace {

@@ -5,7 +5,7 @@
 #include <sstream>
 
 #include "app/common/eal_arguments.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::app {
 namespace {

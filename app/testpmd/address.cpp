@@ -1,7 +1,7 @@
 #include "app/testpmd/address.h"
 
 #include "app/common/parse.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd {
 

@@ -2,7 +2,7 @@
 // message sequence numbers.
 #include "app/testpmd/pattern.h"
 #include "app/testpmd/traffic.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd {
 namespace {

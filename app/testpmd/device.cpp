@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd {
 namespace {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "app/testpmd/console.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd {
 namespace {

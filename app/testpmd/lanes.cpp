@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd {
 namespace {

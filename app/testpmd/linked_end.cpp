@@ -1,7 +1,7 @@
 #include "app/testpmd/linked_end.h"
 
-#include "roce/wire/error.h"
-#include "roce/wire/random.h"
+#include "roce/base/error.h"
+#include "roce/base/random.h"
 
 namespace uroce::testpmd {
 

@@ -3,8 +3,8 @@
 #include <endian.h>
 #include <fmt/core.h>
 
-#include "roce/wire/error.h"
-#include "roce/wire/random.h"
+#include "roce/base/error.h"
+#include "roce/base/random.h"
 
 namespace uroce::testpmd {
 namespace {

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "app/testpmd/plan.h"
-#include "roce/wire/bytes.h"
+#include "roce/base/bytes.h"
 
 namespace uroce::testpmd {
 

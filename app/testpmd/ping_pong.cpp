@@ -2,7 +2,7 @@
 // the post, while the message is on its way.
 #include "app/testpmd/pattern.h"
 #include "app/testpmd/traffic.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "app/testpmd/pattern.h"
 #include "app/testpmd/traffic.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd {
 namespace {

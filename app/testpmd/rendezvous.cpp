@@ -5,7 +5,7 @@
 
 #include "app/testpmd/console.h"
 #include "app/testpmd/polling.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd {
 namespace {

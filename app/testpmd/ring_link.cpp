@@ -4,7 +4,7 @@
 #include <rte_eth_ring.h>
 #include <rte_lcore.h>
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd {
 namespace {

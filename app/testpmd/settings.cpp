@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "app/testpmd/options.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd {
 namespace {

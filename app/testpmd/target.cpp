@@ -1,7 +1,7 @@
 // Serves whatever runs the initiator offers.
 #include "app/testpmd/console.h"
 #include "app/testpmd/linked_end.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd {
 namespace {

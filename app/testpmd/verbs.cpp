@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <sys/mman.h>
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd {
 namespace {

@@ -7,7 +7,7 @@
 #include <span>
 #include <string_view>
 
-#include "roce/wire/bytes.h"
+#include "roce/base/bytes.h"
 
 namespace uroce::testpmd {
 

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <thread>
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd {
 

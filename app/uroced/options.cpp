@@ -1,6 +1,6 @@
 #include "app/uroced/options.h"
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::app {
 namespace {

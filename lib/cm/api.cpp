@@ -1,7 +1,7 @@
 // The C entry points of uroce/cm.h.
 #include <uroce/cm.h>
 
-#include "lib/boundary.h"
+#include "lib/base/boundary.h"
 #include "lib/cm/service.h"
 #include "lib/cm/sockaddr.h"
 

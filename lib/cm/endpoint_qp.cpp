@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "lib/boundary.h"
+#include "lib/base/boundary.h"
 #include "lib/cm/endpoint.h"
 #include "lib/cm/service.h"
 

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "lib/boundary.h"
-#include "lib/sharing.h"
+#include "lib/base/boundary.h"
+#include "lib/device/event_wait.h"
+#include "lib/device/sharing.h"
 #include "roce/cm/local_registry.h"
 
 namespace uroce::lib {
@@ -84,7 +85,8 @@ void CmService::migrate(CmEndpoint& endpoint, CmChannel& channel) {
 
 std::unique_ptr<CmEvent> CmService::get_event(CmChannel& channel) {
   for (;;) {
-    const int error = device_.wait(channel.descriptor(), [&] { return !channel.empty(); });
+    const int error =
+        wait_for_event(device_, channel.descriptor(), [&] { return !channel.empty(); });
     if (error != 0) {
       note_error(error, error == EAGAIN ? "no event is waiting" : "a signal came");
       return nullptr;

@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "lib/cm/event.h"
-#include "lib/device.h"
+#include "lib/device/device.h"
 #include "roce/cm/manager.h"
 
 namespace uroce::lib {

@@ -4,7 +4,7 @@
 
 #include <bit>
 
-#include "lib/boundary.h"
+#include "lib/base/boundary.h"
 #include "pmd/kernel/sockaddr.h"
 
 namespace uroce::lib {

@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "lib/boundary.h"
+#include "lib/base/boundary.h"
 #include "lib/dropin/verb.h"
 #include "pmd/kernel/descriptor.h"
 

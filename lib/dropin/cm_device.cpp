@@ -3,8 +3,9 @@
 
 #include <uroce/verbs.h>
 
-#include "lib/boundary.h"
+#include "lib/base/boundary.h"
 #include "lib/cm/protocol.h"
+#include "lib/device/event_wait.h"
 #include "lib/dropin/own_thread.h"
 #include "lib/dropin/process.h"
 
@@ -87,7 +88,7 @@ int CmFile::get_event(const CmCommand& command) {
   const auto room =
       command.room_for<rdma_ucm_event_resp>(command.body<rdma_ucm_get_event>().response);
   reader_ = std::thread::id();
-  return device_.wait(descriptor_, [&] {
+  return wait_for_event(device_, descriptor_, [&] {
     if (empty()) return false;
     // If this fails for want of memory, the event is still there.
     fill(room, describe(*front()));

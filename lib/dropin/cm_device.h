@@ -3,7 +3,7 @@
 
 #include <unordered_map>
 
-#include "lib/device.h"
+#include "lib/device/device.h"
 #include "lib/dropin/cm_device_abi.h"
 #include "roce/cm/manager.h"
 

@@ -10,8 +10,8 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "roce/base/error.h"
 #include "roce/cm/types.h"
-#include "roce/wire/error.h"
 
 namespace uroce::dropin {
 

@@ -9,7 +9,7 @@
 #include <mutex>
 #include <vector>
 
-#include "lib/boundary.h"
+#include "lib/base/boundary.h"
 #include "lib/dropin/cm_device.h"
 #include "lib/dropin/redirect.h"
 

@@ -6,7 +6,7 @@
 
 #include <memory>
 
-#include "roce/wire/bytes.h"
+#include "roce/base/bytes.h"
 
 namespace uroce::dropin {
 

@@ -1,7 +1,7 @@
 // Finding, opening and querying the device, where liburoce has no twin of the verb.
 #include <uroce/verbs.h>
 
-#include "lib/context.h"
+#include "lib/device/context.h"
 #include "lib/dropin/own_thread.h"
 #include "lib/dropin/process.h"
 #include "lib/dropin/verb.h"

@@ -6,7 +6,7 @@
 
 #include <set>
 
-#include "lib/boundary.h"
+#include "lib/base/boundary.h"
 #include "pmd/kernel/folder_entries.h"
 
 namespace uroce::dropin {

@@ -6,8 +6,8 @@
 #include <optional>
 #include <thread>
 
-#include "lib/boundary.h"
-#include "lib/quiet_signals.h"
+#include "lib/base/boundary.h"
+#include "lib/base/quiet_signals.h"
 
 namespace uroce::dropin {
 namespace {

@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "lib/cm/protocol.h"
-#include "lib/context.h"
+#include "lib/device/context.h"
 #include "lib/dropin/cm_device.h"
 #include "lib/dropin/direct.h"
 #include "lib/dropin/listing.h"

@@ -1,6 +1,6 @@
 #include "lib/dropin/redirect.h"
 
-#include "lib/boundary.h"
+#include "lib/base/boundary.h"
 #include "lib/dropin/file_tree.h"
 #include "lib/dropin/listing.h"
 #include "lib/dropin/own_thread.h"

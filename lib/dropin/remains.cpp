@@ -2,7 +2,7 @@
 
 #include <uroce/device.h>
 
-#include "lib/context.h"
+#include "lib/device/context.h"
 #include "lib/dropin/listing.h"
 
 namespace uroce::dropin {

@@ -5,7 +5,7 @@
 #include <netinet/in.h>
 #include <uroce/verbs.h>
 
-#include "lib/context.h"
+#include "lib/device/context.h"
 #include "lib/dropin/listing.h"
 #include "lib/dropin/process.h"
 #include "lib/dropin/totals.h"

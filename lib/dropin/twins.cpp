@@ -1,9 +1,9 @@
 // The verbs that liburoce has under another name.
 #include <uroce/verbs.h>
 
+#include "lib/device/event_element.h"
 #include "lib/dropin/remains.h"
 #include "lib/dropin/verb.h"
-#include "lib/event_element.h"
 
 #define UROCE_TWIN(Result, verb, parameters, arguments) \
   UROCE_VERB(Result, ibv_##verb, parameters, arguments, uroce_##verb arguments)

@@ -1,5 +1,5 @@
 // Verbs for what the device lacks. The system's would crash on our objects; these fail politely.
-#include "lib/boundary.h"
+#include "lib/base/boundary.h"
 #include "lib/dropin/own_thread.h"
 #include "lib/dropin/verb.h"
 

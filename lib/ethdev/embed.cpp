@@ -2,7 +2,7 @@
 #include <uroce/embed.h>
 #include <uroce/verbs.h>
 
-#include "lib/context.h"
+#include "lib/device/context.h"
 #include "lib/ethdev/presence.h"
 #include "pmd/ethdev/intake.h"
 
@@ -82,7 +82,7 @@ int uroce_engine_service(ibv_context* context, unsigned int engine, uint32_t* se
     if (found == nullptr) refuse(EINVAL, "the device has no engine ", engine, " on a DPDK port");
     const auto owner = device.lock();
     if (found->service == nullptr)
-      found->service = &EngineService::acquire(device, *device.lanes()[engine]);
+      found->service = &EngineService::acquire(device, *device.engines()[engine]);
     id = found->service->id();
   });
 }

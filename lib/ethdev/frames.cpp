@@ -1,8 +1,8 @@
 // The calls of uroce/frames.h.
 #include <uroce/frames.h>
 
-#include "lib/boundary.h"
-#include "lib/open.h"
+#include "lib/base/boundary.h"
+#include "lib/device/open.h"
 #include "pmd/ethdev/ethdev_port.h"
 
 namespace uroce::lib {

@@ -1,7 +1,7 @@
 #include "lib/ethdev/open_port.h"
 
+#include "roce/base/error.h"
 #include "roce/transport/handover.h"
-#include "roce/wire/error.h"
 
 namespace uroce::lib {
 namespace {

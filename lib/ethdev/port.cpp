@@ -1,11 +1,11 @@
 // The calls of uroce/port.h.
 #include <uroce/embed.h>
 
-#include "lib/boundary.h"
+#include "lib/base/boundary.h"
+#include "lib/base/log.h"
+#include "lib/device/open.h"
 #include "lib/ethdev/open_port.h"
 #include "lib/ethdev/presence.h"
-#include "lib/log.h"
-#include "lib/open.h"
 
 namespace uroce::lib {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <rte_log.h>
 
+#include "lib/base/log.h"
 #include "lib/ethdev/telemetry.h"
-#include "lib/log.h"
 
 namespace uroce::lib {
 namespace {
@@ -32,7 +32,7 @@ uint32_t dpdk_level(Level level) { return level == Level::error ? RTE_LOG_ERR : 
 }  // namespace
 
 DpdkPresence::DpdkPresence(Device& device, pmd::EthdevPort& port) : device_(device) {
-  for (size_t i = 0; i < device.lanes().size(); ++i) {
+  for (size_t i = 0; i < device.engines().size(); ++i) {
     engines_.push_back({port.intake(i), port.outlet(i)});
   }
   log_about(Topic::port, Level::info,

@@ -1,7 +1,7 @@
 // What a device on a DPDK port shows to the application's bursts, telemetry, services and log.
 #pragma once
 
-#include "lib/device.h"
+#include "lib/device/device.h"
 #include "lib/ethdev/service.h"
 #include "pmd/ethdev/ethdev_port.h"
 

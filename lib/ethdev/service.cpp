@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "lib/device.h"
+#include "lib/device/device.h"
 
 namespace uroce::lib {
 
@@ -16,16 +16,16 @@ EngineService::EngineService(const std::string& name, int socket) {
   }
 }
 
-EngineService& EngineService::acquire(Device& device, Lane& lane) {
+EngineService& EngineService::acquire(Device& device, LockedEngine& engine) {
   static std::mutex mutex;
   static auto* const all = new std::map<std::string, EngineService>;
-  const std::string name = text(device.verbs().name, "_engine", lane.index());
+  const std::string name = text(device.verbs().name, "_engine", engine.index());
   const std::lock_guard listing(mutex);
   EngineService& service =
-      all->try_emplace(name, name, device.port().node_of(lane.index())).first->second;
+      all->try_emplace(name, name, device.port().node_of(engine.index())).first->second;
   const std::lock_guard idle(service.mutex_);
   service.device_ = &device;
-  service.lane_ = &lane;
+  service.engine_ = &engine;
   rte_service_component_runstate_set(service.id_, 1);
   return service;
 }
@@ -44,8 +44,9 @@ void EngineService::release() {
 int32_t EngineService::run(void* self) {
   auto& service = *static_cast<EngineService*>(self);
   const std::unique_lock busy(service.mutex_, std::try_to_lock);
-  return busy && service.device_ != nullptr && service.device_->poll(service.lane_) != 0 ? 0
-                                                                                         : -EAGAIN;
+  return busy && service.device_ != nullptr && service.device_->poll(service.engine_) != 0
+             ? 0
+             : -EAGAIN;
 }
 
 }  // namespace uroce::lib

@@ -8,14 +8,14 @@
 namespace uroce::lib {
 
 class Device;
-struct Lane;
+struct LockedEngine;
 
 /// DPDK cannot unregister a service safely while a core may be entering it. So each stays
 /// registered for ever, and serves the next engine of the same name.
 class EngineService {
  public:
   /// Throws Error.
-  static EngineService& acquire(Device& device, Lane& lane);
+  static EngineService& acquire(Device& device, LockedEngine& engine);
   /// The engine is not polled any more when this returns.
   void release();
 
@@ -28,7 +28,7 @@ class EngineService {
 
   std::mutex mutex_;
   Device* device_ = nullptr;
-  Lane* lane_ = nullptr;
+  LockedEngine* engine_ = nullptr;
   uint32_t id_ = 0;
 };
 

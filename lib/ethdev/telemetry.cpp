@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-#include "lib/diagnostics.h"
+#include "lib/device/diagnostics.h"
 #include "pmd/ethdev/telemetry_reply.h"
 #include "pmd/host/settings.h"
 #include "roce/resource/qp_state.h"
@@ -81,7 +81,7 @@ void tell_info(const Request& request, TelemetryReply& reply) {
   reply.add("mac", to_string(status.mac));
   reply.add("mtu", status.mtu);
   std::vector<uint32_t> qps;
-  for (const auto& lane : request.device.lanes()) qps.push_back(lane->qps);
+  for (const auto& engine : request.device.engines()) qps.push_back(engine->qps);
   reply.add("qps_by_engine", qps);
 }
 

@@ -4,9 +4,9 @@
 
 #include <set>
 
+#include "lib/device/sharing.h"
 #include "lib/shared/member.h"
 #include "lib/shared/open.h"
-#include "lib/sharing.h"
 
 namespace uroce::shared {
 

@@ -2,6 +2,7 @@
 
 #include <uroce/verbs.h>
 
+#include "lib/device/event_wait.h"
 #include "lib/verbs/operations.h"
 
 namespace uroce::lib {
@@ -94,9 +95,9 @@ void Cq::set_capacity(uint64_t entries) {
   verbs.cqe = static_cast<int>(capacity);
 }
 
-void Cq::feed_from(Lane* lane) {
-  if (feeder_ != nullptr && feeder_ != lane) latch.engage();
-  feeder_ = latch.engaged() ? nullptr : lane;
+void Cq::feed_from(LockedEngine* engine) {
+  if (feeder_ != nullptr && feeder_ != engine) engines_lock.enable();
+  feeder_ = engines_lock.enabled() ? nullptr : engine;
 }
 
 void Cq::fire() {
@@ -151,7 +152,7 @@ int uroce_resize_cq(ibv_cq* cq, int cqe) {
   const std::lock_guard guard(queue.poll_lock);
   return control(cq->context, [&](Device& device) {
     // Hardware would have sent what is posted by now, and its completions count.
-    for (const auto& lane : device.lanes()) lane->transmit(device.now());
+    for (const auto& engine : device.engines()) engine->transmit(device.now());
     queue.set_capacity(std::max(cqe, 0));
   });
 }
@@ -161,8 +162,8 @@ int uroce_destroy_cq(ibv_cq* cq) { return destroy(owner_of<Cq>(cq)); }
 int uroce_get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) {
   auto& source = owner_of<Channel>(channel);
   Cq* fired = nullptr;
-  const int error =
-      source.device().wait(source.signal, [&] { return (fired = source.take()) != nullptr; });
+  const int error = wait_for_event(source.device(), source.signal,
+                                   [&] { return (fired = source.take()) != nullptr; });
   if (fired == nullptr) {
     errno = error;
     return -1;

@@ -25,7 +25,7 @@ class Cq final : public Object, public Face<ibv_cq_ex>, public roce::CompletionQ
   [[nodiscard]] Progress* progress() const { return device_.progress(); }
 
   /// Needs the device's lock.
-  void feed_from(Lane* lane);
+  void feed_from(LockedEngine* engine);
 
   /// Needs both locks.
   void set_capacity(uint64_t entries);
@@ -45,7 +45,7 @@ class Cq final : public Object, public Face<ibv_cq_ex>, public roce::CompletionQ
  private:
   Device& device_;
   /// The engine that feeds it; null if none does, or several.
-  std::atomic<Lane*> feeder_ = nullptr;
+  std::atomic<LockedEngine*> feeder_ = nullptr;
   Use<Pd> parent_;
   Use<Channel> channel_;
   QueueMemory memory_;

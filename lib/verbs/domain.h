@@ -1,7 +1,7 @@
 // Protection, parent, thread and XRC domains.
 #pragma once
 
-#include "lib/context.h"
+#include "lib/device/context.h"
 
 namespace uroce::lib {
 

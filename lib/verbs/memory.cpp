@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <uroce/verbs.h>
 
-#include "lib/fault_handler.h"
+#include "lib/base/fault_handler.h"
 #include "lib/verbs/operations.h"
 
 namespace uroce::lib {
@@ -73,17 +73,18 @@ const void* advised_address(Pd& pd, const ibv_sge& sge, uint32_t rights) {
   const auto owner = pd.device().lock();
   const roce::KeyTable& keys = pd.device().resources().keys;
   const MemoryKey key{sge.lkey};
-  if (const roce::Grant* grant = keys.find(key); grant != nullptr && grant->is_window()) {
+  if (const roce::KeyEntry* entry = keys.find(key); entry != nullptr && entry->is_window()) {
     refuse(EINVAL, "advice is for regions, and the lkey is a window's");
   }
-  const roce::Permit permit = keys.check_local(key, sge.addr, sge.length, pd.serial(), rights);
-  if (permit.denial != roce::Cause::none) {
+  const roce::AccessResult access =
+      keys.check_local(key, sge.addr, sge.length, pd.serial(), rights);
+  if (access.denial != roce::Cause::none) {
     const bool forbidden =
-        permit.denial == roce::Cause::local_domain || permit.denial == roce::Cause::local_rights;
-    refuse(forbidden ? EPERM : EFAULT, roce::info_of(permit.denial).text);
+        access.denial == roce::Cause::local_domain || access.denial == roce::Cause::local_rights;
+    refuse(forbidden ? EPERM : EFAULT, roce::info_of(access.denial).text);
   }
-  if (!is_on_demand(permit.grant->access)) refuse(EINVAL, "advice is for on-demand regions only");
-  return permit.grant->at(sge.addr);
+  if (!is_on_demand(access.entry->access)) refuse(EINVAL, "advice is for on-demand regions only");
+  return access.entry->at(sge.addr);
 }
 
 int advise(ibv_pd* pd, ibv_advise_mr_advice advice, uint32_t flags, ibv_sge* list, uint32_t count) {
@@ -175,7 +176,7 @@ void offer_memory(verbs_context& context) {
   context.alloc_null_mr = [](ibv_pd* pd) {
     const Extent everything{.length = SIZE_MAX,
                             .access = IBV_ACCESS_LOCAL_WRITE,
-                            .kind = roce::Grant::Kind::null_region};
+                            .kind = roce::KeyEntry::Kind::null_region};
     return create<Mr>(pd->context, owner_of<Pd>(pd), everything);
   };
   context.context.ops.alloc_mw = [](ibv_pd* pd, ibv_mw_type type) {

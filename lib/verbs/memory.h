@@ -11,7 +11,7 @@ struct Extent {
   uint64_t length = 0;
   uint64_t iova = 0;
   uint32_t access = 0;
-  roce::Grant::Kind kind = roce::Grant::Kind::region;
+  roce::KeyEntry::Kind kind = roce::KeyEntry::Kind::region;
 };
 
 /// Throws Error if the rights or the range cannot be.
@@ -28,12 +28,12 @@ class Mr final : public Object, public Face<ibv_mr> {
 
   [[nodiscard]] Extent extent() const;
   [[nodiscard]] bool is_host_memory() const {
-    return !backing_ && grant_.kind == roce::Grant::Kind::region;
+    return !backing_ && grant_.kind == roce::KeyEntry::Kind::region;
   }
   void cover(Pd& pd, const Extent& extent);
 
  private:
-  roce::Grant grant_;
+  roce::KeyEntry grant_;
   Use<Pd> pd_;
   Use<Object> backing_;
 };
@@ -44,12 +44,12 @@ class Mw final : public Object, public Face<ibv_mw> {
   ~Mw() override;
 
  private:
-  roce::Grant grant_;
+  roce::KeyEntry grant_;
   Use<Pd> pd_;
 };
 
-constexpr roce::Grant::Kind kind_of(ibv_mw_type type) {
-  return type == IBV_MW_TYPE_1 ? roce::Grant::Kind::window_1 : roce::Grant::Kind::window_2;
+constexpr roce::KeyEntry::Kind kind_of(ibv_mw_type type) {
+  return type == IBV_MW_TYPE_1 ? roce::KeyEntry::Kind::window_1 : roce::KeyEntry::Kind::window_2;
 }
 
 }  // namespace uroce::lib

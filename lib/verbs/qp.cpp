@@ -145,23 +145,23 @@ Qp::Qp(Context& context, const ibv_qp_init_attr_ex& attr, std::optional<QpNumber
     refuse(EADDRINUSE, "qp_num ", *wanted, " is in use");
   }
   move_to(
-      **std::ranges::min_element(device.lanes(), {}, [](const auto& lane) { return lane->qps; }));
+      **std::ranges::min_element(device.engines(), {}, [](const auto& each) { return each->qps; }));
 }
 
-void Qp::move_to(Lane& lane) {
-  if (engine != nullptr) leave_lane();
-  engine = &lane;
-  ++lane.qps;
+void Qp::move_to(LockedEngine& target) {
+  if (engine != nullptr) leave_engine();
+  engine = &target;
+  ++target.qps;
 }
 
-void Qp::leave_lane() {
+void Qp::leave_engine() {
   engine->retire(*this);
-  --Lane::of(*this).qps;
+  --LockedEngine::of(*this).qps;
 }
 
 Qp::~Qp() {
   leave_groups(*this);
-  leave_lane();
+  leave_engine();
   device.resources().qps.remove(value_of(number));
 }
 
@@ -305,17 +305,18 @@ int uroce_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
     // It may still change engines.
     if (pair.state == IBV_QPS_INIT) return;
     for (ibv_cq* cq : {qp->send_cq, qp->recv_cq}) {
-      if (cq != nullptr) owner_of<Cq>(cq).feed_from(&Lane::of(pair));
+      if (cq != nullptr) owner_of<Cq>(cq).feed_from(&LockedEngine::of(pair));
     }
   });
 }
 
 int uroce_set_qp_engine(ibv_qp* qp, unsigned int engine) {
   return control(qp->context, [&](Device& device) {
-    if (engine >= device.lanes().size()) uroce::refuse(EINVAL, "the device has no engine ", engine);
+    if (engine >= device.engines().size())
+      uroce::refuse(EINVAL, "the device has no engine ", engine);
     if (Qp::of(qp).state > IBV_QPS_INIT)
       uroce::refuse(EBUSY, "a QP changes engines only in RESET or INIT");
-    Qp::of(qp).move_to(*device.lanes()[engine]);
+    Qp::of(qp).move_to(*device.engines()[engine]);
   });
 }
 

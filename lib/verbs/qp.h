@@ -31,7 +31,7 @@ class Qp final : public roce::Qp {
 
   [[nodiscard]] ibv_qp_cap capabilities() const;
 
-  void move_to(Lane& lane);
+  void move_to(LockedEngine& target);
 
   /// Raises the event on each handle.
   void announce(ibv_event_type event) const;
@@ -46,7 +46,7 @@ class Qp final : public roce::Qp {
   SpinLock receive_lock;
 
  private:
-  void leave_lane();
+  void leave_engine();
   void make_queues(Pd* domain, const ibv_qp_cap& cap);
 
   QueueMemory memory_;

@@ -1,7 +1,7 @@
 // What the device says of itself. A capability that it reports works.
 #include <uroce/verbs.h>
 
-#include "lib/context.h"
+#include "lib/device/context.h"
 #include "lib/verbs/operations.h"
 
 namespace uroce::lib {

@@ -1,7 +1,7 @@
 // The port's state, and its GID and P_Key tables.
 #include <uroce/verbs.h>
 
-#include "lib/context.h"
+#include "lib/device/context.h"
 #include "lib/verbs/operations.h"
 
 namespace uroce::lib {

@@ -34,7 +34,7 @@ Srq::Srq(Context& context, const ibv_srq_init_attr_ex& attr)
   device().quota().check("max_sge", attr.attr.max_sge, &uroce_limits::sge);
   set_shape(attr.attr.max_wr, std::max(attr.attr.max_sge, 1U));
   pd = pd_->serial();
-  if (device().lanes().size() > 1) latch.engage();
+  if (device().engines().size() > 1) engines_lock.enable();
   verbs.context = context.plain();
   verbs.srq_context = attr.srq_context;
   verbs.pd = attr.pd;
@@ -44,7 +44,7 @@ Srq::Srq(Context& context, const ibv_srq_init_attr_ex& attr)
   xrcd_ = Use(&argument<Xrcd>(context, attr.xrcd, "xrcd"));
   cq_ = Use(&argument<Cq>(context, attr.cq, "cq"));
   cq = cq_.get();
-  for (const auto& lane : device().lanes()) cq_->feed_from(lane.get());
+  for (const auto& engine : device().engines()) cq_->feed_from(engine.get());
   xrc_domain = xrcd_->domain->serial;
   serial = device().resources().next_serial();
   number = device().resources().xrc_srqs.add(*this);

@@ -21,7 +21,7 @@
 #include <rte_telemetry.h>
 #include <rte_version.h>
 
-#include "roce/wire/jump.h"
+#include "roce/base/jump.h"
 
 #ifdef UROCE_THREAD_SANITIZER
 #include <sanitizer/tsan_interface.h>

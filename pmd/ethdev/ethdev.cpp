@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <thread>
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::pmd {
 namespace {

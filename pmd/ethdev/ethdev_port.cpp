@@ -7,7 +7,7 @@
 #include "pmd/host/host_link.h"
 #include "pmd/kernel/kernel_network.h"
 #include "pmd/kernel/kernel_tap.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::pmd {
 namespace {

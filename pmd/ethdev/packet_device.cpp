@@ -9,7 +9,7 @@
 #include "pmd/ethdev/dpdk.h"
 #include "pmd/host/settings.h"
 #include "pmd/kernel/packet_socket.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 #include "roce/wire/link.h"
 
 namespace uroce::pmd {

@@ -9,7 +9,7 @@
 #include "pmd/host/adapter.h"
 #include "pmd/host/prefix.h"
 #include "pmd/kernel/netlink.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::pmd {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "pmd/ethdev/plain_stack.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::pmd {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "pmd/ethdev/interrupt_thread.h"
 #include "pmd/kernel/packet_socket.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::pmd {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pmd/ethdev/dpdk.h"
-#include "roce/wire/time.h"
+#include "roce/base/time.h"
 
 namespace uroce::pmd {
 

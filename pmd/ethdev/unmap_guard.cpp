@@ -3,7 +3,7 @@
 #include <csignal>
 #include <mutex>
 
-#include "roce/wire/jump.h"
+#include "roce/base/jump.h"
 
 namespace uroce::pmd {
 namespace {

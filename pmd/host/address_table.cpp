@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 #include "roce/wire/network.h"
 
 namespace uroce::pmd {

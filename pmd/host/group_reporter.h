@@ -6,7 +6,7 @@
 #include <set>
 
 #include "pmd/host/datagram.h"
-#include "roce/wire/random.h"
+#include "roce/base/random.h"
 
 namespace uroce::pmd {
 

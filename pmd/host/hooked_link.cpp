@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <utility>
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 #include "roce/wire/inet.h"
 
 namespace uroce::pmd {

@@ -2,7 +2,7 @@
 
 #include <tuple>
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::pmd {
 namespace {

@@ -1,6 +1,6 @@
 #include "pmd/host/impairment.h"
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 #include "roce/wire/inet.h"
 
 namespace uroce::pmd {

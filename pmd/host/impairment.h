@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "pmd/host/hooked_link.h"
-#include "roce/wire/random.h"
+#include "roce/base/random.h"
 
 namespace uroce::pmd {
 

@@ -1,6 +1,6 @@
 #include "pmd/host/neighbours.h"
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::pmd {
 namespace {

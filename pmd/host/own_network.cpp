@@ -1,6 +1,6 @@
 #include "pmd/host/own_network.h"
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::pmd {
 namespace {

@@ -7,7 +7,7 @@
 #include <system_error>
 #include <utility>
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce {
 

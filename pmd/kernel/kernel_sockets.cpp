@@ -8,7 +8,7 @@
 
 #include "pmd/host/messages.h"
 #include "pmd/kernel/sockaddr.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::pmd {
 namespace {

@@ -6,7 +6,7 @@
 #include <sys/ioctl.h>
 #include <sys/uio.h>
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::pmd {
 namespace {

@@ -12,7 +12,7 @@
 #include <utility>
 
 #include "pmd/host/settings.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::pmd {
 namespace {

@@ -1,6 +1,6 @@
 #include "roce/cm/agreement.h"
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::cm {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 #include "roce/wire/syndrome.h"
 
 namespace uroce::cm {

@@ -3,11 +3,11 @@
 
 #include <unordered_map>
 
+#include "roce/base/random.h"
 #include "roce/cm/counters.h"
 #include "roce/cm/registry.h"
 #include "roce/cm/timers.h"
 #include "roce/wire/network.h"
-#include "roce/wire/random.h"
 
 namespace uroce::cm {
 

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
+#include "roce/base/error.h"
 #include "roce/cm/connection.h"
 #include "roce/cm/lookup.h"
-#include "roce/wire/error.h"
 
 namespace uroce::cm {
 namespace {

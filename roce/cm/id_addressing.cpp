@@ -1,8 +1,8 @@
 // An id's addresses, route and multicast groups.
 #include <algorithm>
 
+#include "roce/base/error.h"
 #include "roce/cm/id.h"
-#include "roce/wire/error.h"
 
 namespace uroce::cm {
 namespace {

@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "roce/base/random.h"
 #include "roce/cm/registry.h"
-#include "roce/wire/random.h"
 
 namespace uroce::cm {
 

@@ -1,8 +1,8 @@
 #include "roce/cm/manager.h"
 
+#include "roce/base/error.h"
 #include "roce/cm/admission.h"
 #include "roce/cm/connection.h"
-#include "roce/wire/error.h"
 #include "roce/wire/inet.h"
 
 namespace uroce::cm {

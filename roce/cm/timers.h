@@ -7,8 +7,8 @@
 #include <utility>
 #include <variant>
 
+#include "roce/base/time.h"
 #include "roce/cm/types.h"
-#include "roce/wire/time.h"
 
 namespace uroce::cm {
 

@@ -1,6 +1,6 @@
 #include "roce/cm/types.h"
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::cm {
 

@@ -58,11 +58,11 @@ class BufferList {
         continue;
       }
       const uint32_t part = std::min(sge->length - offset, size - done);
-      const Permit permit =
+      const AccessResult permit =
           keys_.check_local(MemoryKey{sge->lkey}, sge->addr, uint64_t{offset} + part, pd_, rights);
       if (permit.denial != Cause::none) return permit.denial;
-      const bool is_null = permit.grant->kind == Grant::Kind::null_region;
-      if (!access(Piece{permit.grant->at(sge->addr + offset), part, done, is_null})) {
+      const bool is_null = permit.entry->kind == KeyEntry::Kind::null_region;
+      if (!access(Piece{permit.entry->at(sge->addr + offset), part, done, is_null})) {
         return Cause::local_fault;
       }
       done += part;

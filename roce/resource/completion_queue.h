@@ -6,9 +6,9 @@
 #include <atomic>
 #include <bit>
 
-#include "roce/resource/latch.h"
+#include "roce/base/spin_lock.h"
+#include "roce/base/time.h"
 #include "roce/wire/ids.h"
-#include "roce/wire/time.h"
 
 namespace uroce::roce {
 
@@ -53,7 +53,7 @@ class CompletionQueue {
   void push() { tail_.store(tail_.load(std::memory_order_relaxed) + 1, std::memory_order_release); }
 
   /// Engaged once more than one engine feeds the CQ.
-  Latch latch;
+  SpinLock engines_lock;
   Arming arming = Arming::off;
   bool ignores_overrun = false;
   /// An overrun CQ gives up what it holds and takes no more.

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::roce {
 

@@ -8,8 +8,8 @@
 #include <memory>
 #include <vector>
 
+#include "roce/base/random.h"
 #include "roce/wire/ids.h"
-#include "roce/wire/random.h"
 
 namespace uroce::roce {
 

@@ -4,9 +4,9 @@
 #include <mutex>
 #include <optional>
 
+#include "roce/base/spin_lock.h"
 #include "roce/resource/cause.h"
 #include "roce/resource/id_table.h"
-#include "roce/resource/latch.h"
 
 namespace uroce::roce {
 
@@ -17,7 +17,7 @@ enum class Serial : uint64_t { none };
 inline constexpr uint32_t kAccessFlushGlobal = 1U << 8;
 inline constexpr uint32_t kAccessFlushPersistent = 1U << 9;
 
-struct Grant {
+struct KeyEntry {
   enum class Kind : uint8_t {
     region,
     /// Reads as zeros and swallows writes.
@@ -36,7 +36,7 @@ struct Grant {
   /// Of a region: how many windows are bound to it.
   uint32_t windows = 0;
   /// Of a window: where it is bound, if it is, and for type 2 through which QP.
-  Grant* region = nullptr;
+  KeyEntry* region = nullptr;
   Serial qp{};
 
   [[nodiscard]] bool is_window() const { return kind >= Kind::window_1; }
@@ -52,9 +52,9 @@ struct Grant {
 };
 
 /// The outcome of checking a key.
-struct Permit {
+struct AccessResult {
   Cause denial = Cause::none;
-  const Grant* grant = nullptr;
+  const KeyEntry* entry = nullptr;
 };
 
 struct RemoteRange {
@@ -70,59 +70,60 @@ struct Binding {
   /// The window's index, with the tag that it is to have.
   MemoryKey window;
   uint32_t access;
-  Grant::Kind kind;
+  KeyEntry::Kind kind;
 };
 
 class KeyTable {
  public:
-  explicit KeyTable(IdPolicy policy) : grants_(policy, 1) {}
+  explicit KeyTable(IdPolicy policy) : entries_(policy, 1) {}
 
-  /// Gives `grant` its key. It stays the caller's, and in place until remove().
-  void add(Grant& grant, std::optional<MemoryKey> wanted = std::nullopt);
-  void remove(Grant& grant) noexcept;
+  /// Gives `entry` its key. It stays the caller's, and in place until remove().
+  void add(KeyEntry& entry, std::optional<MemoryKey> wanted = std::nullopt);
+  void remove(KeyEntry& entry) noexcept;
 
-  [[nodiscard]] Permit check_local(MemoryKey key, uint64_t address, uint64_t size, Serial pd,
-                                   uint32_t rights) const {
-    const Grant* grant = grants_.find(index_of(key));
-    if (grant == nullptr || grant->is_window() || grant->key != key) return {Cause::local_key};
-    if (grant->pd != pd) return {Cause::local_domain};
-    if ((grant->access & rights) != rights) return {Cause::local_rights};
-    if (!grant->covers(address, size)) return {Cause::local_bounds};
-    return {Cause::none, grant};
+  [[nodiscard]] AccessResult check_local(MemoryKey key, uint64_t address, uint64_t size, Serial pd,
+                                         uint32_t rights) const {
+    const KeyEntry* entry = entries_.find(index_of(key));
+    if (entry == nullptr || entry->is_window() || entry->key != key) return {Cause::local_key};
+    if (entry->pd != pd) return {Cause::local_domain};
+    if ((entry->access & rights) != rights) return {Cause::local_rights};
+    if (!entry->covers(address, size)) return {Cause::local_bounds};
+    return {Cause::none, entry};
   }
 
   /// Null unless all of `sge` is in an ordinary region with these rights.
   [[nodiscard]] uint8_t* plain_memory(const ibv_sge& sge, Serial pd, uint32_t rights) const {
-    const Permit permit = check_local(MemoryKey{sge.lkey}, sge.addr, sge.length, pd, rights);
-    const bool is_plain = permit.denial == Cause::none && permit.grant->kind == Grant::Kind::region;
-    return is_plain ? permit.grant->at(sge.addr) : nullptr;
+    const AccessResult access = check_local(MemoryKey{sge.lkey}, sge.addr, sge.length, pd, rights);
+    const bool is_plain =
+        access.denial == Cause::none && access.entry->kind == KeyEntry::Kind::region;
+    return is_plain ? access.entry->at(sge.addr) : nullptr;
   }
 
   /// Any engine may bind or invalidate a window, so a peer's key is checked and used under this.
-  [[nodiscard]] std::unique_lock<Latch> hold(MemoryKey key) {
-    if (!window_latch.engaged()) return {};
-    const Grant* grant = grants_.find(index_of(key));
-    return grant != nullptr && grant->is_window() ? std::unique_lock(window_latch)
-                                                  : std::unique_lock<Latch>();
+  [[nodiscard]] std::unique_lock<SpinLock> hold(MemoryKey key) {
+    if (!window_lock.enabled()) return {};
+    const KeyEntry* entry = entries_.find(index_of(key));
+    return entry != nullptr && entry->is_window() ? std::unique_lock(window_lock)
+                                                  : std::unique_lock<SpinLock>();
   }
 
-  [[nodiscard]] Permit check_remote(const RemoteRange& range, Serial pd, Serial qp,
-                                    uint32_t rights) const {
-    const Grant* grant = find(range.key);
-    if (grant == nullptr || (grant->is_window() && grant->region == nullptr)) {
+  [[nodiscard]] AccessResult check_remote(const RemoteRange& range, Serial pd, Serial qp,
+                                          uint32_t rights) const {
+    const KeyEntry* entry = find(range.key);
+    if (entry == nullptr || (entry->is_window() && entry->region == nullptr)) {
       return {Cause::remote_key};
     }
-    if (grant->pd != pd || (grant->kind == Grant::Kind::window_2 && grant->qp != qp)) {
+    if (entry->pd != pd || (entry->kind == KeyEntry::Kind::window_2 && entry->qp != qp)) {
       return {Cause::remote_domain};
     }
-    if ((grant->access & rights) != rights) return {Cause::remote_rights};
-    if (!grant->covers(range.address, range.size)) return {Cause::remote_bounds};
-    return {Cause::none, grant};
+    if ((entry->access & rights) != rights) return {Cause::remote_rights};
+    if (!entry->covers(range.address, range.size)) return {Cause::remote_bounds};
+    return {Cause::none, entry};
   }
 
-  [[nodiscard]] Grant* find(MemoryKey key) const {
-    Grant* grant = grants_.find(index_of(key));
-    return grant != nullptr && grant->key == key ? grant : nullptr;
+  [[nodiscard]] KeyEntry* find(MemoryKey key) const {
+    KeyEntry* entry = entries_.find(index_of(key));
+    return entry != nullptr && entry->key == key ? entry : nullptr;
   }
 
   Cause bind(const Binding& binding, Serial pd, Serial qp);
@@ -130,10 +131,10 @@ class KeyTable {
   /// Unbinds a type 2 window. A peer may do so only through the QP that bound it.
   bool invalidate(MemoryKey key, Serial pd, std::optional<Serial> through_qp);
 
-  Latch window_latch;
+  SpinLock window_lock;
 
  private:
-  IdTable<Grant> grants_;
+  IdTable<KeyEntry> entries_;
 };
 
 }  // namespace uroce::roce

@@ -1,6 +1,6 @@
 #include "roce/resource/memory.h"
 
-#include "roce/wire/jump.h"
+#include "roce/base/jump.h"
 
 namespace uroce::roce::memory {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <atomic>
 
-#include "roce/wire/bytes.h"
+#include "roce/base/bytes.h"
 #include "roce/wire/icrc.h"
 
 namespace uroce::roce::memory {

@@ -1,7 +1,7 @@
 #include "roce/resource/qp_state.h"
 
+#include "roce/base/error.h"
 #include "roce/resource/work_request.h"
-#include "roce/wire/error.h"
 
 namespace uroce::roce {
 namespace {

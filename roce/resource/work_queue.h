@@ -82,7 +82,7 @@ class CompletionQueue;
 struct SharedReceiveQueue {
   ReceiveQueue queue;
   /// Held while an engine takes a receive.
-  Latch latch;
+  SpinLock engines_lock;
   Serial pd{};
   /// The limit event is armed while this is not 0.
   uint32_t limit = 0;

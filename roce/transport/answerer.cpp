@@ -90,10 +90,10 @@ void Answerer::repeat_end_of_reply() {
 // one.
 bool Answerer::send_train(Reply& reply, uint32_t packets) {
   const auto held = engine_.resources().keys.hold(reply.range.key);
-  const Permit permit = engine_.resources().keys.check_remote(reply.range, reply.pd, qp_.serial,
-                                                              IBV_ACCESS_REMOTE_READ);
+  const AccessResult permit = engine_.resources().keys.check_remote(
+      reply.range, reply.pd, qp_.serial, IBV_ACCESS_REMOTE_READ);
   if (permit.denial != Cause::none) return false;
-  const uint8_t* data = permit.grant->at(reply.range.address);
+  const uint8_t* data = permit.entry->at(reply.range.address);
   const QpAttributes attributes = qp_.attributes;
   const auto length = static_cast<uint32_t>(reply.range.size);
   Train train(engine_, qp_);
@@ -118,10 +118,10 @@ void Answerer::send_reply_packet(Reply& reply) {
   Bytes payload;
   const auto held = engine_.resources().keys.hold(reply.range.key);
   if (size != 0) {
-    const Permit permit = engine_.resources().keys.check_remote(reply.range, reply.pd, qp_.serial,
-                                                                IBV_ACCESS_REMOTE_READ);
+    const AccessResult permit = engine_.resources().keys.check_remote(
+        reply.range, reply.pd, qp_.serial, IBV_ACCESS_REMOTE_READ);
     if (permit.denial != Cause::none) return refuse_read(reply, permit.denial);
-    payload = {permit.grant->at(reply.range.address + (reply.next << attributes.mtu_shift())),
+    payload = {permit.entry->at(reply.range.address + (reply.next << attributes.mtu_shift())),
                size};
   }
 

@@ -37,7 +37,7 @@ SharedReceiveQueue* srq_of(Engine& engine, const Qp& qp) {
 }
 
 Cause take_shared_receive(Engine& engine, Qp& qp, SharedReceiveQueue& srq, uint32_t length) {
-  const std::lock_guard held(srq.latch);
+  const std::lock_guard held(srq.engines_lock);
   if (const Cause cause = check_next_receive(srq.queue, length); cause != Cause::none) return cause;
   const uint32_t slot = qp.receives.tail();
   srq.queue.front().copy_to(qp.receives.at(slot));

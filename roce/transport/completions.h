@@ -10,7 +10,7 @@ namespace uroce::roce {
 
 inline void push_completion(Engine& engine, Qp& qp, CompletionQueue& cq, const ibv_wc& wc,
                             bool solicited = false, uint16_t vlan = 0) {
-  const std::lock_guard held(cq.latch);
+  const std::lock_guard held(cq.engines_lock);
   Completion* slot = cq.next_slot();
   if (slot == nullptr) return report_overrun(engine, qp, cq);
   slot->wc = wc;

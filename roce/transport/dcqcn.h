@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "roce/wire/time.h"
+#include "roce/base/time.h"
 
 namespace uroce::roce {
 

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "roce/wire/time.h"
+#include "roce/base/time.h"
 
 namespace uroce::roce {
 

@@ -10,20 +10,20 @@ constexpr uint8_t kDatagramOpcode = wire::opcode_of(wire::Transport::ud, wire::O
 }  // namespace
 
 ManagementPort::ManagementPort(Engine& engine) : engine_(engine) {
-  latch_.engage();
+  lock_.enable();
   established_.reserve(kMaxQueued);
 }
 
 // If the list is full, the connection is left to its RTU.
 void ManagementPort::note_established(QpNumber qp) {
-  const std::lock_guard held(latch_);
+  const std::lock_guard held(lock_);
   if (established_.size() < kMaxQueued) established_.push_back(qp);
   has_established_ = true;
 }
 
 void ManagementPort::run_agent() {
   if (has_established_.exchange(false)) {
-    const std::lock_guard held(latch_);
+    const std::lock_guard held(lock_);
     for (const QpNumber qp : established_) agent_->communication_established(qp, engine_.now());
     established_.clear();
   }

@@ -4,7 +4,7 @@
 #include <list>
 #include <vector>
 
-#include "roce/resource/latch.h"
+#include "roce/base/spin_lock.h"
 #include "roce/transport/management.h"
 #include "roce/wire/packet.h"
 
@@ -51,7 +51,7 @@ class ManagementPort final : public ManagementSender {
   std::list<ManagementDatagram> parked_;
   Psn next_psn_;
 
-  Latch latch_;
+  SpinLock lock_;
   std::atomic<bool> has_established_ = false;
   std::vector<QpNumber> established_;
 };

@@ -1,11 +1,11 @@
 #include "roce/transport/qp_control.h"
 
+#include "roce/base/error.h"
 #include "roce/resource/qp_state.h"
 #include "roce/transport/congestion.h"
 #include "roce/transport/failure.h"
 #include "roce/transport/migration.h"
 #include "roce/transport/requester.h"
-#include "roce/wire/error.h"
 
 namespace uroce::roce {
 namespace {

@@ -1,6 +1,6 @@
 #include "roce/transport/repairer.h"
 
-#include "roce/wire/random.h"
+#include "roce/base/random.h"
 
 namespace uroce::roce {
 namespace {

@@ -52,7 +52,7 @@ uint64_t shape_of(const SendRequest& request) {
   const uint32_t length = model.length;
   const uint32_t receives_each = model.kind().needs_receive ? 1 : 0;
   const uint32_t ack_request = qp.is_reliable() ? wire::Bth::kAckRequest : 0;
-  const Grant* region =
+  const KeyEntry* region =
       model.has(IBV_SEND_INLINE) ? nullptr : keys.find(MemoryKey{model.sges().front().lkey});
   Psn psn = model.first_psn;
   uint32_t receives = model.receives_before;

@@ -167,10 +167,10 @@ Cause Responder::execute_write() {
 
   if (state_.length != 0) {
     const auto held = hold(state_.key);
-    const Permit permit =
+    const AccessResult permit =
         check({state_.key, state_.address, state_.length}, IBV_ACCESS_REMOTE_WRITE);
     if (permit.denial != Cause::none) return permit.denial;
-    uint8_t* to = permit.grant->at(state_.address + state_.received);
+    uint8_t* to = permit.entry->at(state_.address + state_.received);
     if (!(info_.last() ? memory::place(to, packet_.payload) : memory::copy(to, packet_.payload))) {
       return Cause::remote_fault;
     }

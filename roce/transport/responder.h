@@ -38,7 +38,7 @@ class Responder {
   Cause execute_send();
   Cause execute_write();
   [[nodiscard]] auto hold(MemoryKey key) const { return engine_.resources().keys.hold(key); }
-  [[nodiscard]] Permit check(const RemoteRange& range, uint32_t rights) const {
+  [[nodiscard]] AccessResult check(const RemoteRange& range, uint32_t rights) const {
     return engine_.resources().keys.check_remote(range, pd_, qp_.serial, rights);
   }
   [[nodiscard]] bool qp_allows(uint32_t rights) const {

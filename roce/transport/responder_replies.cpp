@@ -72,9 +72,9 @@ Cause Responder::execute_atomic(Reply& reply) const {
   }
   if (range.address % kWordSize != 0) return Cause::misaligned;
   const auto held = hold(range.key);
-  const Permit permit = check(range, rights);
+  const AccessResult permit = check(range, rights);
   if (permit.denial != Cause::none) return permit.denial;
-  uint8_t* word = permit.grant->at(range.address);
+  uint8_t* word = permit.entry->at(range.address);
   // A region's IOVA need not be aligned as its memory is.
   if (reinterpret_cast<uintptr_t>(word) % kWordSize != 0) return Cause::misaligned;
 
@@ -103,7 +103,7 @@ Cause Responder::execute_flush() const {
   RemoteRange range = range_of(packet_.reth());
   const auto held = hold(range.key);
   if (feth.selectivity() == wire::Feth::kWholeRegion) {
-    const Grant* grant = engine_.resources().keys.find(range.key);
+    const KeyEntry* grant = engine_.resources().keys.find(range.key);
     if (grant == nullptr) return Cause::remote_key;
     range = {range.key, grant->iova, grant->length};
   } else if (range.size == 0) {

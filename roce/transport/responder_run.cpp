@@ -90,7 +90,7 @@ class Run {
     }
     if (region_ == nullptr || region_->key != range.key) {
       region_ = keys_.find(range.key);
-      if (region_ == nullptr || region_->kind != Grant::Kind::region || region_->pd != qp_.pd ||
+      if (region_ == nullptr || region_->kind != KeyEntry::Kind::region || region_->pd != qp_.pd ||
           (region_->access & qp_.attributes.access & IBV_ACCESS_REMOTE_WRITE) == 0) {
         return nullptr;
       }
@@ -137,7 +137,7 @@ class Run {
   uint8_t* buffer_ = nullptr;
   uint32_t length_ = 0;
   /// Only a control verb can revoke a region, and none runs during a poll.
-  const Grant* region_ = nullptr;
+  const KeyEntry* region_ = nullptr;
   uint32_t writes_ = 0;
   uint32_t sends_ = 0;
 };

@@ -1,7 +1,7 @@
 // The InfiniBand transport headers that RoCEv2 carries in UDP.
 #pragma once
 
-#include "roce/wire/bytes.h"
+#include "roce/base/bytes.h"
 #include "roce/wire/ids.h"
 
 namespace uroce::wire {

@@ -1,8 +1,8 @@
 // The headers below RoCE: Ethernet, 802.1Q, IPv4, IPv6 and UDP.
 #pragma once
 
+#include "roce/base/bytes.h"
 #include "roce/wire/address.h"
-#include "roce/wire/bytes.h"
 
 namespace uroce::wire {
 

@@ -3,9 +3,9 @@
 
 #include <span>
 
+#include "roce/base/time.h"
 #include "roce/wire/address.h"
 #include "roce/wire/ids.h"
-#include "roce/wire/time.h"
 
 namespace uroce::wire {
 

@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
+#include "roce/base/time.h"
 #include "roce/wire/address.h"
-#include "roce/wire/time.h"
 
 namespace uroce::wire {
 

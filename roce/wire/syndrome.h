@@ -5,7 +5,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "roce/wire/time.h"
+#include "roce/base/time.h"
 
 namespace uroce::wire {
 

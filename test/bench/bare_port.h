@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 #include "roce/wire/inet.h"
 
 namespace uroce::bench {

@@ -6,7 +6,7 @@
 #include <map>
 #include <sstream>
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 #include "test/support/load.h"
 
 namespace uroce::test {

@@ -14,7 +14,7 @@
 #include <cstdio>
 #include <vector>
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 #include "roce/wire/icrc.h"
 
 namespace uroce::bench {

@@ -4,7 +4,7 @@
 #include <rte_service.h>
 #include <sys/syscall.h>
 
-#include "lib/device.h"
+#include "lib/device/device.h"
 #include "test/embedding/rig.h"
 
 namespace uroce::test {
@@ -110,7 +110,7 @@ TEST(an_engine_asks_for_the_memory_of_its_lcores_node) {
   const int node = static_cast<int>(rte_lcore_to_socket_id(kWorkerLcore));
   CHECK_EQ(device.port().node_of(1), node);
   for (const void* state :
-       std::array<void*, 2>{device.lanes()[1].get(), device.port().links()[1]}) {
+       std::array<void*, 2>{device.engines()[1].get(), device.port().links()[1]}) {
     int policy = 0;
     unsigned long nodes = 0;
     if (syscall(SYS_get_mempolicy, &policy, &nodes, 65, state, MPOL_F_ADDR) != 0) {

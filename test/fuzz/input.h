@@ -5,8 +5,8 @@
 #include <initializer_list>
 #include <vector>
 
-#include "roce/wire/bytes.h"
-#include "roce/wire/time.h"
+#include "roce/base/bytes.h"
+#include "roce/base/time.h"
 
 namespace uroce::fuzz {
 

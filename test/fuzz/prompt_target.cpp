@@ -3,7 +3,7 @@
 #include "app/testpmd/prompt/commands.h"
 #include "app/testpmd/prompt/frame.h"
 #include "app/testpmd/prompt/lines.h"
-#include "roce/wire/random.h"
+#include "roce/base/random.h"
 #include "test/fuzz/target.h"
 #include "test/support/check.h"
 

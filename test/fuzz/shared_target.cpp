@@ -1,6 +1,6 @@
 // A daemon and one client of a shared device, with a rogue process among them. All three live in
 // this process and meet in a scratch folder, and the daemon's port is on the simulated network.
-#include "lib/open.h"
+#include "lib/device/open.h"
 #include "lib/shared/daemon_port.h"
 #include "lib/shared/report.h"
 #include "test/cm/program.h"

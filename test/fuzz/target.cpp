@@ -2,7 +2,7 @@
 
 #include <uroce/device.h>
 
-#include "roce/wire/random.h"
+#include "roce/base/random.h"
 
 namespace uroce::fuzz {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <initializer_list>
 
-#include "roce/wire/random.h"
+#include "roce/base/random.h"
 
 namespace uroce::sim {
 

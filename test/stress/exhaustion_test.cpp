@@ -3,9 +3,9 @@
 
 #include <cstdio>
 
-#include "lib/boundary.h"
+#include "lib/base/boundary.h"
+#include "lib/device/open.h"
 #include "lib/ethdev/open_port.h"
-#include "lib/open.h"
 #include "lib/shared/daemon_port.h"
 #include "test/embedding/rig.h"
 #include "test/stress/errand.h"

@@ -2,8 +2,8 @@
 
 #include <cstdio>
 
-#include "lib/log.h"
-#include "lib/open.h"
+#include "lib/base/log.h"
+#include "lib/device/open.h"
 #include "test/stress/ip_host.h"
 #include "test/support/heap.h"
 

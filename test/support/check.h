@@ -9,7 +9,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::test {
 

@@ -6,7 +6,7 @@
 #include <functional>
 #include <map>
 
-#include "roce/wire/random.h"
+#include "roce/base/random.h"
 #include "test/support/station.h"
 
 namespace uroce::test {

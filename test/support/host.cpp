@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "lib/open.h"
+#include "lib/device/open.h"
 #include "test/support/queue_pair.h"
 #include "test/support/world.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "roce/wire/random.h"
+#include "roce/base/random.h"
 
 namespace uroce::test {
 

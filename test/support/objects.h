@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "roce/wire/bytes.h"
+#include "roce/base/bytes.h"
 #include "test/support/check.h"
 
 namespace uroce::test {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 #include "roce/wire/inet.h"
 #include "test/support/fabric.h"
 

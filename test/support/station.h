@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "pmd/port.h"
-#include "roce/wire/random.h"
+#include "roce/base/random.h"
 
 namespace uroce::test {
 

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "lib/open.h"
+#include "lib/device/open.h"
 
 namespace uroce::test {
 namespace {

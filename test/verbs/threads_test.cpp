@@ -2,7 +2,7 @@
 #include <future>
 #include <thread>
 
-#include "roce/wire/random.h"
+#include "roce/base/random.h"
 #include "test/verbs/fixture.h"
 
 namespace uroce::test {

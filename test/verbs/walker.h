@@ -7,7 +7,7 @@
 #include <atomic>
 #include <map>
 
-#include "roce/wire/random.h"
+#include "roce/base/random.h"
 #include "test/verbs/fixture.h"
 
 namespace uroce::test {

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "app/testpmd/prompt/frame.h"
-#include "roce/wire/random.h"
+#include "roce/base/random.h"
 
 namespace uroce::testpmd::prompt {
 

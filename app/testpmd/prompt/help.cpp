@@ -2,7 +2,7 @@
 #include <cctype>
 
 #include "app/testpmd/prompt/command.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd::prompt {
 namespace {

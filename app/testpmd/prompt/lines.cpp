@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd::prompt {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "app/testpmd/prompt/names.h"
 #include "app/testpmd/prompt/station.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd::prompt {
 namespace {

@@ -5,8 +5,8 @@
 #include <charconv>
 
 #include "app/common/parse.h"
+#include "roce/base/error.h"
 #include "roce/wire/address.h"
-#include "roce/wire/error.h"
 
 namespace uroce::testpmd::prompt {
 namespace {

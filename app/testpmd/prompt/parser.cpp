@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "app/testpmd/prompt/command.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd::prompt {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "app/testpmd/prompt/words.h"
 #include "app/testpmd/verbs.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd::prompt {
 namespace {

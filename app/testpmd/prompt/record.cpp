@@ -4,7 +4,7 @@
 #include <array>
 #include <charconv>
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd::prompt {
 namespace {

@@ -6,7 +6,7 @@
 #include "app/testpmd/prompt/generator.h"
 #include "app/testpmd/prompt/station.h"
 #include "app/testpmd/prompt/user.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd::prompt {
 

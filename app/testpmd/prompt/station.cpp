@@ -8,8 +8,8 @@
 
 #include "app/testpmd/polling.h"
 #include "app/testpmd/prompt/names.h"
-#include "lib/event_element.h"
-#include "roce/wire/error.h"
+#include "lib/device/event_element.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd::prompt {
 namespace {

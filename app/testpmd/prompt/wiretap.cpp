@@ -7,7 +7,7 @@
 
 #include "app/testpmd/verbs.h"
 #include "pmd/kernel/descriptor.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd::prompt {
 namespace {

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "app/common/parse.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd::prompt {
 namespace {

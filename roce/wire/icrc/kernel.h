@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "roce/wire/bytes.h"
+#include "roce/base/bytes.h"
 #include "roce/wire/headers.h"
 #include "roce/wire/icrc.h"
 #include "roce/wire/inet.h"

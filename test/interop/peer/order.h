@@ -6,7 +6,7 @@
 #include <sstream>
 #include <string>
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::interop {
 

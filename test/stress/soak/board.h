@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "roce/wire/time.h"
+#include "roce/base/time.h"
 
 namespace uroce::soak {
 

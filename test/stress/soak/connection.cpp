@@ -1,6 +1,6 @@
 #include "test/stress/soak/connection.h"
 
-#include "roce/wire/bytes.h"
+#include "roce/base/bytes.h"
 
 namespace uroce::soak {
 namespace {

@@ -10,8 +10,8 @@
 #include <deque>
 #include <span>
 
-#include "roce/wire/error.h"
-#include "roce/wire/random.h"
+#include "roce/base/error.h"
+#include "roce/base/random.h"
 #include "test/stress/soak/board.h"
 
 namespace uroce::soak {

@@ -1,4 +1,4 @@
-#include "roce/wire/random.h"
+#include "roce/base/random.h"
 #include "test/unit/pmd/virtual_host.h"
 
 namespace uroce::pmd {

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "roce/wire/bytes.h"
+#include "roce/base/bytes.h"
 #include "test/support/check.h"
 
 namespace uroce::test {

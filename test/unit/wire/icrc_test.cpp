@@ -5,8 +5,8 @@
 #include <cstdio>
 #include <thread>
 
+#include "roce/base/random.h"
 #include "roce/wire/icrc/kernel.h"
-#include "roce/wire/random.h"
 #include "test/unit/wire/guarded.h"
 
 namespace uroce::wire {

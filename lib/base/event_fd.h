@@ -20,12 +20,12 @@ void replace_eventfd(const Descriptor& eventfd, unsigned count, int flags) noexc
 
 /// Where threads sleep as they would in read(): a signal wakes them unless its handler has
 /// SA_RESTART, and they can be cancelled. poll() would ignore SA_RESTART.
-class Bed {
+class WaitQueue {
  public:
-  Bed() { sem_init(&wakings_, 0, 0); }
-  Bed(const Bed&) = delete;
-  Bed& operator=(const Bed&) = delete;
-  ~Bed() { sem_destroy(&wakings_); }
+  WaitQueue() { sem_init(&wakings_, 0, 0); }
+  WaitQueue(const WaitQueue&) = delete;
+  WaitQueue& operator=(const WaitQueue&) = delete;
+  ~WaitQueue() { sem_destroy(&wakings_); }
 
   /// Returns 0 or EINTR.
   int sleep() { return sem_wait(&wakings_) == 0 ? 0 : errno; }
@@ -43,9 +43,9 @@ class EventFd {
   void raise() const noexcept;
   void lower() const noexcept;
 
-  /// Under the queue's lock. The next raise() wakes one sleep in the bed, which is shared because
-  /// programs close a device while a thread of theirs still waits on it.
-  [[nodiscard]] std::shared_ptr<Bed> book_bed() const;
+  /// Under the queue's lock. The next raise() wakes one sleep in the wait queue. That is shared
+  /// because programs close a device while a thread of theirs still waits on it.
+  [[nodiscard]] std::shared_ptr<WaitQueue> add_waiter() const;
 
   /// False once the program has set O_NONBLOCK.
   [[nodiscard]] bool blocks() const { return (fcntl(fd(), F_GETFL) & O_NONBLOCK) == 0; }
@@ -56,7 +56,7 @@ class EventFd {
  private:
   Descriptor descriptor_ =
       opened(eventfd(0, EFD_SEMAPHORE | EFD_CLOEXEC), "cannot make an eventfd");
-  std::shared_ptr<Bed> bed_ = std::make_shared<Bed>();
+  std::shared_ptr<WaitQueue> waiters_ = std::make_shared<WaitQueue>();
   // These mirror what is in the kernel, which a const descriptor does not freeze either.
   mutable unsigned count_ = 0;
   mutable unsigned sleepers_ = 0;

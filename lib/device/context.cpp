@@ -1,9 +1,10 @@
-#include "lib/context.h"
+#include "lib/device/context.h"
 
 #include <uroce/verbs.h>
 
-#include "lib/event_element.h"
-#include "lib/open.h"
+#include "lib/device/event_element.h"
+#include "lib/device/event_wait.h"
+#include "lib/device/open.h"
 #include "lib/verbs/cq.h"
 #include "lib/verbs/operations.h"
 #include "lib/verbs/qp.h"
@@ -49,7 +50,7 @@ Context::~Context() {
 
 void Context::send_what_is_owed() const {
   if (!device_->has_port()) return;
-  for (const auto& lane : device_->lanes()) lane->transmit(device_->now());
+  for (const auto& engine : device_->engines()) engine->transmit(device_->now());
 }
 
 ibv_context* open_device(std::unique_ptr<pmd::Port> port, const uroce_device_attr* attr) {
@@ -84,14 +85,14 @@ int uroce_poll(ibv_context* context) {
 }
 
 int uroce_engine_count(ibv_context* context) {
-  return static_cast<int>(Context::of(context).device().lanes().size());
+  return static_cast<int>(Context::of(context).device().engines().size());
 }
 
 int uroce_poll_engine(ibv_context* context, unsigned int engine) {
   uroce::lib::Device& device = Context::of(context).device();
-  if (engine >= device.lanes().size())
+  if (engine >= device.engines().size())
     return -uroce::lib::report_error(EINVAL, "the device has no such engine");
-  return static_cast<int>(device.poll(device.lanes()[engine].get()));
+  return static_cast<int>(device.poll(device.engines()[engine].get()));
 }
 
 int uroce_set_recovery(ibv_context* context, uint32_t flags) {
@@ -101,7 +102,8 @@ int uroce_set_recovery(ibv_context* context, uint32_t flags) {
 
 int uroce_get_async_event(ibv_context* context, ibv_async_event* event) {
   uroce::lib::AsyncEvents& events = Context::of(context).events();
-  errno = Context::of(context).device().wait(events.channel(), [&] { return events.take(*event); });
+  errno = wait_for_event(Context::of(context).device(), events.channel(),
+                         [&] { return events.take(*event); });
   return errno == 0 ? 0 : -1;
 }
 

@@ -1,4 +1,4 @@
-#include "lib/event_fd.h"
+#include "lib/base/event_fd.h"
 
 #include <sys/syscall.h>
 
@@ -28,7 +28,7 @@ void replace_eventfd(const Descriptor& eventfd, unsigned count, int flags) noexc
 void EventFd::raise() const noexcept {
   add_one(descriptor_);
   ++count_;
-  for (; sleepers_ != 0; --sleepers_) bed_->wake_one();
+  for (; sleepers_ != 0; --sleepers_) waiters_->wake_one();
 }
 
 void EventFd::lower() const noexcept {
@@ -36,9 +36,9 @@ void EventFd::lower() const noexcept {
   --count_;
 }
 
-std::shared_ptr<Bed> EventFd::book_bed() const {
+std::shared_ptr<WaitQueue> EventFd::add_waiter() const {
   ++sleepers_;
-  return bed_;
+  return waiters_;
 }
 
 }  // namespace uroce::lib

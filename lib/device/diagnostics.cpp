@@ -1,5 +1,5 @@
 // Counters, limits and the state of a QP, for people and monitors.
-#include "lib/diagnostics.h"
+#include "lib/device/diagnostics.h"
 
 namespace uroce::lib {
 namespace {

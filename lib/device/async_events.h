@@ -4,8 +4,8 @@
 #include <list>
 #include <map>
 
-#include "lib/event_fd.h"
-#include "lib/object.h"
+#include "lib/base/event_fd.h"
+#include "lib/device/object.h"
 
 namespace uroce::lib {
 

@@ -1,4 +1,4 @@
-#include "lib/log.h"
+#include "lib/base/log.h"
 
 #include <uroce/device.h>
 

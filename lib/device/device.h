@@ -4,10 +4,12 @@
 #include <functional>
 #include <mutex>
 
-#include "lib/event_fd.h"
-#include "lib/lane.h"
-#include "lib/progress.h"
-#include "lib/quota.h"
+#include "lib/device/deferred_call.h"
+#include "lib/device/device_name.h"
+#include "lib/device/event_dispatcher.h"
+#include "lib/device/locked_engine.h"
+#include "lib/device/progress.h"
+#include "lib/device/quota.h"
 #include "pmd/port.h"
 
 namespace uroce::lib {
@@ -27,12 +29,12 @@ class Presence {
   virtual ~Presence() = default;
 };
 
-class Device final : private roce::EventSink {
+class Device final {
  public:
   Device(std::unique_ptr<pmd::Port> port, const uroce_device_attr& attr);
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
-  ~Device() override;
+  ~Device();
 
   static Device& of(ibv_context* context);
 
@@ -41,28 +43,26 @@ class Device final : private roce::EventSink {
   [[nodiscard]] DeviceLock lock();
 
   /// One step of an engine, unless another thread owns it.
-  size_t step(Lane& lane) {
-    const std::unique_lock owner(lane.lock, std::try_to_lock);
+  size_t step(LockedEngine& engine) {
+    const std::unique_lock owner(engine.lock, std::try_to_lock);
     if (!owner || !has_port_) return 0;
-    lane.posts_since_poll = 0;
-    const size_t frames = lane.poll(port_->now());
-    if (progress_ && frames != 0) progress_->wake_by(lane.next_deadline());
+    engine.posts_since_poll = 0;
+    const size_t frames = engine.poll(port_->now());
+    if (progress_ && frames != 0) progress_->wake_by(engine.next_deadline());
     return frames;
   }
   size_t step() {
     size_t frames = 0;
-    for (const auto& lane : lanes_) frames += step(*lane);
+    for (const auto& engine : engines_) frames += step(*engine);
     return frames;
   }
 
-  /// A step that the program asks for: of one engine, or of all if `lane` is null. A progress
+  /// A step that the program asks for: of one engine, or of all if `engine` is null. A progress
   /// thread stands by while the program polls, so with one every engine gets the step.
-  size_t poll(Lane* lane = nullptr) {
-    const size_t frames = lane != nullptr && !progress_ ? step(*lane) : step();
+  size_t poll(LockedEngine* engine = nullptr) {
+    const size_t frames = engine != nullptr && !progress_ ? step(*engine) : step();
     if (progress_) progress_->note_poll(frames);
-    if (visitor_.load(std::memory_order_relaxed) != nullptr) [[unlikely]] {
-      receive_visitor();
-    }
+    deferred_call_.run_if_pending();
     return frames;
   }
 
@@ -72,10 +72,6 @@ class Device final : private roce::EventSink {
 
   /// Tells the QP's engine of newly posted requests.
   void ring(roce::Qp& qp);
-
-  /// Drives the engine until `take`, which runs under the lock, finds an event. Returns 0, or
-  /// EAGAIN if the channel does not block, or EINTR. The thread may be cancelled while it sleeps.
-  int wait(const EventFd& channel, const std::function<bool()>& take);
 
   // For pthread_atfork(). In the child the QPs are dead and all else works, unless the port could
   // not come along: then objects can only be destroyed.
@@ -92,22 +88,22 @@ class Device final : private roce::EventSink {
   [[nodiscard]] uint64_t seed() const { return seed_; }
   [[nodiscard]] const uroce_limits& limits() const { return quota_.limits(); }
   [[nodiscard]] Time now() const { return port_->now(); }
-  [[nodiscard]] const Lanes& lanes() const { return lanes_; }
+  [[nodiscard]] const LockedEngines& engines() const { return engines_; }
   /// Null unless there is a progress thread.
   [[nodiscard]] Progress* progress() const { return progress_.get(); }
   [[nodiscard]] uint32_t writes_placed() const;
-  ibv_device& verbs() { return identity_.verbs; }
+  ibv_device& verbs() { return name_.verbs(); }
 
   // These need the lock.
   pmd::Port& port() { return *port_; }
   /// The first, which serves QP1.
-  roce::Engine& engine() { return *lanes_.front(); }
+  roce::Engine& engine() { return *engines_.front(); }
   [[nodiscard]] roce::PortCounters counters() const;
   [[nodiscard]] Time next_deadline() const;
   roce::Resources& resources() { return resources_; }
   Quota& quota() { return quota_; }
   void set_recovery(uint32_t flags);
-  void port_event(ibv_event_type type) override;
+  void port_event(ibv_event_type type) { events_.port_event(type); }
 
   std::vector<Context*> contexts;
   /// By the device and inode of the file that they were opened with.
@@ -117,47 +113,23 @@ class Device final : private roce::EventSink {
   std::unique_ptr<Presence> presence;
 
  private:
-  /// Holds the lowest free name, from uroce0 on.
-  struct Identity {
-    Identity();
-    Identity(const Identity&) = delete;
-    Identity& operator=(const Identity&) = delete;
-    ~Identity();
-
-    ibv_device verbs{};
-    /// libmlx5 and libefa look here for their own provider's data.
-    std::array<void*, 8> no_provider{};
-    unsigned index = 0;
-  };
-
-  struct Visit;
-
   static uint64_t fresh_seed();
   void revive();
-  void receive_visitor();
-  /// Returns EINPROGRESS if it is time to sleep.
-  int spin(const EventFd& channel, const std::function<bool()>& take, Time& active);
-
-  void qp_event(roce::Qp& qp, ibv_event_type type) override;
-  void srq_limit_reached(roce::SharedReceiveQueue& srq) override;
-  void cq_overran(roce::CompletionQueue& cq) override;
-  void cq_fired(roce::CompletionQueue& cq) override;
 
   uint32_t flags_;
   uint64_t seed_;
   bool has_port_ = true;
   /// From a fork until the child's first control verb, which starts the progress thread again.
   std::atomic<bool> is_dormant_ = false;
-  std::atomic<Visit*> visitor_ = nullptr;
+  DeferredCall deferred_call_;
 
   std::unique_ptr<pmd::Port> port_;
   Quota quota_;
   roce::Resources resources_;
   roce::Handover handover_;
-  Lanes lanes_;
-  /// Keeps engines apart while they queue events. Whoever takes one out has every engine's lock.
-  SpinLock event_lock_;
-  Identity identity_;
+  LockedEngines engines_;
+  DeviceName name_;
+  EventDispatcher events_;
   std::unique_ptr<Progress> progress_;
   /// Never used or destroyed.
   std::vector<const Service*> parents_services_;

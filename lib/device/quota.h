@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::lib {
 

@@ -7,8 +7,8 @@
 #include <atomic>
 #include <thread>
 
-#include "lib/event_fd.h"
-#include "roce/wire/time.h"
+#include "lib/base/event_fd.h"
+#include "roce/base/time.h"
 
 namespace uroce::lib {
 

@@ -5,8 +5,8 @@
 #include <boost/intrusive/list_hook.hpp>
 #include <utility>
 
-#include "lib/lane.h"
-#include "lib/quota.h"
+#include "lib/device/locked_engine.h"
+#include "lib/device/quota.h"
 
 namespace uroce::lib {
 

@@ -1,4 +1,4 @@
-#include "lib/fault_handler.h"
+#include "lib/base/fault_handler.h"
 
 #include <csignal>
 #include <mutex>

@@ -1,8 +1,8 @@
-#include "lib/object.h"
+#include "lib/device/object.h"
 
 #include <thread>
 
-#include "lib/context.h"
+#include "lib/device/context.h"
 
 namespace uroce::lib {
 namespace {
@@ -66,8 +66,8 @@ void wait_for_acknowledgements(Object& object, DeviceLock& owner) {
 static void send_what_is_posted(Device& device) {
   constexpr int kMostBursts = 64;
   if (device.progress() == nullptr || !device.has_port()) return;
-  for (const auto& lane : device.lanes()) {
-    for (int burst = 0; burst < kMostBursts && lane->transmit(device.now()) != 0;) ++burst;
+  for (const auto& engine : device.engines()) {
+    for (int burst = 0; burst < kMostBursts && engine->transmit(device.now()) != 0;) ++burst;
   }
 }
 

@@ -1,8 +1,8 @@
-#include "lib/quota.h"
+#include "lib/device/quota.h"
 
 #include <array>
 
-#include "lib/boundary.h"
+#include "lib/base/boundary.h"
 
 namespace uroce::lib {
 namespace {

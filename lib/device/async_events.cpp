@@ -1,6 +1,6 @@
-#include "lib/async_events.h"
+#include "lib/device/async_events.h"
 
-#include "lib/log.h"
+#include "lib/base/log.h"
 
 namespace uroce::lib {
 

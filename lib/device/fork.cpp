@@ -27,7 +27,8 @@ void QpHandle::after_fork() noexcept {
   qp_->send_lock.unlock();
   qp_->receive_lock.unlock();
   qp_->groups = 0;
-  if (qp_->state != IBV_QPS_ERR) roce::enter_error(Lane::of(*qp_), *qp_, roce::Cause::inherited);
+  if (qp_->state != IBV_QPS_ERR)
+    roce::enter_error(LockedEngine::of(*qp_), *qp_, roce::Cause::inherited);
 }
 
 // Channels before QPs, whose flush raises events.
@@ -38,12 +39,12 @@ void Context::after_fork() noexcept {
   }
 }
 
-void Device::before_fork() { lanes_.lock(); }
+void Device::before_fork() { engines_.lock(); }
 
-void Device::after_fork_in_parent() { lanes_.unlock(); }
+void Device::after_fork_in_parent() { engines_.unlock(); }
 
 void Device::after_fork_in_child(bool has_port) {
-  for (const auto& lane : lanes_) lane->lock.reset();
+  for (const auto& engine : engines_) engine->lock.reset();
   has_port_ = has_port;
   seed_ = fresh_seed();
   if (progress_) progress_->after_fork();

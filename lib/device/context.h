@@ -3,9 +3,9 @@
 
 #include <boost/intrusive/list.hpp>
 
-#include "lib/async_events.h"
-#include "lib/boundary.h"
-#include "lib/device.h"
+#include "lib/base/boundary.h"
+#include "lib/device/async_events.h"
+#include "lib/device/device.h"
 
 namespace uroce::lib {
 

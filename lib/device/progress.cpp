@@ -1,11 +1,11 @@
-#include "lib/progress.h"
+#include "lib/device/progress.h"
 
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include "lib/device.h"
-#include "lib/quiet_signals.h"
+#include "lib/base/quiet_signals.h"
+#include "lib/device/device.h"
 
 namespace uroce::lib {
 namespace {

@@ -1,10 +1,10 @@
-#include "lib/boundary.h"
+#include "lib/base/boundary.h"
 
 #include <uroce/device.h>
 
 #include <system_error>
 
-#include "lib/log.h"
+#include "lib/base/log.h"
 
 namespace uroce::lib {
 namespace {

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "pmd/kernel/no_cancel.h"
-#include "roce/wire/error.h"
+#include "roce/base/error.h"
 
 namespace uroce::lib {
 

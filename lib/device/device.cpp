@@ -1,0 +1,159 @@
+#include "lib/device/device.h"
+
+#include <random>
+
+#include "lib/base/fault_handler.h"
+#include "lib/cm/service.h"
+#include "lib/device/context.h"
+#include "lib/device/sharing.h"
+
+namespace uroce::lib {
+namespace {
+
+uint32_t checked_flags(uint32_t flags) {
+  constexpr uint32_t kOtherPollers = UROCE_DEVICE_PROGRESS_THREAD | UROCE_DEVICE_DEDICATED_POLLING;
+  constexpr uint32_t kKnown = UROCE_DEVICE_SINGLE_THREADED | UROCE_DEVICE_PREDICTABLE_IDS |
+                              UROCE_DEVICE_GUARD_MEMORY | kOtherPollers |
+                              UROCE_DEVICE_TEXTBOOK_RECOVERY | UROCE_DEVICE_NO_CONGESTION_CONTROL |
+                              UROCE_DEVICE_KEEPS_POLLING;
+  if ((flags & UROCE_DEVICE_SINGLE_THREADED) != 0 && (flags & kOtherPollers) != 0) {
+    refuse(EINVAL, "a single-threaded device cannot be polled by other threads");
+  }
+  if ((flags & ~kKnown) != 0) refuse(EOPNOTSUPP, "uroce_device_attr.flags has unknown bits");
+  return flags;
+}
+
+roce::EngineOptions engine_options(const uroce_device_attr& attr) {
+  constexpr uint32_t kWidestWindow = 65'536;
+  roce::EngineOptions options;
+  if (attr.window > kWidestWindow) {
+    refuse(EINVAL, "uroce_device_attr.window is ", attr.window, ", over ", kWidestWindow);
+  }
+  if (attr.window != 0) options.window = attr.window;
+  options.repairs = (attr.flags & UROCE_DEVICE_TEXTBOOK_RECOVERY) == 0;
+  options.controls_congestion = (attr.flags & UROCE_DEVICE_NO_CONGESTION_CONTROL) == 0;
+  options.acks_may_wait = (attr.flags & UROCE_DEVICE_KEEPS_POLLING) != 0;
+  return options;
+}
+
+size_t engine_count(pmd::Port& port) {
+  const size_t count = port.links().size();
+  if (count > roce::Handover::kMaxEngines)
+    refuse(EINVAL, "a device has ", roce::Handover::kMaxEngines, " engines at most");
+  return count;
+}
+
+}  // namespace
+
+Device::Device(std::unique_ptr<pmd::Port> port, const uroce_device_attr& attr)
+    : flags_(checked_flags(attr.flags)),
+      seed_(attr.seed != 0 ? attr.seed : fresh_seed()),
+
+      port_(std::move(port)),
+      quota_(attr.limits),
+      resources_({seed_, has(UROCE_DEVICE_PREDICTABLE_IDS)}),
+      handover_(engine_count(*port_)),
+      events_(name_.verbs(), contexts, handover_.engines() > 1) {
+  for (wire::Link* link : port_->links()) {
+    const roce::EngineParts parts{*link,
+                                  port_->network(),
+                                  resources_,
+                                  events_,
+                                  handover_,
+                                  engines_.size(),
+                                  engines_.empty() ? nullptr : &engine()};
+    engines_.push_back(std::make_unique<LockedEngine>(parts, engine_options(attr), needs_locks()));
+    pmd::move_to_node(*engines_.back(), port_->node_of(parts.index));
+  }
+  if (engines_.size() > 1) resources_.keys.window_lock.enable();
+  if (auto* sharing = dynamic_cast<Sharing*>(port_.get())) {
+    sharing->serve(resources_, engine().management());
+  }
+  if (has(UROCE_DEVICE_GUARD_MEMORY)) catch_memory_faults();
+  connection_manager = std::make_unique<CmService>(*this);
+  if (has(UROCE_DEVICE_PROGRESS_THREAD)) {
+    const DeviceLock owner(engines_);
+    progress_ = std::make_unique<Progress>(*this);
+    engines_.progress = progress_.get();
+    progress_->start();
+  }
+}
+
+Device::~Device() {
+  presence.reset();
+  if (progress_) progress_->stop();
+  connection_manager.reset();
+  engine().management().set_agent(nullptr);
+}
+
+uint64_t Device::fresh_seed() {
+  std::random_device source;
+  return uint64_t{source()} << 32 | source();
+}
+
+Device& Device::of(ibv_context* context) { return Context::of(context).device(); }
+
+DeviceLock Device::lock() {
+  if (is_dormant_) revive();
+  DeviceLock owner(engines_);
+  const Time time = now();
+  for (const auto& engine : engines_) engine->catch_up(time);
+  return owner;
+}
+
+bool Device::visit(const std::function<void()>& call) {
+  if (!needs_locks()) return deferred_call_.submit_and_wait(call);
+  const auto owner = lock();
+  call();
+  return true;
+}
+
+void Device::ring(roce::Qp& qp) {
+  LockedEngine& engine = LockedEngine::of(qp);
+  if (progress_) progress_->note_post(writes_placed());
+  if (has(UROCE_DEVICE_DEDICATED_POLLING) || !engine.lock.try_lock()) {
+    engine.scheduler().ring_doorbell(qp);
+    if (progress_) progress_->wake_by(Time{});
+    return;
+  }
+  const std::lock_guard owner(engine.lock, std::adopt_lock);
+  engine.attend(qp);
+  if (!has_port_) return;
+  // The first post after a poll goes at once, for latency, and the rest wait to share a burst.
+  // A program with a progress thread need never poll, so its first few go too.
+  constexpr uint32_t kFew = 8;
+  const uint32_t earlier = engine.posts_since_poll++;
+  if (earlier == 0 || (progress_ && earlier < kFew && qp.sends.size() <= kFew))
+    engine.transmit(now());
+  if (progress_) progress_->wake_by(engine.next_deadline());
+}
+
+void Device::set_recovery(uint32_t flags) {
+  if ((flags & ~(UROCE_DEVICE_TEXTBOOK_RECOVERY | UROCE_DEVICE_NO_CONGESTION_CONTROL)) != 0) {
+    refuse(EINVAL, "the other device flags are fixed when it is opened");
+  }
+  if (quota_.used().qp != 0) refuse(EBUSY, "the device has QPs: destroy them first");
+  const auto options = engine_options({.flags = flags | (flags_ & UROCE_DEVICE_KEEPS_POLLING),
+                                       .window = engine().options().window});
+  for (const auto& engine : engines_) engine->set_options(options);
+}
+
+uint32_t Device::writes_placed() const {
+  uint32_t writes = 0;
+  for (const auto& engine : engines_) writes += engine->writes_placed();
+  return writes;
+}
+
+roce::PortCounters Device::counters() const {
+  roce::PortCounters total;
+  for (const auto& engine : engines_) total.add(engine->counters());
+  return total;
+}
+
+Time Device::next_deadline() const {
+  Time deadline = kNever;
+  for (const auto& engine : engines_) deadline = std::min(deadline, engine->next_deadline());
+  return deadline;
+}
+
+}  // namespace uroce::lib
