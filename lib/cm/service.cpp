@@ -4,7 +4,7 @@
 
 #include "lib/base/boundary.h"
 #include "lib/device/event_wait.h"
-#include "lib/device/sharing.h"
+#include "pmd/sharing.h"
 #include "roce/cm/local_registry.h"
 
 namespace uroce::lib {
@@ -15,7 +15,7 @@ uint64_t stream(uint64_t seed, uint64_t number) { return Random(seed + number).n
 
 std::unique_ptr<cm::Registry> registry_for(Device& device) {
   const uint64_t seed = stream(device.seed(), 1);
-  auto* sharing = dynamic_cast<Sharing*>(&device.port());
+  auto* sharing = dynamic_cast<pmd::Sharing*>(&device.port());
   return sharing != nullptr ? sharing->cm_registry(seed)
                             : std::make_unique<cm::LocalRegistry>(seed);
 }

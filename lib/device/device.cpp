@@ -5,7 +5,7 @@
 #include "lib/base/fault_handler.h"
 #include "lib/cm/service.h"
 #include "lib/device/context.h"
-#include "lib/device/sharing.h"
+#include "pmd/sharing.h"
 
 namespace uroce::lib {
 namespace {
@@ -66,7 +66,7 @@ Device::Device(std::unique_ptr<pmd::Port> port, const uroce_device_attr& attr)
     pmd::move_to_node(*engines_.back(), port_->node_of(parts.index));
   }
   if (engines_.size() > 1) resources_.keys.window_lock.enable();
-  if (auto* sharing = dynamic_cast<Sharing*>(port_.get())) {
+  if (auto* sharing = dynamic_cast<pmd::Sharing*>(port_.get())) {
     sharing->serve(resources_, engine().management());
   }
   if (has(UROCE_DEVICE_GUARD_MEMORY)) catch_memory_faults();

@@ -1,4 +1,4 @@
-// Finding, opening and querying the device, where liburoce has no twin of the verb.
+// Finding, opening and querying the device, where liburoce has no such function to wrap.
 #include <uroce/verbs.h>
 
 #include "lib/device/context.h"

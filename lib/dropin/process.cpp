@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "lib/base/log.h"
 #include "lib/cm/protocol.h"
 #include "lib/device/context.h"
 #include "lib/dropin/cm_device.h"
@@ -98,7 +99,7 @@ std::unique_ptr<pmd::Port> Attachment::open_port() {
     direct_port_ = port.get();
     return port;
   }
-  auto port = shared::open_port(settings().place);
+  auto port = shared::open_port(settings().place, lib::log);
   shared_port_ = port.get();
   return port;
 }

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string>
 
-#include "lib/shared/open.h"
+#include "pmd/shared/open.h"
 
 namespace uroce::dropin {
 

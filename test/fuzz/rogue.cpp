@@ -32,9 +32,9 @@ Rogue::Rogue(const rings::Folder& folder, QpNumber qp, const IpAddress& group)
   registry_.enlist(shared::name_of_group(group));
 }
 
-void Rogue::greet(Input& input, rings::Slot to, Bytes will) {
+void Rogue::greet(Input& input, rings::Slot to, Bytes record) {
   const Descriptor ring = rings::RingMemory::create(rings::RingMemory::kFewestLines * 4);
-  const Descriptor last_words = file_with(will);
+  const Descriptor record_file = file_with(record);
   rings::Socket socket = rings::Socket::connect(folder_, to);
   CHECK(socket.is_open());
 
@@ -44,7 +44,7 @@ void Rogue::greet(Input& input, rings::Slot to, Bytes will) {
   const rings::Greeting greeting{input.around(rings::kVersion), input.around(value_of(claimed))};
   const Bytes whole = rings::bytes_of(greeting);
   std::vector<uint8_t> message(whole.begin(), whole.end());
-  std::vector<int> files{ring.get(), last_words.get()};
+  std::vector<int> files{ring.get(), record_file.get()};
   Descriptor odd_ring;
   const uint32_t flaw = input.below(16);
   if (flaw == 1) message.resize(input.below(100));

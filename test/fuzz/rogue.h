@@ -4,7 +4,7 @@
 #include <deque>
 #include <map>
 
-#include "lib/shared/protocol.h"
+#include "pmd/shared/protocol.h"
 #include "test/fuzz/input.h"
 
 namespace uroce::fuzz {
@@ -17,7 +17,7 @@ class Rogue {
   [[nodiscard]] const rings::Registry& registry() const { return registry_; }
 
   /// An empty input gives a good greeting, which tell() and write() send if there has been none.
-  void greet(Input& input, rings::Slot to, Bytes will = {});
+  void greet(Input& input, rings::Slot to, Bytes record = {});
   void hang_up(rings::Slot to) { callees_.erase(to); }
   void tell(rings::Slot to, Bytes message);
   /// Unless the ring is full.

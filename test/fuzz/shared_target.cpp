@@ -1,8 +1,9 @@
 // A daemon and one client of a shared device, with a rogue process among them. All three live in
 // this process and meet in a scratch folder, and the daemon's port is on the simulated network.
+#include "lib/base/log.h"
 #include "lib/device/open.h"
-#include "lib/shared/daemon_port.h"
 #include "lib/shared/report.h"
+#include "pmd/shared/daemon_port.h"
 #include "test/cm/program.h"
 #include "test/fuzz/forgery.h"
 #include "test/fuzz/rogue.h"
@@ -81,7 +82,7 @@ class Household {
     } else if (action < 17) {
       rogue_->tell(to, some_note());
     } else if (action < 20) {
-      rogue_->greet(input_, to, some_will());
+      rogue_->greet(input_, to, some_record());
     } else if (action < 22) {
       rogue_->scribble(input_);
     } else if (action == 22) {
@@ -136,17 +137,17 @@ class Household {
     return mad;
   }
 
-  std::vector<uint8_t> some_will() {
+  std::vector<uint8_t> some_record() {
     if (input_.flag()) return {};
     const roce::ManagementDatagram words{some_address(), some_address(), 0,
                                          some_mad(uplink_.address())};
     const Bytes one = rings::bytes_of(words);
-    std::vector<uint8_t> will;
+    std::vector<uint8_t> record;
     for (int copies = input_.pick({1, 1, 20}); copies > 0; --copies) {
-      will.insert(will.end(), one.begin(), one.end());
+      record.insert(record.end(), one.begin(), one.end());
     }
-    will.resize(input_.around<uint16_t>(will.size()));
-    return will;
+    record.resize(input_.around<uint16_t>(record.size()));
+    return record;
   }
 
   packets::Packet some_packet(ibv_qp* qp) {
@@ -238,10 +239,10 @@ class Household {
   test::Station& far_ = fabric_.add_station();
   size_t frames_on_wire_ = 0;
   test::Owned<ibv_context> daemon_ =
-      open_on(std::make_unique<shared::DaemonPort>(uplink_.port(), place_, 0));
+      open_on(std::make_unique<shared::DaemonPort>(uplink_.port(), place_, 0, lib::log));
   rings::Folder folder_{shared::device_folder(place_) / "members"};
   std::optional<Rogue> rogue_{std::in_place, folder_, QpNumber{kRogueQp}, kGroup};
-  test::Owned<ibv_context> client_ = open_on(shared::open_port(place_));
+  test::Owned<ibv_context> client_ = open_on(shared::open_port(place_, lib::log));
   ibv_pd* pd_ = test::must(uroce_alloc_pd(client_.get()));
   ibv_cq* cq_ = test::must(uroce_create_cq(client_.get(), 64, nullptr, nullptr, 0));
   GuardedMemory memory_{pd_};

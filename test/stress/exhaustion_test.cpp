@@ -4,9 +4,10 @@
 #include <cstdio>
 
 #include "lib/base/boundary.h"
+#include "lib/base/log.h"
 #include "lib/device/open.h"
 #include "lib/ethdev/open_port.h"
-#include "lib/shared/daemon_port.h"
+#include "pmd/shared/daemon_port.h"
 #include "test/embedding/rig.h"
 #include "test/stress/errand.h"
 #include "test/support/descriptors.h"
@@ -37,7 +38,8 @@ ibv_context* open_end(Errand& errand, const Cable& cable, size_t end, uint32_t f
 
 ibv_context* open_shared(Errand& errand, const shared::Place& place) {
   return errand.open([&] {
-    return lib::null_on_error([&] { return lib::open_device(shared::open_port(place), nullptr); });
+    return lib::null_on_error(
+        [&] { return lib::open_device(shared::open_port(place, lib::log), nullptr); });
   });
 }
 
@@ -83,8 +85,8 @@ void through_the_daemon(Shortage& shortage) {
   errand.open([&] {
     return lib::null_on_error([&] {
       auto port = lib::open_port(uplink, [](std::string_view) {});
-      return lib::open_device(std::make_unique<shared::DaemonPort>(std::move(port), place(), 0),
-                              nullptr);
+      return lib::open_device(
+          std::make_unique<shared::DaemonPort>(std::move(port), place(), 0, lib::log), nullptr);
     });
   });
   ibv_context* client = open_shared(errand, place());

@@ -66,8 +66,8 @@ int uroce_cm_reject(struct rdma_cm_id* id, const void* private_data, uint8_t pri
 int uroce_cm_disconnect(struct rdma_cm_id* id);
 
 /* For a QP that the caller moves itself, named in conn_param->qp_num. If it is not RC, set the
- * id's `qp_type` first. There is no twin of rdma_notify(): the device sees for itself when data
- * overtakes the handshake. */
+ * id's `qp_type` first. There is no counterpart of rdma_notify(): the device sees for itself when
+ * data overtakes the handshake. */
 int uroce_cm_init_qp_attr(struct rdma_cm_id* id, struct ibv_qp_attr* qp_attr, int* qp_attr_mask);
 int uroce_cm_establish(struct rdma_cm_id* id);
 

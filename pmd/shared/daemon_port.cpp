@@ -1,7 +1,6 @@
-#include "lib/shared/daemon_port.h"
+#include "pmd/shared/daemon_port.h"
 
-#include "lib/base/log.h"
-#include "lib/shared/cm_registry.h"
+#include "pmd/shared/cm_registry.h"
 
 namespace uroce::shared {
 namespace {
@@ -11,8 +10,8 @@ using wire::VlanTag;
 
 /// A network cannot be made to wait, so these rings are longer than a client's.
 constexpr uint32_t kDaemonRingLines = 32768;
-/// The network may lose a dead client's last words.
-constexpr uint32_t kRoundsOfLastWords = 3;
+/// The network may lose a dead client's disconnects.
+constexpr uint32_t kDisconnectRounds = 3;
 
 template <class Ip>
 std::optional<Ip> roce_header_of(Bytes packet) {
@@ -40,18 +39,20 @@ std::optional<IpAddress> source_of(uint16_t type, Bytes packet) {
 
 }  // namespace
 
-DaemonPort::DaemonPort(std::unique_ptr<pmd::Port> uplink, const Place& place, uint16_t vlan_id)
+DaemonPort::DaemonPort(std::unique_ptr<pmd::Port> uplink, const Place& place, uint16_t vlan_id,
+                       Log log)
     : uplink_(std::move(uplink)),
       wire_(uplink_->link()),
       network_(uplink_->network()),
       vlan_id_(vlan_id),
+      log_(log),
       member_(device_folder(place), *this, counters_, kDaemonRingLines),
-      executor_(
-          [this](const auto& words) {
-            return is_ours(words.local) && !is_ours(words.remote) &&
-                   words.local.is_v4() == words.remote.is_v4();
+      disconnect_sender_(
+          [this](const auto& datagram) {
+            return is_ours(datagram.local) && !is_ours(datagram.remote) &&
+                   datagram.local.is_v4() == datagram.remote.is_v4();
           },
-          kRoundsOfLastWords) {
+          kDisconnectRounds) {
   if (!member_.registry.claim(kDaemon)) {
     refuse(EBUSY, "another uroced serves ", member_.folder.path().parent_path().native(),
            ": stop it, or give this one another --runtime-dir");
@@ -76,7 +77,7 @@ std::unique_ptr<cm::Registry> DaemonPort::cm_registry(uint64_t seed) {
 
 pmd::Rest DaemonPort::rest(Time now) {
   pmd::Rest rest = member_.mesh.rest(now);
-  rest.until = std::min(rest.until, executor_.deadline());
+  rest.until = std::min(rest.until, disconnect_sender_.deadline());
   return rest;
 }
 
@@ -96,7 +97,8 @@ std::span<const wire::RxFrame> DaemonPort::receive(Time now) {
   member_.end_burst();
   forward_to_network(now);
   if (network_.epoch() != announced_epoch_) announce();
-  if (now >= executor_.deadline() && management_ != nullptr) executor_.run(*management_, now);
+  if (now >= disconnect_sender_.deadline() && management_ != nullptr)
+    disconnect_sender_.run(*management_, now);
   return {unowned_.data(), count};
 }
 
@@ -206,13 +208,13 @@ rings::Note DaemonPort::answer(const rings::Note& question) {
   return note.bytes();
 }
 
-void DaemonPort::lost(Slot slot, Descriptor will) {
-  executor_.add(std::move(will));
+void DaemonPort::lost(Slot slot, Descriptor record) {
+  disconnect_sender_.add(std::move(record));
   const auto client = clients_.extract(slot);
   if (!client) return;
   for (const IpAddress& group : client.mapped()) network_.leave(group, now());
 }
 
-void DaemonPort::report(std::string_view trouble) noexcept { lib::log(trouble); }
+void DaemonPort::report(std::string_view trouble) noexcept { log_(trouble); }
 
 }  // namespace uroce::shared

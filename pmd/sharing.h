@@ -7,7 +7,7 @@
 #include "roce/resource/resources.h"
 #include "roce/transport/management_port.h"
 
-namespace uroce::lib {
+namespace uroce::pmd {
 
 class Sharing {
  public:
@@ -20,4 +20,4 @@ class Sharing {
   virtual std::unique_ptr<cm::Registry> cm_registry(uint64_t seed) = 0;
 };
 
-}  // namespace uroce::lib
+}  // namespace uroce::pmd

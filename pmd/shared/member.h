@@ -2,9 +2,9 @@
 // may do it.
 #pragma once
 
-#include "lib/shared/steering.h"
-#include "lib/shared/will.h"
 #include "pmd/rings/mesh.h"
+#include "pmd/shared/disconnect_record.h"
+#include "pmd/shared/steering.h"
 
 namespace uroce::shared {
 
@@ -31,7 +31,7 @@ class Member {
   }
 
   void end_burst() {
-    for (rings::Outlet* outlet : written_) mesh.flush(*outlet);
+    for (rings::TxRing* tx_ring : written_) mesh.flush(*tx_ring);
     written_.clear();
     steering.end_burst();
   }
@@ -41,15 +41,15 @@ class Member {
   /// The CM's bindings. They may be many, and each lock slows the search for the others in its
   /// file.
   rings::LockFile ports;
-  Will will;
+  DisconnectRecord record;
   Steering steering;
   rings::Mesh mesh;
 
  private:
   bool turn_to(Slot slot);
 
-  /// The outlets of this burst, each once, and the latest last.
-  std::vector<rings::Outlet*> written_;
+  /// The TX rings of this burst, each once, and the latest last.
+  std::vector<rings::TxRing*> written_;
 };
 
 }  // namespace uroce::shared

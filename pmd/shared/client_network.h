@@ -2,7 +2,7 @@
 // addresses. A client that has had a daemon keeps its addresses, and waits for the next.
 #pragma once
 
-#include "lib/shared/member.h"
+#include "pmd/shared/member.h"
 
 namespace uroce::shared {
 

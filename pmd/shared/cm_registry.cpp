@@ -1,6 +1,6 @@
-#include "lib/shared/cm_registry.h"
+#include "pmd/shared/cm_registry.h"
 
-#include "lib/shared/steering.h"
+#include "pmd/shared/steering.h"
 
 namespace uroce::shared {
 namespace {
@@ -111,15 +111,15 @@ cm::CommId CmRegistry::allocate_id() {
 }
 
 void CmRegistry::release_id(cm::CommId id) noexcept {
-  member_().will.release(id);
+  member_().record.release(id);
   LocalRegistry::release_id(id);
 }
 
 void CmRegistry::set_last_words(cm::CommId id, const cm::Path& path,
                                 const std::optional<cm::Message>& message) noexcept {
-  Will& will = member_().will;
-  if (!message) return will.revoke(id);
-  will.set(id, {path.local, path.remote, path.traffic_class, cm::encode(*message)});
+  DisconnectRecord& record = member_().record;
+  if (!message) return record.revoke(id);
+  record.set(id, {path.local, path.remote, path.traffic_class, cm::encode(*message)});
 }
 
 }  // namespace uroce::shared

@@ -1,8 +1,8 @@
-#include "pmd/rings/outlet.h"
+#include "pmd/rings/tx_ring.h"
 
 namespace uroce::rings {
 
-bool Outlet::Backlog::push(Bytes frame, uint16_t stripped_vlan) {
+bool TxRing::Backlog::push(Bytes frame, uint16_t stripped_vlan) {
   if (!storage_) storage_.reset(new (std::nothrow) std::array<uint8_t, kSize>);
   if (!storage_) return false;
   if (start_ >= end_ - start_) {
@@ -16,21 +16,21 @@ bool Outlet::Backlog::push(Bytes frame, uint16_t stripped_vlan) {
   return true;
 }
 
-wire::RxFrame Outlet::Backlog::pop() {
+wire::RxFrame TxRing::Backlog::pop() {
   const uint8_t* first = storage_->data() + start_;
   const auto label = load<Label>(first);
   start_ += sizeof label + label.size;
   return {first + sizeof label, label.size, label.stripped_vlan};
 }
 
-void Outlet::wake_reader() {
+void TxRing::wake_reader() {
   if (!ring_.must_wake()) return;
   ++counters_.ring_wakeups;
   // If the socket is full, that wakes the reader just as well.
   socket_.send(bytes_of(uint8_t{}));
 }
 
-void Outlet::tend(Time now) {
+void TxRing::tend(Time now) {
   if (ring_.has_room()) {
     full_since_ = kNever;
     if (backlog_.empty()) return;
@@ -48,14 +48,14 @@ void Outlet::tend(Time now) {
   for (; !backlog_.empty(); backlog_.pop()) ++counters_.ring_drops;
 }
 
-void Outlet::tell(const Note& note) {
+void TxRing::tell(const Note& note) {
   constexpr size_t kMostNotes = 16'384;
   // A stopped process would otherwise collect the same news again and again.
   const bool is_repeat = !notes_.empty() && notes_.back() == note;
   if (!is_repeat && notes_.size() < kMostNotes) notes_.push_back(note);
 }
 
-bool Outlet::send_notes() {
+bool TxRing::send_notes() {
   while (!notes_.empty() && socket_.send(notes_.front()) != Socket::Result::later) {
     notes_.pop_front();
   }

@@ -1,8 +1,8 @@
-#include "lib/shared/client_network.h"
+#include "pmd/shared/client_network.h"
 
-#include "lib/shared/host_addresses.h"
 #include "pmd/host/prefix.h"
 #include "pmd/kernel/no_cancel.h"
+#include "pmd/shared/host_addresses.h"
 
 namespace uroce::shared {
 namespace {
@@ -92,7 +92,7 @@ void ClientNetwork::follow_daemon() {
 
 bool ClientNetwork::greet(Slot daemon) {
   // With the ring the daemon gets our will.
-  if (member_->mesh.outlet(daemon) == nullptr) return false;
+  if (member_->mesh.tx_ring(daemon) == nullptr) return false;
   for (const auto& [group, count] : joins_) {
     member_->mesh.tell(daemon, Note{.kind = Note::Kind::join, .destination = group}.bytes());
   }

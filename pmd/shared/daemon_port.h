@@ -4,19 +4,19 @@
 
 #include <set>
 
-#include "lib/device/sharing.h"
-#include "lib/shared/member.h"
-#include "lib/shared/open.h"
+#include "pmd/shared/member.h"
+#include "pmd/shared/open.h"
+#include "pmd/sharing.h"
 
 namespace uroce::shared {
 
 class DaemonPort final : public pmd::Port,
-                         public lib::Sharing,
+                         public pmd::Sharing,
                          private wire::Link,
                          private rings::Mesh::Observer {
  public:
   /// Throws Error, also if the device has a daemon already.
-  DaemonPort(std::unique_ptr<pmd::Port> uplink, const Place& place, uint16_t vlan_id);
+  DaemonPort(std::unique_ptr<pmd::Port> uplink, const Place& place, uint16_t vlan_id, Log log);
 
   /// How many frames it has forwarded either way. The engine never sees them.
   [[nodiscard]] uint64_t forwarded() const { return from_clients_ + to_clients_; }
@@ -40,7 +40,7 @@ class DaemonPort final : public pmd::Port,
   void met(Slot slot) override;
   void heard(Slot slot, const rings::Note& bytes) override;
   rings::Note answer(const rings::Note& question) override;
-  void lost(Slot slot, Descriptor will) override;
+  void lost(Slot slot, Descriptor record) override;
   void closed(Slot slot) override { member_.steering.forget(slot); }
   void report(std::string_view trouble) noexcept override;
 
@@ -56,12 +56,13 @@ class DaemonPort final : public pmd::Port,
   wire::Link& wire_;
   wire::Network& network_;
   uint16_t vlan_id_;
+  Log log_;
   rings::Counters counters_;
   uint64_t from_clients_ = 0;
   uint64_t to_clients_ = 0;
   uint64_t refused_ = 0;
   Member member_;
-  Executor executor_;
+  DisconnectSender disconnect_sender_;
   roce::ManagementPort* management_ = nullptr;
   uint32_t announced_epoch_ = 0;
   /// Each client's groups.

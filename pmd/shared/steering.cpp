@@ -1,4 +1,4 @@
-#include "lib/shared/steering.h"
+#include "pmd/shared/steering.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "lib/shared/protocol.h"
+#include "pmd/shared/protocol.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -1,4 +1,4 @@
-#include "lib/shared/member.h"
+#include "pmd/shared/member.h"
 
 namespace uroce::shared {
 
@@ -8,18 +8,18 @@ Member::Member(const std::filesystem::path& device, rings::Mesh::Observer& obser
       registry(folder),
       ports(folder, "ports"),
       steering(registry),
-      mesh(folder, registry, observer, counters, ring_lines, will.fd()) {
+      mesh(folder, registry, observer, counters, ring_lines, record.fd()) {
   written_.reserve(rings::kSlotCount);
 }
 
 bool Member::turn_to(Slot slot) {
-  rings::Outlet* outlet = mesh.outlet(slot);
-  if (outlet == nullptr) {
+  rings::TxRing* tx_ring = mesh.tx_ring(slot);
+  if (tx_ring == nullptr) {
     steering.forget(slot);
     return false;
   }
-  std::erase(written_, outlet);
-  written_.push_back(outlet);
+  std::erase(written_, tx_ring);
+  written_.push_back(tx_ring);
   return true;
 }
 

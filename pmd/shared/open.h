@@ -19,6 +19,9 @@ struct Place {
   std::string private_name;
 };
 
+/// Gets the failures that happen outside any call of the program's.
+using Log = void (*)(std::string_view line) noexcept;
+
 // Both make the folder if need be, and refuse one that another user could open. A process may keep
 // files of its own in them, under names that do not start with "members" or "monitors".
 std::filesystem::path runtime_folder(const std::string& runtime_dir);
@@ -40,6 +43,6 @@ class Port : public pmd::Port {
   virtual void after_fork() noexcept = 0;
 };
 
-std::unique_ptr<Port> open_port(const Place& place);
+std::unique_ptr<Port> open_port(const Place& place, Log log);
 
 }  // namespace uroce::shared

@@ -1,10 +1,9 @@
 // The port of a process that uses a shared device.
-#include "lib/base/log.h"
-#include "lib/device/sharing.h"
-#include "lib/shared/client_network.h"
-#include "lib/shared/cm_registry.h"
-#include "lib/shared/open.h"
 #include "pmd/kernel/no_cancel.h"
+#include "pmd/shared/client_network.h"
+#include "pmd/shared/cm_registry.h"
+#include "pmd/shared/open.h"
+#include "pmd/sharing.h"
 
 namespace uroce::shared {
 namespace {
@@ -14,11 +13,11 @@ namespace {
 constexpr uint32_t kClientRingLines = 16384;
 
 class ClientPort final : public Port,
-                         public lib::Sharing,
+                         public pmd::Sharing,
                          private wire::Link,
                          private rings::Mesh::Observer {
  public:
-  explicit ClientPort(Place place) : place_(std::move(place)) {
+  ClientPort(Place place, Log log) : place_(std::move(place)), log_(log) {
     for (size_t i = 0; i < reserved_.size(); ++i) reserved_[i].data = (*drafts_)[i].frame.data();
     member();
   }
@@ -48,10 +47,10 @@ class ClientPort final : public Port,
   bool is_full_towards(const IpAddress& address, QpNumber qp) override;
 
   void heard(Slot slot, const rings::Note& note) override { network_.heard(slot, Note::of(note)); }
-  void lost(Slot slot, Descriptor will) override;
+  void lost(Slot slot, Descriptor record) override;
   void closed(Slot slot) override;
   void noticed() override { network_.follow_host(); }
-  void report(std::string_view trouble) noexcept override { lib::log(trouble); }
+  void report(std::string_view trouble) noexcept override { log_(trouble); }
 
   /// Attaches if need be. Throws Error.
   Member& member();
@@ -60,7 +59,7 @@ class ClientPort final : public Port,
   bool send(Bytes frame);
   bool send_to_daemon(Bytes frame);
   bool send_to_group(Bytes frame);
-  [[nodiscard]] bool is_for_us(const roce::ManagementDatagram& words) const;
+  [[nodiscard]] bool is_for_us(const roce::ManagementDatagram& datagram) const;
 
   /// Null in a forked child that has not needed the device yet.
   std::unique_ptr<Member> member_;
@@ -68,10 +67,12 @@ class ClientPort final : public Port,
   /// a ring would wait for the other core each time.
   std::unique_ptr<Drafts> drafts_ = std::make_unique_for_overwrite<Drafts>();
   std::array<wire::TxFrame, wire::kBurstSize> reserved_;
-  Executor executor_{[this](const auto& words) { return is_for_us(words); }, 1};
+  DisconnectSender disconnect_sender_{[this](const auto& datagram) { return is_for_us(datagram); },
+                                      1};
   ClientNetwork network_{[this] { member(); }};
   rings::Counters counters_;
   Place place_;
+  Log log_;
   roce::Resources* resources_ = nullptr;
   roce::ManagementPort* management_ = nullptr;
 };
@@ -94,7 +95,7 @@ Member& ClientPort::member() {
 
 void ClientPort::after_fork() noexcept {
   network_.detached();
-  executor_.clear();
+  disconnect_sender_.clear();
   member_.reset();
   set_crowded(false);
   if (resources_ != nullptr) share_qp_numbers();
@@ -114,7 +115,8 @@ void ClientPort::share_qp_numbers() {
 pmd::Rest ClientPort::rest(Time now) {
   if (!member_) return {};
   pmd::Rest rest = member_->mesh.rest(now);
-  rest.until = std::min({rest.until, executor_.deadline(), std::max(network_.deadline(), now)});
+  rest.until =
+      std::min({rest.until, disconnect_sender_.deadline(), std::max(network_.deadline(), now)});
   return rest;
 }
 
@@ -124,7 +126,8 @@ std::span<const wire::RxFrame> ClientPort::receive(Time now) {
     network_.review(now);
   }
   const std::span<const wire::RxFrame> frames = member_->mesh.receive(now);
-  if (now >= executor_.deadline() && management_ != nullptr) executor_.run(*management_, now);
+  if (now >= disconnect_sender_.deadline() && management_ != nullptr)
+    disconnect_sender_.run(*management_, now);
   return frames;
 }
 
@@ -170,9 +173,9 @@ bool ClientPort::is_full_towards(const IpAddress& address, QpNumber qp) {
          (address.is_multicast() && std::ranges::any_of(member_->steering.last_members(), is_full));
 }
 
-void ClientPort::lost(Slot slot, Descriptor will) {
+void ClientPort::lost(Slot slot, Descriptor record) {
   network_.lost(slot);
-  executor_.add(std::move(will));
+  disconnect_sender_.add(std::move(record));
 }
 
 void ClientPort::closed(Slot slot) {
@@ -181,14 +184,16 @@ void ClientPort::closed(Slot slot) {
 }
 
 // The other processes, and the daemon for the network, each see to their own.
-bool ClientPort::is_for_us(const roce::ManagementDatagram& words) const {
-  const std::optional<cm::Message> message = cm::decode(words.mad);
-  return message && network_.is_ours(words.remote) &&
+bool ClientPort::is_for_us(const roce::ManagementDatagram& datagram) const {
+  const std::optional<cm::Message> message = cm::decode(datagram.mad);
+  return message && network_.is_ours(datagram.remote) &&
          slot_of(message->receiver()) == member_->slot();
 }
 
 }  // namespace
 
-std::unique_ptr<Port> open_port(const Place& place) { return std::make_unique<ClientPort>(place); }
+std::unique_ptr<Port> open_port(const Place& place, Log log) {
+  return std::make_unique<ClientPort>(place, log);
+}
 
 }  // namespace uroce::shared

@@ -12,13 +12,13 @@ namespace uroce::rings {
 /// A short message between processes. The rings give it no meaning.
 using Note = std::array<uint8_t, 48>;
 
-class Outlet {
+class TxRing {
  public:
   /// A reader that takes nothing from its full ring for this long has stalled: it loses frames,
   /// and holds nobody up, until it reads again.
   static constexpr Duration kPatience = std::chrono::milliseconds(500);
 
-  Outlet(Slot slot, Socket socket, const Descriptor& ring, Counters& counters)
+  TxRing(Slot slot, Socket socket, const Descriptor& ring, Counters& counters)
       : ring_(ring), slot_(slot), socket_(std::move(socket)), counters_(counters) {}
 
   [[nodiscard]] Slot slot() const { return slot_; }

@@ -6,10 +6,10 @@
 
 #include <fstream>
 
-#include "lib/shared/open.h"
 #include "pmd/host/settings.h"
 #include "pmd/kernel/folder_entries.h"
 #include "pmd/rings/socket.h"
+#include "pmd/shared/open.h"
 
 namespace uroce::shared {
 namespace {

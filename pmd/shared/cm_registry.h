@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "lib/shared/member.h"
+#include "pmd/shared/member.h"
 #include "roce/cm/local_registry.h"
 
 namespace uroce::shared {

@@ -1,4 +1,4 @@
-#include "lib/shared/host_addresses.h"
+#include "pmd/shared/host_addresses.h"
 
 #include <ifaddrs.h>
 #include <linux/rtnetlink.h>

@@ -2,7 +2,7 @@
 // and the daemon, and the file in which the daemon describes its port. rings::kVersion covers it.
 #pragma once
 
-#include "pmd/rings/outlet.h"
+#include "pmd/rings/tx_ring.h"
 #include "roce/cm/types.h"
 #include "roce/wire/network.h"
 

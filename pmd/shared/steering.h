@@ -4,7 +4,7 @@
 #include <list>
 #include <map>
 
-#include "lib/shared/protocol.h"
+#include "pmd/shared/protocol.h"
 #include "roce/cm/registry.h"
 #include "roce/resource/id_table.h"
 #include "roce/wire/packet.h"
