@@ -25,6 +25,8 @@ Id& Manager::create_id(Channel& channel, PortSpace space, ibv_qp_type qp_type) {
   IdHandle handle{};
   while (handle == IdHandle{} || ids_.contains(handle)) handle = IdHandle{++last_handle_};
   auto id = std::make_unique<Id>(host_, handle, channel, space, qp_type);
+  // When both ends disconnect at once, an id has a DREQ and a DREP in the queue.
+  allow_burst(2 * (ids_.size() + 1));
   return *ids_.emplace(handle, std::move(id)).first->second;
 }
 

@@ -1,6 +1,7 @@
 // QP1, as the connection manager sees it.
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "roce/base/time.h"
@@ -45,12 +46,17 @@ class ManagementAgent {
   virtual void run_timers(Time now) = 0;
 
   [[nodiscard]] Time deadline() const { return deadline_; }
+  /// How many datagrams the agent may send at once for the program, such as a DREQ for every
+  /// connection. The port queues that many on top of its fixed limit.
+  [[nodiscard]] size_t largest_burst() const { return largest_burst_; }
 
  protected:
   void set_deadline(Time deadline) { deadline_ = deadline; }
+  void allow_burst(size_t datagrams) { largest_burst_ = std::max(largest_burst_, datagrams); }
 
  private:
   Time deadline_ = kNever;
+  size_t largest_burst_ = 0;
 };
 
 }  // namespace uroce::roce

@@ -32,7 +32,7 @@ void ManagementPort::run_agent() {
 
 void ManagementPort::send(const ManagementDatagram& datagram) {
   try {
-    if (ready_.size() < kMaxQueued) return ready_.push_back(datagram);
+    if (ready_.size() < queue_limit()) return ready_.push_back(datagram);
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): counted below, as lost
   }
   engine_.count(Counter::tx_management_overflow);
@@ -59,7 +59,7 @@ void ManagementPort::receive(const wire::Packet& packet) {
 void ManagementPort::transmit(uint32_t spare) {
   while (!ready_.empty() && engine_.outbox().room() > spare) {
     if (!try_send(ready_.front())) {
-      if (parked_.size() < kMaxQueued) {
+      if (parked_.size() < queue_limit()) {
         parked_.splice(parked_.end(), ready_, ready_.begin());
         continue;
       }

@@ -39,8 +39,12 @@ class ManagementPort final : public ManagementSender {
   void network_changed() { ready_.splice(ready_.begin(), parked_); }
 
  private:
-  /// Of each list, so that datagrams to a silent host cannot crowd out the others.
   static constexpr size_t kMaxQueued = 4096;
+
+  /// Each list has this limit, so that datagrams to a silent host cannot crowd out the others.
+  [[nodiscard]] size_t queue_limit() const {
+    return kMaxQueued + (agent_ != nullptr ? agent_->largest_burst() : 0);
+  }
 
   /// False if its neighbour is still being looked for.
   bool try_send(const ManagementDatagram& datagram);
