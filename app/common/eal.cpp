@@ -80,9 +80,9 @@ class MutedOutput {
 };
 
 /// Some releases of DPDK answer a bad option with exit(), which would take the held log along.
-class LastWords {
+class ExitMessage {
  public:
-  explicit LastWords(const std::string& advice) {
+  explicit ExitMessage(const std::string& advice) {
     advice_ = &advice;
     std::atexit([] {
       if (advice_ == nullptr) return;
@@ -90,9 +90,9 @@ class LastWords {
       std::fprintf(stderr, "%s\n", words.c_str());
     });
   }
-  LastWords(const LastWords&) = delete;
-  LastWords& operator=(const LastWords&) = delete;
-  ~LastWords() { advice_ = nullptr; }
+  ExitMessage(const ExitMessage&) = delete;
+  ExitMessage& operator=(const ExitMessage&) = delete;
+  ~ExitMessage() { advice_ = nullptr; }
 
  private:
   static inline const std::string* advice_ = nullptr;
@@ -123,7 +123,7 @@ Eal::Eal(const std::string& program, const EalArguments& arguments, unsigned lco
     HeldLog::instance().capture();
   }
   const MutedOutput muted;
-  const LastWords last_words(advice);
+  const ExitMessage exit_message(advice);
   const int argc = static_cast<int>(words_.size());
   const int used = rte_eal_init(argc, argv_.data());
   if (used < 0) {

@@ -1,8 +1,8 @@
 // A script's bytes become lines, words and calls, with completion and help for each line. The
 // table's rows have lost their `run`, so no command can be carried out.
-#include "app/testpmd/prompt/commands.h"
-#include "app/testpmd/prompt/frame.h"
-#include "app/testpmd/prompt/lines.h"
+#include "app/testpmd/prompt/commands/commands.h"
+#include "app/testpmd/prompt/frames/frame.h"
+#include "app/testpmd/prompt/language/lines.h"
 #include "roce/base/random.h"
 #include "test/fuzz/target.h"
 #include "test/support/check.h"
@@ -88,8 +88,8 @@ void read_script(Input input) {
   constexpr size_t kMostLines = 3;
   prompt::Lines lines;
   while (!lines.finished()) {
-    const Bytes piece = input.take(lines.number() == 0 ? 1 : 64);
-    lines.feed({reinterpret_cast<const char*>(piece.data()), piece.size()});
+    const Bytes sge = input.take(lines.number() == 0 ? 1 : 64);
+    lines.feed({reinterpret_cast<const char*>(sge.data()), sge.size()});
     if (input.empty()) lines.finish();
     while (const std::optional<std::string> line = lines.next()) {
       if (lines.number() <= kMostLines) attempt([&] { read_line(*line); });

@@ -1,6 +1,6 @@
 // The parser and the fault rules under seeded nonsense. Neither does I/O, so no device is needed.
-#include "app/testpmd/prompt/commands.h"
-#include "app/testpmd/prompt/lines.h"
+#include "app/testpmd/prompt/commands/commands.h"
+#include "app/testpmd/prompt/language/lines.h"
 #include "roce/wire/packet.h"
 #include "test/support/check.h"
 
@@ -15,12 +15,12 @@ const auto& any_of(const Items& items, Random& random) {
 Words no_names(std::string_view /*placeholder*/) { return {}; }
 
 Frame any_frame(Random& random) {
-  Envelope envelope;
+  FrameAddresses addresses;
   if (random.chance(0.5))
-    envelope.source = envelope.destination = IpAddress::from_v4({10, 0, 0, 1});
-  if (random.chance(0.5)) envelope.tag = 7;
+    addresses.source = addresses.destination = IpAddress::from_v4({10, 0, 0, 1});
+  if (random.chance(0.5)) addresses.tag = 7;
   Frame frame =
-      Frame::build(envelope, any_of(opcode_names(), random).value, Octets(random.below(9)));
+      Frame::build(addresses, any_of(opcode_names(), random).value, Octets(random.below(9)));
   frame.seal();
   return frame;
 }

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "app/common/eal_arguments.h"
-#include "app/testpmd/histogram.h"
-#include "app/testpmd/message.h"
+#include "app/testpmd/control/message.h"
+#include "app/testpmd/report/histogram.h"
 #include "test/support/check.h"
 
 namespace uroce::testpmd {

@@ -4,35 +4,35 @@
 
 #include <algorithm>
 
-#include "app/testpmd/prompt/station.h"
+#include "app/testpmd/prompt/node/node.h"
 #include "roce/base/error.h"
 
 namespace uroce::testpmd::prompt {
 
-Generator::Generator(Settings settings, std::list<Station>& stations)
-    : settings_(std::move(settings)) {
+Generator::Generator(Settings settings, std::list<Node>& nodes) : settings_(std::move(settings)) {
   const std::vector<unsigned> lcores = Worker::lcores();
   if (lcores.empty()) {
     refuse(EINVAL, "traffic needs a worker lcore: give the EAL two, if need be on one CPU with ",
            "--lcores=0@0,1@0");
   }
-  for (Station& station : stations) {
+  for (Node& node : nodes) {
     const bool initiates = ends_.empty() && settings_.role == Role::kInitiator;
-    ends_.push_back((initiates ? make_initiator : make_target)(station.device(), settings_));
+    ends_.push_back((initiates ? make_initiator : make_target)(node.device(), settings_));
     Monitor& monitor = monitors_.emplace_back();
-    monitor.on_connected = std::bind_front(&Wiretap::follow_run, &station.wiretap());
+    monitor.on_connected = std::bind_front(&FrameHook::follow_run, &node.frame_hook());
     ends_.back()->report_to(monitor);
   }
-  End* first = ends_.front().get();
-  End* last = ends_.back().get();
-  if (first != last) LinkedEnd::join(*ends_.front(), *ends_.back());
+  Endpoint* first = ends_.front().get();
+  Endpoint* last = ends_.back().get();
+  if (first != last) NegotiatedEndpoint::join(*ends_.front(), *ends_.back());
   if (first != last && lcores.size() == 1) {
-    workers_.push_back(std::make_unique<Worker>(lcores[0], [=] { End::drive({first, last}); }));
+    workers_.push_back(
+        std::make_unique<Worker>(lcores[0], [=] { Endpoint::drive({first, last}); }));
     return;
   }
   for (size_t i = 0; i < ends_.size(); ++i) {
-    End* end = ends_[i].get();
-    workers_.push_back(std::make_unique<Worker>(lcores[i], [end] { End::drive({end}); }));
+    Endpoint* end = ends_[i].get();
+    workers_.push_back(std::make_unique<Worker>(lcores[i], [end] { Endpoint::drive({end}); }));
   }
 }
 

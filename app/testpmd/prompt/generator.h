@@ -3,18 +3,18 @@
 
 #include <list>
 
-#include "app/testpmd/linked_end.h"
-#include "app/testpmd/prompt/record.h"
-#include "app/testpmd/worker.h"
+#include "app/testpmd/base/worker.h"
+#include "app/testpmd/control/negotiated_endpoint.h"
+#include "app/testpmd/prompt/language/record.h"
 
 namespace uroce::testpmd::prompt {
 
-class Station;
+class Node;
 
 class Generator {
  public:
-  /// Two stations are an initiator and its target. Throws Error.
-  Generator(Settings settings, std::list<Station>& stations);
+  /// Two nodes are an initiator and its target. Throws Error.
+  Generator(Settings settings, std::list<Node>& nodes);
   ~Generator();
 
   void ask_to_stop();
@@ -28,7 +28,7 @@ class Generator {
 
  private:
   Settings settings_;
-  std::vector<std::unique_ptr<LinkedEnd>> ends_;
+  std::vector<std::unique_ptr<NegotiatedEndpoint>> ends_;
   std::list<Monitor> monitors_;
   std::vector<std::unique_ptr<Worker>> workers_;
   std::optional<Outcome> outcome_;

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "app/testpmd/console.h"
-#include "app/testpmd/prompt/lines.h"
+#include "app/testpmd/base/console.h"
+#include "app/testpmd/prompt/language/lines.h"
 #include "app/testpmd/prompt/terminal.h"
 #include "pmd/kernel/descriptor.h"
 

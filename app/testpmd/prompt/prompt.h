@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/testpmd/settings.h"
+#include "app/testpmd/options/settings.h"
 
 namespace uroce::testpmd::prompt {
 

@@ -2,9 +2,9 @@
 
 #include <thread>
 
-#include "app/testpmd/polling.h"
-#include "app/testpmd/prompt/commands.h"
-#include "app/testpmd/prompt/lines.h"
+#include "app/testpmd/base/polling.h"
+#include "app/testpmd/prompt/commands/commands.h"
+#include "app/testpmd/prompt/language/lines.h"
 #include "pmd/kernel/descriptor.h"
 
 namespace uroce::testpmd::prompt {
@@ -31,36 +31,36 @@ void read_more(FILE* file, Lines& lines) {
 Session::Session(Settings given, std::span<const Device> devices) : settings(std::move(given)) {
   const auto side = static_cast<Side>(settings.prompt.role.value_or(devices.empty() ? 1 : 0));
   if (devices.empty()) {
-    stations_.emplace_back(side, settings.prompt.verbs_device).peer = settings.peer;
+    nodes_.emplace_back(side, settings.prompt.verbs_device).peer = settings.peer;
   } else if (devices.size() == 1) {
-    stations_.emplace_back(side, devices[0]).peer = settings.peer;
+    nodes_.emplace_back(side, devices[0]).peer = settings.peer;
   } else {
-    stations_.emplace_back(Side::kTester, devices[0]).peer = devices[1].addresses().back();
-    stations_.emplace_back(Side::kPeer, devices[1]).peer = devices[0].addresses().back();
+    nodes_.emplace_back(Side::kTester, devices[0]).peer = devices[1].addresses().back();
+    nodes_.emplace_back(Side::kPeer, devices[1]).peer = devices[0].addresses().back();
   }
-  for (Station& station : stations_) {
-    station.recovery = settings.device.flags &
-                       (UROCE_DEVICE_TEXTBOOK_RECOVERY | UROCE_DEVICE_NO_CONGESTION_CONTROL);
+  for (Node& node : nodes_) {
+    node.recovery = settings.device.flags &
+                    (UROCE_DEVICE_TEXTBOOK_RECOVERY | UROCE_DEVICE_NO_CONGESTION_CONTROL);
   }
-  here_ = &stations_.front();
+  here_ = &nodes_.front();
 }
 
-Station* Session::station_at(uint64_t side) {
-  const auto found = std::ranges::find(stations_, static_cast<Side>(side), &Station::side);
-  return found == stations_.end() ? nullptr : &*found;
+Node* Session::node_at(uint64_t side) {
+  const auto found = std::ranges::find(nodes_, static_cast<Side>(side), &Node::side);
+  return found == nodes_.end() ? nullptr : &*found;
 }
 
 // Returns the ends in this process that the line is for.
-std::vector<Station*> Session::take_label(Words& words) {
+std::vector<Node*> Session::take_label(Words& words) {
   static constexpr std::array<Choice, 3> kLabels{{{"tester", 1}, {"peer", 2}, {"both", 3}}};
   const size_t colon = words.empty() ? std::string::npos : words.front().find(':');
-  if (colon == std::string::npos) return {&stations_.front()};
+  if (colon == std::string::npos) return {&nodes_.front()};
   const uint64_t chosen =
       parse_argument(choice("label", kLabels), words.front().substr(0, colon)).numbers.front();
   if (words.front().erase(0, colon + 1).empty()) words.erase(words.begin());
-  std::vector<Station*> ends;
-  for (Station& station : stations_) {
-    if ((chosen >> static_cast<int>(station.side()) & 1) != 0) ends.push_back(&station);
+  std::vector<Node*> ends;
+  for (Node& node : nodes_) {
+    if ((chosen >> static_cast<int>(node.side()) & 1) != 0) ends.push_back(&node);
   }
   return ends;
 }
@@ -68,9 +68,9 @@ std::vector<Station*> Session::take_label(Words& words) {
 void Session::run_line(std::string_view line) {
   constexpr int kMostSettlingSteps = 64;
   Words words = split_words(line);
-  const std::vector<Station*> ends = take_label(words);
+  const std::vector<Node*> ends = take_label(words);
   if (words.empty()) return;
-  for (Station* end : ends) {
+  for (Node* end : ends) {
     here_ = end;
     Words expanded;
     for (const std::string& word : words) {
@@ -127,28 +127,28 @@ std::string Session::look_up(const std::string& name) {
     if (!latest.contains(owner)) refuse(ENOENT, "no ", owner, " has been taken yet");
     return latest[owner].at(rest).text;
   }
-  const Station* station = here_;
+  const Node* node = here_;
   if (const Choices all = sides(); std::ranges::count(all, owner, &Choice::name) != 0) {
-    station = station_at(std::ranges::find(all, owner, &Choice::name)->value);
-    if (station == nullptr) refuse(ENOENT, "the ", owner, " is not in this process");
+    node = node_at(std::ranges::find(all, owner, &Choice::name)->value);
+    if (node == nullptr) refuse(ENOENT, "the ", owner, " is not in this process");
     dot = std::min(rest.find('.'), rest.size());
     owner = rest.substr(0, dot);
     rest.erase(0, dot + 1);
   }
-  return station->find(owner, {})->record().at(rest).text;
+  return node->find(owner, {})->record().at(rest).text;
 }
 
 Words Session::complete(Words words) {
   const bool at_start = words.empty();
-  const std::vector<Station*> ends = take_label(words);
-  const Station& station = ends.empty() ? stations_.front() : *ends.front();
-  Words next = continuations(all_commands(), words, [&station](std::string_view placeholder) {
+  const std::vector<Node*> ends = take_label(words);
+  const Node& node = ends.empty() ? nodes_.front() : *ends.front();
+  Words next = continuations(all_commands(), words, [&node](std::string_view placeholder) {
     Words names;
     if (placeholder == "PORT") names = {"all"};
     if (placeholder == "COUNTER") {
-      for (const Field& counter : station.counters().fields) names.push_back(counter.name);
+      for (const Field& counter : node.counters().fields) names.push_back(counter.name);
     }
-    for (const auto& object : station.objects()) {
+    for (const auto& object : node.objects()) {
       if (lower_case(placeholder).find(object->kind()) == std::string::npos) continue;
       names.push_back(object->name);
     }
@@ -166,7 +166,7 @@ Address Session::destination(const Call& call) {
 
 bool Session::step() {
   bool moved = false;
-  for (Station& station : stations_) moved |= station.step();
+  for (Node& node : nodes_) moved |= node.step();
   if (moved) last_moved_ = Clock::now();
   return moved;
 }
@@ -202,7 +202,7 @@ bool Session::wait_for_input(int fd) {
 
 void Session::finish() {
   generator.reset();
-  for (Station& station : stations_) station.reset();
+  for (Node& node : nodes_) node.reset();
   last_moved_ = Clock::now();
   const Instant limit = last_moved_ + 200ms;
   for (Instant now = last_moved_; now < std::min(last_moved_ + 20ms, limit); now = Clock::now()) {

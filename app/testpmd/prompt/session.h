@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "app/testpmd/prompt/generator.h"
-#include "app/testpmd/prompt/station.h"
+#include "app/testpmd/prompt/node/node.h"
 #include "app/testpmd/prompt/user.h"
 #include "roce/base/error.h"
 
@@ -42,12 +42,12 @@ class Session {
   bool wait_for_input(int fd);
 
   /// The end that the running command is for.
-  Station& here() { return *here_; }
-  std::list<Station>& stations() { return stations_; }
+  Node& here() { return *here_; }
+  std::list<Node>& nodes() { return nodes_; }
   /// The call's `to`, or else this end's peer.
   Address destination(const Call& call);
   /// The call's `within`, or else the timeout.
-  [[nodiscard]] Interval patience(const Call& call) const {
+  [[nodiscard]] Interval timeout(const Call& call) const {
     return call.time("within", settings.timeout);
   }
 
@@ -62,19 +62,19 @@ class Session {
   bool quitting = false;
 
  private:
-  std::vector<Station*> take_label(Words& words);
-  Station* station_at(uint64_t side);
+  std::vector<Node*> take_label(Words& words);
+  Node* node_at(uint64_t side);
   std::string look_up(const std::string& name);
   bool step();
   void rest(Instant now) const;
 
-  std::list<Station> stations_;
-  Station* here_ = nullptr;
+  std::list<Node> nodes_;
+  Node* here_ = nullptr;
   std::vector<std::filesystem::path> scripts_;
   Instant last_moved_;
 
  public:
-  /// It stops before the stations close.
+  /// It stops before the nodes close.
   std::unique_ptr<Generator> generator;
 };
 

@@ -1,0 +1,201 @@
+// Frames that are built by hand, captured and judged.
+#include <fmt/core.h>
+
+#include "app/testpmd/prompt/commands/commands.h"
+
+namespace uroce::testpmd::prompt {
+namespace {
+
+constexpr uint64_t kLongestPayload = 16384;
+
+FrameAddresses addresses_to(Session& session, const Address& destination) {
+  const uroce_next_hop hop = next_hop(session, destination);
+  return {load<MacAddress>(hop.source_mac), load<MacAddress>(hop.mac),
+          hop.vlan_id < 0 ? std::nullopt : std::optional<uint16_t>(hop.vlan_id),
+          std::bit_cast<IpAddress>(hop.source), destination.ip()};
+}
+
+/// What the QP would itself put in its next request, or in an answer to the last that it took.
+void follow_qp(Frame& frame, const QueuePair& pair) {
+  const Record now = pair.record();
+  const bool answers = frame.info().is_response();
+  frame.set("dest-qp", pair.remote_qp);
+  frame.set("psn", answers ? now.at("remote-psn").number - 1 : now.at("psn").number);
+  frame.set("msn", now.at("msn").number);
+  frame.set("src-qp", pair.qp->qp_num);
+  frame.set("qkey", pair.qkey);
+  if (!pair.remote) return;
+  frame.set("address", pair.remote->address);
+  frame.set("rkey", pair.remote->rkey);
+}
+
+void send_frame(Session& session, const Call& call) {
+  const auto pair = call.has("qp") ? qp_of(session, call) : nullptr;
+  const Address to =
+      pair && pair->peer && !call.has("to") ? *pair->peer : session.destination(call);
+  FrameAddresses addresses = addresses_to(session, to);
+  if (!addresses.tag && (call.has("vlan") || call.has("priority"))) addresses.tag = 0;
+  Octets payload(call.number("payload", natural_length(call).value_or(0)));
+  if (payload.size() > kLongestPayload)
+    refuse(EMSGSIZE, "the payload is over ", kLongestPayload, " bytes");
+  fill_with_data(call, payload);
+
+  const auto opcode = static_cast<uint8_t>(call.number("layout"));
+  Frame frame = Frame::build(addresses, opcode, payload);
+  const wire::OpcodeInfo& info = frame.info();
+  const bool is_cnp = opcode == wire::kCnpOpcode;
+  frame.set("ack-request", info.last() && !info.is_response() && !is_cnp ? 1 : 0);
+  frame.set("becn", is_cnp ? 1 : 0);
+  frame.set("dma-length", payload.size());
+  frame.set("credits", kUnlimitedCredits);
+  if (pair) follow_qp(frame, *pair);
+  for (const Parameter& field : frame_fields()) {
+    if (const Argument* given = call.find(field.name); given != nullptr && !frame.set(*given)) {
+      refuse(EINVAL, "this frame has no place for such a ", quote(field.name));
+    }
+  }
+  frame.seal();
+  session.here().frame_hook().send(frame.bytes());
+}
+
+void send_raw(Session& session, const Call& call) {
+  Octets bytes = call.find("bytes")->bytes;
+  if (call.has("seal")) {
+    std::optional<Frame> frame = Frame::parse(bytes);
+    if (!frame) refuse(EINVAL, "only a whole RoCE frame can be sealed");
+    frame->seal();
+    bytes = frame->bytes();
+  }
+  session.here().frame_hook().send(bytes);
+}
+
+void start_capture(Session& session, const Call& call) {
+  session.here().frame_hook().start_capture(call.text("file"));
+  session.here().judged_frames = {};
+}
+
+void stop_capture(Session& session, const Call& /*call*/) {
+  print(text(session.here().frame_hook().stop_capture(), " frames captured\n"));
+}
+
+std::string summary(const FrameHook::Seen& seen, bool full) {
+  static constexpr std::array<std::string_view, 15> kTelling{
+      "opcode",  "dest-qp",   "psn", "address", "rkey",     "dma-length", "operand", "compare",
+      "credits", "rnr-timer", "nak", "msn",     "original", "imm",        "payload"};
+  Record record = seen.frame.record();
+  std::erase_if(record.fields, [full](const Field& field) {
+    const bool odd =
+        (field.name == "valid" && field.number == 0) || (field.name == "ecn" && field.number == 3);
+    return !full && !odd && std::ranges::count(kTelling, field.name) == 0;
+  });
+  return fmt::format("{:11.6f} {} {}", seconds(seen.time),
+                     name_of(directions(), static_cast<uint64_t>(seen.direction)),
+                     record.as_line());
+}
+
+std::string last_frames(const FrameHook& frame_hook, uint64_t count, bool full) {
+  const std::vector<FrameHook::Seen> all = frame_hook.seen_after(0).frames;
+  std::string lines;
+  for (const FrameHook::Seen& seen : std::span(all).last(std::min<size_t>(count, all.size()))) {
+    lines += summary(seen, full) + "\n";
+  }
+  return lines;
+}
+
+void show_frames(Session& session, const Call& call) {
+  print(last_frames(session.here().frame_hook(), call.number("last", 20), call.has("full")));
+}
+
+/// Looks from where the last match in this direction was.
+std::optional<FrameHook::Seen> find_frame(Session& session, const Call& call, Interval timeout) {
+  Node& node = session.here();
+  const auto direction = static_cast<Direction>(call.number("direction"));
+  uint64_t looked = node.judged_frames.at(call.number("direction"));
+  std::optional<FrameHook::Seen> found;
+  bool missed_some = false;
+  const auto came = [&] {
+    const FrameHook::Remembered remembered = node.frame_hook().seen_after(looked);
+    missed_some |= remembered.last_forgotten.at(call.number("direction")) > looked;
+    for (const FrameHook::Seen& seen : remembered.frames) {
+      looked = seen.number;
+      const bool spared = seen.frame.bth().qp() == kManagementQp && !call.has("dest-qp");
+      if (seen.direction != direction || spared || !seen.record().mismatch(call).empty()) continue;
+      found = seen;
+      return true;
+    }
+    return false;
+  };
+  if (!session.wait_until(came, timeout) && missed_some) {
+    fail_expectation(call, text("some frames went unjudged, as only the last ",
+                                FrameHook::kMostRemembered, " are remembered"));
+  }
+  return found;
+}
+
+void expect_frame(Session& session, const Call& call) {
+  constexpr uint64_t kShown = 8;
+  const std::optional<FrameHook::Seen> seen = find_frame(session, call, session.timeout(call));
+  if (!seen) {
+    std::string last = last_frames(session.here().frame_hook(), kShown, false);
+    if (!last.empty()) last.pop_back();
+    fail_expectation(call, last.empty() ? "no frame came" : "none came; the last were\n" + last);
+  }
+  session.here().judged_frames.at(call.number("direction")) = seen->number;
+  session.latest["frame"] = seen->record();
+}
+
+void expect_no_frame(Session& session, const Call& call) {
+  if (const auto seen = find_frame(session, call, quiet_time(call))) {
+    fail_expectation(call, "there came\n" + summary(*seen, false));
+  }
+}
+
+}  // namespace
+
+Commands frame_commands() {
+  const Parameter way = choice("direction", directions());
+  Parameter layout = choice("layout", opcode_names(), "It decides the headers", UINT8_MAX);
+  layout.placeholder = "OPCODE";
+  const Parameters building{
+      named("qp", "QP", "Take the addresses, numbers and keys from it"), to_option(),
+      number("payload", "Its length (that of the bytes given)", kLongestPayload)};
+  const Parameters fields = conditions(
+      frame_fields() + Parameters{number("payload", "Its length"),
+                                  number("valid", "1 if the ICRC is right", 1),
+                                  number("time-us", "Since the capture began", UINT64_MAX)});
+  return {
+      {"send frame",
+       {layout},
+       building + data_options() + frame_fields(),
+       "Build a frame, with a valid ICRC unless given one",
+       send_frame},
+      {"send raw",
+       {value("bytes", Kind::kBytes)},
+       {flag("seal", "Put the checksums and the ICRC right")},
+       "Send an Ethernet frame as it is",
+       send_raw},
+      {"capture start",
+       {omissible({"file", Kind::kText, "FILE"})},
+       {},
+       "Remember frames, and write them to a pcap file",
+       start_capture},
+      {"capture stop", {}, {}, "Stop, and close the file", stop_capture},
+      {"show frames",
+       {},
+       {number("last", "How many (20)"), flag("full", "With every field")},
+       "The last RoCE frames of the capture",
+       show_frames},
+      {"expect frame",
+       {way},
+       fields + Parameters{within_option()},
+       "Pass over frames up to one that is so",
+       expect_frame},
+      {"expect no frame",
+       {way},
+       fields + Parameters{for_option()},
+       "Fail if a later one is so",
+       expect_no_frame},
+  };
+}
+
+}  // namespace uroce::testpmd::prompt

@@ -1,0 +1,185 @@
+#include "app/testpmd/prompt/frames/frame_hook.h"
+
+#include <pcap/pcap.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "app/testpmd/base/verbs.h"
+#include "pmd/kernel/descriptor.h"
+#include "roce/base/error.h"
+
+namespace uroce::testpmd::prompt {
+namespace {
+
+pcap_dumper* create_capture_file(const std::string& path) {
+  constexpr int kWholeFrames = 65535;
+  const Handle<pcap, pcap_close> format(
+      pcap_open_dead_with_tstamp_precision(DLT_EN10MB, kWholeFrames, PCAP_TSTAMP_PRECISION_NANO));
+  FILE* stream = std::fopen(path.c_str(), "we");
+  if (stream == nullptr) refuse_with_errno("cannot create ", quote(path));
+  pcap_dumper* file = pcap_dump_fopen(format.get(), stream);
+  if (file == nullptr) refuse(EIO, "cannot write ", quote(path), ": ", pcap_geterr(format.get()));
+  return file;
+}
+
+void write_frame(pcap_dumper* file, Bytes frame) {
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME, &now);
+  const auto size = static_cast<uint32_t>(frame.size());
+  const pcap_pkthdr header{{now.tv_sec, now.tv_nsec}, size, size};
+  pcap_dump(reinterpret_cast<u_char*>(file), &header, frame.data());
+}
+
+}  // namespace
+
+Choices directions() {
+  static constexpr std::array<Choice, 2> kBoth{
+      {{"rx", UROCE_DIRECTION_RX}, {"tx", UROCE_DIRECTION_TX}}};
+  return kBoth;
+}
+
+Record FrameHook::Seen::record() const {
+  return frame.record().add("time-us", time / std::chrono::microseconds(1));
+}
+
+FrameHook::~FrameHook() {
+  if (hooked_) uroce_set_frame_hook(context_, nullptr, nullptr);
+  if (file_ != nullptr) pcap_dump_close(file_);
+}
+
+void FrameHook::edit(const std::function<void(FaultRules&)>& change) {
+  {
+    const std::scoped_lock lock(mutex_);
+    change(rules_);
+  }
+  follow_need();
+}
+
+void FrameHook::follow_run(const ibv_gid& peer, const QpSet& qp_set) {
+  const std::scoped_lock lock(mutex_);
+  for (const uint32_t qp : std::exchange(run_qps_, qp_set.ids().qps)) rules_.disconnect(qp);
+  const QpSetIds& remote = qp_set.remote();
+  for (size_t qp_index = 0; qp_index < run_qps_.size(); ++qp_index) {
+    rules_.connect(run_qps_[qp_index],
+                   {std::bit_cast<IpAddress>(peer), remote.qps[qp_index], qp_set.plan().path_mtu},
+                   {Psn(remote.psn).previous(), 0});
+  }
+}
+
+void FrameHook::start_capture(const std::string& path) {
+  stop_capture();
+  pcap_dumper* file = path.empty() ? nullptr : create_capture_file(path);
+  path_ = path;
+  edit([&](FaultRules&) {
+    capturing_ = true;
+    capture_began_ = Clock::now();
+    file_ = file;
+    frames_ = 0;
+    seen_.clear();
+    last_forgotten_ = {};
+  });
+}
+
+uint64_t FrameHook::stop_capture() {
+  Handle<pcap_dumper, pcap_dump_close> file;
+  edit([&](FaultRules&) {
+    capturing_ = false;
+    file.reset(std::exchange(file_, nullptr));
+  });
+  if (file && (pcap_dump_flush(file.get()) != 0 || std::ferror(pcap_dump_file(file.get())) != 0)) {
+    refuse(EIO, "cannot write all of ", quote(path_), ": check the room on its disk");
+  }
+  return frames_;
+}
+
+void FrameHook::forget_capture() {
+  stop_capture();
+  edit([&](FaultRules&) {
+    capture_began_ = {};
+    frames_ = 0;
+    seen_.clear();
+  });
+}
+
+FrameHook::Remembered FrameHook::seen_after(uint64_t number) const {
+  const std::scoped_lock lock(mutex_);
+  if (capture_began_ == Instant{}) refuse(EINVAL, "no frames are kept until 'capture start'");
+  return {{std::ranges::upper_bound(seen_, number, {}, &Seen::number), seen_.end()},
+          last_forgotten_};
+}
+
+void FrameHook::send(Bytes frame) {
+  const int error = inject(Direction::kTx, frame);
+  if (error != ENOBUFS) must(error, "send the frame");
+  const std::scoped_lock lock(mutex_);
+  if (error == 0) return remember(Direction::kTx, frame, Clock::now());
+  rules_.hold({Direction::kTx, {frame.begin(), frame.end()}}, Clock::now());
+}
+
+bool FrameHook::release(Instant now) {
+  std::unique_lock lock(mutex_);
+  std::vector<HeldFrame> due = rules_.take_due(now);
+  bool full = false;
+  for (HeldFrame& held : due) {
+    lock.unlock();
+    full = full || inject(held.direction, held.bytes) == ENOBUFS;
+    lock.lock();
+    if (full) {
+      rules_.hold(std::move(held), Instant{});
+    } else if (held.direction == Direction::kTx) {
+      rules_.note_released(held);
+      remember(Direction::kTx, held.bytes, now);
+    }
+  }
+  return !due.empty();
+}
+
+int FrameHook::hook(void* self, uroce_direction direction, const void* frame,
+                    size_t size) noexcept {
+  const Bytes bytes(static_cast<const uint8_t*>(frame), size);
+  return static_cast<FrameHook*>(self)->pass(static_cast<Direction>(direction), bytes) ? 1 : 0;
+}
+
+bool FrameHook::pass(Direction direction, Bytes frame) {
+  const std::scoped_lock lock(mutex_);
+  const Instant now = Clock::now();
+  std::optional<std::vector<Octets>> instead = rules_.apply(direction, frame, now);
+  if (!instead || direction == Direction::kRx) remember(direction, frame, now);
+  if (!instead) return true;
+  for (Octets& bytes : *instead) {
+    if (inject(direction, bytes) == ENOBUFS) {
+      rules_.hold({direction, std::move(bytes)}, now);
+    } else if (direction == Direction::kTx) {
+      remember(direction, bytes, now);
+    }
+  }
+  return false;
+}
+
+int FrameHook::inject(Direction direction, Bytes frame) const {
+  return uroce_inject_frame(context_, static_cast<uroce_direction>(direction), frame.data(),
+                            frame.size());
+}
+
+void FrameHook::remember(Direction direction, Bytes frame, Instant now) {
+  if (!capturing_) return;
+  ++frames_;
+  if (file_ != nullptr) write_frame(file_, frame);
+  std::optional<Frame> roce = Frame::parse(frame);
+  if (!roce) return;
+  if (seen_.size() == kMostRemembered) {
+    last_forgotten_.at(static_cast<size_t>(seen_.front().direction)) = seen_.front().number;
+    seen_.pop_front();
+  }
+  seen_.push_back({frames_, direction, now - capture_began_, std::move(*roce)});
+}
+
+void FrameHook::follow_need() {
+  const bool needed = capturing_ || !rules_.rules().empty();
+  if (needed == hooked_) return;
+  must(uroce_set_frame_hook(context_, needed ? hook : nullptr, this), "see the frames");
+  hooked_ = needed;
+}
+
+}  // namespace uroce::testpmd::prompt

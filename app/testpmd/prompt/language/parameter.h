@@ -1,0 +1,94 @@
+// What a command takes, and the values that it is given.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "app/testpmd/base/clock.h"
+#include "app/testpmd/prompt/language/words.h"
+
+namespace uroce::testpmd::prompt {
+
+enum class Kind : uint8_t {
+  kFlag,
+  kNumber,
+  kChoice,
+  kTime,
+  kProbability,
+  kAddress,
+  kMac,
+  kBytes,
+  kKeyword,
+  kName,
+  kText,
+  /// All the words that are left.
+  kRest,
+};
+
+struct Choice {
+  std::string_view name;
+  uint64_t value;
+};
+
+using Choices = std::span<const Choice>;
+
+inline constexpr uint64_t k24Bits = 0xffffff;
+
+struct Parameter {
+  std::string_view name;
+  Kind kind = Kind::kFlag;
+  /// What the help calls the value. Completion offers the objects of that name, such as QP.
+  std::string_view placeholder;
+  std::string_view help;
+  /// Of a number. A choice takes numbers too if this is not 0.
+  uint64_t most = 0;
+  Choices choices;
+  /// It takes several values, with commas between them.
+  bool list = false;
+  /// It is a condition, whose value may follow a relation such as >=.
+  bool compares = false;
+  /// For the last operands of a command.
+  bool optional = false;
+};
+
+using Parameters = std::vector<Parameter>;
+
+Parameter flag(std::string_view name, std::string_view help);
+Parameter number(std::string_view name, std::string_view help, uint64_t most = UINT32_MAX);
+Parameter choice(std::string_view name, Choices choices, std::string_view help = {},
+                 uint64_t most = 0);
+Parameter value(std::string_view name, Kind kind, std::string_view help = {});
+/// The name of something, which `placeholder` describes.
+Parameter named(std::string_view name, std::string_view placeholder, std::string_view help = {});
+Parameter listed(Parameter parameter);
+Parameter omissible(Parameter parameter);
+Parameters conditions(Parameters parameters);
+Parameters operator+(Parameters first, const Parameters& second);
+
+enum class Relation : uint8_t { kEqual, kUnequal, kLess, kAtMost, kGreater, kAtLeast };
+
+Choices relations();
+Choices on_or_off();
+
+struct Argument {
+  Parameter parameter;
+  Relation relation = Relation::kEqual;
+  /// Names are in lower case, and addresses in their usual form.
+  std::string text;
+  /// Of a number or a choice. A time is in nanoseconds.
+  std::vector<uint64_t> numbers;
+  std::vector<uint8_t> bytes;
+  double probability = 0;
+};
+
+/// Throws Error.
+Argument parse_argument(const Parameter& parameter, std::string_view word);
+
+/// Sizes joined by +, - and *. The sum of a field of 24 bits or more wraps. Throws Error.
+uint64_t parse_sum(std::string_view word, uint64_t most);
+
+Words names_of(Choices choices);
+/// The first name of the value, or else its digits.
+std::string name_of(Choices choices, uint64_t value);
+
+}  // namespace uroce::testpmd::prompt

@@ -1,0 +1,63 @@
+// Keeps the device moving under READs, atomics and unchecked WRITEs, and counts them by the QPs'
+// message sequence numbers.
+#include "app/testpmd/traffic/pattern.h"
+#include "app/testpmd/traffic/traffic.h"
+#include "roce/base/error.h"
+
+namespace uroce::testpmd {
+namespace {
+
+class PassiveTarget final : public Traffic {
+ public:
+  explicit PassiveTarget(const QpSet& qp_set)
+      : qp_set_(qp_set), plan_(qp_set.plan()), context_(qp_set.cq()->context), msns_(plan_.qps) {
+    if (!plan_.check || plan_.family() != Family::kRead) return;
+    for (uint32_t qp_index = 0; qp_index < plan_.qps; ++qp_index) {
+      for (uint32_t slot = 0; slot < qp_set.layout().slots; ++slot) {
+        pattern_of(plan_, qp_set.layout(), qp_index, slot).fill(qp_set.slot(qp_index, slot));
+      }
+    }
+  }
+
+  bool step() override { return uroce_poll(context_) > 0; }
+
+  void update_totals() override {
+    for (uint32_t qp_index = 0; qp_index < plan_.qps; ++qp_index) {
+      uroce_qp_status status{.size = sizeof(uroce_qp_status)};
+      must(uroce_query_qp_status(qp_set_.qp(qp_index), &status), "query a QP");
+      if (status.vendor_err != 0) {
+        fail_completion({.status = IBV_WC_GENERAL_ERR,
+                         .vendor_err = status.vendor_err,
+                         .qp_num = qp_set_.qp(qp_index)->qp_num});
+      }
+      totals_.messages += (status.msn - msns_[qp_index]) & kLargest24Bit;
+      msns_[qp_index] = status.msn;
+    }
+  }
+
+  void verify_count(uint64_t messages) override {
+    update_totals();
+    if (!plan_.check || plan_.family() != Family::kAtomic) return;
+    uint64_t sum = 0;
+    for (uint32_t qp_index = 0; qp_index < plan_.qps; ++qp_index) {
+      sum += load<uint64_t>(qp_set_.slot(qp_index, 0).data());
+    }
+    if (sum != messages) {
+      refuse(EBADMSG, "the data check failed: ", messages, " atomics counted up to ", sum);
+    }
+  }
+
+ private:
+  const QpSet& qp_set_;
+  const Plan plan_;
+  ibv_context* context_;
+  std::vector<uint32_t> msns_;
+};
+
+}  // namespace
+
+std::unique_ptr<Traffic> make_passive_target(const QpSet& qp_set) {
+  return std::make_unique<PassiveTarget>(qp_set);
+}
+
+}  // namespace uroce::testpmd

@@ -1,0 +1,133 @@
+// One run of traffic: all that both ends must agree on, and what follows from it.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace uroce::testpmd {
+
+enum class Role : uint8_t { kInitiator, kTarget };
+
+enum class Operation : uint8_t {
+  kSend,
+  kSendImm,
+  kWrite,
+  kWriteImm,
+  kRead,
+  kFetchAdd,
+  kCompareSwap,
+};
+
+enum class Family : uint8_t { kSend, kWrite, kRead, kAtomic };
+
+struct OperationInfo {
+  std::string_view name;
+  ibv_wr_opcode opcode;
+  Family family;
+  bool immediate;
+};
+
+/// In the order of Operation.
+inline constexpr std::array<OperationInfo, 7> kOperations{{
+    {"send", IBV_WR_SEND, Family::kSend, false},
+    {"send-imm", IBV_WR_SEND_WITH_IMM, Family::kSend, true},
+    {"write", IBV_WR_RDMA_WRITE, Family::kWrite, false},
+    {"write-imm", IBV_WR_RDMA_WRITE_WITH_IMM, Family::kWrite, true},
+    {"read", IBV_WR_RDMA_READ, Family::kRead, false},
+    {"fetch-add", IBV_WR_ATOMIC_FETCH_AND_ADD, Family::kAtomic, false},
+    {"compare-swap", IBV_WR_ATOMIC_CMP_AND_SWP, Family::kAtomic, false},
+}};
+
+inline constexpr uint32_t kLargestMessage = 1U << 31;
+inline constexpr uint64_t kLargestRegion = uint64_t{128} << 30;
+inline constexpr uint32_t kLargestDepth = 16384;
+inline constexpr uint32_t kMostQps = 16384;
+inline constexpr uint32_t kMostIdleQps = 131072;
+
+/// Probabilities, for the frames that each end sends.
+struct Faults {
+  double loss = 0;
+  double duplication = 0;
+  double reordering = 0;
+  double corruption = 0;
+
+  bool operator==(const Faults&) const = default;
+};
+
+struct Plan {
+  Operation operation = Operation::kSend;
+  bool reliable = true;
+  bool ping_pong = false;
+  bool check = true;
+  uint32_t size = 0;
+  /// Messages in flight on each QP.
+  uint32_t depth = 0;
+  /// Messages posted at once, of which the last is signalled. It divides the depth.
+  uint32_t batch = 0;
+  uint32_t qps = 1;
+  /// Each end keeps this many more, ready to send, which carry nothing.
+  uint32_t idle_qps = 0;
+  /// Bytes of the target's memory that unchecked WRITEs and READs sweep, or 0 for one message's.
+  uint64_t region = 0;
+  uint32_t inline_limit = 128;
+  uint32_t path_mtu = 0;
+  uint8_t qp_timeout = 14;
+  uint8_t retry = 7;
+  uint8_t traffic_class = 0;
+  uint8_t priority = 0;
+  /// Messages over all QPs, or 0 to go on until told to stop.
+  uint64_t count = 0;
+  uint64_t seed = 1;
+  Faults faults;
+
+  [[nodiscard]] const OperationInfo& info() const {
+    return kOperations[static_cast<size_t>(operation)];
+  }
+  [[nodiscard]] Family family() const { return info().family; }
+  [[nodiscard]] std::string_view name() const { return ping_pong ? "ping-pong" : info().name; }
+
+  /// Whether a message carries data from the end that posts it.
+  [[nodiscard]] bool pushes() const {
+    return family() == Family::kSend || family() == Family::kWrite;
+  }
+  [[nodiscard]] bool inlined() const { return pushes() && size <= inline_limit; }
+
+  /// A plain WRITE tells its target nothing. So that it can be checked, an empty WRITE with
+  /// immediate follows each batch and says how many messages the QP has carried.
+  [[nodiscard]] bool marks_batches() const { return check && operation == Operation::kWrite; }
+
+  /// Whether the target gets completions.
+  [[nodiscard]] bool notifies() const {
+    return family() == Family::kSend || info().immediate || marks_batches();
+  }
+};
+
+/// Fills in the depth and batch where they are 0, and the size of an atomic.
+Plan with_defaults(Plan plan);
+
+/// Refuses a plan that cannot run, whether it came from the user or from the peer.
+void validate(const Plan& plan);
+
+/// The sizes of one QP's queues.
+uint32_t send_depth(const Plan& plan, Role role);
+uint32_t receive_depth(const Plan& plan, Role role);
+
+/// Where the messages lie in one end's memory. Unchecked and with no region, they all share one
+/// slot, which stays in the cache.
+struct Layout {
+  uint32_t slots = 1;
+  uint64_t slot_stride = 0;
+  uint64_t qp_stride = 0;
+  uint64_t bytes = 0;
+
+  [[nodiscard]] uint64_t offset(uint32_t qp_index, uint64_t number) const {
+    return qp_index * qp_stride + number % slots * slot_stride;
+  }
+};
+
+Layout layout_of(const Plan& plan, Role role);
+
+}  // namespace uroce::testpmd
