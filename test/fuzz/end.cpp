@@ -148,7 +148,7 @@ void End::flush() {
   test::move_to(qp, IBV_QPS_ERR);
   reap();
   CHECK(std::ranges::none_of(requests_, &Posted::signalled));
-  CHECK(srq_ != nullptr || receives_.empty());
+  if (srq_ == nullptr) CHECK(receives_.empty());
   requests_.clear();
 }
 

@@ -121,7 +121,8 @@ class Traffic {
   void settle() {
     const Time end = world_.now() + 600s;
     for (int rounds = 0; a_.is_busy() || b_.is_busy(); ++rounds) {
-      CHECK(rounds < 1000 && world_.now() < end);
+      CHECK(rounds < 1000);
+      CHECK(world_.now() < end);
       run_for(1s);
     }
   }

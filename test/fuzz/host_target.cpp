@@ -184,8 +184,8 @@ class Neighbourhood {
       const auto parsed = pmd::parse_datagram({header, Bytes(frame).subspan(header_size)});
       CHECK(std::holds_alternative<pmd::Datagram>(parsed));
       const IpAddress& source = std::get<pmd::Datagram>(parsed).source;
-      CHECK(network_.addresses().contains(source) || source == pmd::ip(kHostsV4[kAddable]) ||
-            source == pmd::ip(kHostsV6[kAddable]));
+      if (source == pmd::ip(kHostsV4[kAddable]) || source == pmd::ip(kHostsV6[kAddable])) continue;
+      CHECK(network_.addresses().contains(source));
     }
   }
 

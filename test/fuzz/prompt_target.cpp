@@ -34,18 +34,20 @@ void attempt(const auto& work) {
 
 void check_arguments(const prompt::Call& call) {
   for (const prompt::Parameter& operand : call.command->operands) {
-    CHECK(operand.optional || call.has(operand.name));
+    if (!operand.optional) CHECK(call.has(operand.name));
   }
   for (const prompt::Argument& argument : call.arguments) {
     const prompt::Parameter& parameter = argument.parameter;
     if (parameter.kind == prompt::Kind::kNumber || parameter.kind == prompt::Kind::kChoice) {
-      CHECK(argument.numbers.size() == 1 || (parameter.list && !argument.numbers.empty()));
+      CHECK(!argument.numbers.empty());
+      if (!parameter.list) CHECK_EQ(argument.numbers.size(), 1);
     }
     if (parameter.kind == prompt::Kind::kNumber) {
       CHECK(std::ranges::max(argument.numbers) <= parameter.most);
     }
     if (parameter.kind == prompt::Kind::kTime) CHECK(call.time(parameter.name).count() >= 0);
-    CHECK(argument.probability >= 0 && argument.probability <= 1);
+    CHECK(argument.probability >= 0);
+    CHECK(argument.probability <= 1);
   }
 }
 

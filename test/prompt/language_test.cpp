@@ -60,7 +60,8 @@ TEST(any_words_make_a_call_or_an_error) {
       ++errors;
     }
   }
-  CHECK(calls > 100 && errors > 100);
+  CHECK(calls > 100);
+  CHECK(errors > 100);
 }
 
 TEST(lines_are_the_same_when_they_come_byte_by_byte) {
@@ -153,7 +154,8 @@ TEST(an_answer_waits_for_the_lost_and_damaged_requests_before_it) {
   damaged.corrupt(1);
   CHECK(!r.passes(r.request(102)));
   CHECK_EQ(r.answers(), 0);
-  CHECK(r.passes(r.request(100)) && r.passes(damaged));
+  CHECK(r.passes(r.request(100)));
+  CHECK(r.passes(damaged));
   CHECK_EQ(r.answers(), 0);
   CHECK(r.passes(r.request(101)));
   CHECK_EQ(r.answers(), 1);
@@ -161,7 +163,8 @@ TEST(an_answer_waits_for_the_lost_and_damaged_requests_before_it) {
 
 TEST(an_answer_waits_for_a_request_that_the_engine_refused) {
   Refusal r(101);
-  CHECK(r.passes(r.request(100)) && !r.passes(r.request(101)));
+  CHECK(r.passes(r.request(100)));
+  CHECK(!r.passes(r.request(101)));
   r.engine_answers(100, "rnr-timer");
   CHECK_EQ(r.answers(), 0);
   CHECK(r.passes(r.request(100)));
@@ -173,7 +176,8 @@ TEST(an_answer_waits_for_the_ack_that_an_earlier_request_asked_for) {
   Frame asking = r.request(100);
   asking.set("ack-request", 1);
   asking.seal();
-  CHECK(r.passes(asking) && !r.passes(r.request(101)));
+  CHECK(r.passes(asking));
+  CHECK(!r.passes(r.request(101)));
   CHECK_EQ(r.answers(), 0);
   r.engine_answers(100, "credits");
   CHECK_EQ(r.answers(), 1);
@@ -183,7 +187,8 @@ TEST(an_answer_waits_for_a_request_that_a_rule_sent_astray) {
   Refusal r(101);
   const Parameter& field = *std::ranges::find(frame_fields(), "dest-qp", &Parameter::name);
   r.rules.add({.action = Action::kRewrite, .count = 1, .field = parse_argument(field, "5")});
-  CHECK(!r.passes(r.request(100)) && !r.passes(r.request(101)));
+  CHECK(!r.passes(r.request(100)));
+  CHECK(!r.passes(r.request(101)));
   CHECK_EQ(r.answers(), 0);
   CHECK(r.passes(r.request(100)));
   CHECK_EQ(r.answers(), 1);
@@ -191,14 +196,17 @@ TEST(an_answer_waits_for_a_request_that_a_rule_sent_astray) {
 
 TEST(an_answer_goes_once_the_engine_has_run_the_requests_that_it_held) {
   Refusal r(102);
-  CHECK(r.passes(r.request(101)) && !r.passes(r.request(102)) && r.passes(r.request(100)));
+  CHECK(r.passes(r.request(101)));
+  CHECK(!r.passes(r.request(102)));
+  CHECK(r.passes(r.request(100)));
   r.engine_answers(101, "credits");
   CHECK_EQ(r.answers(), 1);
 }
 
 TEST(the_psns_of_a_read_are_no_hole_before_an_answer) {
   Refusal r(103);
-  CHECK(r.passes(r.request(100, Refusal::kRead)) && !r.passes(r.request(103)));
+  CHECK(r.passes(r.request(100, Refusal::kRead)));
+  CHECK(!r.passes(r.request(103)));
   CHECK_EQ(r.answers(), 1);
 }
 
