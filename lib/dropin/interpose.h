@@ -5,6 +5,11 @@
 
 namespace uroce::dropin {
 
+/// libc's dlsym(), which ours hides. RTLD_NEXT means the libraries after this one.
+void* real_dlsym(void* handle, const char* name) noexcept;
+
+bool is_in_libibverbs(const void* address) noexcept;
+
 /// The next library's definition of `name`. Ends the program if there is none.
 void* find_hidden(const char* name) noexcept;
 

@@ -1,13 +1,12 @@
 """uroce-run itself: what it leaves to the program, what it refuses, and where it works from."""
 
-import os
 import signal
 
 import pytest
 
 from hosts import SYS, Host
 from installation import install
-from process import Process, run
+from process import run
 
 VDEV = "--vdev=net_null0"
 
@@ -28,7 +27,7 @@ def test_the_users_own_preload_and_options_are_kept(host):
     settings = ["LD_PRELOAD=libm.so.6", "LD_LIBRARY_PATH=/opt", "ASAN_OPTIONS=help=0"]
     names = [setting.split("=")[0] for setting in settings]
     preload, path, asan = run("env", *settings, *host.launcher, "printenv", *names).splitlines()
-    assert preload.startswith("libm.so.6:") and path.endswith(":/opt") and asan.endswith(":help=0")
+    assert preload.startswith("libm.so.6:") and path == "/opt" and asan.endswith(":help=0")
 
 
 def test_a_launcher_inside_another_keeps_its_device(host):
@@ -102,11 +101,9 @@ def test_it_works_installed_and_moved(build_dir, network, tmp_path):
                 assert str(build_dir) not in maps.read()
 
 
-def test_a_program_with_a_libibverbs_beside_it_keeps_that_one(host, tmp_path):
-    system = host.run("printenv", "LD_PRELOAD").strip().split(":")[-1]
-    for folder in "bin", "lib":
-        (tmp_path / folder).mkdir()
-    os.symlink(system, tmp_path / "lib/libibverbs.so.1")
-    run("cp", "/usr/bin/printenv", tmp_path / "bin")
-    with Process(*host.launcher, tmp_path / "bin/printenv", "LD_PRELOAD") as program:
-        assert program.succeed().strip().endswith(f":{tmp_path}/lib/libibverbs.so.1")
+@pytest.mark.parametrize("program", ["links-other-verbs", "opens-other-verbs"])
+def test_each_process_keeps_its_own_libibverbs_and_gets_the_device(host, programs, program):
+    other = programs / "programs/other_verbs" / program
+    assert run(other) == "other 0\n"
+    output = host.run("sh", "-c", 'env "$0" && ibv_devices', other)
+    assert output.startswith("other 1\n") and "uroce0" in output

@@ -1,6 +1,7 @@
 """The library under the program: its exports, how it is found, and the files that it shows."""
 
 import re
+import shutil
 import signal
 import sys
 import time
@@ -10,8 +11,12 @@ import pytest
 from hosts import SYS
 from process import run, wait_until
 
-# These take an object that only a verb which we refuse can make.
-UNREACHABLE = re.compile(r"ibv_dealloc_dmah|ibv_(destroy|read|set|inc)(_err)?_comp_cntr")
+LEFT_TO_LIBIBVERBS = re.compile(
+    # These take no object.
+    r"ibv_\w+_str|\w*rate\w*|ibv_copy_\w+|\w+sysfs\w+|ibv_do(nt)?fork_range"
+    # These take an object that only a verb which we refuse can make.
+    r"|ibv_dealloc_dmah|ibv_(destroy|read|set|inc)(_err)?_comp_cntr"
+)
 
 
 def exports(library):
@@ -23,7 +28,8 @@ def exports(library):
 
 @pytest.fixture
 def libraries(host):
-    return host.run("printenv", "LD_PRELOAD").strip().split(":")
+    systems = re.search(r"=> (\S+/libibverbs\S+)", run("ldd", shutil.which("ibv_devinfo")))[1]
+    return host.run("printenv", "LD_PRELOAD").strip(), systems
 
 
 def test_every_public_verb_is_ours_with_its_version(libraries):
@@ -31,9 +37,9 @@ def test_every_public_verb_is_ours_with_its_version(libraries):
     public = {
         name: version
         for name, version in systems.items()
-        if "PRIVATE" not in version and not UNREACHABLE.fullmatch(name)
+        if "PRIVATE" not in version and not LEFT_TO_LIBIBVERBS.fullmatch(name)
     }
-    assert len(public) >= 74
+    assert len(public) >= 58
     assert {name: ours.get(name) for name in public} == public
     assert "ibv_query_gid_type" in ours
 
@@ -65,9 +71,9 @@ print("librte" in open("/proc/self/maps").read())
 """
 
 
-@pytest.mark.parametrize("name", ["libibverbs.so", "libibverbs.so.1"])
-def test_dlopen_finds_it(host, name):
-    lines = host.run(sys.executable, "-c", LOAD, name).split()
+@pytest.mark.parametrize("name", ["libibverbs.so", "libibverbs.so.1", "{path}"])
+def test_dlopen_finds_it(host, libraries, name):
+    lines = host.run(sys.executable, "-c", LOAD, name.format(path=libraries[1])).split()
     assert lines == ["uroce0", "success", "False", "True", "False"]
 
 

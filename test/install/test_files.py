@@ -27,8 +27,8 @@ def test_a_program_links_no_libibverbs_through_us(pkg_config):
     assert pkg_config("--libs-only-l") == "-luroce"
 
 
-def test_our_libibverbs_is_out_of_the_loaders_way(prefix, libdir):
-    assert {path.parent for path in prefix.rglob("libibverbs*")} == {libdir / "uroce"}
+def test_no_file_stands_for_the_systems_libibverbs(prefix):
+    assert not list(prefix.rglob("libibverbs*"))
 
 
 def test_the_packages_have_the_projects_version(pytestconfig, pkg_config):

@@ -29,7 +29,7 @@ def check(build_dir):
 
 @pytest.mark.parametrize("library", [
     "liburoce.so",
-    "uroce/libibverbs.so",
+    "uroce/liburoce-verbs.so",
     "uroce/liburoce-direct.so",
 ])
 def test_a_library_exports_what_is_recorded(libdir, check, library):
