@@ -2,6 +2,7 @@
 
 import embedded
 import lossy
+import paths
 import soft_roce
 import speed
 import stock
@@ -17,7 +18,8 @@ GROUPS = [
     stock.BESIDE_TCP,
     soft_roce.IN_GUEST,
     lossy.SIMULATED,
-    lossy.CROWDED,
+    paths.QUICK,
+    paths.SWEEP,
     lossy.ON_LINKS,
     soft_roce.UNDER_LOSS,
 ]

@@ -1,5 +1,5 @@
 // Recovery and congestion control on the simulated network. Prints one row for each line of its
-// input, which is words of the form name=value; lossy.py asks the questions.
+// input, which is words of the form name=value; lossy.py and paths.py ask the questions.
 #include <cmath>
 #include <cstdio>
 #include <iostream>
@@ -30,29 +30,30 @@ class Question {
     if (const auto entry = values_.extract(name))
       field = Duration(std::llround(entry.mapped() * 1e3));
   }
-  void read(const std::string& name, ibv_wr_opcode& field) { read_enum(name, field); }
-  void read(const std::string& name, ibv_mtu& field) { read_enum(name, field); }
+  template <class Enum>
+    requires std::is_enum_v<Enum>
+  void read(const std::string& name, Enum& field) {
+    auto value = static_cast<int>(field);
+    read(name, value);
+    field = static_cast<Enum>(value);
+  }
 
   void check_all_read() const {
     if (!values_.empty()) refuse(EINVAL, "unknown name: ", values_.begin()->first);
   }
 
  private:
-  template <class Enum>
-  void read_enum(const std::string& name, Enum& field) {
-    int value = field;
-    read(name, value);
-    field = static_cast<Enum>(value);
-  }
-
   std::map<std::string, double> values_;
 };
 
 void answer(Question question) {
   Load load;
   uint32_t pings = 0;
+  Bulk bulk = Bulk::none;
   question.read("opcode", load.opcode);
   question.read("mtu", load.mtu);
+  question.read("message_size", load.message_size);
+  question.read("depth", load.depth);
   question.read("round_trip_us", load.round_trip);
   question.read("loss", load.faults.loss);
   question.read("reordering", load.faults.reordering);
@@ -64,24 +65,31 @@ void answer(Question question) {
   question.read("qps", load.qps);
   question.read("queue_bytes", load.queue_bytes);
   question.read("marking_bytes", load.marking_bytes);
+  question.read("sender_megabits", load.sender_megabits);
   question.read("receiver_megabits", load.receiver_megabits);
+  question.read("pause_us", load.pause);
+  question.read("pause_period_us", load.pause_period);
   question.read("warm_up_us", load.warm_up);
   question.read("duration_us", load.duration);
   question.read("seed", load.seed);
   question.read("pings", pings);
+  question.read("bulk", bulk);
   question.check_all_read();
-  if (pings != 0) {
-    const std::vector<Duration> times = send_latencies(load, pings);
-    std::printf("{\"p50_ns\": %ld, \"p999_ns\": %ld}\n", times[times.size() / 2].count(),
-                times[times.size() * 999 / 1000].count());
-  } else {
+  if (pings == 0) {
     const LoadResult result = run(load);
-    std::printf(
-        "{\"gbps\": %.2f, \"packets_per_delivery\": %.3f, \"fairness\": %.3f, \"failed_qps\": "
-        "%u}\n",
-        result.gigabits_per_second, result.packets_per_delivery, result.fairness,
-        result.failed_qps);
+    std::printf(R"({"gbps": %.2f, "share": %.4f, "packets_per_delivery": %.3f, "fairness": %.3f, )"
+                R"("failed_qps": %u})",
+                result.gigabits_per_second, result.share, result.packets_per_delivery,
+                result.fairness, result.failed_qps);
+  } else if (load.pause != Duration{}) {
+    std::printf(R"({"speed": %.3f})", speed_after_pauses(load));
+  } else {
+    const std::vector<Duration> times = send_latencies(load, pings, bulk);
+    const std::chrono::duration<double> bound = std::max<Duration>(5 * load.round_trip, 100us);
+    std::printf(R"({"p99_of_bound": %.3f, "p999_ns": %ld})", times[times.size() * 99 / 100] / bound,
+                times[times.size() * 999 / 1000].count());
   }
+  std::puts("");
   std::fflush(stdout);
 }
 

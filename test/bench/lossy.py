@@ -86,11 +86,10 @@ def far_apart(round_trip_us: int) -> list[Case]:
             kept(f"{name}-1%", load, "loss=0.01"), kept(f"{name}-5%", load, "loss=0.05")]
 
 
-def incast(senders: int, times: str, has_goals: bool) -> list[Case]:
+def incast(senders: int, times: str) -> list[Case]:
     load = f"senders={senders} queue_bytes=1000000 {times}"
     return [
-        answer(f"incast-{senders}{marks}-{name}", metric, f"{load} {marking}", key,
-               goal if has_goals else None, scale)
+        answer(f"incast-{senders}{marks}-{name}", metric, f"{load} {marking}", key, goal, scale)
         for marks, marking in (("-ecn", "marking_bytes=100000"), ("", ""))
         for name, metric, key, goal, scale in (("use", SHARE, "gbps", 90, 100 / PORT_GIGABITS),
                                                ("fair", FAIRNESS, "fairness", 0.95, 1),
@@ -110,12 +109,8 @@ SIMULATED = Group("simulator", "textbook", [
     *(kept(f"mtu1024-{percent}%", "mtu=3", losing(percent)) for percent in (1, 5)),
     *far_apart(50), *far_apart(200),
     answer("p999-1%", ROUND_TRIPS, "loss=0.01 pings=20000", "p999_ns", 20, 1 / ROUND_TRIP_NS),
-    *incast(64, "warm_up_us=5000 duration_us=30000", has_goals=True),
+    *incast(64, "warm_up_us=5000 duration_us=30000"),
 ], rounds=1)
-
-CROWDED = Group("crowd", "textbook",
-                incast(1000, "warm_up_us=30000 duration_us=40000", has_goals=False),
-                rounds=1, by_default=False)
 
 
 def on_link(name: str, lossless: Link, lossy: Link, faults: str, goal: Goal | None) -> Case:

@@ -64,14 +64,21 @@ void Fabric::impair(Sent sent, Time arrival) {
     const uint32_t bit = random_.below(static_cast<uint32_t>(sent.frame.size() * 8));
     sent.frame[bit / 8] ^= 1U << (bit % 8);
   }
-  inbound_.emplace(arrival, std::move(sent));
+  inbound_.emplace_hint(inbound_.end(), arrival, std::move(sent));
 }
 
 void Fabric::switch_frame(Sent sent, Time at) {
   const auto destination = load<MacAddress>(sent.frame.data());
-  for (Station& station : stations_) {
-    if (destination == station.mac()) return station.forward(std::move(sent.frame), at);
-    if (destination.is_group() && &station != sent.sender) station.forward(sent.frame, at);
+  if (destination.is_group()) {
+    for (Station& station : stations_) {
+      if (&station != sent.sender) station.forward(sent.frame, at);
+    }
+    return;
+  }
+  // A station's MAC ends with its number.
+  const size_t index = load<Be16>(&destination.bytes[4]) - size_t{1};
+  if (index < stations_.size() && destination == stations_[index].mac()) {
+    stations_[index].forward(std::move(sent.frame), at);
   }
 }
 

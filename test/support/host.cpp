@@ -139,8 +139,13 @@ uint64_t Host::counter(std::string_view name, Where where) const {
   return find_counter(uroce_query_counters, context, name, where);
 }
 
+void Host::pause(Duration duration) { paused_until_ = world.now() + duration; }
+
+bool Host::is_paused() const { return world.now() < paused_until_; }
+
 Time Host::next_work() const {
   if (context == nullptr) return kNever;
+  if (world.now() <= paused_until_) return paused_until_;
   return std::min(station.next_news(), lib::next_deadline(context));
 }
 

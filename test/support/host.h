@@ -62,6 +62,10 @@ class Host {
   /// Fails if the device has no counter of that name.
   [[nodiscard]] uint64_t counter(std::string_view name, Where where = {}) const;
 
+  /// The world does not poll the device meanwhile, as if its thread had lost its CPU.
+  void pause(Duration duration);
+  [[nodiscard]] bool is_paused() const;
+
   /// When a poll is next worth while.
   [[nodiscard]] Time next_work() const;
 
@@ -74,6 +78,7 @@ class Host {
 
  private:
   ibv_xrcd* xrcd_ = nullptr;
+  Time paused_until_{};
 };
 
 uint64_t counter(ibv_qp* qp, std::string_view name, Where where = {});

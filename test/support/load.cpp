@@ -2,62 +2,99 @@
 
 #include <algorithm>
 
+#include "roce/wire/headers.h"
+#include "roce/wire/inet.h"
+
 namespace uroce::test {
 namespace {
 
-constexpr uint32_t kMessageSize = 64 * 1024;
-constexpr uint32_t kDepth = 32;
+constexpr uint32_t kSmallSize = 64;
+/// What a Middle packet takes of the wire beside its payload, with the preamble, FCS and gap.
+constexpr size_t kOverhead = sizeof(wire::Ethernet) + sizeof(wire::Ipv4) + sizeof(wire::Udp) +
+                             sizeof(wire::Bth) + wire::kIcrcSize + 24;
 
+/// One QP's share of the load.
 struct Stream {
-  Host& sender;
+  Host& requester;
+  Host& responder;
   QpPair qps;
   uint64_t messages = 0;
   bool failed = false;
 };
 
-class Bed {
+/// A QP pair for small SENDs, which complete apart from the load.
+struct SmallFlow {
+  SmallFlow(Host& from, Host& to)
+      : client(from),
+        server(to),
+        at_client(from.create_cq()),
+        at_server(to.create_cq()),
+        qps(connected_pair(from, {.send_cq = at_client, .recv_cq = at_client}, to,
+                           {.send_cq = at_server, .recv_cq = at_server})) {}
+
+  Host& client;
+  Host& server;
+  ibv_cq* at_client;
+  ibv_cq* at_server;
+  QpPair qps;
+};
+
+class Testbed {
  public:
-  explicit Bed(const Load& load) : world(load.seed), receiver(add_host(load, true)), load_(load) {
-    const QpConfig config{.mtu = load.mtu, .max_dest_rd_atomic = kDepth, .max_rd_atomic = kDepth};
+  explicit Testbed(const Load& load)
+      : world(load.seed), receiver(add_host(load, true)), load_(load) {
+    const auto reads = static_cast<uint8_t>(std::min(load.depth, 128U));
+    QpConfig config{.mtu = load.mtu, .max_dest_rd_atomic = reads, .max_rd_atomic = reads};
+    config.cap.max_send_wr = load.depth;
+    config.cap.max_recv_wr = 4 * load.depth;
     for (uint32_t i = 0; i < load.senders; ++i) {
-      Host& sender = add_host(load, false);
-      senders.push_back(&sender);
+      Host& sender = add_sender();
+      Host& requester = load.opcode == IBV_WR_RDMA_READ ? receiver : sender;
+      Host& responder = load.opcode == IBV_WR_RDMA_READ ? sender : receiver;
       for (uint32_t qp = 0; qp < load.qps; ++qp) {
-        streams.push_back({sender, connected_pair(sender, receiver, config)});
+        streams.push_back({requester, responder, connected_pair(requester, responder, config)});
       }
     }
     world.fabric().set_faults(load.faults);
     // Each step looks at every host.
-    if (load.senders > 100) world.set_poll_interval(4us);
+    if (load.senders > 100) world.set_poll_interval(2us);
   }
 
-  void fill_queues() {
+  Host& add_sender() { return *senders.emplace_back(&add_host(load_, false)); }
+
+  void start_load() {
     for (size_t stream = 0; stream < streams.size(); ++stream) {
-      for (uint32_t i = 0; i < 4 * kDepth && load_.opcode == IBV_WR_SEND; ++i)
+      for (uint32_t i = 0; i < 4 * load_.depth && load_.opcode == IBV_WR_SEND; ++i) {
         offer_receive(stream);
-      for (uint32_t i = 0; i < kDepth; ++i) send(stream);
+      }
+      for (uint32_t i = 0; i < load_.depth; ++i) send(stream);
     }
   }
 
   void run_for(Duration duration) {
-    // Looking at every CQ at every step would take longer than the simulation.
-    const Duration interval = load_.senders * 1us;
-    for (const Time end = world.now() + duration; world.now() < end;) {
-      world.run_for(interval);
-      for (Host* sender : senders) {
-        while (const auto wc = sender->poll()) take(*wc);
-      }
-      while (const auto wc = receiver.poll()) {
-        if (wc->status == IBV_WC_SUCCESS) offer_receive(wc->wr_id);
-      }
-    }
+    for (const Time end = world.now() + duration; world.now() < end;) step(end);
   }
 
-  [[nodiscard]] uint64_t data_packets_sent() const {
-    if (load_.opcode == IBV_WR_RDMA_READ) return receiver.counter("tx_packets");
-    uint64_t packets = 0;
-    for (const Stream& stream : streams) packets += counter(stream.qps.a, "tx_packets");
-    return packets;
+  /// Keeps the load going until `host` has a completion on `cq`.
+  void await(const Host& host, ibv_cq* cq) {
+    const Time end = world.now() + World::kPatience;
+    std::optional<ibv_wc> wc;
+    while (host.is_paused() || !(wc = host.poll(cq))) {
+      CHECK(world.now() < end);
+      step(end);
+    }
+    CHECK_EQ(wc->status, IBV_WC_SUCCESS);
+  }
+
+  /// The first copies of the senders' packets, and all of them.
+  [[nodiscard]] std::pair<double, double> packets_sent() const {
+    double all = 0;
+    double resent = 0;
+    for (const Host* sender : senders) {
+      all += static_cast<double>(sender->counter("tx_packets"));
+      resent += static_cast<double>(sender->counter("retransmitted_packets"));
+    }
+    return {all - resent, all};
   }
 
   World world;
@@ -67,12 +104,14 @@ class Bed {
 
  private:
   Host& add_host(const Load& load, bool is_receiver) {
-    HostConfig config{.station = {.latency = load.round_trip / 4},
-                      .device = {.flags = (is_receiver ? load.receiver_flags : load.sender_flags) |
-                                          UROCE_DEVICE_SINGLE_THREADED,
-                                 .window = load.window},
-                      .buffer_size = kMessageSize,
-                      .cq_entries = 8192};
+    const uint32_t qps = load.qps * (is_receiver ? load.senders : 1);
+    HostConfig config{
+        .station = {.megabits_per_second = load.sender_megabits, .latency = load.round_trip / 4},
+        .device = {.flags = (is_receiver ? load.receiver_flags : load.sender_flags) |
+                            UROCE_DEVICE_SINGLE_THREADED,
+                   .window = load.window},
+        .buffer_size = load.message_size,
+        .cq_entries = static_cast<int>(4 * load.depth * qps)};
     if (is_receiver) {
       config.station.queue_bytes = load.queue_bytes;
       config.station.marking_bytes = load.marking_bytes;
@@ -81,35 +120,69 @@ class Bed {
     return world.add_host(config);
   }
 
-  void send(size_t stream) {
-    post(streams[stream].qps.a, {stream,
-                                 load_.opcode,
-                                 {streams[stream].sender.buffer.sge(0, kMessageSize)},
-                                 receiver.buffer.remote(0)});
+  void step(Time limit) {
+    world.step(std::min(limit, next_visit_));
+    if (world.now() >= next_visit_) {
+      // Looking at every CQ at every step would take longer than the simulation.
+      next_visit_ = world.now() + std::max<Duration>(load_.senders * 1us, load_.round_trip / 64);
+      for (const Host* sender : senders) take_completions(*sender);
+      take_completions(receiver);
+    }
+    if (load_.pause != Duration{}) pause_if_due(streams.front().responder);
   }
-  void offer_receive(size_t stream) {
-    post_receive(streams[stream].qps.b, stream, {receiver.buffer.sge(0, kMessageSize)});
+
+  void pause_if_due(Host& host) {
+    if (host.is_paused()) return;
+    if (load_.pause_period == Duration{}) {
+      if (host.next_work() <= world.now()) return;
+    } else {
+      if (world.now() < next_pause_) return;
+      next_pause_ = world.now() + load_.pause_period;
+    }
+    host.pause(load_.pause);
   }
-  void take(const ibv_wc& wc) {
-    Stream& stream = streams[wc.wr_id];
-    stream.failed = stream.failed || wc.status != IBV_WC_SUCCESS;
-    if (stream.failed) return;
-    ++stream.messages;
-    send(wc.wr_id);
+
+  void take_completions(const Host& host) {
+    if (host.is_paused()) return;
+    while (const auto wc = host.poll()) {
+      Stream& stream = streams[wc->wr_id];
+      stream.failed = stream.failed || wc->status != IBV_WC_SUCCESS;
+      if (stream.failed) continue;
+      if (wc->opcode == IBV_WC_RECV) {
+        offer_receive(wc->wr_id);
+      } else {
+        ++stream.messages;
+        send(wc->wr_id);
+      }
+    }
+  }
+
+  void send(size_t index) {
+    const Stream& stream = streams[index];
+    post(stream.qps.a, {index,
+                        load_.opcode,
+                        {stream.requester.buffer.sge(0, load_.message_size)},
+                        stream.responder.buffer.remote(0)});
+  }
+  void offer_receive(size_t index) {
+    post_receive(streams[index].qps.b, index, {receiver.buffer.sge(0, load_.message_size)});
   }
 
   const Load& load_;
+  Time next_visit_ = world.now();
+  Time next_pause_{};
 };
 
 }  // namespace
 
 LoadResult run(const Load& load) {
-  Bed bed(load);
-  bed.fill_queues();
+  Testbed bed(load);
+  bed.start_load();
   bed.run_for(load.warm_up);
   for (Stream& stream : bed.streams) stream.messages = 0;
-  const uint64_t packets_before = bed.data_packets_sent();
+  const auto [first_before, all_before] = bed.packets_sent();
   bed.run_for(load.duration);
+  const auto [first, all] = bed.packets_sent();
 
   LoadResult result;
   double messages = 0;
@@ -121,28 +194,67 @@ LoadResult run(const Load& load) {
     result.failed_qps += stream.failed ? 1 : 0;
   }
   if (messages == 0) return result;
-  const double bytes = messages * kMessageSize;
-  result.gigabits_per_second = bytes * 8 / static_cast<double>(load.duration.count());
-  result.packets_per_delivery =
-      static_cast<double>(bed.data_packets_sent() - packets_before) * (128 << load.mtu) / bytes;
+  const double mtu = 128 << load.mtu;
+  result.gigabits_per_second =
+      messages * load.message_size * 8 / static_cast<double>(load.duration.count());
+  result.share =
+      result.gigabits_per_second * 1000 / load.receiver_megabits * (mtu + kOverhead) / mtu;
+  result.packets_per_delivery = (all - all_before) / std::max(first - first_before, 1.0);
   result.fairness = messages * messages / (static_cast<double>(bed.streams.size()) * squares);
   return result;
 }
 
-std::vector<Duration> send_latencies(const Load& load, uint32_t count) {
-  Bed bed(load);
-  const Stream& stream = bed.streams.front();
+std::vector<Duration> send_latencies(const Load& load, uint32_t count, Bulk bulk) {
+  Testbed bed(load);
+  const SmallFlow flow(bulk == Bulk::other_host ? bed.add_sender() : *bed.senders.front(),
+                       bed.receiver);
+  if (bulk != Bulk::none) {
+    bed.start_load();
+    bed.run_for(load.warm_up);
+  }
   std::vector<Duration> latencies;
   for (uint32_t id = 0; id < count; ++id) {
-    post_receive(stream.qps.b, id, {bed.receiver.buffer.sge(0, 64)});
+    post_receive(flow.qps.b, id, {flow.server.buffer.sge(0, kSmallSize)});
     const Time start = bed.world.now();
-    post(stream.qps.a, {.id = id, .sges = {stream.sender.buffer.sge(0, 64)}});
-    bed.receiver.expect(id);
+    post(flow.qps.a, {.id = id, .sges = {flow.client.buffer.sge(0, kSmallSize)}});
+    bed.await(flow.server, flow.at_server);
     latencies.push_back(bed.world.now() - start);
-    stream.sender.expect(id);
+    bed.await(flow.client, flow.at_client);
   }
   std::ranges::sort(latencies);
   return latencies;
+}
+
+double speed_after_pauses(const Load& load) {
+  constexpr int kTimed = 100;
+  Load steady = load;
+  steady.pause = {};
+  Testbed bed(steady);
+  const SmallFlow flow(*bed.senders.front(), bed.receiver);
+  // Each end gets two completions: that of its SEND, and that of its receive.
+  const auto exchange = [&](int count, Host* pausing = nullptr) {
+    const Time start = bed.world.now();
+    for (int i = 0; i < count; ++i) {
+      post_receive(flow.qps.a, 0, {flow.client.buffer.sge(0, kSmallSize)});
+      post_receive(flow.qps.b, 0, {flow.server.buffer.sge(0, kSmallSize)});
+      post(flow.qps.a, {.sges = {flow.client.buffer.sge(0, kSmallSize)}});
+      if (pausing != nullptr) pausing->pause(load.pause);
+      bed.await(flow.server, flow.at_server);
+      post(flow.qps.b, {.sges = {flow.server.buffer.sge(0, kSmallSize)}});
+      bed.await(flow.client, flow.at_client);
+      bed.await(flow.client, flow.at_client);
+      bed.await(flow.server, flow.at_server);
+    }
+    return static_cast<double>((bed.world.now() - start).count());
+  };
+  const double before = exchange(kTimed);
+  double after = 0;
+  for (Host* pausing : {&flow.server, &flow.client}) {
+    exchange(20, pausing);
+    exchange(10);
+    after = std::max(after, exchange(kTimed));
+  }
+  return before / after;
 }
 
 }  // namespace uroce::test

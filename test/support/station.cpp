@@ -198,7 +198,7 @@ void Station::forward(Frame frame, Time at) {
     if (excess >= 3 || marking_.chance(excess / 30)) mark_congestion(frame);
   }
   downlink_free_ = std::max(at, downlink_free_) + time_on_cable(frame);
-  arrivals_.emplace(downlink_free_ + config_.latency, std::move(frame));
+  arrivals_.emplace_hint(arrivals_.end(), downlink_free_ + config_.latency, std::move(frame));
 }
 
 wire::NextHop Station::next_hop(const IpAddress& /*source*/, const IpAddress& destination,
