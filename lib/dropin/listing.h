@@ -18,8 +18,8 @@ struct Listing {
 inline constinit Listing listing{.verbs = {.node_type = IBV_NODE_CA,
                                            .transport_type = IBV_TRANSPORT_IB,
                                            .name = "uroce0",
-                                           .dev_name = "uverbs-uroce0",
-                                           .dev_path = "/sys/class/infiniband_verbs/uverbs-uroce0",
+                                           .dev_name = "uverbs0",
+                                           .dev_path = "/sys/class/infiniband_verbs/uverbs0",
                                            .ibdev_path = "/sys/class/infiniband/uroce0"}};
 
 inline bool is_ours(const ibv_device* device) { return device == &listing.verbs; }

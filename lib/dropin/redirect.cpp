@@ -1,52 +1,96 @@
 #include "lib/dropin/redirect.h"
 
+#include <cstring>
+
 #include "lib/base/boundary.h"
 #include "lib/dropin/file_tree.h"
-#include "lib/dropin/listing.h"
 #include "lib/dropin/own_thread.h"
 #include "lib/dropin/settings.h"
+#include "lib/dropin/start_check.h"
 #include "lib/dropin/sysfs.h"
+#include "lib/dropin/sysfs_layout.h"
 
 namespace uroce::dropin {
 namespace {
 
-bool may_be_ours(std::string_view path) {
-  return path.starts_with("/sys/class/infiniband") || path.starts_with("/dev/infiniband");
+/// Empty if `at` is no open folder.
+fs::path absolute_path(const fs::path& path, int at) {
+  if (path.is_absolute()) return path;
+  std::error_code failed;
+  const fs::path base = at == AT_FDCWD ? fs::current_path(failed)
+                                       : fs::read_symlink(text("/proc/self/fd/", at), failed);
+  return failed ? fs::path() : base / path;
 }
 
 /// A real device's files stay reachable by name, for DPDK's drivers.
-bool is_our_sysfs(const fs::path& path) {
-  const std::array<fs::path, 2> tops = {listing.verbs.ibdev_path, listing.verbs.dev_path};
-  return std::ranges::any_of(
-      tops, [&](const fs::path& top) { return path == top.parent_path() || is_within(path, top); });
+bool is_our_path(const fs::path& path) {
+  return is_within(path, kPlatformFolder) || sysfs_links().contains(path) ||
+         device_nodes().contains(path) || path == fs::path(kVerbsClass) / "abi_version" ||
+         std::ranges::count(kAddedFolders, path.native()) != 0;
 }
 
-std::string redirected(std::string_view given, Use use) {
-  fs::path path = fs::path(given).lexically_normal();
-  const bool must_be_folder = !path.has_filename();
-  if (must_be_folder) path = path.parent_path();
+struct Walk {
+  /// Where the path leads if its last name is not followed as a link, and if it is.
+  fs::path named = "/";
+  fs::path followed = "/";
+  bool met_ours = false;
+};
 
-  const Files nodes = device_nodes();
-  if (nodes.contains(path)) return "/dev/null";
-  const bool is_node_folder = path == fs::path(kCmPath).parent_path();
-  if (!is_node_folder && !is_our_sysfs(path)) return {};
+/// Follows the path as the kernel would, if the device's links were the only ones.
+Walk walk(const fs::path& path) {
+  const std::map<fs::path, fs::path> links = sysfs_links();
+  Walk result;
+  for (const fs::path& name : path.relative_path()) {
+    result.named = result.followed;
+    if (name == "..") result.named = result.named.parent_path();
+    if (name != ".." && name != "." && !name.empty()) result.named /= name;
+    const auto link = links.find(result.named);
+    result.followed = link != links.end() ? link->second : result.named;
+    result.met_ours |= is_our_path(result.named);
+  }
+  return result;
+}
+
+std::string redirected(const fs::path& given, Use use) {
+  const fs::path first = given.relative_path().empty() ? "" : *given.relative_path().begin();
+  if (first != "sys" && first != "dev") return {};
+  const Walk path = walk(given);
+  if (!path.met_ours) return {};
+  // It has left the device's folders again by "..", which the kernel could not have followed.
+  if (!is_our_path(path.named)) return path.named;
+  if (device_nodes().contains(path.named)) return "/dev/null";
+
+  if (path.named == kVerbsClass && use == Use::read) check_for_static_libibverbs();
 
   const FileTree tree(device_folder());
-  if (is_node_folder) {
-    tree.update(path, nodes);
+  if (path.named == kNodeFolder) {
+    tree.update(path.named, device_nodes());
   } else {
-    refresh_sysfs(tree, path, use);
+    refresh_sysfs(tree, path.followed, use);
   }
-  return must_be_folder ? tree.place_of(path) / "" : tree.place_of(path);
+  const fs::path place = tree.place_of(path.named);
+  return given.has_filename() ? place : place / "";
 }
 
 }  // namespace
 
-Redirect::Redirect(const char* path, Use use) noexcept : given_(path) {
-  if (path == nullptr || !may_be_ours(path) || sees_the_real_system()) return;
+bool may_be_ours(const char* path) noexcept {
+  return path != nullptr && std::strstr(path, kPathKeyword) != nullptr && !sees_the_real_system();
+}
+
+Redirect::Redirect(const char* path, Use use, int at) noexcept : given_(path) {
+  if (!may_be_ours(path)) return;
   const int earlier = errno;
-  lib::errno_of([&] { ours_ = redirected(path, use); });
+  lib::errno_of([&] { ours_ = redirected(absolute_path(path, at), use); });
   errno = earlier;
+}
+
+void undo_redirect(char* path) noexcept {
+  lib::errno_of([&] {
+    const std::string root = fs::canonical(device_folder());
+    if (!is_within(path, root)) return;
+    std::memmove(path, path + root.size(), std::strlen(path + root.size()) + 1);
+  });
 }
 
 }  // namespace uroce::dropin

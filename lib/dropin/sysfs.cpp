@@ -8,13 +8,15 @@
 #include "lib/device/context.h"
 #include "lib/dropin/listing.h"
 #include "lib/dropin/process.h"
+#include "lib/dropin/sysfs_layout.h"
 #include "lib/dropin/totals.h"
 #include "pmd/kernel/sockaddr.h"
 
 namespace uroce::dropin {
 namespace {
 
-fs::path top() { return listing.verbs.ibdev_path; }
+fs::path top() { return kDeviceFolder; }
+fs::path interface_folder() { return fs::path(kPlatformFolder) / "net"; }
 fs::path port_folder() { return top() / "ports/1"; }
 
 template <class... Values>
@@ -50,12 +52,14 @@ std::map<IpAddress, std::string> interface_names() {
 }
 
 Files fixed_files() {
-  const fs::path node = listing.verbs.dev_path;
+  const fs::path node = kVerbsFolder;
   return {
       {node / "abi_version", {"1"}},
       {node / "ibdev", {listing.verbs.name}},
-      {node.parent_path() / "abi_version", {"6"}},
-      {top() / "device/numa_node", {"-1"}},
+      {fs::path(kVerbsClass) / "abi_version", {"6"}},
+      {fs::path(kPlatformFolder) / "numa_node", {"-1"}},
+      {top() / "board_id", {"uroce"}},
+      {top() / "hca_type", {"uroce"}},
       {top() / "node_desc", {"uroce"}},
       {top() / "node_type", {"1: CA"}},
       {port_folder() / "link_layer", {"Ethernet"}},
@@ -64,6 +68,16 @@ Files fixed_files() {
       {port_folder() / "sm_lid", {"0x0"}},
       {port_folder() / "sm_sl", {"0"}},
   };
+}
+
+/// They are relative, so that they hold within the device's folder.
+Files link_files() {
+  Files files;
+  for (const auto& [link, target] : sysfs_links()) {
+    const fs::path way = target.parent_path().lexically_relative(link.parent_path());
+    files[link] = {way / target.filename(), File::Kind::link};
+  }
+  return files;
 }
 
 void add_gids(Files& files, const wire::NetworkStatus& status) {
@@ -79,8 +93,8 @@ void add_gids(Files& files, const wire::NetworkStatus& status) {
     if (name.empty()) continue;
     files[port_folder() / "gid_attrs/ndevs" / text(index)] = {name};
     // Programs expect one interface to a port.
-    if (!has_place(top() / "device/net", files) && (address.is_v4() || name == port_name.data())) {
-      files[top() / "device/net" / name] = {"/sys/class/net/" + name, File::Kind::link};
+    if (!has_place(interface_folder(), files) && (address.is_v4() || name == port_name.data())) {
+      files[interface_folder() / name] = {"/sys/class/net/" + name, File::Kind::link};
     }
   }
 }
@@ -95,6 +109,7 @@ void add_description(Files& files, ibv_context* context) {
   }
   files.insert({
       {top() / "fw_ver", {device.fw_ver}},
+      {top() / "hw_rev", {formatted("%x", device.hw_ver)}},
       {top() / "node_guid", {hex_groups(device.node_guid)}},
       {top() / "sys_image_guid", {hex_groups(device.sys_image_guid)}},
       {port_folder() / "cap_mask", {formatted("0x%08x", port.port_cap_flags)}},
@@ -113,19 +128,41 @@ void add_description(Files& files, ibv_context* context) {
 void add_counters(Files& files, Counts counts) {
   for (const auto& [name, value] : counts)
     files[port_folder() / "hw_counters" / name] = {text(value)};
-  // InfiniBand counts data in words of four bytes.
-  files.insert({
-      {port_folder() / "counters/port_xmit_data", {text(counts["tx_bytes"] / 4)}},
-      {port_folder() / "counters/port_rcv_data", {text(counts["rx_bytes"] / 4)}},
-      {port_folder() / "counters/port_xmit_packets", {text(counts["tx_packets"])}},
-      {port_folder() / "counters/port_rcv_packets", {text(counts["rx_packets"])}},
-  });
+  const auto sum = [&](std::initializer_list<const char*> names) {
+    uint64_t total = 0;
+    for (const char* name : names) total += counts[name];
+    return total;
+  };
+  const Counts standard{
+      // InfiniBand counts data in words of four bytes.
+      {"port_xmit_data", counts["tx_bytes"] / 4},
+      {"port_rcv_data", counts["rx_bytes"] / 4},
+      {"port_xmit_packets", counts["tx_packets"]},
+      {"port_rcv_packets", counts["rx_packets"]},
+      {"port_rcv_errors", sum({"rx_icrc_errors", "rx_malformed", "rx_bad_version", "rx_oversize",
+                               "rx_port_errors", "rx_port_missed", "rx_port_no_mbuf"})},
+      {"port_rcv_constraint_errors", counts["rx_pkey_violations"]},
+      {"port_xmit_discards", sum({"tx_discards", "tx_over_mtu", "tx_port_errors", "ring_drops"})},
+      {"link_downed", counts["link_downed"]},
+      // These count events of an InfiniBand link, which a RoCE port does not have.
+      {"symbol_error", 0},
+      {"link_error_recovery", 0},
+      {"local_link_integrity_errors", 0},
+      {"excessive_buffer_overrun_errors", 0},
+      {"port_rcv_remote_physical_errors", 0},
+      {"port_rcv_switch_relay_errors", 0},
+      {"port_xmit_constraint_errors", 0},
+      {"port_xmit_wait", 0},
+      {"VL15_dropped", 0},
+  };
+  for (const auto& [name, value] : standard)
+    files[port_folder() / "counters" / name] = {text(value)};
 }
 
 /// The folders whose entries come and go.
 void prune_addresses(const FileTree& tree, const Files& files) {
   for (const auto& folder :
-       {port_folder() / "gids", port_folder() / "gid_attrs", top() / "device"}) {
+       {port_folder() / "gids", port_folder() / "gid_attrs", interface_folder()}) {
     tree.prune(folder, files);
   }
 }
@@ -137,8 +174,20 @@ Files device_nodes() {
   return {{kCmPath, node}, {fs::path(kCmPath).replace_filename(listing.verbs.dev_name), node}};
 }
 
-void refresh_sysfs(const FileTree& tree, const fs::path& path, Use use) {
+std::map<fs::path, fs::path> sysfs_links() {
+  return {{listing.verbs.ibdev_path, kDeviceFolder},
+          {listing.verbs.dev_path, kVerbsFolder},
+          {fs::path(kDeviceFolder) / "device", kPlatformFolder},
+          {fs::path(kVerbsFolder) / "device", kPlatformFolder}};
+}
+
+void refresh_sysfs(const FileTree& tree, const fs::path& wanted, Use use) {
+  tree.update("/", link_files());
+  // Whoever lists a class goes on through its links.
+  const bool lists_class = use == Use::read && (wanted == kDeviceClass || wanted == kVerbsClass);
+  const fs::path path = lists_class ? kPlatformFolder : wanted;
   Files files = fixed_files();
+  if (lists_class) tree.update(wanted, files);
   if (ibv_context* context = context_if_at_hand()) {
     add_description(files, context);
     prune_addresses(tree, files);
@@ -153,7 +202,7 @@ void refresh_sysfs(const FileTree& tree, const fs::path& path, Use use) {
     files = {{path, {.kind = File::Kind::folder}}};
   }
   // The way to a file of the kernel's interface leads through a link.
-  tree.update(is_within(path, top() / "device/net") ? top() / "device/net" : path, files);
+  tree.update(is_within(path, interface_folder()) ? interface_folder() : path, files);
 }
 
 void publish_sysfs(const FileTree& tree, ibv_context* context) {
@@ -161,7 +210,7 @@ void publish_sysfs(const FileTree& tree, ibv_context* context) {
   add_description(files, context);
   files.merge(fixed_files());
   prune_addresses(tree, files);
-  tree.update(top(), files);
+  tree.update(kPlatformFolder, files);
 }
 
 }  // namespace uroce::dropin

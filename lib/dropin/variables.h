@@ -6,6 +6,8 @@
 
 namespace uroce::dropin {
 
+inline constexpr const char* kPreloadedName = "liburoce-verbs.so";
+
 inline constexpr const char* kRuntimeDirVariable = "UROCE_RUN_DIR";
 /// Names the device of a job that has one to itself.
 inline constexpr const char* kPrivateVariable = "UROCE_RUN_PRIVATE";

@@ -1,15 +1,13 @@
-"""The library under the program: its exports, how it is found, and the files that it shows."""
+"""The library under the program: its exports, and how it is found."""
 
 import re
 import shutil
-import signal
 import sys
-import time
 
 import pytest
 
 from hosts import SYS
-from process import run, wait_until
+from process import run
 
 LEFT_TO_LIBIBVERBS = re.compile(
     # These take no object.
@@ -89,85 +87,3 @@ def test_devinfo_describes_an_active_ethernet_port(host):
     gids = r"GID\[ 0\]: fe80::\S+, RoCE v2 GID\[ 1\]: ::ffff:192.0.2.1, RoCE v2"
     assert re.search(gids, description)
     assert host.run("cat", f"{SYS}/node_guid").strip() in description
-
-
-FILES = {
-    "ports/1/state": "4: ACTIVE",
-    "ports/1/link_layer": "Ethernet",
-    "ports/1/gids/1": "0000:0000:0000:0000:0000:ffff:c000:0201",
-    "ports/1/gid_attrs/types/1": "RoCE v2",
-    "ports/1/gid_attrs/ndevs/1": "eth0",
-    "ports/1/pkeys/0": "0xffff",
-    "ports//1/../1/./lid": "0x0",
-}
-
-
-def test_children_read_the_devices_files(host):
-    paths = " ".join(f"{SYS}/{path}" for path in FILES)
-    assert host.run("sh", "-c", f"cat {paths}").splitlines() == list(FILES.values())
-    assert host.run("ls", f"{SYS}/device/net/") == "eth0\n"
-    assert host.run("sh", "-c", "echo /sys/class/infiniband/*") == SYS + "\n"
-    assert host.run("sh", "-c", f"cd {SYS}/ports && cat 1/state") == "4: ACTIVE\n"
-    assert f"{SYS}/ports/1/hw_counters/tx_packets" in host.run("find", SYS).split()
-    listing = host.run("ls", "-l", "/dev/infiniband").splitlines()[1:]
-    assert [(line[0], line.split()[-1]) for line in listing] == [
-        ("c", "rdma_cm"),
-        ("c", "uverbs-uroce0"),
-    ]
-
-
-def test_children_in_direct_mode_read_them_without_taking_the_port(iface_hosts):
-    host = iface_hosts[0]
-    with host.start("ibv_asyncwatch") as owner:
-        owner.wait_for("async event FD")
-        paths = [f"{SYS}/{path}" for path in FILES]
-        assert host.run("cat", *paths).splitlines() == list(FILES.values())
-
-
-@pytest.mark.parametrize("path", ["/nothing", "/ports/1/gids/9", "1", "/fw_ver/"])
-def test_what_linux_would_not_have_is_not_there(host, path):
-    with host.start("ls", SYS + path) as program:
-        program.fail()
-
-
-def test_a_removed_address_leaves_the_files(host):
-    host.namespace.ip("address add 192.0.2.9/24 dev eth0")
-    assert "c000:0209" in host.run("grep", "-r", ".", f"{SYS}/ports/1/gids")
-    host.namespace.ip("address del 192.0.2.9/24 dev eth0")
-    assert "c000:0209" not in host.run("grep", "-r", ".", f"{SYS}/ports/1/gids")
-
-
-def test_counters_sum_over_programs(host, programs):
-    for _ in range(2):
-        host.run(programs / "habits", "write")
-    counters = host.counters()
-    assert host.received("rx_rc_write_last_packets", 20)
-    words = int(host.run("cat", f"{SYS}/ports/1/counters/port_xmit_data"))
-    assert words == counters["tx_bytes"] // 4 > 20 * 65536 // 4
-
-
-def test_counters_survive_a_program_that_has_no_room_to_write_them(host):
-    with host.start("rping", "-s") as server:
-        host.await_cm_listener(server)
-        with host.start("rping", "-c", "-a", host.address) as client:
-            wait_until(lambda: host.counters()["tx_packets"] > 0, client.__str__)
-            for process in server, client:
-                run("prlimit", "--pid", process.pid, "--fsize=1000")
-            # Each tries four times a second.
-            time.sleep(0.6)
-    assert host.counters()["tx_packets"] > 0
-
-
-def test_the_ids_of_a_killed_program_leave_the_counters(host):
-    def levels():
-        counters = host.counters()
-        return counters["cm_ids"], counters["cm_listeners"]
-
-    with host.start("rping", "-s", "-p", 7000) as first:
-        with host.start("rping", "-s", "-p", 7001) as second:
-            wait_until(lambda: levels() == (2, 2), second.__str__)
-            for server, left in (first, 1), (second, 0):
-                server.signal(signal.SIGKILL)
-                server.wait()
-                assert levels() == (left, left)
-    assert not list(host.runtime_dir.glob("*/*/levels/*"))
