@@ -14,15 +14,9 @@ void take_count(const Descriptor& eventfd) noexcept {
   syscall(SYS_read, eventfd.get(), &count, sizeof count);
 }
 
-void replace_eventfd(const Descriptor& eventfd, unsigned count, int flags) noexcept {
-  const int fd = eventfd.get();
-  if ((fcntl(fd, F_GETFL) & O_NONBLOCK) != 0) flags |= EFD_NONBLOCK;
-  // Closed first, so that there is room even at the limit on descriptors.
-  close(fd);
-  const int fresh = ::eventfd(count, flags | EFD_CLOEXEC);
-  if (fresh == fd) return;
-  dup3(fresh, fd, O_CLOEXEC);
-  close(fresh);
+void replace_eventfd(Descriptor& eventfd, unsigned count, int flags) noexcept {
+  if ((fcntl(eventfd.get(), F_GETFL) & O_NONBLOCK) != 0) flags |= EFD_NONBLOCK;
+  eventfd.reopen([=] { return ::eventfd(count, flags | EFD_CLOEXEC); });
 }
 
 void EventFd::raise() const noexcept {

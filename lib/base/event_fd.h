@@ -16,7 +16,7 @@ void add_one(const Descriptor& eventfd) noexcept;
 void take_count(const Descriptor& eventfd) noexcept;
 
 /// In the child of a fork: puts a new eventfd, with the same flags, in the place of the parent's.
-void replace_eventfd(const Descriptor& eventfd, unsigned count, int flags) noexcept;
+void replace_eventfd(Descriptor& eventfd, unsigned count, int flags) noexcept;
 
 /// Where threads sleep as they would in read(): a signal wakes them unless its handler has
 /// SA_RESTART, and they can be cancelled. poll() would ignore SA_RESTART.
@@ -51,7 +51,7 @@ class EventFd {
   [[nodiscard]] bool blocks() const { return (fcntl(fd(), F_GETFL) & O_NONBLOCK) == 0; }
 
   /// Keeps the number and the count, and stops sharing them with the parent.
-  void after_fork() const noexcept { replace_eventfd(descriptor_, count_, EFD_SEMAPHORE); }
+  void after_fork() noexcept { replace_eventfd(descriptor_, count_, EFD_SEMAPHORE); }
 
  private:
   Descriptor descriptor_ =

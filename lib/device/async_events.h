@@ -11,7 +11,7 @@ namespace uroce::lib {
 
 class AsyncEvents {
  public:
-  [[nodiscard]] const EventFd& channel() const { return channel_; }
+  [[nodiscard]] EventFd& channel() { return channel_; }
 
   /// `subject` is null for an event of the port.
   void push(Object* subject, const ibv_async_event& event) noexcept;

@@ -48,6 +48,7 @@ Duration nap_after(Duration idle) {
 
 void Progress::start() {
   const QuietSignals quiet;
+  stopping_ = false;
   thread_ = std::thread([this] { run(); });
 }
 

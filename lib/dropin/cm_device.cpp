@@ -32,9 +32,10 @@ void hang_up(lib::Device& device) noexcept {
 }
 
 CmFile::CmFile()
-    : device_(lib::Device::of(own_context())),
+    : context_(hold_device()),
+      device_(lib::Device::of(context_.get())),
       manager_(lib::manager_of(device_)),
-      guid_(guid_of(own_context())) {
+      guid_(guid_of(context_.get())) {
   // Programs tell their peer to connect and only then listen. They count on the milliseconds that
   // the peer's verbs take in the kernel, and ours take microseconds.
   const auto owner = device_.lock();

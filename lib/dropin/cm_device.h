@@ -92,6 +92,8 @@ class CmFile final : private cm::Channel {
                                uint64_t uid);
   rdma_ucm_destroy_id_resp leave_mcast(const rdma_ucm_destroy_id& command);
 
+  /// Keeps the device open.
+  std::shared_ptr<ibv_context> context_;
   lib::Device& device_;
   cm::Manager& manager_;
   __be64 guid_;

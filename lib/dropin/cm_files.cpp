@@ -11,13 +11,13 @@
 
 #include "lib/base/boundary.h"
 #include "lib/dropin/cm_device.h"
+#include "lib/dropin/own_descriptors.h"
 #include "lib/dropin/redirect.h"
 
 namespace uroce::dropin {
 namespace {
 
-/// Linux's default ceiling on descriptors. The pages of unused flags are never touched.
-constexpr unsigned kMostDescriptors = 1U << 20;
+/// The pages of unused flags are never touched.
 constinit std::array<bool, kMostDescriptors> taken_flags{};
 constinit std::atomic<unsigned> highest_taken = 0;
 

@@ -11,7 +11,7 @@ namespace {
 
 __be64 node_guid() {
   ibv_device_attr attr{};
-  lib::errno_of([&] { uroce_query_device(own_context(), &attr); });
+  lib::errno_of([&] { uroce_query_device(look_at_device().get(), &attr); });
   return attr.node_guid;
 }
 

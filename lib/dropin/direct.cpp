@@ -7,6 +7,7 @@
 #include <set>
 
 #include "lib/base/boundary.h"
+#include "lib/dropin/own_descriptors.h"
 #include "pmd/kernel/folder_entries.h"
 
 namespace uroce::dropin {
@@ -30,7 +31,9 @@ class Tidy {
     if (!is_alone_) return;
     lib::errno_of([this] {
       for (const int fd : open_descriptors()) {
-        if (!earlier_.contains(fd)) fcntl(fd, F_SETFD, FD_CLOEXEC);
+        if (earlier_.contains(fd)) continue;
+        fcntl(fd, F_SETFD, FD_CLOEXEC);
+        protect_dpdk_descriptor(fd);
       }
     });
   }

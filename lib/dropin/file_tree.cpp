@@ -1,11 +1,12 @@
 #include "lib/dropin/file_tree.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
+#include <sys/file.h>
 
 #include <algorithm>
 #include <array>
 
+#include "lib/dropin/own_thread.h"
 #include "pmd/kernel/folder_entries.h"
 
 namespace uroce::dropin {
@@ -31,16 +32,18 @@ std::string read_file(const fs::path& path) {
   return content;
 }
 
-Descriptor place_file(const fs::path& scratch, const fs::path& place,
-                      const std::function<bool(int)>& prepare) {
-  std::string draft = scratch / "draft-XXXXXX";
-  Descriptor file = opened(mkostemp(draft.data(), O_CLOEXEC), draft);
-  if (prepare(file.get()) && rename(draft.c_str(), place.c_str()) == 0) return file;
-  const int error = errno;
-  unlink(draft.c_str());
-  errno = error;
-  refuse_with_errno("cannot write ", place.native());
+FolderLock::FolderLock(const fs::path& folder)
+    : folder_(opened(open(folder.c_str(), O_RDONLY | O_CLOEXEC), folder.native())) {
+  constexpr int kTries = 200;
+  for (int tries = 0; tries < kTries; ++tries) {
+    is_held_ = flock(folder_.get(), LOCK_EX | LOCK_NB) == 0;
+    if (is_held_ || errno != EWOULDBLOCK) return;
+    nap(std::chrono::milliseconds(1));
+  }
 }
+
+// Closing would not unlock it if another thread has forked meanwhile.
+FolderLock::~FolderLock() { flock(folder_.get(), LOCK_UN); }
 
 void FileTree::update(const fs::path& top, const Files& files) const {
   for (auto entry = files.lower_bound(top); entry != files.end(); ++entry) {
@@ -56,14 +59,20 @@ void FileTree::update(const fs::path& top, const Files& files) const {
   }
 }
 
+// All writers use one temporary name, so what a killed one leaves goes with the next write.
 void FileTree::write(const fs::path& place, const std::string& content) const {
   if (read_file(place) == content) return;
-  place_file(root_, place, [&](int fd) {
-    // A short write sets no errno.
-    errno = ENOSPC;
-    return ::write(fd, content.data(), content.size()) == std::ssize(content) &&
-           fchmod(fd, 0444) == 0;
-  });
+  const FolderLock lock(root_);
+  const fs::path temporary = root_ / (lock.is_held() ? "new" : text("new-", gettid()));
+  unlink(temporary.c_str());
+  const Descriptor file = opened(
+      open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444), temporary.native());
+  // A short write sets no errno.
+  errno = ENOSPC;
+  if (::write(file.get(), content.data(), content.size()) != std::ssize(content) ||
+      rename(temporary.c_str(), place.c_str()) != 0) {
+    refuse_with_errno("cannot write ", place.native());
+  }
 }
 
 // Another process may be removing the same files, so failures mean nothing.

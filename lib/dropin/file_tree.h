@@ -2,7 +2,6 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 #include <map>
 #include <string>
 
@@ -26,6 +25,22 @@ using Files = std::map<fs::path, File>;
 /// Whether `inner` is `outer` or lies beneath it.
 bool is_within(const fs::path& inner, const fs::path& outer);
 
+/// Lets one process at a time write to a device's folder. It waits only briefly, as the holder may
+/// have been stopped in a debugger. Throws Error.
+class FolderLock {
+ public:
+  explicit FolderLock(const fs::path& folder);
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock();
+
+  [[nodiscard]] bool is_held() const { return is_held_; }
+
+ private:
+  Descriptor folder_;
+  bool is_held_ = false;
+};
+
 /// Its functions throw Error.
 class FileTree {
  public:
@@ -46,11 +61,6 @@ class FileTree {
 
   fs::path root_;
 };
-
-/// Makes a file in `scratch`, and moves it to `place` once `prepare` has succeeded on its
-/// descriptor.
-Descriptor place_file(const fs::path& scratch, const fs::path& place,
-                      const std::function<bool(int)>& prepare);
 
 /// Empty if there is no such file.
 std::string read_file(const fs::path& path);

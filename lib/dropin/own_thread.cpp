@@ -42,12 +42,12 @@ void run_aside(std::function<void()> work) {
   result.get();
 }
 
-void try_aside(std::function<void()> work, Duration patience) noexcept {
+void try_aside(std::function<void()> work, Duration timeout) noexcept {
   lib::errno_of([&] {
     std::packaged_task<void()> task(std::move(work));
     const std::future<void> result = task.get_future();
-    start_aside(std::move(task)).detach();
-    result.wait_for(patience);
+    std::thread thread = start_aside(std::move(task));
+    result.wait_for(timeout) == std::future_status::ready ? thread.join() : thread.detach();
   });
 }
 

@@ -1,26 +1,21 @@
 #include "lib/dropin/process.h"
 
-#include <thread>
-
 #include "lib/base/log.h"
 #include "lib/cm/protocol.h"
 #include "lib/device/context.h"
+#include "lib/device/open.h"
 #include "lib/dropin/cm_device.h"
 #include "lib/dropin/direct.h"
 #include "lib/dropin/listing.h"
 #include "lib/dropin/own_thread.h"
 #include "lib/dropin/remains.h"
+#include "lib/dropin/reporter.h"
 #include "lib/dropin/settings.h"
-#include "lib/dropin/sysfs.h"
-#include "lib/shared/monitor.h"
 
 namespace uroce::dropin {
 namespace {
 
 using namespace std::chrono_literals;
-
-/// How far other processes' view of our counters may lag.
-constexpr Duration kReportInterval = 250ms;
 
 /// On a port, each burst is dear enough for an ACK to wait for the program's reply. The helper
 /// thread, or finish(), sends it if none comes.
@@ -29,22 +24,28 @@ uint32_t device_flags() {
          (settings().is_direct() ? UROCE_DEVICE_KEEPS_POLLING : 0);
 }
 
-/// The device, once it is open.
+/// The open device.
 class Attachment {
  public:
   /// Call it through run_aside(), as it starts threads.
   Attachment();
+  Attachment(const Attachment&) = delete;
+  Attachment& operator=(const Attachment&) = delete;
+  ~Attachment() { device_->on_revival = nullptr; }
 
-  [[nodiscard]] ibv_context* own() const { return own_; }
+  [[nodiscard]] ibv_context* own() const { return own_->plain(); }
   [[nodiscard]] ibv_context* new_context() const;
 
-  /// Brings the device's folder up to date with this process.
-  void report() noexcept;
+  void report() noexcept { reporter_.report(); }
 
-  [[nodiscard]] bool is_in_use() const { return is_reporting_; }
+  /// False in a child of fork() that has not used the device, and so has none of its threads.
+  [[nodiscard]] bool is_in_use() const { return reporter_.is_started(); }
 
-  /// Sends what is still owed, and stops a port that could go on writing to memory.
+  /// Sends what is still to be sent, and stops a port that could go on writing to memory.
   void finish() noexcept;
+
+  void stop_threads() noexcept;
+  void pause_for(const std::function<void()>& work);
 
   // For pthread_atfork().
   void before_fork();
@@ -53,42 +54,36 @@ class Attachment {
 
  private:
   std::unique_ptr<pmd::Port> open_port();
-  void start_reporting();
   void let_peers_hear() noexcept;
 
   /// Programs duplicate a context's cmd_fd before they learn that it cannot be imported.
   Descriptor command_file_ = opened(open("/dev/null", O_RDWR | O_CLOEXEC), "/dev/null");
-  fs::path folder_ = device_folder();
   /// One of the two is null.
   pmd::EthdevPort* direct_port_ = nullptr;
   shared::Port* shared_port_ = nullptr;
   std::shared_ptr<lib::Device> device_;
-  ibv_context* own_;
-
-  /// False in a child of fork() that has not used the device.
-  std::atomic<bool> is_reporting_ = false;
-  std::mutex reporting_;
-  Totals totals_{folder_};
-  uint32_t reported_epoch_ = 0;
-  std::unique_ptr<shared::Monitor> monitor_;
+  std::unique_ptr<lib::Context> own_;
+  Reporter reporter_{own()};
 };
 
+/// Guards the two below, and is held while the device opens and closes.
 constinit std::mutex opening;
-/// Never destroyed: the program's threads and exit handlers may use the device to the last.
-constinit std::atomic<Attachment*> attached = nullptr;
+/// Not destroyed at exit: the program's threads and exit handlers may use the device to the last.
+constinit Attachment* attached = nullptr;
+/// The program's contexts, and the results of hold_device().
+constinit size_t holders = 0;
 
 Attachment::Attachment()
     : device_(std::make_shared<lib::Device>(
           open_port(),
           uroce_device_attr{.size = sizeof(uroce_device_attr), .flags = device_flags()})),
-      own_(new_context()) {
-  start_reporting();
-  report();
+      own_(&lib::Context::of(new_context())) {
+  reporter_.start();
+  reporter_.report();
   device_->on_revival = [this] {
     run_aside([this] {
-      // What the engine has counted so far, the parent reports.
-      totals_.start_from(own_counts(own_));
-      start_reporting();
+      reporter_.skip_inherited_counts();
+      reporter_.start();
     });
   };
 }
@@ -104,38 +99,11 @@ std::unique_ptr<pmd::Port> Attachment::open_port() {
   return port;
 }
 
-void Attachment::start_reporting() {
-  const std::lock_guard guard(reporting_);
-  // The program can do without being listed.
-  lib::errno_of([this] {
-    monitor_ = std::make_unique<shared::Monitor>(*device_, settings().place.runtime_dir,
-                                                 settings().mode());
-  });
-  is_reporting_ = true;
-  std::thread([this] {
-    pthread_setname_np(pthread_self(), "uroce-report");
-    for (;; report()) monitor_ ? monitor_->serve(kReportInterval) : nap(kReportInterval);
-  }).detach();
-}
-
 ibv_context* Attachment::new_context() const {
   ibv_context* context = (new lib::Context(device_))->plain();
   context->device = &listing.verbs;
   context->cmd_fd = command_file_.get();
   return context;
-}
-
-void Attachment::report() noexcept {
-  if (!is_reporting_) return;
-  const std::lock_guard guard(reporting_);
-  lib::errno_of([&] {
-    totals_.contribute(own_counts(own_));
-    if (direct_port_ == nullptr) return;
-    auto owner = device_->lock();
-    const uint32_t epoch = direct_port_->network().epoch();
-    owner.unlock();
-    if (std::exchange(reported_epoch_, epoch) != epoch) publish_sysfs(FileTree(folder_), own_);
-  });
 }
 
 // Stopping a port such as memif takes away the frames that the peer has not read, and a peer that
@@ -157,56 +125,81 @@ void Attachment::finish() noexcept {
   device_->poll();
   if (direct_port_ != nullptr) let_peers_hear();
   report();
-  if (direct_port_ != nullptr) lib::control(own_, [&](lib::Device&) { direct_port_->stop(); });
+  if (direct_port_ != nullptr) lib::control(own(), [&](lib::Device&) { direct_port_->stop(); });
+}
+
+void Attachment::stop_threads() noexcept {
+  reporter_.stop();
+  device_->progress()->stop();
+}
+
+// The threads must end, not just wait for the lock: they sleep on descriptors by number.
+void Attachment::pause_for(const std::function<void()>& work) {
+  const auto restart = [this] {
+    run_aside([this] {
+      device_->progress()->start();
+      reporter_.start();
+    });
+  };
+  stop_threads();
+  try {
+    const auto owner = device_->lock();
+    work();
+  } catch (...) {
+    restart();
+    throw;
+  }
+  restart();
 }
 
 void Attachment::before_fork() {
-  reporting_.lock();
+  reporter_.lock();
   device_->before_fork();
 }
 
 void Attachment::after_fork_in_parent() {
   device_->after_fork_in_parent();
-  reporting_.unlock();
+  reporter_.unlock();
 }
 
 // DPDK's threads are gone and its heap is shared with the parent, so a direct port cannot go on.
 void Attachment::after_fork_in_child() {
-  is_reporting_ = false;
-  monitor_.reset();
-  totals_.after_fork();
+  reporter_.after_fork();
   if (shared_port_ != nullptr) shared_port_->after_fork();
   device_->after_fork_in_child(shared_port_ != nullptr);
-  reporting_.unlock();
+  reporter_.unlock();
 }
 
 template <void (Attachment::*kStep)()>
 void after_fork() {
-  if (Attachment* ready = attached) (ready->*kStep)();
+  if (attached != nullptr) (attached->*kStep)();
   opening.unlock();
 }
 
 void before_fork() {
   opening.lock();
-  if (Attachment* ready = attached) ready->before_fork();
+  if (attached != nullptr) attached->before_fork();
 }
 
-Attachment& attach() {
-  if (Attachment* ready = attached) return *ready;
-  [[maybe_unused]] static const int at_fork =
-      pthread_atfork(before_fork, after_fork<&Attachment::after_fork_in_parent>,
-                     after_fork<&Attachment::after_fork_in_child>);
-  const std::lock_guard guard(opening);
-  if (attached == nullptr) run_aside([] { attached = new Attachment; });
-  return *attached;
-}
+/// Holds `opening`, which a cancelled thread or a fork() must not leave locked.
+class OpeningLock {
+  static std::mutex& fork_safe_mutex() {
+    [[maybe_unused]] static const int at_fork =
+        pthread_atfork(before_fork, after_fork<&Attachment::after_fork_in_parent>,
+                       after_fork<&Attachment::after_fork_in_child>);
+    return opening;
+  }
 
-/// Unlike a refused verb, a failure here is never what the program meant to happen.
-Attachment& attachment() {
+  NoCancel no_cancel_;
+  std::lock_guard<std::mutex> guard_{fork_safe_mutex()};
+};
+
+bool is_device_in_use() { return attached != nullptr && attached->is_in_use(); }
+
+/// Unlike a refused verb, a failure to open is never what the program meant to happen.
+auto explaining_failure(auto open) {
   try {
-    Attachment& ready = attach();
-    lib::Device::of(ready.own()).check_has_port();
-    return ready;
+    return open();
   } catch (const std::exception& error) {
     static constinit std::atomic<bool> is_told = false;
     if (!is_told.exchange(true)) {
@@ -216,11 +209,47 @@ Attachment& attachment() {
   }
 }
 
+/// Opens the device if need be. It stays open until the matching release().
+Attachment& acquire() {
+  return *explaining_failure([] {
+    const OpeningLock lock;
+    if (attached == nullptr) run_aside([] { attached = new Attachment; });
+    lib::Device::of(attached->own()).check_has_port();
+    ++holders;
+    return attached;
+  });
+}
+
+void release() noexcept {
+  const OpeningLock lock;
+  if (--holders > 0 || settings().is_direct()) return attached->report();
+  attached->finish();
+  delete std::exchange(attached, nullptr);
+}
+
+void stop_threads_at_exit(int /*status*/, void* /*argument*/) {
+  const auto stop = [] {
+    const OpeningLock lock;
+    if (attached != nullptr) attached->stop_threads();
+  };
+  try_aside(stop, 500ms);
+}
+
 /// A signal handler may have called exit() while its thread owned the engine, so the wait is short.
 [[gnu::destructor]] void finish_at_exit() {
-  Attachment* ready = attached;
-  const bool is_member = ready != nullptr && ready->is_in_use();
-  if (is_member) try_aside([ready] { ready->finish(); }, 500ms);
+  // A program that never opened the device, or a child that never used it, starts no thread here.
+  std::unique_lock peek(opening, std::try_to_lock);
+  const bool is_member = !peek || is_device_in_use();
+  peek = {};
+  if (is_member) {
+    const auto finish = [] {
+      const OpeningLock lock;
+      if (is_device_in_use()) attached->finish();
+    };
+    try_aside(finish, 500ms);
+    // Other libraries' destructors may still need the threads, and this runs after all of them.
+    on_exit(stop_threads_at_exit, nullptr);
+  }
   if (!settings().is_first_of_private_job()) return;
   const auto clear_up = [is_member] {
     lib::errno_of([&] { shared::remove_private_device(settings().place, is_member); });
@@ -230,24 +259,55 @@ Attachment& attachment() {
 
 }  // namespace
 
-ibv_context* own_context() { return attachment().own(); }
-
-ibv_context* context_if_at_hand() {
-  const bool holds_port = attached != nullptr && attached.load()->is_in_use();
-  return settings().is_direct() && !holds_port ? nullptr : own_context();
+std::shared_ptr<ibv_context> hold_device() {
+  return {acquire().own(), [](ibv_context* /*own*/) { release(); }};
 }
 
-ibv_context* open_context() { return attachment().new_context(); }
+std::shared_ptr<ibv_context> look_at_device() {
+  if (const OpeningLock lock; attached == nullptr && !settings().is_direct()) {
+    return explaining_failure([] {
+      return std::shared_ptr<ibv_context>(
+          lib::open_device(shared::open_port(settings().place, lib::log), nullptr),
+          uroce_close_device);
+    });
+  }
+  return hold_device();
+}
+
+std::shared_ptr<ibv_context> device_if_at_hand() {
+  if (const OpeningLock lock; settings().is_direct() && !is_device_in_use()) return nullptr;
+  return look_at_device();
+}
+
+ibv_context* open_context() {
+  const Attachment& attachment = acquire();
+  try {
+    return attachment.new_context();
+  } catch (...) {
+    release();
+    throw;
+  }
+}
 
 int close_context(ibv_context* context) noexcept {
   close_leaving_remains(context);
-  attached.load()->report();
+  release();
   return 0;
 }
 
+void with_device_paused(const std::function<void()>& work) {
+  const OpeningLock lock;
+  is_device_in_use() ? attached->pause_for(work) : work();
+}
+
 Counts device_totals() {
-  if (Attachment* ready = attached) ready->report();
-  return Totals(device_folder()).read();
+  if (const OpeningLock lock; attached != nullptr) attached->report();
+  Counts totals = read_totals();
+  // Every counter is listed, even if no process has counted anything yet.
+  if (const auto context = device_if_at_hand()) {
+    for (const auto& [name, value] : own_counts(context.get())) totals.try_emplace(name);
+  }
+  return totals;
 }
 
 }  // namespace uroce::dropin

@@ -188,8 +188,8 @@ void refresh_sysfs(const FileTree& tree, const fs::path& wanted, Use use) {
   const fs::path path = lists_class ? kPlatformFolder : wanted;
   Files files = fixed_files();
   if (lists_class) tree.update(wanted, files);
-  if (ibv_context* context = context_if_at_hand()) {
-    add_description(files, context);
+  if (const auto context = device_if_at_hand()) {
+    add_description(files, context.get());
     prune_addresses(tree, files);
   }
   const auto concerns = [&](const fs::path& other) {

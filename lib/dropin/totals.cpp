@@ -1,31 +1,19 @@
 #include "lib/dropin/totals.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <uroce/device.h>
 
 #include <sstream>
 #include <vector>
 
-#include "lib/dropin/own_thread.h"
+#include "lib/dropin/settings.h"
 #include "pmd/kernel/descriptor.h"
 
 namespace uroce::dropin {
 namespace {
 
-constexpr const char* kTotalsName = "/counters";
-
-/// A record lock, which a forked child does not inherit. The wait is short: the holder may have
-/// been stopped in a debugger.
-Descriptor lock_file(const fs::path& path) {
-  constexpr int kTries = 200;
-  Descriptor file = opened(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600), path.native());
-  const struct flock whole{.l_type = F_WRLCK};
-  for (int tries = 1; fcntl(file.get(), F_SETLK, &whole) != 0; ++tries) {
-    if (tries == kTries) refuse_with_errno("cannot lock ", path.native());
-    nap(std::chrono::milliseconds(1));
-  }
-  return file;
-}
+constexpr const char* kSumsName = "counters";
 
 /// Names become file names, and another process wrote them.
 bool is_counter_name(std::string_view name) {
@@ -39,6 +27,32 @@ Levels::Values extract_levels(Counts& counts) {
     if (const auto entry = counts.extract(Levels::kNames[i])) values[i] = entry.mapped();
   }
   return values;
+}
+
+Counts read_sums(const fs::path& path) {
+  std::istringstream lines(read_file(path));
+  Counts counts;
+  std::string name;
+  for (uint64_t value = 0; lines >> name >> value;) {
+    if (is_counter_name(name)) counts[name] = value;
+  }
+  return counts;
+}
+
+// In place, so that a process that is killed leaves no temporary file. Sums only grow, so the new
+// text covers the old. The space is secured first, as a short write would spoil them all.
+void write_sums(const fs::path& path, const Counts& sums) {
+  const Descriptor file =
+      opened(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600), path.native());
+  std::string lines;
+  for (const auto& [name, value] : sums) lines += text(name, " ", value, "\n");
+  rlimit file_size{};
+  getrlimit(RLIMIT_FSIZE, &file_size);
+  errno =
+      lines.size() > file_size.rlim_cur ? EFBIG : posix_fallocate(file.get(), 0, std::ssize(lines));
+  if (errno != 0 || pwrite(file.get(), lines.data(), lines.size(), 0) < 0) {
+    refuse_with_errno("cannot write the device's counters");
+  }
 }
 
 }  // namespace
@@ -57,20 +71,13 @@ Counts own_counts(ibv_context* context) {
   return counts;
 }
 
-Counts Totals::read() const {
-  Counts counts = read_sums();
-  const Levels::Values levels = levels_.sum();
+Counts read_totals() {
+  const fs::path folder = device_folder();
+  // Even without the lock the sums are right, unless its holder is writing at this moment.
+  const FolderLock lock(folder);
+  Counts counts = read_sums(folder / kSumsName);
+  const Levels::Values levels = Levels::sum(folder);
   for (size_t i = 0; i < levels.size(); ++i) counts[Levels::kNames[i]] = levels[i];
-  return counts;
-}
-
-Counts Totals::read_sums() const {
-  std::istringstream lines(read_file(FileTree(folder_).place_of(kTotalsName)));
-  Counts counts;
-  std::string name;
-  for (uint64_t value = 0; lines >> name >> value;) {
-    if (is_counter_name(name)) counts[name] = value;
-  }
   return counts;
 }
 
@@ -82,13 +89,12 @@ void Totals::start_from(Counts own) {
 void Totals::contribute(Counts own) {
   levels_.publish(extract_levels(own));
   if (own == contributed_) return;
-  const Descriptor lock = lock_file(folder_ / "counters.lock");
-  Counts totals = read_sums();
-  for (const auto& [name, value] : own) totals[name] += value - contributed_[name];
-  std::string lines;
-  for (const auto& [name, value] : totals)
-    lines += text(lines.empty() ? "" : "\n", name, " ", value);
-  FileTree(folder_).update(kTotalsName, {{kTotalsName, {lines}}});
+  const fs::path folder = device_folder();
+  const FolderLock lock(folder);
+  if (!lock.is_held()) refuse(EBUSY, "another process holds ", folder.native(), " locked");
+  Counts sums = read_sums(folder / kSumsName);
+  for (const auto& [name, value] : own) sums[name] += value - contributed_[name];
+  write_sums(folder / kSumsName, sums);
   contributed_ = std::move(own);
 }
 

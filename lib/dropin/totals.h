@@ -12,13 +12,12 @@ using Counts = std::map<std::string, uint64_t>;
 /// The counters of this process's engine.
 Counts own_counts(ibv_context* context);
 
-/// One thread of a process at a time may call it. Its functions throw Error.
+/// The counters of all the device's processes. Throws Error.
+Counts read_totals();
+
+/// This process's share of them. One thread at a time may call it. Its functions throw Error.
 class Totals {
  public:
-  explicit Totals(fs::path folder) : folder_(std::move(folder)) {}
-
-  [[nodiscard]] Counts read() const;
-
   /// Adds what `own` has gained since the last call that succeeded.
   void contribute(Counts own);
 
@@ -28,10 +27,7 @@ class Totals {
   void after_fork() noexcept { levels_.after_fork(); }
 
  private:
-  [[nodiscard]] Counts read_sums() const;
-
-  fs::path folder_;
-  Levels levels_{folder_};
+  Levels levels_;
   Counts contributed_;
 };
 

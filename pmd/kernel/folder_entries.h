@@ -3,6 +3,7 @@
 #pragma once
 
 #include <dirent.h>
+#include <sys/stat.h>
 
 #include <charconv>
 #include <memory>
@@ -34,6 +35,12 @@ inline std::set<int> numbers_in(const std::string& folder) {
     if (number >= 0 && name == text(number)) numbers.insert(number);
   }
   return numbers;
+}
+
+/// False if the file is in no folder any more, or is not open.
+inline bool is_linked(const Descriptor& file) {
+  struct stat found{};
+  return fstat(file.get(), &found) == 0 && found.st_nlink > 0;
 }
 
 /// Follows no link, and leaves what cannot be removed.
