@@ -1,6 +1,5 @@
 base_sources = files(
   'boundary.cpp',
   'event_fd.cpp',
-  'fault_handler.cpp',
   'log.cpp',
 )

@@ -2,7 +2,6 @@
 
 #include <random>
 
-#include "lib/base/fault_handler.h"
 #include "lib/cm/service.h"
 #include "lib/device/context.h"
 #include "pmd/sharing.h"
@@ -69,7 +68,6 @@ Device::Device(std::unique_ptr<pmd::Port> port, const uroce_device_attr& attr)
   if (auto* sharing = dynamic_cast<pmd::Sharing*>(port_.get())) {
     sharing->serve(resources_, engine().management());
   }
-  if (has(UROCE_DEVICE_GUARD_MEMORY)) catch_memory_faults();
   connection_manager = std::make_unique<CmService>(*this);
   if (has(UROCE_DEVICE_PROGRESS_THREAD)) {
     const DeviceLock owner(engines_);

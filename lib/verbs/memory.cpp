@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 #include <uroce/verbs.h>
 
-#include "lib/base/fault_handler.h"
 #include "lib/verbs/operations.h"
+#include "pmd/kernel/guarded_code.h"
 
 namespace uroce::lib {
 namespace {
@@ -29,7 +29,7 @@ void populate(const void* address, uint64_t length, bool writable) {
 /// All the slow part of registering, for which the engine need not stand still.
 void prepare(const Device& device, const Extent& extent) {
   check_extent(extent, device.limits());
-  if (is_on_demand(extent.access) || device.has(UROCE_DEVICE_GUARD_MEMORY)) catch_memory_faults();
+  pmd::catch_guarded_faults();
   if (!is_on_demand(extent.access)) {
     populate(extent.host, extent.length, (extent.access & IBV_ACCESS_LOCAL_WRITE) != 0);
   }

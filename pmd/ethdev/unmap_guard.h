@@ -8,7 +8,7 @@
 
 namespace uroce::pmd {
 
-/// Takes SIGSEGV, once. Faults outside guarded_burst() go to the handler that was there.
+/// Installs the fault handler for guarded_burst().
 void install_unmap_guard();
 
 using Burst = uint16_t (*)(uint16_t port_id, uint16_t queue, rte_mbuf** mbufs, uint16_t count);

@@ -1,4 +1,5 @@
-// The only way to registered memory. The program may have unmapped it, so every access can fail.
+// The only way to registered memory. The program may have unmapped it, so every access can fail,
+// and may be using it meanwhile, so no access splits an aligned word of 2, 4 or 8 bytes.
 #pragma once
 
 #include <atomic>
@@ -8,79 +9,59 @@
 
 namespace uroce::roce::memory {
 
-/// From now on accesses prepare for a fault. Until then they spare the few nanoseconds.
-void expect_faults();
-
-/// For a SIGSEGV or SIGBUS handler: if this thread is in one of the calls below, makes that call
-/// fail and does not return.
-void abandon_access();
-
-namespace detail {
-
-inline std::atomic<bool> faults_expected = false;
-
-bool run_guarded(void (*access)(void*), void* argument);
-
-/// Nothing inside `access` may have a destructor.
-template <class Access>
-bool guarded(Access access) {
-  if (faults_expected.load(std::memory_order_relaxed)) {
-    // A copy, so that the other branch can keep its operands in registers.
-    Access copy = access;
-    return run_guarded([](void* argument) { (*static_cast<Access*>(argument))(); }, &copy);
-  }
-  access();
-  return true;
-}
-
-inline std::atomic_ref<uint64_t> word_at(uint8_t* address) {
-  return std::atomic_ref(*reinterpret_cast<uint64_t*>(address));
-}
-
-}  // namespace detail
-
-/// Either side may be the registered one. `from` is not empty.
+/// Copies out of registered memory. `from` may be empty.
 [[nodiscard]] inline bool copy(uint8_t* to, Bytes from) {
-  return detail::guarded([=] { std::memcpy(to, from.data(), from.size()); });
+  return wire::active_kernel.copy(to, from);
 }
 
-/// As copy(), but the last byte becomes visible last, since programs spin on it.
+/// Whether place() makes every word visible after those before it, and not only the last.
+#if defined(__x86_64__)
+inline constexpr bool kPlacesInOrder = true;
+#else
+inline constexpr bool kPlacesInOrder = false;
+#endif
+
+/// Copies into registered memory, writing each byte once. Whoever sees the last word sees all that
+/// this thread placed before it, since programs spin on that word. `from` may be empty.
 [[nodiscard]] inline bool place(uint8_t* to, Bytes from) {
-  return detail::guarded([=] {
-    const size_t last = from.size() - 1;
-    std::memcpy(to, from.data(), last);
-    std::atomic_ref(to[last]).store(from[last], std::memory_order_release);
-  });
+  return wire::active_kernel.place(to, from);
 }
 
+/// As wire::copy_and_seal(). It reads each payload byte once and none beside them, so the ICRC fits
+/// the copy even if another thread is writing there.
 [[nodiscard]] inline bool copy_and_seal(uint8_t* packet, uint32_t header_size, Bytes payload) {
-  return detail::guarded([=] { wire::copy_and_seal(packet, header_size, payload); });
+  return wire::active_kernel.copy_and_seal(packet, header_size, payload);
 }
 
+/// Stops at the first payload that faults.
 [[nodiscard]] inline bool copy_and_seal_all(std::span<const wire::Unsealed> packets) {
-  return detail::guarded([=] { wire::copy_and_seal_all(packets); });
+  return wire::active_kernel.copy_and_seal_all(packets);
 }
 
 // These take an 8-aligned word, and hold against the CPU's own atomics in any thread or process.
 
 [[nodiscard]] inline bool fetch_add(uint8_t* word, uint64_t addend, uint64_t& original) {
-  return detail::guarded([&] { original = detail::word_at(word).fetch_add(addend); });
+  return wire::active_kernel.fetch_add(word, addend, original);
 }
 
 [[nodiscard]] inline bool compare_swap(uint8_t* word, uint64_t compare, uint64_t swap,
                                        uint64_t& original) {
-  original = compare;
-  return detail::guarded([&] { detail::word_at(word).compare_exchange_strong(original, swap); });
+  return wire::active_kernel.compare_swap(word, compare, swap, original);
 }
 
 [[nodiscard]] inline bool write_atomically(uint8_t* word, uint64_t value) {
-  return detail::guarded([=] { detail::word_at(word).store(value); });
+  return place(word, {reinterpret_cast<const uint8_t*>(&value), sizeof value});
 }
 
-/// Returns once all that this thread has placed is visible to every other.
+/// Returns once all that this thread has placed is visible to every other. ThreadSanitizer lacks
+/// fences, so x86 uses a locked instruction, which is one.
 inline void make_visible() {
+#if defined(__x86_64__)
   static std::atomic<uint32_t> barrier;
   barrier.fetch_add(1);
+#else
+  asm volatile("dmb ish" ::: "memory");
+#endif
 }
 
 }  // namespace uroce::roce::memory

@@ -4,6 +4,5 @@ resource_sources = files(
   'completion_queue.cpp',
   'id_table.cpp',
   'keys.cpp',
-  'memory.cpp',
   'qp_state.cpp',
 )

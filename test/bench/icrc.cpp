@@ -1,11 +1,12 @@
-// Times each ICRC kernel on packets in the cache, beside a plain ISA-L CRC of the same bytes.
+// Times each kernel on packets in the cache, beside memcpy() and a plain ISA-L CRC.
 #include <isa-l/crc.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
 
-#include "roce/wire/icrc/kernel.h"
+#include "roce/wire/icrc.h"
+#include "roce/wire/inet.h"
 
 namespace uroce::wire {
 namespace {
@@ -25,10 +26,15 @@ constexpr std::array<Shape, 4> kShapes = {{
 
 uint32_t plain_crc(Bytes packet) { return crc32_gzip_refl(0, packet.data(), packet.size()); }
 
-void plain_copy_and_crc(uint8_t* packet, uint32_t header_size, Bytes payload) {
+bool plain_copy(uint8_t* to, Bytes from) {
+  return std::memcpy(to, from.data(), from.size()) != nullptr;
+}
+
+bool plain_copy_and_crc(uint8_t* packet, uint32_t header_size, Bytes payload) {
   std::copy_n(payload.data(), payload.size(), packet + header_size);
   const size_t size = header_size + payload.size();
   store(packet + size, plain_crc({packet, size}));
+  return true;
 }
 
 /// Nanoseconds a call, in the median round.
@@ -46,7 +52,7 @@ double time_of(Call call) {
   return rounds[rounds.size() / 2];
 }
 
-void measure(const IcrcKernel& kernel, const Shape& shape) {
+void measure(const Kernel& kernel, const Shape& shape) {
   constexpr size_t kFrames = 4;
   alignas(64) static std::array<std::array<uint8_t, 4352>, kFrames> frames;
   alignas(64) static std::array<uint8_t, kMaxPathMtu> payload;
@@ -60,7 +66,11 @@ void measure(const IcrcKernel& kernel, const Shape& shape) {
   });
   const double checking = time_of(
       [&](uint32_t i) { kernel.icrc({packet(i), shape.header_size + shape.payload_size}); });
-  std::printf("%-12s %-12s %13.1f %8.1f\n", shape.name, kernel.name, sealing, checking);
+  const double placing = time_of([&](uint32_t i) {
+    kernel.place(payload.data(), {packet(i) + shape.header_size, shape.payload_size});
+  });
+  std::printf("%-12s %-15s %13.1f %8.1f %8.1f\n", shape.name, kernel.name, sealing, checking,
+              placing);
 }
 
 }  // namespace
@@ -68,11 +78,14 @@ void measure(const IcrcKernel& kernel, const Shape& shape) {
 
 int main() {
   using namespace uroce::wire;
-  std::vector<IcrcKernel> kernels = icrc_kernels();
-  kernels.push_back({"plain ISA-L", plain_crc, plain_copy_and_crc});
-  std::printf("%-12s %-12s %13s %8s   (ns a packet)\n", "packet", "kernel", "copy and seal",
-              "check");
+  std::vector<Kernel> kernels = usable_kernels();
+  kernels.push_back({.name = "ISA-L, memcpy",
+                     .icrc = plain_crc,
+                     .copy_and_seal = plain_copy_and_crc,
+                     .place = plain_copy});
+  std::printf("%-12s %-15s %13s %8s %8s   (ns a packet)\n", "packet", "kernel", "copy and seal",
+              "check", "place");
   for (const Shape& shape : kShapes) {
-    for (const IcrcKernel& kernel : kernels) measure(kernel, shape);
+    for (const Kernel& kernel : kernels) measure(kernel, shape);
   }
 }

@@ -11,9 +11,9 @@ from runner import Runner, running, scratch_folder
 
 # A sample belongs to the first stage that matches its function and library.
 STAGES = {
-    "ICRC, with the sender's copy": r"icrc|crc32",
+    "copy to memory": r"mem(move|cpy)|wire::kernel::.*\bplace\b",
+    "ICRC, with the sender's copy": r"wire::kernel::|crc32",
     "port driver": r"librte_net_|rte_eth_|guarded_burst",
-    "copy to memory": r"mem(move|cpy)|roce::memory",
     "clock": r"::now\b|clock_gettime|vdso",
     "mbufs, steering, parsing": r"uroce::(pmd|wire)::|deliver_rest|librte_",
     "requester": r"roce::(Requester|Train|Completer|Repairer|DelayWindow|Dcqcn)",
@@ -34,7 +34,7 @@ def stage_of(place: str) -> str:
 def shares(samples: str) -> dict[str, float]:
     """Of the time from the first sample in the ICRC to the last, which leaves out the start-up."""
     stages = [stage_of(line) for line in samples.splitlines()]
-    moving = [index for index, stage in enumerate(stages) if stage == stage_of("icrc")] or [0]
+    moving = [index for index, stage in enumerate(stages) if stage == stage_of("crc32")] or [0]
     counts = Counter(stages[moving[0]:moving[-1] + 1])
     return {stage: counts[stage] / max(counts.total(), 1) for stage in STAGES}
 

@@ -41,8 +41,7 @@ enum uroce_device_flags {
   UROCE_DEVICE_SINGLE_THREADED = 1 << 0,
   /* QP numbers and keys count up from small values, for peers with narrow fields. */
   UROCE_DEVICE_PREDICTABLE_IDS = 1 << 1,
-  /* Memory that is unmapped under any region gives an error completion, not a crash. This takes
-   * a SIGSEGV and SIGBUS handler, which otherwise comes with the first on-demand region. */
+  /* Has no effect: memory that is unmapped under a region always gives an error completion. */
   UROCE_DEVICE_GUARD_MEMORY = 1 << 2,
   /* A thread of the library's own polls whenever the program does not, and sleeps when idle. */
   UROCE_DEVICE_PROGRESS_THREAD = 1 << 3,

@@ -3,10 +3,10 @@
 #include <zlib.h>
 
 #include <cstdio>
+#include <deque>
 #include <thread>
 
 #include "roce/base/random.h"
-#include "roce/wire/icrc/kernel.h"
 #include "test/unit/wire/guarded.h"
 
 namespace uroce::wire {
@@ -77,11 +77,11 @@ struct Sample {
 
 template <class Body>
 void for_each_sample_and_kernel(size_t longest, Body body) {
-  const std::vector<IcrcKernel> kernels = icrc_kernels();
+  const std::vector<Kernel> kernels = usable_kernels();
   for (const Family family : kFamilies) {
     for (size_t size = family.shortest; size <= longest; ++size) {
       const Sample sample(family, size);
-      for (const IcrcKernel& kernel : kernels) {
+      for (const Kernel& kernel : kernels) {
         const test::Note note(kernel.name, ", IPv", family.version, ", ", size, " bytes");
         body(kernel, sample, family.shortest);
       }
@@ -93,9 +93,9 @@ void for_each_sample_and_kernel(size_t longest, Body body) {
 
 TEST(kernels_are_listed) {
   std::printf("# kernels:");
-  for (const IcrcKernel& kernel : icrc_kernels()) std::printf(" %s", kernel.name);
+  for (const Kernel& kernel : usable_kernels()) std::printf(" %s", kernel.name);
   std::printf("\n");
-  CHECK_EQ(std::string_view(icrc_kernels().back().name), "isa-l");
+  CHECK_EQ(std::string_view(usable_kernels().back().name), "isa-l");
 }
 
 TEST(kernels_match_zlib_at_every_length_and_alignment) {
@@ -136,12 +136,47 @@ TEST(kernels_seal_and_check_several_packets_at_once) {
                       static_cast<uint32_t>(payload.size())});
       sealed.push_back({packet.data(), size});
     }
-    kernel.copy_and_seal_all(jobs);
+    CHECK(kernel.copy_and_seal_all(jobs));
     for (const Octets& packet : packets) CHECK(sample.is_sealed_in(packet));
     CHECK_EQ(kernel.count_intact(sealed), 3);
     packets[1][size - 1] ^= 1;
     CHECK_EQ(kernel.count_intact(sealed), 1);
   });
+}
+
+TEST(kernels_seal_and_check_a_burst_of_mixed_sizes) {
+  const std::array<size_t, 7> sizes = {44, 120, 1064, 41, 300, 128, 60};
+  for (const Kernel& kernel : usable_kernels()) {
+    const test::Note note(kernel.name);
+    std::deque<Sample> samples;
+    std::deque<Octets> packets;
+    std::vector<Unsealed> jobs;
+    std::vector<Unchecked> sealed;
+    for (const size_t size : sizes) {
+      const Bytes payload = samples.emplace_back(kFamilies[0], size).payload(40);
+      Octets& packet = packets.emplace_back(samples.back().headers_over_rubbish(40));
+      jobs.push_back({packet.data(), payload.data(), 40, static_cast<uint32_t>(payload.size())});
+      sealed.push_back({packet.data(), packet.size()});
+    }
+    CHECK(kernel.copy_and_seal_all(jobs));
+    CHECK_EQ(kernel.count_intact(sealed), sizes.size());
+    for (size_t i = sizes.size(); i-- > 0;) {
+      CHECK(samples[i].is_sealed_in(packets[i]));
+      packets[i][39] ^= 1;
+      CHECK_EQ(kernel.count_intact(sealed), i);
+    }
+  }
+}
+
+// Another process may change the version after the packet was parsed.
+TEST(a_packet_too_short_for_its_ip_version_is_checked_within_its_size) {
+  test::Guarded memory;
+  Octets packet = Sample(kFamilies[0], 40).sealed;
+  packet[0] = 0x60;
+  for (const Kernel& kernel : usable_kernels()) {
+    const Unchecked last{memory.at_end(packet).data(), packet.size()};
+    CHECK_EQ(kernel.count_intact({&last, 1}), 0);
+  }
 }
 
 TEST(kernels_seal_wherever_the_headers_end) {
@@ -201,7 +236,7 @@ TEST(the_icrc_fits_a_copy_of_changing_memory) {
   const std::jthread writer([&payload](const std::stop_token& stop) {
     for (uint8_t value = 0; !stop.stop_requested(); ++value) std::ranges::fill(payload, value);
   });
-  for (const IcrcKernel& kernel : icrc_kernels()) {
+  for (const Kernel& kernel : usable_kernels()) {
     const test::Note note(kernel.name);
     for (int round = 0; round < 50'000; ++round) {
       kernel.copy_and_seal(packet.data(), kHeaders, payload);

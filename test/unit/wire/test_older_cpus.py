@@ -7,7 +7,7 @@ import pytest
 KERNELS = {
     "Nehalem": "isa-l",
     "Westmere": "pclmulqdq isa-l",
-    "Haswell": "pclmulqdq isa-l",
+    "Haswell": "pclmulqdq-avx2 pclmulqdq isa-l",
 }
 
 
