@@ -67,7 +67,7 @@ void with_port(ibv_context* context, const std::function<void(pmd::Port&)>& call
 
 Time next_deadline(ibv_context* context) {
   Device& device = Device::of(context);
-  const auto owner = device.lock();
+  const auto owner = device.lock_to_read();
   return device.next_deadline();
 }
 

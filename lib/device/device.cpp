@@ -9,6 +9,9 @@
 namespace uroce::lib {
 namespace {
 
+constexpr uint32_t kSureToBePolled =
+    UROCE_DEVICE_KEEPS_POLLING | UROCE_DEVICE_PROGRESS_THREAD | UROCE_DEVICE_DEDICATED_POLLING;
+
 uint32_t checked_flags(uint32_t flags) {
   constexpr uint32_t kOtherPollers = UROCE_DEVICE_PROGRESS_THREAD | UROCE_DEVICE_DEDICATED_POLLING;
   constexpr uint32_t kKnown = UROCE_DEVICE_SINGLE_THREADED | UROCE_DEVICE_PREDICTABLE_IDS |
@@ -31,7 +34,7 @@ roce::EngineOptions engine_options(const uroce_device_attr& attr) {
   if (attr.window != 0) options.window = attr.window;
   options.repairs = (attr.flags & UROCE_DEVICE_TEXTBOOK_RECOVERY) == 0;
   options.controls_congestion = (attr.flags & UROCE_DEVICE_NO_CONGESTION_CONTROL) == 0;
-  options.acks_may_wait = (attr.flags & UROCE_DEVICE_KEEPS_POLLING) != 0;
+  options.delays_acks = (attr.flags & kSureToBePolled) != 0;
   return options;
 }
 
@@ -115,7 +118,7 @@ void Device::ring(roce::Qp& qp) {
     return;
   }
   const std::lock_guard owner(engine.lock, std::adopt_lock);
-  engine.attend(qp);
+  engine.notify_posted(qp);
   if (!has_port_) return;
   // The first post after a poll goes at once, for latency, and the rest wait to share a burst.
   // A program with a progress thread need never poll, so its first few go too.
@@ -131,8 +134,8 @@ void Device::set_recovery(uint32_t flags) {
     refuse(EINVAL, "the other device flags are fixed when it is opened");
   }
   if (quota_.used().qp != 0) refuse(EBUSY, "the device has QPs: destroy them first");
-  const auto options = engine_options({.flags = flags | (flags_ & UROCE_DEVICE_KEEPS_POLLING),
-                                       .window = engine().options().window});
+  const auto options = engine_options(
+      {.flags = flags | (flags_ & kSureToBePolled), .window = engine().options().window});
   for (const auto& engine : engines_) engine->set_options(options);
 }
 

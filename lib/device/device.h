@@ -41,6 +41,8 @@ class Device final {
   /// Makes the caller the owner of every engine, each up to date. A queue's own lock, if it is
   /// needed, comes first.
   [[nodiscard]] DeviceLock lock();
+  /// As lock(), but the engines stay as they are, and send nothing.
+  [[nodiscard]] DeviceLock lock_to_read() { return DeviceLock(engines_); }
 
   /// One step of an engine, unless another thread owns it.
   size_t step(LockedEngine& engine) {

@@ -69,11 +69,11 @@ Counts device_counts(Device& device) {
 }
 
 Counts qp_counts(const roce::Qp& qp) {
-  Counts counts = traffic_counts(qp.counters.sent, qp.counters.received);
-  for (size_t i = 0; i < qp.counters.events.size(); ++i) {
-    counts.push_back({roce::kQpCounterNames[i], qp.counters.events[i]});
+  Counts counts = traffic_counts(qp.sent, qp.received);
+  for (size_t i = 0; i < qp.events.size(); ++i) {
+    counts.push_back({roce::kQpCounterNames[i], qp.events[i]});
   }
-  counts.push_back({"round_trip_ns", qp.requester.round_trip_ns});
+  counts.push_back({"round_trip_ns", static_cast<uint64_t>(qp.recovery.round_trip().count())});
   return counts;
 }
 
@@ -85,14 +85,14 @@ uroce_qp_status status_of(const roce::Qp& qp) {
   // Posted requests that the engine has not come to yet.
   if (reason == roce::Wait::nothing && !qp.sends.empty()) reason = roce::Wait::port;
   return {.waiting_for = roce::kWaitNames[static_cast<size_t>(reason)],
-          .round_trip_ns = requester.round_trip_ns,
+          .round_trip_ns = static_cast<uint64_t>(qp.recovery.round_trip().count()),
           .next_psn = requester.next_psn.value(),
           .unacknowledged_psn = requester.unacknowledged.value(),
           .expected_psn = qp.responder.expected.value(),
-          .msn = qp.responder.msn,
+          .msn = qp.responder.msn & kMask24,
           .credits = requester.credits_known ? std::max(credits, 0) : -1,
           .vendor_err = static_cast<uint32_t>(qp.cause),
-          .engine = static_cast<uint32_t>(qp.engine->index())};
+          .engine = qp.engine_index};
 }
 
 }  // namespace uroce::lib

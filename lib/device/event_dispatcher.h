@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "roce/base/spin_lock.h"
-#include "roce/transport/engine.h"
+#include "roce/transport/event_sink.h"
 
 namespace uroce::lib {
 

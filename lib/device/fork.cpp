@@ -4,7 +4,6 @@
 
 #include "lib/cm/service.h"
 #include "lib/verbs/qp.h"
-#include "roce/transport/failure.h"
 
 namespace uroce::lib {
 
@@ -27,8 +26,7 @@ void QpHandle::after_fork() noexcept {
   qp_->send_lock.unlock();
   qp_->receive_lock.unlock();
   qp_->groups = 0;
-  if (qp_->state != IBV_QPS_ERR)
-    roce::enter_error(LockedEngine::of(*qp_), *qp_, roce::Cause::inherited);
+  qp_->engine->fail(*qp_, roce::Cause::inherited);
 }
 
 // Channels before QPs, whose flush raises events.
@@ -56,6 +54,7 @@ void Device::after_fork_in_child(bool has_port) {
   }
   parents_services_.push_back(connection_manager.release());
   engine().management().forget_queued();
+  for (const auto& each : engines_) each->neighbour_queue().clear();
   connection_manager = std::make_unique<CmService>(*this);
 
   for (Context* context : contexts) context->after_fork();

@@ -113,7 +113,7 @@ int limit_rate(ibv_qp* verbs, ibv_qp_rate_limit_attr* attr) {
     Qp& qp = Qp::of(verbs);
     qp.attributes.rate_limit = attr->rate_limit;
     qp.apply_rate(attr->max_burst_sz);
-    qp.engine->attend(qp);
+    qp.engine->notify_posted(qp);
   });
 }
 
@@ -150,7 +150,7 @@ Qp::Qp(Context& context, const ibv_qp_init_attr_ex& attr, std::optional<QpNumber
 
 void Qp::move_to(LockedEngine& target) {
   if (engine != nullptr) leave_engine();
-  engine = &target;
+  target.adopt(*this);
   ++target.qps;
 }
 

@@ -23,11 +23,11 @@ std::span<const Slot> Steering::members(Bytes frame) noexcept {
   wire::HeaderCopy headers;
   wire::Packet packet;
   if (wire::parse_exposed(frame, headers, packet) != wire::Verdict::good) return {};
-  if (group_ == packet.destination) return members_;
+  if (group_ == packet.destination()) return members_;
   members_.clear();
   try {
-    registry_.find_members(name_of_group(packet.destination), members_);
-    group_ = packet.destination;
+    registry_.find_members(name_of_group(packet.destination()), members_);
+    group_ = packet.destination();
   } catch (const std::bad_alloc&) {
     group_.reset();
   }
@@ -43,7 +43,8 @@ Slot Steering::addressee(Bytes frame) noexcept {
   }
   try {
     const std::optional<cm::Message> message = cm::decode(load<cm::Mad>(packet.payload.data()));
-    return (message ? addressee(*message, packet.source) : std::nullopt).value_or(registry_.slot());
+    return (message ? addressee(*message, packet.source()) : std::nullopt)
+        .value_or(registry_.slot());
   } catch (const std::bad_alloc&) {
     return registry_.slot();
   }

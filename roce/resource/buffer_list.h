@@ -22,22 +22,21 @@ class BufferList {
     });
   }
 
-  /// Copies `size` bytes behind the headers of `packet`, and seals it.
-  [[nodiscard]] Cause read_and_seal(uint32_t offset, uint32_t size, uint8_t* packet,
-                                    uint32_t header_size) const {
-    bool sealed = false;
-    const Cause cause = visit(offset, size, 0, [&](const Piece& piece) {
-      uint8_t* to = packet + header_size + piece.done;
+  /// Sets `data` to where `size` bytes lie, if they are in one piece. Otherwise it copies them to
+  /// `spare`, and sets `data` to null.
+  [[nodiscard]] Cause locate_or_gather(uint32_t offset, uint32_t size, uint8_t* spare,
+                                       const uint8_t*& data) const {
+    data = nullptr;
+    return visit(offset, size, 0, [&](const Piece& piece) {
       if (piece.is_null) {
-        std::memset(to, 0, piece.size);
-        return true;
+        std::memset(spare + piece.done, 0, piece.size);
+      } else if (piece.size == size) {
+        data = piece.host;
+      } else {
+        return memory::copy(spare + piece.done, {piece.host, piece.size});
       }
-      sealed = piece.size == size;
-      return sealed ? memory::copy_and_seal(packet, header_size, {piece.host, size})
-                    : memory::copy(to, {piece.host, piece.size});
+      return true;
     });
-    if (cause == Cause::none && !sealed) wire::seal(packet, header_size + size);
-    return cause;
   }
 
  private:
@@ -58,11 +57,11 @@ class BufferList {
         continue;
       }
       const uint32_t part = std::min(sge->length - offset, size - done);
-      const AccessResult permit =
+      const AccessResult found =
           keys_.check_local(MemoryKey{sge->lkey}, sge->addr, uint64_t{offset} + part, pd_, rights);
-      if (permit.denial != Cause::none) return permit.denial;
-      const bool is_null = permit.entry->kind == KeyEntry::Kind::null_region;
-      if (!access(Piece{permit.entry->at(sge->addr + offset), part, done, is_null})) {
+      if (found.denial != Cause::none) return found.denial;
+      const bool is_null = found.entry->kind == KeyEntry::Kind::null_region;
+      if (!access(Piece{found.entry->at(sge->addr + offset), part, done, is_null})) {
         return Cause::local_fault;
       }
       done += part;

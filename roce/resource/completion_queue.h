@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <bit>
+#include <utility>
 
 #include "roce/base/spin_lock.h"
 #include "roce/base/time.h"
@@ -17,6 +18,9 @@ struct Completion {
   Time time;
   /// The 802.1Q control word of a received message.
   uint16_t vlan;
+  bool solicited;
+  /// The engine that wrote the entry, until that engine has published it.
+  uint8_t writer;
 };
 
 class CompletionQueue {
@@ -45,14 +49,31 @@ class CompletionQueue {
   /// Takes out the entries of a QP that makes no more.
   void purge(QpNumber qp);
 
-  // The engine's side.
-  /// Where the next entry goes; null if there is no room.
-  [[nodiscard]] Completion* next_slot() {
-    return size() == capacity_ || overrun ? nullptr : &at(tail_.load(std::memory_order_relaxed));
+  // The engines' side, under `engines_lock`. The poller sees an entry once it is published.
+  /// The next entry, for the engine to fill; null if there is no room.
+  [[nodiscard]] Completion* append(uint8_t engine) {
+    if (filled_ - head_.load(std::memory_order_acquire) == capacity_ || overrun) return nullptr;
+    Completion& entry = at(filled_++);
+    entry.writer = engine;
+    return &entry;
   }
-  void push() { tail_.store(tail_.load(std::memory_order_relaxed) + 1, std::memory_order_release); }
+  /// True if the engine had no unpublished entry before.
+  bool note_unpublished(uint8_t engine) {
+    const uint32_t before = std::exchange(writers_, writers_ | 1U << engine);
+    return before != writers_;
+  }
+  /// Publishes the engine's entries, up to the first that another engine has yet to publish.
+  /// Returns whether one of them is what the CQ was armed for, and then disarms the CQ.
+  bool publish(uint8_t engine) {
+    const uint32_t from = tail_.load(std::memory_order_relaxed);
+    writers_ &= ~(1U << engine);
+    const uint32_t to = engines_lock.enabled() ? release_entries_of(engine) : filled_;
+    const bool fires = arming != Arming::off && disarm_if_awaited(from, to);
+    tail_.store(to, std::memory_order_release);
+    return fires;
+  }
 
-  /// Engaged once more than one engine feeds the CQ.
+  /// Enabled once more than one engine feeds the CQ.
   SpinLock engines_lock;
   Arming arming = Arming::off;
   bool ignores_overrun = false;
@@ -60,6 +81,11 @@ class CompletionQueue {
   bool overrun = false;
 
  private:
+  static constexpr uint8_t kPublished = 0xFF;
+
+  /// Returns where the entries that may be published end.
+  uint32_t release_entries_of(uint8_t engine);
+  bool disarm_if_awaited(uint32_t from, uint32_t to);
   [[nodiscard]] Completion& at(uint32_t index) const { return slots_[index & mask_]; }
 
   Completion* slots_ = nullptr;
@@ -67,6 +93,10 @@ class CompletionQueue {
   uint32_t capacity_ = 0;
   std::atomic<uint32_t> head_ = 0;
   std::atomic<uint32_t> tail_ = 0;
+  /// The entries from `tail_` up to here are written, and not yet published.
+  uint32_t filled_ = 0;
+  /// A bit for each engine that has such entries.
+  uint32_t writers_ = 0;
 };
 
 }  // namespace uroce::roce

@@ -24,7 +24,7 @@ class QpTypes {
   uint16_t bits_ = 0;
 };
 
-struct RequestKind {
+struct alignas(16) RequestKind {
   QpTypes allowed;
   /// Unknown for a request that sends no packet.
   wire::Operation operation = wire::Operation::unknown;
@@ -32,8 +32,13 @@ struct RequestKind {
   uint8_t completion = 0;
   bool needs_receive = false;
   /// Only its own response completes it, and it takes one of max_rd_atomic slots.
-  bool needs_reply = false;
+  bool needs_response = false;
+  /// RC's opcode for each wire::Position.
+  std::array<uint8_t, 4> opcodes{};
 
+  [[nodiscard]] constexpr uint8_t opcode(wire::Transport transport, wire::Position position) const {
+    return static_cast<uint8_t>(transport) | opcodes[static_cast<size_t>(position)];
+  }
   [[nodiscard]] constexpr bool is_local() const { return operation == wire::Operation::unknown; }
   [[nodiscard]] constexpr bool sends_data() const {
     return operation == wire::Operation::send || operation == wire::Operation::write;
@@ -65,7 +70,12 @@ inline constexpr auto kRequestKinds = [] {
   kinds[IBV_WR_BIND_MW] = {kConnected, unknown, none, IBV_WC_BIND_MW};
   for (RequestKind& kind : kinds) {
     kind.needs_receive = kind.operation == send || kind.extra == immediate;
-    kind.needs_reply = !kind.is_local() && !kind.sends_data();
+    kind.needs_response = !kind.is_local() && !kind.sends_data();
+    for (size_t index = 0; index < kind.opcodes.size(); ++index) {
+      const auto position = static_cast<wire::Position>(index);
+      kind.opcodes[index] = wire::opcode_of(wire::Transport::rc, kind.operation, position,
+                                            position >= wire::Position::last ? kind.extra : none);
+    }
   }
   return kinds;
 }();
@@ -130,7 +140,9 @@ struct ReceiveRequest {
     return {reinterpret_cast<const ibv_sge*>(this + 1), sge_count};
   }
   void copy_to(ReceiveRequest& other) const {
-    std::memcpy(&other, this, sizeof other + sge_count * sizeof(ibv_sge));
+    other = *this;
+    uint8_t* to = other.tail();
+    for (const ibv_sge& sge : sges()) to = store(to, sge);
   }
 };
 

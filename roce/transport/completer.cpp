@@ -2,10 +2,8 @@
 
 #include "roce/resource/buffer_list.h"
 #include "roce/transport/completions.h"
-#include "roce/transport/congestion.h"
 #include "roce/transport/failure.h"
 #include "roce/transport/migration.h"
-#include "roce/transport/repairer.h"
 #include "roce/transport/requester.h"
 #include "roce/wire/syndrome.h"
 
@@ -31,9 +29,9 @@ constexpr auto kFatalNaks = std::to_array<FatalNak>({
 
 }  // namespace
 
-void Completer::receive(const wire::Packet& packet) {
-  if (qp_.state == IBV_QPS_RTR) return engine_.count(qp_, Counter::rx_unexpected_response);
-  if (!packet.info->has_payload && packet.size() != 0) return engine_.count(Counter::rx_malformed);
+[[gnu::noinline, gnu::flatten]] void Completer::receive(const wire::Packet& packet) {
+  if (qp_.state == IBV_QPS_RTR) return context_.count(qp_, Counter::rx_unexpected_response);
+  if (!packet.info->has_payload && packet.size() != 0) return context_.count(Counter::rx_malformed);
   const Psn psn = packet.bth.psn();
   const bool is_ack = packet.info->operation == Operation::ack;
   // The top bit is reserved.
@@ -43,11 +41,11 @@ void Completer::receive(const wire::Packet& packet) {
   // An ACK may repeat the last one, to bring fresh credits.
   const bool repeats = is_ack && kind == wire::kAck && psn + 1 == state_.unacknowledged;
   if (!repeats && psn.since(state_.unacknowledged) >= state_.outstanding()) {
-    return engine_.count(qp_, Counter::rx_unexpected_response);
+    return context_.count(qp_, Counter::rx_unexpected_response);
   }
   if (!is_ack) {
-    receive_reply(packet);
-    if (qp_.trouble && qp_.trouble->repair.reached && qp_.state != IBV_QPS_ERR) take_up_held();
+    receive_response(packet);
+    recovery::release_held_responses(context_, qp_, *this);
   } else if (kind == wire::kAck) {
     receive_ack(psn, syndrome);
   } else if (kind == wire::kRnrNak) {
@@ -56,111 +54,84 @@ void Completer::receive(const wire::Packet& packet) {
     receive_nak(psn, syndrome);
   }
 
-  if (qp_.state != IBV_QPS_ERR) move_on();
+  if (qp_.state != IBV_QPS_ERR) resume_requester();
 }
 
-void Completer::move_on() {
-  settle(engine_, qp_);
+void Completer::resume_requester() {
+  recovery::on_feedback_end(context_, qp_);
   if (state_.next != qp_.sends.tail()) {
-    engine_.scheduler().give_turn(qp_);
+    context_.scheduler().give_turn(qp_);
   } else if (state_.next == qp_.sends.head()) {
     state_.waiting_for = Wait::nothing;
   }
-  notice_drained(engine_, qp_);
-}
-
-size_t Completer::place_run(std::span<const wire::Follower> followers) {
-  if (state_.outstanding() == 0 || (qp_.trouble && qp_.trouble->repair.reached)) return 0;
-  const SendRequest& request = qp_.sends.front();
-  if (request.opcode != IBV_WR_RDMA_READ || request.sge_count != 1) return 0;
-  uint8_t* buffer =
-      engine_.resources().keys.plain_memory(request.sges().front(), qp_.pd, IBV_ACCESS_LOCAL_WRITE);
-  if (buffer == nullptr) return 0;
-
-  const uint8_t middle =
-      wire::opcode_of(qp_.transport, Operation::read_response, wire::Position::middle);
-  const uint32_t mtu = qp_.attributes.mtu();
-  const Psn from = state_.unacknowledged;
-  const uint32_t first = from.since(request.first_psn);
-  const size_t most = std::min<size_t>(followers.size(), request.packets - 1 - first);
-  uint32_t count = 0;
-  for (; count < most; ++count) {
-    const wire::Follower& next = followers[count];
-    if (next.opcode != middle || next.psn() != from + count || next.payload_size != mtu ||
-        !memory::copy(buffer + size_t{first + count} * mtu, next.payload())) {
-      break;
-    }
-  }
-  if (count == 0) return 0;
-  state_.unacknowledged += count;
-  note_progress(from);
-  move_on();
-  return count;
+  notify_if_drained(context_, qp_);
 }
 
 void Completer::receive_ack(Psn psn, uint8_t syndrome) {
   const bool nothing_missing = acknowledge_before(psn + 1);
   take_credits(syndrome);
-  if (!nothing_missing) reply_was_lost(psn + 1);
+  if (!nothing_missing) response_was_lost(psn + 1);
 }
 
-void Completer::receive_nak(Psn psn, uint8_t syndrome) {
+[[gnu::noinline]] void Completer::receive_nak(Psn psn, uint8_t syndrome) {
   if (syndrome == wire::kNakSequence) {
-    engine_.count(qp_, Counter::packet_seq_err);
-    if (!acknowledge_before(psn) && can_repair()) return reply_was_lost(psn, true);
+    context_.count(qp_, Counter::packet_seq_err);
+    if (!acknowledge_before(psn) && recovery::is_selective(context_, qp_)) {
+      return response_was_lost(psn, true);
+    }
     return request_was_lost();
   }
   const size_t index = syndrome - size_t{wire::kNakInvalidRequest};
-  if (index >= kFatalNaks.size()) return engine_.count(Counter::rx_malformed);
-  engine_.count(kFatalNaks[index].counter);
+  if (index >= kFatalNaks.size()) return context_.count(Counter::rx_malformed);
+  context_.count(kFatalNaks[index].counter);
   acknowledge_before(psn);
   const SendRequest& oldest = qp_.sends.front();
-  if (psn.since(oldest.first_psn) >= oldest.packets) return reply_was_lost(psn);
-  fail_requester(engine_, qp_, kFatalNaks[index].cause);
+  if (psn.since(oldest.first_psn) >= oldest.packets) return response_was_lost(psn);
+  fail_requester(context_, qp_, kFatalNaks[index].cause);
 }
 
-void Completer::receive_rnr_nak(Psn psn, uint8_t timer_code) {
-  engine_.count(qp_, Counter::rnr_nak_retry_err);
-  if (!acknowledge_before(psn)) return reply_was_lost(psn);
+[[gnu::noinline]] void Completer::receive_rnr_nak(Psn psn, uint8_t timer_code) {
+  context_.count(qp_, Counter::rnr_nak_retry_err);
+  if (!acknowledge_before(psn)) return response_was_lost(psn);
   if (state_.waits_for_rnr) return;
   if (qp_.attributes.rnr_retry != kEndlessRnrRetries &&
       state_.rnr_retries_spent++ >= qp_.attributes.rnr_retry) {
-    return fail_requester(engine_, qp_, Cause::rnr_retries);
+    return fail_requester(context_, qp_, Cause::rnr_retries);
   }
   // The peer is alive, or losses during an endless wait would add up to a failure.
   state_.retries_spent = 0;
-  go_back();
+  go_back(recovery::GoBack::afresh);
   state_.waits_for_rnr = true;
-  state_.deadline = engine_.now() + wire::rnr_wait(timer_code);
-  engine_.scheduler().wake_by(qp_, state_.deadline);
+  state_.deadline = context_.now() + wire::rnr_wait(timer_code);
+  context_.timers().wake_by(qp_, state_.deadline);
 }
 
-void Completer::receive_reply(const wire::Packet& packet) {
+void Completer::receive_response(const wire::Packet& packet) {
   const Psn psn = packet.bth.psn();
   if (!acknowledge_before(psn)) {
-    if (!state_.recovering && can_repair()) Repairer(engine_, qp_).hold_reply(packet);
-    return reply_was_lost(psn);
+    recovery::on_response_ahead(context_, qp_, packet);
+    return response_was_lost(psn);
   }
   const SendRequest& request = qp_.sends.front();
-  if (const Cause cause = place_reply(request, packet); cause != Cause::none) {
-    return fail_requester(engine_, qp_, cause);
+  if (const Cause cause = place_response(request, packet); cause != Cause::none) {
+    return fail_requester(context_, qp_, cause);
   }
   state_.unacknowledged += 1;
   if (state_.unacknowledged.since(request.first_psn) == request.packets) {
     --state_.reads_in_flight;
-    complete_send(engine_, qp_);
+    complete_send(context_, qp_);
   }
   note_progress(psn);
   if (packet.info->has(wire::Header::aeth)) take_credits(packet.aeth().syndrome());
 }
 
 // First, Middle, Last and Only are not checked, as peers differ in how they resume a READ.
-Cause Completer::place_reply(const SendRequest& request, const wire::Packet& packet) {
+Cause Completer::place_response(const SendRequest& request, const wire::Packet& packet) {
   const RequestKind& kind = request.kind();
   const Operation expected = kind.is_atomic() ? Operation::atomic_ack : Operation::read_response;
-  if (!kind.needs_reply || packet.info->operation != expected) return Cause::response_opcode;
+  if (!kind.needs_response || packet.info->operation != expected) return Cause::response_opcode;
 
-  const BufferList buffers(engine_.resources().keys, qp_.pd, request.sges());
+  const BufferList buffers(context_.keys(), qp_.pd, request.sges());
   if (kind.is_atomic()) {
     const uint64_t original = packet.atomic_ack().original;
     return buffers.write(0, std::bit_cast<std::array<uint8_t, sizeof original>>(original));
@@ -168,20 +139,19 @@ Cause Completer::place_reply(const SendRequest& request, const wire::Packet& pac
   const uint32_t index = state_.unacknowledged.since(request.first_psn);
   const bool is_read = kind.operation == Operation::read;
   if (packet.size() != (is_read ? qp_.attributes.payload_of(index, request.length) : 0)) {
-    engine_.count(Counter::path_mtu_mismatch);
+    context_.count(Counter::path_mtu_mismatch);
     return Cause::response_size;
   }
   return buffers.write(index << qp_.attributes.mtu_shift(), packet.payload);
 }
 
-/// The peer has executed all before `end`. False if that includes a request whose reply is missing.
 bool Completer::acknowledge_before(Psn end) {
   const Psn from = state_.unacknowledged;
   Psn open = from;
   uint32_t head = qp_.sends.head();
   for (const bool signals_all = qp_.signals_all; open != end; ++head) {
     const SendRequest& request = qp_.sends.at(head);
-    if (request.kind().needs_reply) break;
+    if (request.kind().needs_response) break;
     if (end.since(request.first_psn) < request.packets) {
       open = end;
       break;
@@ -189,7 +159,7 @@ bool Completer::acknowledge_before(Psn end) {
     open = request.first_psn + request.packets;
     if (!signals_all && !request.has(IBV_SEND_SIGNALED)) continue;
     qp_.sends.pop_before(head);
-    complete_send(engine_, qp_);
+    complete_send(context_, qp_);
   }
   qp_.sends.pop_before(head);
   state_.unacknowledged = open;
@@ -198,73 +168,14 @@ bool Completer::acknowledge_before(Psn end) {
 }
 
 void Completer::note_progress(Psn from) {
-  const uint32_t gained = state_.unacknowledged.since(from);
-  if (state_.next_psn.since(from) < gained + (state_.in_run ? 1 : 0)) {
-    // It had gone back, and need not have.
-    state_.next_psn = state_.unacknowledged;
-    state_.next = qp_.sends.head();
-    if (state_.in_run) end_run(qp_);
+  if (state_.ack_request_end.since(from) < state_.unacknowledged.since(from)) {
+    state_.ack_request_end = state_.unacknowledged;
   }
-  if (state_.timed_at != kNever && state_.timed_psn.since(from) < gained) measure_round_trip();
-  if (qp_.peer != nullptr) qp_.peer->window.note_delivered(gained);
   state_.retries_spent = state_.rnr_retries_spent = 0;
-  state_.recovering = state_.waits_for_rnr = false;
-  state_.deadline = state_.probe_at = kNever;
-  if (qp_.trouble) Repairer(engine_, qp_).note_progress();
-  if (state_.next_psn == state_.unacknowledged) {
-    // Only QPs with packets in flight are left among the timers, which thus stay in the cache.
-    if (!qp_.trouble && !qp_.responder.replies_due()) qp_.timer_hook.unlink();
-    return;
-  }
-  start_timers(engine_, qp_);
-}
-
-void Completer::measure_round_trip() {
-  const Duration elapsed = engine_.now() - std::exchange(state_.timed_at, kNever);
-  const int64_t smoothed = state_.round_trip_ns;
-  int64_t sample = std::clamp<int64_t>(elapsed.count(), 1, UINT32_MAX);
-  // The answer may be to an earlier copy, and then it seems to come very soon.
-  const bool crowded = qp_.peer != nullptr && qp_.peer->window.crowded();
-  if (state_.times_resend &&
-      sample < (crowded ? qp_.peer->window.least_round_trip().count() : smoothed * 3 / 4)) {
-    return;
-  }
-  if (state_.timing_is_unsure) {
-    if (smoothed != 0) sample = std::min(sample, 2 * smoothed);
-  } else if (qp_.peer != nullptr) {
-    qp_.peer->window.measure(elapsed, state_.times_resend, engine_.now());
-  }
-  state_.round_trip_ns =
-      static_cast<uint32_t>(smoothed_round_trip(Duration(smoothed), Duration(sample)).count());
-}
-
-// The timed packet is at or behind the hole, so the queue has grown at least this long.
-void Completer::cut_timing_short() {
-  if (state_.timed_at == kNever || state_.timing_is_unsure || state_.times_resend) return;
-  if (engine_.now() - state_.timed_at > 2 * Duration(state_.round_trip_ns)) {
-    state_.times_resend = true;
-    measure_round_trip();
-  }
-}
-
-// A missing reply may have come, so act on all that was heard while it was missing.
-void Completer::take_up_held() {
-  RepairState& repair = qp_.trouble->repair;
-  const auto place = [this](const wire::Packet& held) { receive_reply(held); };
-  while (repair.reached && qp_.state != IBV_QPS_ERR) {
-    if (repair.replies.take(state_.unacknowledged, place)) continue;
-    const Psn before = state_.unacknowledged;
-    const Psn reached = *repair.reached;
-    const bool lacks_reached = repair.lacks_reached;
-    if (reached == before) {
-      repair.reached.reset();
-      if (repair.phase == RepairState::Phase::asking_again) repair.phase = RepairState::Phase::none;
-      repair.replies.clear();
-      if (lacks_reached && state_.outstanding() != 0) request_was_lost();
-    } else if (!acknowledge_before(reached) && state_.unacknowledged == before) {
-      return Repairer(engine_, qp_).reply_is_missing();
-    }
-  }
+  state_.waits_for_rnr = false;
+  state_.deadline = kNever;
+  recovery::on_progress(context_, qp_, from);
+  if (state_.next_psn != state_.unacknowledged) start_ack_timeout(context_, qp_);
 }
 
 // Credits count from the message that the peer has reached. Counting from our oldest open one
@@ -282,75 +193,50 @@ void Completer::take_credits(uint8_t syndrome) {
   }
 }
 
-void Completer::reply_was_lost(Psn reached, bool lacks_it) {
-  if (state_.recovering || state_.waits_for_rnr) {
-    return engine_.count(qp_, Counter::rx_unexpected_response);
-  }
-  if (can_repair()) {
-    Repairer repairer(engine_, qp_);
-    repairer.note_reached(reached, lacks_it);
-    return repairer.reply_is_missing();
-  }
-  engine_.count(qp_, Counter::implied_nak_seq_err);
-  retry(Cause::sequence_retries);
+[[gnu::noinline]] void Completer::response_was_lost(Psn reached, bool peer_lacks_reached) {
+  if (state_.waits_for_rnr) return context_.count(qp_, Counter::rx_unexpected_response);
+  if (recovery::on_response_missing(context_, qp_, reached, peer_lacks_reached)) return;
+  context_.count(qp_, Counter::implied_nak_seq_err);
+  retry(Cause::sequence_retries, recovery::GoBack::after_gap);
 }
 
-void Completer::request_was_lost() {
+[[gnu::noinline]] void Completer::request_was_lost() {
   // Soft-RoCE follows an RNR NAK with a sequence NAK, which must not cut the wait short.
-  if (state_.waits_for_rnr) return;
-  if (!can_repair()) return retry(Cause::sequence_retries);
-  Repairer repairer(engine_, qp_);
-  if (repairer.expects_nak()) return;
-  if (!repairer.has_probed()) {
-    if (state_.retries_spent >= qp_.attributes.retry_count) return retry(Cause::sequence_retries);
-    ++state_.retries_spent;
-    state_.deadline = kNever;
-  }
-  cut_timing_short();
-  repairer.request_is_missing();
+  if (state_.waits_for_rnr || recovery::on_request_missing(context_, qp_)) return;
+  retry(Cause::sequence_retries, recovery::GoBack::after_gap);
 }
 
-void Completer::wake() {
-  if (state_.probe_at <= engine_.now()) {
-    state_.probe_at = kNever;
-    if (can_repair()) Repairer(engine_, qp_).time_out();
-  } else if (state_.probe_at != kNever) {
-    engine_.scheduler().wake_by(qp_, state_.probe_at);
-  }
-  if (state_.deadline == kNever) return;
-  if (state_.deadline > engine_.now()) return engine_.scheduler().wake_by(qp_, state_.deadline);
+void Completer::on_timer() {
+  if (!qp_.is_reliable()) return;
+  if (state_.deadline > context_.now()) return context_.timers().wake_by(qp_, state_.deadline);
   state_.deadline = kNever;
   if (std::exchange(state_.waits_for_rnr, false)) return;
-  engine_.count(qp_, Counter::local_ack_timeout_err);
-  retry(cause_of_silence());
-  // Nothing of the earlier try is still on its way, so the next sign of loss is a new one.
-  state_.recovering = false;
+  context_.count(qp_, Counter::local_ack_timeout_err);
+  retry(cause_of_timeout(), recovery::GoBack::afresh);
 }
 
-void Completer::retry(Cause if_exhausted) {
+void Completer::retry(Cause if_exhausted, recovery::GoBack why) {
   if (state_.retries_spent++ < qp_.attributes.retry_count) {
-    go_back();
-    state_.recovering = true;
+    go_back(why);
   } else if (qp_.attributes.migration == IBV_MIG_ARMED) {
-    migrate(engine_, qp_);
+    migrate(context_, qp_);
   } else {
-    fail_requester(engine_, qp_, if_exhausted);
+    fail_requester(context_, qp_, if_exhausted);
   }
 }
 
-void Completer::go_back() {
+void Completer::go_back(recovery::GoBack why) {
   state_.next = qp_.sends.head();
   state_.next_psn = state_.unacknowledged;
-  state_.timed_at = state_.probe_at = kNever;
-  if (qp_.trouble) Repairer(engine_, qp_).forget();
+  recovery::on_go_back(qp_, why);
   if (!state_.waits_for_rnr) state_.deadline = kNever;
-  engine_.scheduler().give_turn(qp_);
+  context_.scheduler().give_turn(qp_);
 }
 
-Cause Completer::cause_of_silence() const {
-  if (!engine_.status().link_up) return Cause::link_down;
+Cause Completer::cause_of_timeout() const {
+  if (!context_.status().link_up) return Cause::link_down;
   if (qp_.path.frame_limit() == 0) return Cause::unreachable;
-  return qp_.attributes.path_mtu > active_mtu(engine_.status()) ? Cause::link_mtu : Cause::timeout;
+  return qp_.attributes.path_mtu > active_mtu(context_.status()) ? Cause::link_mtu : Cause::timeout;
 }
 
 }  // namespace uroce::roce

@@ -1,48 +1,44 @@
-// The other half of a reliable requester: it hears ACKs, NAKs, replies and silence, completes
-// requests in order, and goes back when something was lost.
+// The receiving half of a reliable requester. It takes ACKs, NAKs, responses and timeouts,
+// completes requests in order, and goes back to resend when recovery has no better plan.
 #pragma once
 
-#include "roce/transport/engine.h"
-#include "roce/wire/precedent.h"
+#include "roce/recovery/recovery.h"
 
 namespace uroce::roce {
 
 class Completer {
  public:
-  Completer(Engine& engine, Qp& qp) : engine_(engine), qp_(qp), state_(qp.requester) {}
+  Completer(Context& context, Qp& qp) : context_(context), qp_(qp), state_(qp.requester) {}
 
   void receive(const wire::Packet& packet);
 
-  /// The straight path: places the Middle responses that come next, and returns how many.
-  size_t place_run(std::span<const wire::Follower> followers);
-
   /// The QP's wake-up time has come, which may be before its deadline.
-  void wake();
+  void on_timer();
 
   /// Sends everything that is unacknowledged again.
-  void go_back();
+  void go_back(recovery::GoBack why);
+
+  // Recovery calls these three with what it has held behind a missing response.
+  void receive_response(const wire::Packet& packet);
+  /// The peer has executed all before `end`. False if that includes a request whose response is
+  /// missing.
+  bool acknowledge_before(Psn end);
+  void request_was_lost();
 
  private:
   void receive_ack(Psn psn, uint8_t syndrome);
   void receive_nak(Psn psn, uint8_t syndrome);
   void receive_rnr_nak(Psn psn, uint8_t timer_code);
-  void receive_reply(const wire::Packet& packet);
-  Cause place_reply(const SendRequest& request, const wire::Packet& packet);
+  Cause place_response(const SendRequest& request, const wire::Packet& packet);
 
-  void move_on();
-  bool acknowledge_before(Psn end);
   void note_progress(Psn from);
+  void resume_requester();
   void take_credits(uint8_t syndrome);
-  void measure_round_trip();
-  void cut_timing_short();
-  void take_up_held();
-  void reply_was_lost(Psn reached, bool lacks_it = false);
-  void request_was_lost();
-  bool can_repair() { return engine_.options().repairs && engine_.trouble_of(qp_) != nullptr; }
-  void retry(Cause if_exhausted);
-  [[nodiscard]] Cause cause_of_silence() const;
+  void response_was_lost(Psn reached, bool peer_lacks_reached = false);
+  void retry(Cause if_exhausted, recovery::GoBack why);
+  [[nodiscard]] Cause cause_of_timeout() const;
 
-  Engine& engine_;
+  Context& context_;
   Qp& qp_;
   RequesterState& state_;
 };

@@ -13,30 +13,31 @@ ibv_wc failed(const Qp& qp, uint64_t id, ibv_wc_opcode opcode, Cause cause) {
 
 }  // namespace
 
-void report_overrun(Engine& engine, Qp& qp, CompletionQueue& cq) {
-  engine.count(Counter::cq_overruns);
+void report_overrun(Context& context, Qp& qp, CompletionQueue& cq) {
+  context.count(Counter::cq_overruns);
   if (cq.ignores_overrun) return;
-  if (!std::exchange(cq.overrun, true)) engine.events().cq_overran(cq);
+  if (const std::lock_guard held(cq.engines_lock); !std::exchange(cq.overrun, true))
+    context.events().cq_overran(cq);
   qp.overran = true;
-  engine.scheduler().ring_doorbell(qp);
+  context.scheduler().ring_doorbell(qp);
 }
 
-void complete_failed_send(Engine& engine, Qp& qp, Cause cause) {
+void complete_failed_send(Context& context, Qp& qp, Cause cause) {
   const SendRequest& request = qp.sends.front();
   const auto opcode = static_cast<ibv_wc_opcode>(request.kind().completion);
   const ibv_wc wc = failed(qp, request.id, opcode, cause);
   qp.sends.pop();
-  engine.count(cause == Cause::flushed ? Counter::req_cqe_flush_error : Counter::req_cqe_error);
-  push_completion(engine, qp, *qp.send_cq, wc);
+  context.count(cause == Cause::flushed ? Counter::req_cqe_flush_error : Counter::req_cqe_error);
+  push_completion(context, qp, *qp.send_cq, wc);
 }
 
-SharedReceiveQueue* srq_of(Engine& engine, const Qp& qp) {
+SharedReceiveQueue* srq_of(Context& context, const Qp& qp) {
   if (qp.type != IBV_QPT_XRC_RECV) return qp.srq;
-  SharedReceiveQueue* srq = engine.resources().xrc_srqs.find(qp.responder.xrc_srq);
+  SharedReceiveQueue* srq = context.resources().xrc_srqs.find(qp.responder.xrc_srq);
   return srq != nullptr && srq->serial == qp.responder.xrc_srq_serial ? srq : nullptr;
 }
 
-Cause take_shared_receive(Engine& engine, Qp& qp, SharedReceiveQueue& srq, uint32_t length) {
+Cause take_shared_receive(Context& context, Qp& qp, SharedReceiveQueue& srq, uint32_t length) {
   const std::lock_guard held(srq.engines_lock);
   if (const Cause cause = check_next_receive(srq.queue, length); cause != Cause::none) return cause;
   const uint32_t slot = qp.receives.tail();
@@ -45,20 +46,20 @@ Cause take_shared_receive(Engine& engine, Qp& qp, SharedReceiveQueue& srq, uint3
   qp.receives.publish(slot + 1);
   if (srq.queue.size() < srq.limit) {
     srq.limit = 0;
-    engine.events().srq_limit_reached(srq);
+    context.events().srq_limit_reached(srq);
   }
   return Cause::none;
 }
 
-void complete_failed_receive(Engine& engine, Qp& qp, Cause cause) {
+void complete_failed_receive(Context& context, Qp& qp, Cause cause) {
   const ibv_wc wc = failed(qp, qp.receives.front().id, IBV_WC_RECV, cause);
   qp.receives.pop();
   qp.responder.holds_receive = false;
-  const SharedReceiveQueue* srq = srq_of(engine, qp);
+  const SharedReceiveQueue* srq = srq_of(context, qp);
   // A destroyed XRC SRQ takes its receives with it.
   if (qp.receive_cq == nullptr && srq == nullptr) return;
-  engine.count(cause == Cause::flushed ? Counter::resp_cqe_flush_error : Counter::resp_cqe_error);
-  push_completion(engine, qp, receive_cq_of(qp, srq), wc);
+  context.count(cause == Cause::flushed ? Counter::resp_cqe_flush_error : Counter::resp_cqe_error);
+  push_completion(context, qp, receive_cq_of(qp, srq), wc);
 }
 
 }  // namespace uroce::roce

@@ -2,30 +2,25 @@
 // program sees the completion.
 #pragma once
 
-#include "roce/transport/engine.h"
+#include "roce/transport/context.h"
 
 namespace uroce::roce {
 
-[[gnu::cold, gnu::noinline]] void report_overrun(Engine& engine, Qp& qp, CompletionQueue& cq);
+[[gnu::cold, gnu::noinline]] void report_overrun(Context& context, Qp& qp, CompletionQueue& cq);
 
-inline void push_completion(Engine& engine, Qp& qp, CompletionQueue& cq, const ibv_wc& wc,
+inline void push_completion(Context& context, Qp& qp, CompletionQueue& cq, const ibv_wc& wc,
                             bool solicited = false, uint16_t vlan = 0) {
-  const std::lock_guard held(cq.engines_lock);
-  Completion* slot = cq.next_slot();
-  if (slot == nullptr) return report_overrun(engine, qp, cq);
-  slot->wc = wc;
-  slot->time = engine.now();
-  slot->vlan = vlan;
-  cq.push();
-  if (cq.arming == CompletionQueue::Arming::off) return;
-  if (cq.arming == CompletionQueue::Arming::next || solicited || wc.status != IBV_WC_SUCCESS) {
-    cq.arming = CompletionQueue::Arming::off;
-    engine.events().cq_fired(cq);
-  }
+  const bool has_room = context.completions().push(cq, [&](Completion& entry) {
+    entry.wc = wc;
+    entry.time = context.now();
+    entry.vlan = vlan;
+    entry.solicited = solicited;
+  });
+  if (!has_room) report_overrun(context, qp, cq);
 }
 
 /// Ends the request at the head of the send queue, which has succeeded.
-inline void complete_send(Engine& engine, Qp& qp) {
+inline void complete_send(Context& context, Qp& qp) {
   const SendRequest& request = qp.sends.front();
   if (!qp.signals_all && !request.has(IBV_SEND_SIGNALED)) return qp.sends.pop();
   const ibv_wc wc{.wr_id = request.id,
@@ -33,18 +28,28 @@ inline void complete_send(Engine& engine, Qp& qp) {
                   .byte_len = request.length,
                   .qp_num = value_of(qp.number)};
   qp.sends.pop();
-  push_completion(engine, qp, *qp.send_cq, wc);
+  push_completion(context, qp, *qp.send_cq, wc);
+}
+
+/// Ends the UC or UD requests that have been sent. For a short time, a datagram that waits for its
+/// neighbour holds these completions back, because the program may end as soon as it has them.
+inline void complete_unreliable_sends(Context& context, Qp& qp) {
+  const RequesterState& state = qp.requester;
+  if (state.unresolved_datagrams != 0 && context.now() < state.deadline) {
+    return context.timers().wake_by(qp, state.deadline);
+  }
+  while (qp.sends.head() != state.next) complete_send(context, qp);
 }
 
 /// Ends the request at the head of the send queue with an error, signalled or not.
-void complete_failed_send(Engine& engine, Qp& qp, Cause cause);
+void complete_failed_send(Context& context, Qp& qp, Cause cause);
 
 /// The SRQ that the QP takes its receives from. For XRC that is the one which the current message
 /// named, unless it is gone.
-SharedReceiveQueue* srq_of(Engine& engine, const Qp& qp);
+SharedReceiveQueue* srq_of(Context& context, const Qp& qp);
 
 /// Moves the next receive from `srq` to the QP's own queue, if it is at least `length` long.
-Cause take_shared_receive(Engine& engine, Qp& qp, SharedReceiveQueue& srq, uint32_t length);
+Cause take_shared_receive(Context& context, Qp& qp, SharedReceiveQueue& srq, uint32_t length);
 
 inline Cause check_next_receive(const ReceiveQueue& queue, uint32_t length) {
   if (queue.empty()) return Cause::no_receive;
@@ -52,10 +57,10 @@ inline Cause check_next_receive(const ReceiveQueue& queue, uint32_t length) {
 }
 
 /// Makes the front of qp.receives the receive in use. One shorter than `length` is left alone.
-inline Cause hold_receive(Engine& engine, Qp& qp, SharedReceiveQueue* srq, uint32_t length = 0) {
+inline Cause hold_receive(Context& context, Qp& qp, SharedReceiveQueue* srq, uint32_t length = 0) {
   if (qp.responder.holds_receive) return Cause::none;
   const Cause cause = srq == nullptr ? check_next_receive(qp.receives, length)
-                                     : take_shared_receive(engine, qp, *srq, length);
+                                     : take_shared_receive(context, qp, *srq, length);
   qp.responder.holds_receive = cause == Cause::none;
   return cause;
 }
@@ -64,21 +69,9 @@ inline CompletionQueue& receive_cq_of(const Qp& qp, const SharedReceiveQueue* sr
   return qp.receive_cq != nullptr ? *qp.receive_cq : *srq->cq;
 }
 
-/// Ends the receive in use. `wc` has what only the message says.
-inline void end_receive(Engine& engine, Qp& qp, CompletionQueue& cq, ibv_wc wc, bool solicited,
-                        uint16_t vlan) {
-  wc.wr_id = qp.receives.front().id;
-  wc.qp_num = value_of(qp.number);
-  wc.pkey_index = qp.attributes.pkey_index;
-  if (vlan != 0) wc.sl = static_cast<uint8_t>(vlan >> wire::VlanTag::kPriorityShift);
-  qp.receives.pop();
-  qp.responder.holds_receive = false;
-  engine.note_received(qp);
-  push_completion(engine, qp, cq, wc, solicited, vlan);
-}
-
-/// The same for the message that `packet` finishes.
-inline void complete_receive(Engine& engine, Qp& qp, CompletionQueue& cq,
+/// Ends the receive in use, whose message `packet` has finished. `wc` has the fields that depend on
+/// the operation.
+inline void complete_receive(Context& context, Qp& qp, CompletionQueue& cq,
                              const wire::Packet& packet, ibv_wc wc) {
   if (packet.info->extra == wire::Extra::immediate) {
     wc.wc_flags |= IBV_WC_WITH_IMM;
@@ -87,10 +80,16 @@ inline void complete_receive(Engine& engine, Qp& qp, CompletionQueue& cq,
     wc.wc_flags |= IBV_WC_WITH_INV;
     wc.invalidated_rkey = packet.ieth().key;
   }
-  end_receive(engine, qp, cq, wc, packet.bth.solicited(), packet.vlan);
+  wc.wr_id = qp.receives.front().id;
+  wc.qp_num = value_of(qp.number);
+  wc.pkey_index = qp.attributes.pkey_index;
+  if (packet.vlan != 0) wc.sl = static_cast<uint8_t>(packet.vlan >> wire::VlanTag::kPriorityShift);
+  qp.receives.pop();
+  qp.responder.holds_receive = false;
+  push_completion(context, qp, cq, wc, packet.bth.solicited(), packet.vlan);
 }
 
 /// Ends the receive at the front of qp.receives with an error.
-void complete_failed_receive(Engine& engine, Qp& qp, Cause cause);
+void complete_failed_receive(Context& context, Qp& qp, Cause cause);
 
 }  // namespace uroce::roce

@@ -1,12 +1,11 @@
 #include "roce/transport/engine.h"
 
-#include "roce/transport/answerer.h"
+#include "roce/recovery/recovery.h"
 #include "roce/transport/completer.h"
-#include "roce/transport/congestion.h"
-#include "roce/transport/dispatch.h"
+#include "roce/transport/datagram.h"
 #include "roce/transport/failure.h"
 #include "roce/transport/requester.h"
-#include "roce/transport/responder.h"
+#include "roce/transport/response_sender.h"
 
 namespace uroce::roce {
 namespace {
@@ -14,199 +13,175 @@ namespace {
 /// How many packets each half of a QP may send while another QP waits for its turn.
 constexpr uint32_t kPacketsPerTurn = 16;
 
-bool ends_with_signalled_send(const Qp& qp) {
-  return !qp.sends.empty() &&
-         (qp.signals_all || qp.sends.at(qp.sends.tail() - 1).has(IBV_SEND_SIGNALED));
-}
+/// Receiving a few ACKs costs hardly more than receiving one. So a step that received little sends
+/// several bursts, as long as their frames are small.
+constexpr size_t kMostBurstsPerStep = 4;
+constexpr size_t kMostBytesPerStep = 96 * 1024;
 
 }  // namespace
 
 Engine::Engine(const EngineParts& parts, const EngineOptions& options)
-    : link_(parts.link),
-      network_(parts.network),
-      resources_(parts.resources),
-      events_(parts.events),
+    : Context(parts.link, parts.network, parts.resources, parts.events, parts.index, options),
       handover_(parts.handover),
-      index_(parts.index),
-      first_(parts.first == nullptr ? *this : *parts.first),
-      options_(options),
-      epoch_(network_.epoch()),
-      status_(network_.status()) {
-  // So that following the network never allocates.
-  status_.addresses.reserve(wire::kMaxAddresses);
-}
+      rx_(*this, parts.handover, parts.first == nullptr ? management_ : parts.first->management_) {}
 
 size_t Engine::poll(Time now) {
   const std::span<const wire::RxFrame> frames = link_.receive(std::max(now, now_));
   advance(now);
-  const bool acks_waited = std::exchange(ack_order_, AckOrder::at_once) == AckOrder::after_reply;
-  if (last_receiver_ != nullptr)
-    std::exchange(last_receiver_, nullptr)->responder.converses = false;
-  if (!frames.empty()) dispatch(*this, frames, Origin::link);
-  const size_t handed_over = handover_.engines() > 1 ? take_handed_over() : 0;
-  run_timers();
-  if (last_receiver_ != nullptr && last_receiver_->responder.converses && !acks_waited) {
-    ack_order_ = AckOrder::after_reply;
+  size_t received = frames.size();
+  if (received != 0) rx_.process(frames, Origin::link);
+  if (handover_.engines() > 1) received += receive_handed_over();
+  if (std::min({timers_.next_expiry(), scheduler_.next_ack_scan(), management_.deadline()}) <=
+      now_) {
+    run_timers();
   }
-  const size_t came = frames.size() + handed_over;
-  return came + (came < wire::kBurstSize / 2 ? fill_bursts() : fill_burst());
-}
-
-// Taking an ACK from a link costs as much as sending several small frames, and taking a few ACKs
-// costs hardly more.
-size_t Engine::fill_bursts() {
-  constexpr size_t kMostFrames = 4 * wire::kBurstSize;
-  constexpr size_t kMostBytes = 96 * 1024;
-  size_t frames = 0;
-  for (size_t bytes = 0; frames < kMostFrames && bytes < kMostBytes;) {
-    const size_t count = fill_burst();
-    frames += count;
-    if (count < wire::kBurstSize) break;
-    bytes += count * last_frame_size_;
-  }
-  return frames;
+  return received + send_bursts(received < wire::kBurstSize / 2 ? kMostBurstsPerStep : 1);
 }
 
 size_t Engine::transmit(Time now) {
   advance(now);
-  return fill_burst();
+  return send_bursts(1);
 }
 
 void Engine::catch_up(Time now) {
   advance(now);
-  scheduler_.answer_doorbells([this](Qp& qp) { attend(qp); });
-  // The verb may be the program's last.
-  if (std::exchange(ack_order_, AckOrder::at_once) != AckOrder::at_once) fill_burst();
+  take_doorbells();
+  scheduler_.schedule_delayed_acks(now_, now_);
+  while (scheduler_.has_acks() && send_burst() != 0) continue;
+  completions_.publish();
 }
 
-void Engine::attend(Qp& qp) {
-  if (last_receiver_ == &qp) {
-    qp.responder.converses = options_.acks_may_wait;
-    last_receiver_ = nullptr;
-    // A program that waits for its own completions probably has a peer that waits for this ACK.
-    if (acks_wait() && ends_with_signalled_send(qp)) ack_order_ = AckOrder::with_reply;
-  }
-  if (std::exchange(qp.overran, false) && qp.state != IBV_QPS_ERR) {
-    events_.qp_event(qp, IBV_EVENT_QP_FATAL);
-    enter_error(*this, qp, Cause::cq_overrun);
-  }
-  if (qp.state >= IBV_QPS_SQE) return flush_queues(*this, qp);
-  if (qp.state >= IBV_QPS_RTS) scheduler_.give_turn(qp);
+void Engine::fail(Qp& qp, Cause cause) {
+  if (qp.state != IBV_QPS_ERR) enter_error(*this, qp, cause);
+  completions_.publish();
+}
+
+void Engine::adopt(Qp& qp) {
+  qp.engine = this;
+  qp.engine_index = static_cast<uint8_t>(index_);
 }
 
 void Engine::retire(Qp& qp) {
-  scheduler_.answer_doorbells([&](Qp& rung) {
-    if (&rung != &qp) attend(rung);
+  scheduler_.take_doorbells([&](Qp& rung) {
+    if (&rung != &qp) notify_posted(rung);
   });
-  if (last_receiver_ == &qp) last_receiver_ = nullptr;
-  Scheduler::forget(qp);
-  leave_peer(*this, qp);
+  scheduler_.remove(qp);
+  timers_.cancel(qp);
+  recovery::detach(*this, qp);
 }
 
 Time Engine::next_deadline() const {
-  bool busy = scheduler_.has_work() || scheduler_.doorbell_rang() || management_.has_work() ||
-              network_.epoch() != epoch_;
+  bool is_busy = has_packets_to_send() || scheduler_.has_doorbells() || network_.epoch() != epoch_;
   for (size_t from = 0; from < handover_.engines(); ++from) {
-    busy = busy || (from != index_ && !handover_.ring(from, index_).empty());
+    is_busy = is_busy || (from != index_ && !handover_.ring(from, index_).empty());
   }
-  return busy ? now_ : std::min(scheduler_.next_wake(), management_.deadline());
+  if (is_busy) return now_;
+  return std::min({timers_.next_expiry(), scheduler_.next_ack_scan(), management_.deadline()});
 }
 
-void Engine::advance(Time now) {
+inline void Engine::advance(Time now) {
   now_ = std::max(now, now_);
   if (network_.epoch() != epoch_) follow_network();
 }
 
-void Engine::follow_network() {
+[[gnu::noinline]] void Engine::follow_network() {
   const std::lock_guard held(network_);
   epoch_ = network_.epoch();
   const wire::NetworkStatus& status = network_.status();
   if (index_ == 0 && status.link_up != status_.link_up) {
     events_.port_event(status.link_up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
   }
-  if (index_ == 0 && status.addresses != status_.addresses)
+  if (index_ == 0 && status.addresses != status_.addresses) {
     events_.port_event(IBV_EVENT_GID_CHANGE);
+  }
   status_ = status;
   scheduler_.unpark_all();
   management_.network_changed();
+  neighbour_queue_.network_changed();
 }
 
-bool Engine::resolve_afresh(Qp& qp) {
-  const std::lock_guard held(network_);
-  if (qp.path.resolve(
-          network_,
-          {qp.number, qp.attributes.peer, options_.controls_congestion && qp.type != IBV_QPT_UD},
-          now_))
-    return true;
-  scheduler_.park(qp);
-  return false;
+void Engine::flush_if_failed(Qp& qp) {
+  if (std::exchange(qp.overran, false) && qp.state != IBV_QPS_ERR) {
+    events_.qp_event(qp, IBV_EVENT_QP_FATAL);
+    enter_error(*this, qp, Cause::cq_overrun);
+  }
+  if (qp.state >= IBV_QPS_SQE) flush_queues(*this, qp);
+  // The QP's own ACKs may be pending, and those go before the step's completions.
+  if (!scheduler_.has_acks()) completions_.publish();
 }
 
-size_t Engine::take_handed_over() {
+[[gnu::noinline]] void Engine::take_doorbells() {
+  scheduler_.take_doorbells([this](Qp& qp) { notify_posted(qp); });
+}
+
+[[gnu::noinline]] size_t Engine::receive_handed_over() {
   size_t count = 0;
   std::array<wire::RxFrame, wire::kBurstSize> burst;
   for (size_t from = 0; from < handover_.engines(); ++from) {
     if (from == index_) continue;
     const std::span<const wire::RxFrame> frames = handover_.ring(from, index_).take(burst);
-    if (!frames.empty()) dispatch(*this, frames, Origin::other_engine);
+    if (!frames.empty()) rx_.process(frames, Origin::other_engine);
     count += frames.size();
   }
   return count;
 }
 
-void Engine::charge_pacer(Qp& qp, uint32_t frame_size) {
-  qp.pacer.charge(frame_size, now_);
-  if (!qp.trouble) return;
-  qp.trouble->dcqcn.sent(frame_size, now_);
-  qp.follow_dcqcn();
-}
-
-void Engine::run_timers() {
-  while (Qp* qp = scheduler_.next_woken(now_)) {
-    scheduler_.give_turn(*qp);
-    if (qp->trouble) wake_for_gap(*this, *qp);
-    Completer(*this, *qp).wake();
+[[gnu::noinline]] void Engine::run_timers() {
+  while (Qp* qp = timers_.pop_expired(now_)) {
+    if (qp->requester.waiting_for == Wait::neighbour) qp->turn_hook.unlink();
+    if (!qp->sends.empty() || qp->responder.ack_pending || qp->responder.has_responses_to_send())
+      scheduler_.give_turn(*qp);
+    recovery::on_timer(*this, *qp);
+    Completer(*this, *qp).on_timer();
   }
+  if (scheduler_.next_ack_scan() <= now_) scheduler_.schedule_delayed_acks(now_ - kAckDelay, now_);
   if (management_.deadline() <= now_) management_.run_agent();
 }
 
-size_t Engine::fill_burst() {
-  scheduler_.answer_doorbells([this](Qp& qp) { attend(qp); });
-  if (!(acks_wait() ? scheduler_.has_turns() : scheduler_.has_work()) && !management_.has_work())
-    return 0;
-
-  outbox_.open(link_.reserve());
-  // A flood of connection requests may take half of a burst, and no more.
-  if (management_.has_work()) management_.transmit(outbox_.room() / 2);
-  for (Qp* qp = nullptr;
-       !acks_wait() && outbox_.room() > 0 && (qp = scheduler_.next_answer()) != nullptr;) {
-    if (qp->trouble && qp->trouble->cnp_due) send_cnp(*this, *qp);
-    Answerer(*this, *qp).serve(0);
+inline size_t Engine::send_bursts(size_t most_bursts) {
+  if (scheduler_.has_doorbells()) take_doorbells();
+  size_t frames = 0;
+  for (size_t bytes = 0; has_packets_to_send();) {
+    const size_t count = send_burst();
+    frames += count;
+    if (count < wire::kBurstSize || --most_bursts == 0) break;
+    bytes += count * batch_.last_frame_size();
+    if (bytes >= kMostBytesPerStep) break;
   }
-  for (Qp* qp = nullptr; outbox_.room() > 0 && (qp = scheduler_.next_turn()) != nullptr;) {
-    serve(*qp);
-  }
-  if (outbox_.filled() == 0) return 0;
-  last_frame_size_ = outbox_.last_size();
-  link_.transmit(outbox_.filled(), now_);
-  return outbox_.filled();
+  completions_.publish();
+  return frames;
 }
 
-void Engine::serve(Qp& qp) {
+[[gnu::noinline]] size_t Engine::send_burst() {
+  batch_.open(link_.reserve());
+  for (Qp* qp = nullptr; batch_.room() > 0 && (qp = scheduler_.next_ack()) != nullptr;) {
+    send_ack(*this, *qp);
+  }
+  // A flood of connection requests may take half of a burst, and no more.
+  if (management_.has_work()) management_.transmit(batch_.room() / 2);
+  // Datagrams that waited for their neighbour go before later ones to it.
+  if (neighbour_queue_.has_work()) send_resolved_datagrams(*this);
+  for (Qp* qp = nullptr; batch_.room() > 0 && (qp = scheduler_.next_turn()) != nullptr;) {
+    serve_turn(*qp);
+  }
+  const uint32_t count = batch_.size();
+  if (count == 0) return 0;
+  batch_.close();
+  link_.transmit(count, now_);
+  return count;
+}
+
+inline void Engine::serve_turn(Qp& qp) {
   const uint32_t quota = scheduler_.has_turns() ? kPacketsPerTurn : wire::kBurstSize;
-  // A full port gives one buffer at a time, which a long READ's replies would always take.
-  if (outbox_.room() == 1 && qp.responder.replies_due() && qp.counters.sent.packets % 2 == 0)
-      [[unlikely]] {
-    Requester(*this, qp).serve(1);
+  if (qp.responder.has_responses_to_send() || qp.responder.ack_pending) {
+    // The QP's own requests get half of the room. A full port gives one buffer at a time, and then
+    // they get every second one.
+    uint32_t room = batch_.room();
+    if (qp.requester.next != qp.sends.tail()) room = (room + qp.sent.packets % 2) / 2;
+    if (room == 0) send_requests(*this, qp, 1);
+    send_responses(*this, qp, std::min({quota, std::max(room, 1U), batch_.room()}));
   }
-  if (qp.responder.replies_due() || (qp.responder.answer_due && !acks_wait())) {
-    // Leave the QP's own requests a share of a nearly full burst.
-    const uint32_t room = qp.sends.empty() ? outbox_.room() : (outbox_.room() + 1) / 2;
-    Answerer(*this, qp).serve(std::min(quota, room));
-  } else if (qp.responder.answer_due) {
-    scheduler_.answer_soon(qp);
-  }
-  Requester(*this, qp).serve(std::min(quota, outbox_.room()));
+  send_requests(*this, qp, std::min(quota, batch_.room()));
 }
 
 }  // namespace uroce::roce

@@ -1,6 +1,6 @@
 #include "roce/transport/management_port.h"
 
-#include "roce/transport/engine.h"
+#include "roce/transport/context.h"
 
 namespace uroce::roce {
 namespace {
@@ -9,8 +9,7 @@ constexpr uint8_t kDatagramOpcode = wire::opcode_of(wire::Transport::ud, wire::O
 
 }  // namespace
 
-ManagementPort::ManagementPort(Engine& engine) : engine_(engine) {
-  lock_.enable();
+ManagementPort::ManagementPort(Context& context) : context_(context) {
   established_.reserve(kMaxQueued);
 }
 
@@ -24,10 +23,10 @@ void ManagementPort::note_established(QpNumber qp) {
 void ManagementPort::run_agent() {
   if (has_established_.exchange(false)) {
     const std::lock_guard held(lock_);
-    for (const QpNumber qp : established_) agent_->communication_established(qp, engine_.now());
+    for (const QpNumber qp : established_) agent_->communication_established(qp, context_.now());
     established_.clear();
   }
-  if (agent_->deadline() <= engine_.now()) agent_->run_timers(engine_.now());
+  if (agent_->deadline() <= context_.now()) agent_->run_timers(context_.now());
 }
 
 void ManagementPort::send(const ManagementDatagram& datagram) {
@@ -35,35 +34,35 @@ void ManagementPort::send(const ManagementDatagram& datagram) {
     if (ready_.size() < queue_limit()) return ready_.push_back(datagram);
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): counted below, as lost
   }
-  engine_.count(Counter::tx_management_overflow);
+  context_.count(Counter::tx_management_overflow);
 }
 
 void ManagementPort::receive(const wire::Packet& packet) {
-  if (agent_ == nullptr) return engine_.count(Counter::rx_unknown_qp);
-  if (packet.bth.opcode != kDatagramOpcode) return engine_.count(Counter::rx_wrong_transport);
-  if (!engine_.is_ours(packet.destination)) return engine_.count(Counter::rx_wrong_destination);
+  if (agent_ == nullptr) return context_.count(Counter::rx_unknown_qp);
+  if (packet.bth.opcode != kDatagramOpcode) return context_.count(Counter::rx_wrong_transport);
+  if (!context_.is_ours(packet.destination())) return context_.count(Counter::rx_wrong_destination);
   const auto matches = [&](uint16_t ours) { return wire::pkeys_match(ours, packet.bth.pkey); };
-  if (std::ranges::none_of(engine_.resources().pkeys, matches)) {
-    return engine_.count(Counter::rx_pkey_violations);
+  if (std::ranges::none_of(context_.resources().pkeys, matches)) {
+    return context_.count(Counter::rx_pkey_violations);
   }
   if (packet.deth().qkey != wire::kManagementQkey) {
-    return engine_.count(Counter::rx_qkey_violations);
+    return context_.count(Counter::rx_qkey_violations);
   }
-  if (packet.size() != ManagementDatagram::kSize) return engine_.count(Counter::rx_malformed);
+  if (packet.size() != ManagementDatagram::kSize) return context_.count(Counter::rx_malformed);
 
-  ManagementDatagram datagram{packet.destination, packet.source, packet.traffic_class()};
+  ManagementDatagram datagram{packet.destination(), packet.source(), packet.traffic_class()};
   datagram.mad = load<decltype(datagram.mad)>(packet.payload.data());
-  agent_->receive(datagram, engine_.now());
+  agent_->receive(datagram, context_.now());
 }
 
 void ManagementPort::transmit(uint32_t spare) {
-  while (!ready_.empty() && engine_.outbox().room() > spare) {
+  while (!ready_.empty() && context_.batch().room() > spare) {
     if (!try_send(ready_.front())) {
       if (parked_.size() < queue_limit()) {
         parked_.splice(parked_.end(), ready_, ready_.begin());
         continue;
       }
-      engine_.count(Counter::tx_management_overflow);
+      context_.count(Counter::tx_management_overflow);
     }
     ready_.pop_front();
   }
@@ -71,18 +70,19 @@ void ManagementPort::transmit(uint32_t spare) {
 
 bool ManagementPort::try_send(const ManagementDatagram& datagram) {
   Path path;
-  path.aim({.destination = datagram.remote, .traffic_class = datagram.traffic_class},
+  path.set({.destination = datagram.remote, .traffic_class = datagram.traffic_class},
            datagram.local);
-  if (!path.resolve(engine_.network(), {kManagementQp, kManagementQp}, engine_.now())) return false;
+  if (!context_.resolve(path, {kManagementQp, kManagementQp})) return false;
 
-  const wire::Bth bth{kDatagramOpcode, wire::Bth::kMigrated, engine_.resources().pkeys[0],
-                      value_of(kManagementQp), next_psn_.value()};
-  const Draft draft = engine_.outbox().draft(path, bth, ManagementDatagram::kSize);
-  draft.put(wire::Header::deth, wire::Deth{wire::kManagementQkey, value_of(kManagementQp)});
-  draft.seal(datagram.mad);
-  engine_.post(path, draft);
+  const FlowBth bth(wire::Bth::kMigrated, context_.resources().pkeys[0], value_of(kManagementQp));
+  const TxPacket packet = context_.batch().start(
+      path, bth, {kDatagramOpcode, next_psn_.value(), ManagementDatagram::kSize});
+  packet.put(wire::Header::deth, wire::Deth{wire::kManagementQkey, value_of(kManagementQp)});
+  store(packet.payload(), datagram.mad);
+  Traffic of_no_qp;
+  context_.batch().add(path, packet, nullptr, of_no_qp);
   next_psn_ += 1;
-  if (draft.doomed && agent_ != nullptr) agent_->unreachable(datagram, engine_.now());
+  if (!packet.is_routable && agent_ != nullptr) agent_->unreachable(datagram, context_.now());
   return true;
 }
 

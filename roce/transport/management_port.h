@@ -10,17 +10,17 @@
 
 namespace uroce::roce {
 
-class Engine;
+class Context;
 
 class ManagementPort final : public ManagementSender {
  public:
-  explicit ManagementPort(Engine& engine);
+  explicit ManagementPort(Context& context);
 
   void set_agent(ManagementAgent* agent) { agent_ = agent; }
 
   void send(const ManagementDatagram& datagram) override;
 
-  // For the engine.
+  // For the context.
   void receive(const wire::Packet& packet);
   [[nodiscard]] bool has_work() const { return !ready_.empty(); }
   /// Any engine may call this one.
@@ -49,13 +49,13 @@ class ManagementPort final : public ManagementSender {
   /// False if its neighbour is still being looked for.
   bool try_send(const ManagementDatagram& datagram);
 
-  Engine& engine_;
+  Context& context_;
   ManagementAgent* agent_ = nullptr;
   std::list<ManagementDatagram> ready_;
   std::list<ManagementDatagram> parked_;
   Psn next_psn_;
 
-  SpinLock lock_;
+  SpinLock lock_{true};
   std::atomic<bool> has_established_ = false;
   std::vector<QpNumber> established_;
 };

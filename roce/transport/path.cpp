@@ -28,12 +28,18 @@ uint8_t hop_limit_of(const AddressVector& vector) {
 
 }  // namespace
 
+void Path::set(const AddressVector& vector, const IpAddress& source) {
+  vector_ = vector;
+  source_ = source;
+  epoch_ = 0;
+  is_v4_ = vector.destination.is_v4() && source.is_v4();
+  reversed_ipv4_ = std::bit_cast<uint64_t>(std::array{vector.destination.v4(), source.v4()});
+}
+
 bool Path::resolve(wire::Network& network, const Flow& flow, Time now) {
   const uint32_t epoch = network.epoch();
   const wire::NextHop hop = network.next_hop(source_, vector_.destination, now);
-  if (hop.state == wire::NextHop::State::pending) return false;
 
-  is_v4_ = vector_.destination.is_v4();
   const uint16_t type = is_v4_ ? wire::kEtherTypeIpv4 : wire::kEtherTypeIpv6;
   const wire::NetworkStatus& status = network.status();
   uint8_t* end = store(headers_.data(), wire::Ethernet{hop.mac, status.mac,
@@ -46,14 +52,14 @@ bool Path::resolve(wire::Network& network, const Flow& flow, Time now) {
   end = write_ip_header(end, label);
   end = store(end, wire::Udp{source_port_of(label), wire::kRocePort});
   const int ecn = flow.ecn_capable ? wire::kEcnCapable : vector_.traffic_class & wire::kEcnMask;
-  reclass(static_cast<uint8_t>((vector_.traffic_class & ~wire::kEcnMask) | ecn),
-          vector_.service_level & 7);
+  set_class(static_cast<uint8_t>((vector_.traffic_class & ~wire::kEcnMask) | ecn),
+            vector_.service_level & 7);
   header_size_ = static_cast<uint8_t>(end - headers_.data());
 
   const size_t limit = std::min<size_t>(ip_offset_ + status.mtu, wire::kMaxFrameSize);
   frame_limit_ = hop.state == wire::NextHop::State::resolved ? static_cast<uint16_t>(limit) : 0;
-  epoch_ = epoch;
-  return true;
+  epoch_ = hop.state == wire::NextHop::State::pending ? 0 : epoch;
+  return !is_pending();
 }
 
 uint8_t* Path::write_ip_header(uint8_t* to, uint32_t flow_label) {
@@ -70,7 +76,7 @@ uint8_t* Path::write_ip_header(uint8_t* to, uint32_t flow_label) {
                               .destination = vector_.destination.v4()});
 }
 
-void Path::reclass(uint8_t traffic_class, uint8_t priority) {
+void Path::set_class(uint8_t traffic_class, uint8_t priority) {
   if (ip_offset_ > sizeof(wire::Ethernet)) {
     uint8_t* control = &headers_[sizeof(wire::Ethernet)];
     const int id = load<Be16>(control) & wire::VlanTag::kIdMask;
@@ -79,7 +85,7 @@ void Path::reclass(uint8_t traffic_class, uint8_t priority) {
   uint8_t* ip = &headers_[ip_offset_];
   if (is_v4_) {
     ip[offsetof(wire::Ipv4, traffic_class)] = traffic_class;
-    ipv4_sum_ = wire::checksum_add(0, {ip, sizeof(wire::Ipv4)});
+    ipv4_sum_ = ~wire::checksum_finish(wire::checksum_add(0, {ip, sizeof(wire::Ipv4)}));
   } else {
     store(ip, Be32((load<Be32>(ip) & 0xF00FFFFF) | uint32_t{traffic_class} << 20));
   }

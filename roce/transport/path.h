@@ -2,8 +2,7 @@
 #pragma once
 
 #include "roce/resource/address_vector.h"
-#include "roce/wire/ids.h"
-#include "roce/wire/inet.h"
+#include "roce/wire/packet.h"
 
 namespace uroce::roce {
 
@@ -16,64 +15,74 @@ struct Flow {
 
 class Path {
  public:
-  using Headers = std::array<uint8_t, sizeof(wire::Ethernet) + sizeof(wire::VlanTag) +
-                                          sizeof(wire::Ipv6) + sizeof(wire::Udp)>;
-
-  void aim(const AddressVector& vector, const IpAddress& source) {
-    vector_ = vector;
-    source_ = source;
-    epoch_ = 0;
-  }
+  void set(const AddressVector& vector, const IpAddress& source);
 
   [[nodiscard]] const AddressVector& vector() const { return vector_; }
   [[nodiscard]] const IpAddress& source() const { return source_; }
 
-  /// Whether a packet with these addresses came back along this path.
-  [[nodiscard]] bool leads_from(const IpAddress& remote, const IpAddress& local) const {
-    return remote == vector_.destination && local == source_;
+  /// Whether the packet's addresses are this path's, reversed.
+  [[nodiscard]] bool is_reverse_of(const wire::Packet& packet) const {
+    if (!packet.is_v4()) {
+      return packet.source() == vector_.destination && packet.destination() == source_;
+    }
+    return is_v4_ &&
+           load<uint64_t>(&packet.ip_header[offsetof(wire::Ipv4, source)]) == reversed_ipv4_;
   }
 
   /// Whether resolve() has succeeded since the network last changed.
   [[nodiscard]] bool is_current(uint32_t epoch) const { return epoch_ == epoch; }
+  /// Whether resolve() has yet to succeed.
+  [[nodiscard]] bool is_pending() const { return epoch_ == 0; }
 
-  /// Builds the headers. False while the next hop is being looked for.
+  /// Builds the headers. While the next hop is being looked for, it returns false and the path
+  /// carries no frame.
   bool resolve(wire::Network& network, const Flow& flow, Time now);
 
   /// Changes the traffic class and the VLAN priority of the built headers.
-  void reclass(uint8_t traffic_class, uint8_t priority);
+  void set_class(uint8_t traffic_class, uint8_t priority);
 
-  /// The largest frame that gets anywhere: 0 if the destination is unreachable.
+  /// The largest frame that the path carries: 0 if the destination is unreachable.
   [[nodiscard]] uint32_t frame_limit() const { return frame_limit_; }
   [[nodiscard]] uint32_t ip_offset() const { return ip_offset_; }
   [[nodiscard]] uint32_t header_size() const { return header_size_; }
 
-  /// Writes the headers for `udp_payload` bytes. It may also write over where the BTH will go,
-  /// and beyond, up to 66 bytes in all.
-  void write_headers(uint8_t* frame, uint32_t udp_payload) const {
-    store(frame, headers_);
-    const auto udp_length = static_cast<uint16_t>(sizeof(wire::Udp) + udp_payload);
-    store(frame + header_size_ - sizeof(wire::Udp) + offsetof(wire::Udp, length), Be16(udp_length));
+  /// Writes the headers for `udp_payload` bytes. It may also write over where the BTH will go.
+  [[gnu::always_inline]] void write_headers(uint8_t* frame, uint32_t udp_payload) const {
+    using wire::Udp;
     uint8_t* ip = frame + ip_offset_;
+    const auto udp_length = static_cast<uint16_t>(sizeof(Udp) + udp_payload);
     if (is_v4_) {
-      const auto length = static_cast<uint16_t>(sizeof(wire::Ipv4) + udp_length);
-      store(ip + offsetof(wire::Ipv4, total_length), Be16(length));
-      store(ip + offsetof(wire::Ipv4, checksum), Be16(wire::checksum_finish(ipv4_sum_ + length)));
+      using wire::Ipv4;
+      constexpr size_t kWholeVectors = 48;
+      static_assert(kWholeVectors >= wire::kShortestFrame + sizeof(Ipv4) + sizeof(Udp));
+      std::memcpy(frame, headers_.data(), kWholeVectors);
+      const auto length = static_cast<uint16_t>(sizeof(Ipv4) + udp_length);
+      // The sum of two folded values needs only one more carry (RFC 1071).
+      const uint32_t sum = ipv4_sum_ + length;
+      store(ip + offsetof(Ipv4, total_length), Be16(length));
+      store(ip + offsetof(Ipv4, checksum), Be16(static_cast<uint16_t>(~(sum + (sum >> 16)))));
+      store(ip + sizeof(Ipv4) + offsetof(Udp, length), Be16(udp_length));
     } else {
-      store(ip + offsetof(wire::Ipv6, payload_length), Be16(udp_length));
+      using wire::Ipv6;
+      store(frame, headers_);
+      store(ip + offsetof(Ipv6, payload_length), Be16(udp_length));
+      store(ip + sizeof(Ipv6) + offsetof(Udp, length), Be16(udp_length));
     }
   }
 
  private:
   uint8_t* write_ip_header(uint8_t* to, uint32_t flow_label);
 
-  Headers headers_{};
+  /// The source and destination that an IPv4 packet from the peer has.
+  uint64_t reversed_ipv4_ = 0;
+  uint32_t epoch_ = 0;
+  uint16_t frame_limit_ = 0;
+  /// The checksum's sum over the IPv4 header with a length of zero, folded to 16 bits.
+  uint16_t ipv4_sum_ = 0;
   uint8_t ip_offset_ = 0;
   uint8_t header_size_ = 0;
   bool is_v4_ = false;
-  uint16_t frame_limit_ = 0;
-  /// Of the IPv4 header with a length of zero.
-  uint32_t ipv4_sum_ = 0;
-  uint32_t epoch_ = 0;
+  std::array<uint8_t, wire::kShortestFrame + sizeof(wire::Ipv6) + sizeof(wire::Udp)> headers_{};
   IpAddress source_;
   AddressVector vector_;
 };

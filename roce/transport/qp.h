@@ -1,16 +1,15 @@
 // All that an engine keeps for one queue pair.
 #pragma once
 
-#include <boost/intrusive/list_hook.hpp>
-#include <boost/intrusive/set_hook.hpp>
+#include <boost/intrusive/list.hpp>
 #include <memory>
 
+#include "roce/recovery/state.h"
 #include "roce/resource/completion_queue.h"
 #include "roce/resource/work_queue.h"
 #include "roce/transport/counters.h"
 #include "roce/transport/pacer.h"
 #include "roce/transport/path.h"
-#include "roce/transport/trouble.h"
 
 namespace uroce::roce {
 
@@ -33,11 +32,10 @@ struct QpAttributes {
   bool notify_drained = false;
 
   [[nodiscard]] uint32_t mtu_shift() const { return 7U + path_mtu; }
-  [[nodiscard]] uint32_t mtu() const { return 1U << mtu_shift(); }
+  [[nodiscard]] uint32_t mtu() const { return 128U << path_mtu; }
 
-  /// An empty message is one packet too.
   [[nodiscard]] uint32_t packets_for(uint32_t length) const {
-    return length == 0 ? 1 : ((length - 1) >> mtu_shift()) + 1;
+    return wire::packets_for(length, mtu_shift());
   }
 
   /// How much of a message the packet at `index` carries.
@@ -54,63 +52,54 @@ struct AlternatePath {
 };
 
 /// In the send queue, head <= next <= begun <= tail, and unacknowledged <= next_psn <= end_psn.
-/// No packet is kept: to go back is to move `next` and `next_psn` and build them again.
+/// No packet is kept: to resend, the requester moves `next` and `next_psn` back and builds the
+/// packets again.
 struct RequesterState {
   /// The request that next_psn belongs to.
   uint32_t next = 0;
   /// The first request that has no PSNs yet.
   uint32_t begun = 0;
-  /// The oldest open PSN. It belongs to the request at the head.
+  /// The oldest PSN that is not acknowledged. It belongs to the request at the head.
   Psn unacknowledged;
   Psn next_psn;
   /// One past the highest PSN ever sent.
   Psn end_psn;
-  /// How many begun requests need a receive, and how many the peer has receives for.
+  /// One past the highest PSN that asked for an ACK or needs a response.
+  Psn ack_request_end;
+  /// End-to-end credits: how many begun requests need a receive, and how many of those the peer
+  /// has receives for.
   uint32_t receives_used = 0;
   uint32_t receives_promised = 0;
+  /// Of the RNR wait if there is one, or else of the ACK timeout. For UD, the time until which
+  /// completions wait for `unresolved_datagrams`.
+  Time deadline = kNever;
+  /// How many of the QP's datagrams are in the neighbour queue.
+  uint16_t unresolved_datagrams = 0;
   bool credits_known = false;
   bool waits_for_rnr = false;
-  /// It has gone back, and ignores more signs of the same loss.
-  bool recovering = false;
-  /// It is sending only a run again, and then goes on where it was.
-  bool in_run = false;
-  /// Its turn for room in the peer's window has come.
-  bool has_place = false;
-  /// The timed packet is itself a resend.
-  bool times_resend = false;
-  /// A probe has gone since, so the answer may have waited for that.
-  bool timing_is_unsure = false;
   uint8_t reads_in_flight = 0;
   uint8_t retries_spent = 0;
   uint8_t rnr_retries_spent = 0;
   Wait waiting_for = Wait::nothing;
-  /// Of the RNR wait if there is one, or else of the ACK timeout.
-  Time deadline = kNever;
-
-  Time probe_at = kNever;
-
-  /// One packet at a time is timed.
-  Time timed_at = kNever;
-  Psn timed_psn;
-  uint32_t round_trip_ns = 0;
-  /// Its part of the packets in flight to its peer.
-  uint32_t charged = 0;
 
   [[nodiscard]] uint32_t outstanding() const { return end_psn.since(unacknowledged); }
+  /// Whether the peer must answer at once. If not, it may delay its ACK by kAckDelay.
+  [[nodiscard]] bool awaits_ack() const { return ack_request_end != unacknowledged; }
 };
 
-/// A READ, atomic, FLUSH or ATOMIC WRITE, kept to be answered, and answered again.
-struct Reply {
+/// A responder resource: a READ, atomic, FLUSH or ATOMIC WRITE, kept so that its response can be
+/// sent, and sent again if the request is repeated.
+struct Response {
   wire::Operation operation{};
-  /// It has gone out whole at least once, so the requester may be done with it.
-  bool answered = false;
+  /// The whole response has been sent at least once, so the requester may be done with it.
+  bool was_sent = false;
   Psn first_psn;
   uint32_t packets = 0;
-  /// Packets from `next` up to `end` are due, in a run that began at `start`.
+  /// Packets from `next` up to `end` are to be sent. The packet at `start` is marked First.
   uint32_t start = 0;
   uint32_t next = 0;
   uint32_t end = 0;
-  /// Where to go on once a run that fills a hole has gone; 0 if nowhere.
+  /// Where to go on once a part that was asked for again has been sent; 0 if nowhere.
   uint32_t resume = 0;
   uint32_t msn = 0;
   Serial pd{};
@@ -120,128 +109,147 @@ struct Reply {
 
 struct ResponderState {
   Psn expected;
+  /// The message sequence number, in its low 24 bits.
   uint32_t msn = 0;
 
   /// The SEND or WRITE that is under way, or unknown.
   wire::Operation operation = wire::Operation::unknown;
+  /// The receive at the front of the QP's receive queue belongs to the message under way.
   bool holds_receive = false;
-  bool answer_due = false;
-  /// Of the ACK or NAK that is due.
+  /// An ACK or NAK with this syndrome is to be sent.
+  bool ack_pending = false;
   uint8_t syndrome = 0;
-  /// It has sent a NAK, and says no more until the expected PSN comes.
-  bool quiet = false;
-  /// That NAK was for a gap.
-  bool gap_reported = false;
+  /// A message has ended that no ACK or response has covered yet, and that did not ask for one.
+  bool ack_delayed = false;
+  /// The responder has sent a NAK, and sends no other until the expected PSN comes.
+  bool nak_outstanding = false;
   bool established = false;
-  /// The program answered the last message before it polled again.
-  bool converses = false;
-  /// The PSNs of the latest reply are not from before they wrapped. Never set in textbook mode.
-  bool reply_is_recent = false;
-  /// Set if a fatal NAK is due. The QP fails once the replies before it have gone.
+  /// Set if a fatal NAK is pending. The QP fails once the responses before it have been sent.
   Cause failure = Cause::none;
-  uint8_t reply_slots = 0;
+  uint8_t response_slots = 0;
+
+  /// How many bytes of the message under way have been placed.
   uint32_t received = 0;
-  /// The RETH of the WRITE that is under way.
+  /// The RETH of the WRITE under way.
   MemoryKey key{};
-  uint32_t length = 0;
-  uint32_t xrc_srq = 0;
   uint64_t address = 0;
+  uint32_t length = 0;
+  Time last_request_at{};
+
+  /// A ring of the latest responses. Those before `next_response` have nothing left to send.
+  uint32_t next_response = 0;
+  uint32_t end_response = 0;
+  std::unique_ptr<Response[]> responses;  // NOLINT(*-avoid-c-arrays)
+  /// The PSNs have not wrapped since the latest response. Never set in textbook mode.
+  bool response_is_recent = false;
+
+  /// The SRQ that the XRC message under way named.
+  uint32_t xrc_srq = 0;
   Serial xrc_srq_serial{};
 
-  /// A ring of the latest replies. Those before `next_reply` have nothing due.
-  std::unique_ptr<Reply[]> replies;  // NOLINT(*-avoid-c-arrays)
-  uint32_t next_reply = 0;
-  uint32_t end_reply = 0;
-
-  [[nodiscard]] bool replies_due() const { return next_reply != end_reply; }
-  [[nodiscard]] Reply& reply(uint32_t index) const { return replies[index & (reply_slots - 1U)]; }
+  [[nodiscard]] bool has_responses_to_send() const { return next_response != end_response; }
+  [[nodiscard]] Response& response(uint32_t index) const {
+    return responses[index & (response_slots - 1U)];
+  }
 };
 
 class Engine;
-struct Peer;
 
+/// Which of the scheduler's lists holds a QP's `ack_hook`.
+enum class AckList : uint8_t { none, delayed, urgent };
+
+/// The fields are in the order of their use: by every packet, by a requester, by a responder, and
+/// by no packet. So a packet touches few cache lines.
 struct Qp {
-  using Unlinking = boost::intrusive::link_mode<boost::intrusive::auto_unlink>;
-  using ListHook = boost::intrusive::list_member_hook<Unlinking>;
-  using TreeHook =
-      boost::intrusive::set_member_hook<Unlinking, boost::intrusive::optimize_size<true>>;
+  using ListHook = recovery::ListHook;
 
-  Engine* engine = nullptr;
   QpNumber number{};
   ibv_qp_type type = IBV_QPT_RC;
-  /// Posters read it without the engine's lock.
+  /// Threads that post read it without the engine's lock.
   std::atomic<ibv_qp_state> state = IBV_QPS_RESET;
   wire::Transport transport = wire::Transport::rc;
+  uint8_t engine_index = 0;
   bool signals_all = false;
-  /// Why it is in ERR or SQE.
-  Cause cause = Cause::none;
-  /// It has lost a completion, and fails as soon as the engine is between packets.
+  /// The QP has lost a completion, and fails as soon as the engine is between packets.
   bool overran = false;
-  Serial serial{};
   /// For the receiving side of XRC, its domain: there each SRQ brings its own PD.
   Serial pd{};
   QpAttributes attributes;
+  AckList ack_list = AckList::none;
+  /// Why the QP is in ERR or SQE.
+  Cause cause = Cause::none;
+  std::atomic<bool> doorbell_rung = false;
+  Traffic sent;
+  Traffic received;
+  Pacer pacer;
+  Path path;
 
+  recovery::QpState recovery;
+  Engine* engine = nullptr;
   SendQueue sends;
   RequesterState requester;
-  Pacer pacer;
   CompletionQueue* send_cq = nullptr;
+  ListHook turn_hook;
+  /// When the timer wheel wakes the QP.
+  Time wake_at = kNever;
+  ListHook timer_hook;
 
+  ListHook ack_hook;
+  ResponderState responder;
   /// With an SRQ it is one deep, and holds the receive that was taken from there.
   ReceiveQueue receives;
-  ResponderState responder;
   CompletionQueue* receive_cq = nullptr;
   SharedReceiveQueue* srq = nullptr;
+  Serial serial{};
 
-  Path path;
+  QpEventCounters events{};
   std::unique_ptr<AlternatePath> alternate;
-  /// Null if no delay window applies.
-  Peer* peer = nullptr;
-  std::unique_ptr<Trouble> trouble;
-  QpCounters counters;
-
-  // Its places in the scheduler.
-  ListHook turn_hook;
-  ListHook answer_hook;
-  ListHook window_hook;
-  TreeHook timer_hook;
-  Time wake_at{};
   Qp* next_doorbell = nullptr;
-  std::atomic<bool> doorbell_rung = false;
 
   /// Points the path at `vector`, whose static rate may be lower than the QP's own limit.
-  void aim(const AddressVector& vector, const IpAddress& source) {
-    path.aim(vector, source);
+  void set_path(const AddressVector& vector, const IpAddress& source) {
+    path.set(vector, source);
     apply_rate(pacer.burst_bytes());
   }
   void apply_rate(uint32_t burst_bytes) { pacer.set(lowest_rate(), burst_bytes); }
-  void follow_dcqcn() { pacer.adjust(lowest_rate()); }
   [[nodiscard]] uint32_t lowest_rate() const {
-    // Less one, a 0 for no limit is the highest rate of all.
-    const uint32_t congested = trouble ? trouble->dcqcn.kilobits_per_second() : 0;
+    // A rate of 0 is no limit. Subtracting 1 makes it the highest rate of all.
     return std::min({attributes.rate_limit - 1, path.vector().kilobits_per_second() - 1,
-                     congested - 1}) +
+                     recovery.kilobits_per_second() - 1}) +
            1;
   }
 
-  /// Among thousands of busy QPs, each is out of the cache when its time comes.
-  void prefetch() const {
-    for (size_t at = 0; at < sizeof(Qp); at += 64) {
-      __builtin_prefetch(reinterpret_cast<const char*>(this) + at);
-    }
-  }
+  // Among thousands of busy QPs, each is out of the cache when its time comes.
+  void prefetch_for_sending() const { prefetch(this, &ack_hook); }
+  void prefetch_for_receiving() const { prefetch(this, &alternate); }
 
   [[nodiscard]] bool is_reliable() const {
     return transport == wire::Transport::rc || transport == wire::Transport::xrc;
   }
   [[nodiscard]] bool shares_receives() const { return srq != nullptr || type == IBV_QPT_XRC_RECV; }
   [[nodiscard]] bool is_receiving() const {
-    const ibv_qp_state now = state;
+    const ibv_qp_state now = state.load(std::memory_order_relaxed);
     return now >= IBV_QPS_RTR && now <= IBV_QPS_SQE;
+  }
+  [[nodiscard]] bool is_sending() const {
+    const ibv_qp_state now = state.load(std::memory_order_relaxed);
+    return now == IBV_QPS_RTS || now == IBV_QPS_SQD;
   }
   [[nodiscard]] bool is_draining() const {
     return state == IBV_QPS_SQD && sends.head() != requester.begun;
   }
+
+ private:
+  [[gnu::always_inline]] static void prefetch(const void* from, const void* to) {
+    const auto* start = static_cast<const char*>(from);
+    const ptrdiff_t size = static_cast<const char*>(to) - start;
+#pragma GCC unroll 16
+    for (ptrdiff_t at = 0; at < size; at += 64) __builtin_prefetch(start + at);
+  }
 };
+
+template <Qp::ListHook Qp::* Hook>
+using QpList = boost::intrusive::list<Qp, boost::intrusive::member_hook<Qp, Qp::ListHook, Hook>,
+                                      boost::intrusive::constant_time_size<false>>;
 
 }  // namespace uroce::roce

@@ -1,8 +1,8 @@
 #include "roce/transport/qp_control.h"
 
 #include "roce/base/error.h"
+#include "roce/recovery/recovery.h"
 #include "roce/resource/qp_state.h"
-#include "roce/transport/congestion.h"
 #include "roce/transport/failure.h"
 #include "roce/transport/migration.h"
 #include "roce/transport/requester.h"
@@ -21,8 +21,8 @@ uint8_t at_most(uint32_t value, uint32_t limit, std::string_view field) {
 /// One call of ibv_modify_qp: the constructor checks and prepares it, and apply() cannot fail.
 class Change {
  public:
-  Change(Engine& engine, Qp& qp, const ibv_qp_attr& attr, int mask, uint32_t max_rd_atomic)
-      : engine_(engine),
+  Change(Context& context, Qp& qp, const ibv_qp_attr& attr, int mask, uint32_t max_rd_atomic)
+      : context_(context),
         qp_(qp),
         attr_(attr),
         mask_(mask),
@@ -34,38 +34,40 @@ class Change {
     read_reliability(max_rd_atomic);
     read_paths();
     read_migration();
-    prepare_replies();
+    prepare_responses();
   }
 
   void apply() noexcept {
     if (to_ == IBV_QPS_RESET) return reset();
     if (to_ == IBV_QPS_ERR) {
-      if (from_ != IBV_QPS_ERR) enter_error(engine_, qp_, Cause::asked);
+      if (from_ != IBV_QPS_ERR) enter_error(context_, qp_, Cause::asked);
       return;
     }
     qp_.attributes = attributes_;
     if (vector_) {
-      qp_.aim(*vector_, address_at(engine_.status(), vector_->source_index));
-      join_peer(engine_, qp_);
+      qp_.set_path(*vector_, address_at(context_.status(), vector_->source_index));
+      recovery::attach(context_, qp_);
     }
     if (has(IBV_QP_RATE_LIMIT)) qp_.apply_rate(qp_.pacer.burst_bytes());
     if (alternate_) qp_.alternate = std::move(alternate_);
-    if (replies_) adopt_replies();
+    if (responses_) adopt_responses();
     if (has(IBV_QP_RQ_PSN)) qp_.responder.expected = Psn(attr_.rq_psn);
     if (has(IBV_QP_SQ_PSN)) {
       RequesterState& requester = qp_.requester;
-      requester.unacknowledged = requester.next_psn = requester.end_psn = Psn(attr_.sq_psn);
+      const Psn first(attr_.sq_psn);
+      requester.unacknowledged = requester.next_psn = first;
+      requester.end_psn = requester.ack_request_end = first;
     }
     qp_.state = to_;
     qp_.cause = Cause::none;
-    if (migrates_) migrate(engine_, qp_);
+    if (migrates_) migrate(context_, qp_);
     if (to_ == IBV_QPS_RTS) qp_.requester.waiting_for = Wait::nothing;
     // What it was parked or asleep for may have changed.
-    if (qp_.turn_hook.is_linked() || !qp_.sends.empty() || qp_.responder.replies_due()) {
+    if (qp_.turn_hook.is_linked() || !qp_.sends.empty() || qp_.responder.has_responses_to_send()) {
       qp_.turn_hook.unlink();
-      engine_.scheduler().give_turn(qp_);
+      context_.scheduler().give_turn(qp_);
     }
-    notice_drained(engine_, qp_);
+    notify_if_drained(context_, qp_);
   }
 
  private:
@@ -128,21 +130,21 @@ class Change {
   }
 
   [[nodiscard]] AddressVector unicast_vector(const ibv_ah_attr& attr) const {
-    const AddressVector vector = AddressVector::from_verbs(attr, engine_.status());
+    const AddressVector vector = AddressVector::from_verbs(attr, context_.status());
     if (vector.destination.is_multicast()) refuse(EINVAL, "only UD can send to a multicast dgid");
     return vector;
   }
 
   void read_paths() {
     if (has(IBV_QP_PATH_MTU)) {
-      const ibv_mtu active = active_mtu(engine_.status());
+      const ibv_mtu active = active_mtu(context_.status());
       if (attr_.path_mtu < IBV_MTU_256 || attr_.path_mtu > IBV_MTU_4096) {
         refuse(EINVAL, "path_mtu ", attr_.path_mtu, " is no enum ibv_mtu");
       }
       if (attr_.path_mtu > active) {
         refuse(EINVAL, "path_mtu ", bytes_of(attr_.path_mtu), " needs a link MTU of ",
                bytes_of(attr_.path_mtu) + wire::kMtuOverhead, ", and the link's is ",
-               engine_.status().mtu, ": raise that, or use path MTU ", bytes_of(active));
+               context_.status().mtu, ": raise that, or use path MTU ", bytes_of(active));
       }
       attributes_.path_mtu = static_cast<uint8_t>(attr_.path_mtu);
     }
@@ -151,7 +153,7 @@ class Change {
       if (attr_.alt_port_num != kPortNumber) refuse(EINVAL, "alt_port_num must be 1");
       const AddressVector vector = unicast_vector(attr_.alt_ah_attr);
       alternate_ = std::make_unique<AlternatePath>(
-          AlternatePath{vector, address_at(engine_.status(), vector.source_index),
+          AlternatePath{vector, address_at(context_.status(), vector.source_index),
                         at_most(attr_.alt_pkey_index, Resources::kPkeyCount - 1, "alt_pkey_index"),
                         at_most(attr_.alt_timeout, kLargestTimer, "alt_timeout")});
     }
@@ -169,29 +171,30 @@ class Change {
 
   // Soft-RoCE rounds its depth up to a power of two, and so may send more than was agreed. The ring
   // never shrinks, as the peer may yet ask for what it holds.
-  void prepare_replies() {
+  void prepare_responses() {
     if (!has(IBV_QP_MAX_DEST_RD_ATOMIC) || qp_.type == IBV_QPT_XRC_SEND) return;
-    if (attributes_.max_reads_in <= qp_.responder.reply_slots) return;
+    if (attributes_.max_reads_in <= qp_.responder.response_slots) return;
     // NOLINTNEXTLINE(*-avoid-c-arrays)
-    replies_ = std::make_unique<Reply[]>(std::bit_ceil(attributes_.max_reads_in));
+    responses_ = std::make_unique<Response[]>(std::bit_ceil(attributes_.max_reads_in));
   }
 
-  void adopt_replies() {
+  void adopt_responses() {
     ResponderState& responder = qp_.responder;
     const uint8_t slots = std::bit_ceil(attributes_.max_reads_in);
-    for (uint32_t age = 1; age <= responder.reply_slots; ++age) {
-      const uint32_t index = responder.end_reply - age;
-      replies_[index & (slots - 1U)] = responder.reply(index);
+    for (uint32_t age = 1; age <= responder.response_slots; ++age) {
+      const uint32_t index = responder.end_response - age;
+      responses_[index & (slots - 1U)] = responder.response(index);
     }
-    responder.replies = std::move(replies_);
-    responder.reply_slots = slots;
+    responder.responses = std::move(responses_);
+    responder.response_slots = slots;
   }
 
   void reset() {
     qp_.state = IBV_QPS_RESET;
-    Scheduler::forget(qp_);
-    leave_peer(engine_, qp_);
-    qp_.trouble.reset();
+    context_.scheduler().remove(qp_);
+    context_.timers().cancel(qp_);
+    recovery::detach(context_, qp_);
+    qp_.recovery = {};
     qp_.sends.clear();
     qp_.receives.clear();
     qp_.cause = Cause::none;
@@ -204,7 +207,7 @@ class Change {
     qp_.alternate.reset();
   }
 
-  Engine& engine_;
+  Context& context_;
   Qp& qp_;
   const ibv_qp_attr& attr_;
   int mask_;
@@ -213,14 +216,15 @@ class Change {
   QpAttributes attributes_;
   std::optional<AddressVector> vector_;
   std::unique_ptr<AlternatePath> alternate_;
-  std::unique_ptr<Reply[]> replies_;  // NOLINT(*-avoid-c-arrays)
+  std::unique_ptr<Response[]> responses_;  // NOLINT(*-avoid-c-arrays)
   bool migrates_ = false;
 };
 
 }  // namespace
 
-void modify(Engine& engine, Qp& qp, const ibv_qp_attr& attr, int mask, uint32_t max_rd_atomic) {
-  Change(engine, qp, attr, mask, max_rd_atomic).apply();
+void modify(Context& context, Qp& qp, const ibv_qp_attr& attr, int mask, uint32_t max_rd_atomic) {
+  Change(context, qp, attr, mask, max_rd_atomic).apply();
+  context.completions().publish();
 }
 
 ibv_qp_attr query(const Qp& qp) {

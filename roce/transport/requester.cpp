@@ -1,12 +1,12 @@
+// A turn is a series of runs. A run is the consecutive packets that one check of the window, the
+// rate and the route allows. Its packets are sealed together, and recovery hears of them together.
 #include "roce/transport/requester.h"
 
+#include "roce/recovery/recovery.h"
 #include "roce/resource/buffer_list.h"
 #include "roce/transport/completions.h"
-#include "roce/transport/congestion.h"
 #include "roce/transport/datagram.h"
 #include "roce/transport/failure.h"
-#include "roce/transport/repairer.h"
-#include "roce/wire/syndrome.h"
 
 namespace uroce::roce {
 namespace {
@@ -14,270 +14,317 @@ namespace {
 using wire::Header;
 using wire::Operation;
 
-constexpr uint32_t kAckInterval = 16;
+class Requester {
+ public:
+  Requester(Context& context, Qp& qp)
+      : context_(context), qp_(qp), state_(qp.requester), batch_(context.batch()) {}
 
-/// During a repair only the first resend is answered without a wait for some hole.
-bool is_worth_timing(const Qp& qp, Psn psn, bool is_resend) {
-  if (!qp.trouble || qp.trouble->repair.phase == RepairState::Phase::none) return !is_resend;
-  const RepairState& repair = qp.trouble->repair;
-  if (repair.phase == RepairState::Phase::going_back && !is_resend) return true;
-  return repair.phase != RepairState::Phase::probing && repair.silences == 0 &&
-         psn == qp.requester.unacknowledged;
-}
+  Wait send(uint32_t quota) {
+    if (state_.waits_for_rnr) return Wait::rnr_timer;
+    // Another thread may be posting, so the whole turn keeps to one reading of the tail.
+    tail_ = qp_.sends.tail();
+    const uint32_t room_to_leave = batch_.room() - quota;
+    while (state_.next != tail_) {
+      if (batch_.room() == room_to_leave) return Wait::port;
+      const Wait reason = step(qp_.sends.at(state_.next), batch_.room() - room_to_leave);
+      if (reason != Wait::nothing) return reason;
+    }
+    return state_.next == qp_.sends.head() ? Wait::nothing : Wait::acknowledgement;
+  }
+
+ private:
+  /// Fails or executes the next request, or sends a run that starts with it.
+  Wait step(SendRequest& request, uint32_t quota) {
+    if (request.cause != Cause::none) [[unlikely]] {
+      return fail_in_order(request);
+    }
+    if (request.kind().is_local()) [[unlikely]] {
+      return execute_locally(request);
+    }
+    if (qp_.type == IBV_QPT_UD) set_datagram_path(context_, qp_, request.datagram);
+    allowance_ = recovery::admit(context_, qp_);
+    if (allowance_.psns == 0) return allowance_.obstacle;
+    if (!context_.may_transmit(qp_)) return Wait::rate_limit;
+    const bool is_resolved = context_.resolve(qp_);
+    if (!is_resolved && (qp_.type != IBV_QPT_UD || !may_queue_datagram(context_, qp_))) {
+      context_.scheduler().park(qp_);
+      return Wait::neighbour;
+    }
+    return send_run(qp_.pacer.limits() || !is_resolved ? 1 : std::min(quota, allowance_.psns));
+  }
+
+  Wait send_run(uint32_t most_psns) {
+    const uint32_t first_request = state_.next;
+    const Psn first_psn = state_.next_psn;
+    const uint64_t bytes_before = qp_.sent.bytes;
+    bth_ = context_.bth_of(qp_);
+    mtu_shift_ = qp_.attributes.mtu_shift();
+    // With AckReq on each signalled message, its completion never waits for a delayed ACK.
+    if (qp_.is_reliable()) {
+      asking_flags_ = qp_.signals_all || allowance_.asks_after_each_message
+                          ? kAnyRequest
+                          : uint32_t{IBV_SEND_SIGNALED};
+    }
+    Wait reason = Wait::nothing;
+    do {
+      SendRequest& request = qp_.sends.at(state_.next);
+      if (state_.next == state_.begun && (reason = begin(request)) != Wait::nothing) break;
+      if (request.cause != Cause::none || !add_packet(request)) break;
+    } while (state_.next_psn.since(first_psn) < most_psns && state_.next != tail_);
+    if (state_.next_psn == first_psn) return reason;
+
+    if (qp_.is_reliable() && wants_ack_now()) ask_for_ack();
+    if (const uint8_t* faulted = batch_.seal(qp_.sent)) [[unlikely]] {
+      rewind_to_fault(first_request, load<wire::Bth>(faulted).psn());
+    }
+    if (qp_.pacer.limits()) recovery::charge_pacer(context_, qp_, qp_.sent.bytes - bytes_before);
+    if (state_.next_psn != first_psn) finish_run(first_psn);
+    return Wait::nothing;
+  }
+
+  /// Gives the request its PSNs, unless it must wait or is faulty.
+  Wait begin(SendRequest& request) {
+    const RequestKind& kind = request.kind();
+    if (const Wait reason = obstacle_to_beginning(request, kind); reason != Wait::nothing) {
+      return reason;
+    }
+    request.cause = flaw_of(request, kind);
+    if (request.cause != Cause::none) return Wait::nothing;
+    request.first_psn = state_.next_psn;
+    request.packets =
+        kind.operation == Operation::flush ? 1 : wire::packets_for(request.length, mtu_shift_);
+    request.receives_before = state_.receives_used;
+    state_.receives_used += kind.needs_receive ? 1 : 0;
+    if (kind.needs_response) ++state_.reads_in_flight;
+    ++state_.begun;
+    return Wait::nothing;
+  }
+
+  [[nodiscard]] Wait obstacle_to_beginning(const SendRequest& request,
+                                           const RequestKind& kind) const {
+    if (qp_.state.load(std::memory_order_relaxed) != IBV_QPS_RTS) return Wait::state;
+    // These two only end the run: step() then deals with the request.
+    if (kind.is_local()) return Wait::fence;
+    if (qp_.type == IBV_QPT_UD && !has_datagram_path(qp_, request.datagram)) return Wait::neighbour;
+
+    if (state_.reads_in_flight > 0) {
+      if (request.has(IBV_SEND_FENCE)) return Wait::fence;
+      if (kind.needs_response && state_.reads_in_flight >= qp_.attributes.max_reads_out) {
+        return Wait::read_depth;
+      }
+    }
+    if (kind.operation == Operation::read && state_.begun != qp_.sends.head() &&
+        state_.next_psn.since(state_.unacknowledged) + qp_.attributes.packets_for(request.length) >
+            Psn::kHalfSpace) {
+      return Wait::window;
+    }
+    // With nothing under way a request goes even without credits: its ACK or RNR NAK is the update
+    // that may otherwise never come.
+    const bool lacks_credits = kind.needs_receive && !has_credits();
+    return lacks_credits && state_.begun != qp_.sends.head() ? Wait::credits : Wait::nothing;
+  }
+
+  [[nodiscard]] bool has_credits() const {
+    return !state_.credits_known ||
+           static_cast<int32_t>(state_.receives_promised - state_.receives_used) > 0;
+  }
+
+  [[nodiscard]] Cause flaw_of(const SendRequest& request, const RequestKind& kind) const {
+    const uint32_t longest =
+        qp_.type == IBV_QPT_UD ? bytes_of(active_mtu(context_.status())) : wire::kMaxMessageSize;
+    if (request.length > longest && kind.operation != Operation::flush) {
+      return Cause::message_too_long;
+    }
+    if (kind.needs_response && qp_.attributes.max_reads_out == 0) return Cause::no_read_depth;
+    return Cause::none;
+  }
+
+  /// Adds the request's next packet to the batch. If it cannot, it sets the request's cause.
+  bool add_packet(SendRequest& request) {
+    if (request.kind().needs_response) {
+      add_read_or_atomic(request);
+      return true;
+    }
+    request.cause = add_send_or_write(request);
+    return request.cause == Cause::none;
+  }
+
+  Cause add_send_or_write(const SendRequest& request) {
+    const RequestKind& kind = request.kind();
+    const Psn psn = state_.next_psn;
+    const uint32_t index = psn.since(request.first_psn);
+    const uint32_t offset = index << mtu_shift_;
+    const bool last = index + 1 == request.packets;
+    const uint32_t size = last ? request.length - offset : 1U << mtu_shift_;
+    const bool solicits = last && kind.needs_receive && request.has(IBV_SEND_SOLICITED);
+    const TxPacket packet =
+        batch_.start(qp_.path, bth_,
+                     {kind.opcode(qp_.transport, wire::position_of(index == 0, last)), psn.value(),
+                      size, solicits ? wire::Bth::kSolicited : uint8_t{0}});
+    put_headers(packet, request, 0, request.length);
+
+    const uint8_t* payload = request.tail() + offset;
+    if (!request.has(IBV_SEND_INLINE)) {
+      const BufferList buffers(context_.keys(), qp_.pd, request.sges());
+      const Cause cause = buffers.locate_or_gather(offset, size, packet.payload(), payload);
+      if (cause != Cause::none) return cause;
+    }
+    if (!packet.is_routable && qp_.path.is_pending()) [[unlikely]] {
+      const Cause cause = queue_datagram(context_, qp_, packet, payload);
+      if (cause != Cause::none) return cause;
+    } else {
+      batch_.add(qp_.path, packet, payload, qp_.sent);
+    }
+    last_bth_ = packet.transport;
+    state_.next_psn = psn + 1;
+    if (!last) return Cause::none;
+    ++state_.next;
+    if (((request.flags | kAnyRequest) & asking_flags_) != 0) ask_for_ack();
+    return Cause::none;
+  }
+
+  /// One packet asks for all that is left or missing, and takes a PSN for each response packet.
+  [[gnu::noinline]] void add_read_or_atomic(const SendRequest& request) {
+    const RequestKind& kind = request.kind();
+    const uint32_t index = state_.next_psn.since(request.first_psn);
+    const uint32_t psns = std::min(request.packets - index, allowance_.read_psns);
+    const uint32_t offset = index << mtu_shift_;
+    uint64_t length = request.length - offset;
+    if (kind.operation == Operation::read) length = std::min(length, uint64_t{psns} << mtu_shift_);
+    const uint32_t size = kind.operation == Operation::atomic_write ? sizeof(uint64_t) : 0;
+
+    const TxPacket packet = batch_.start(
+        qp_.path, bth_,
+        {kind.opcode(qp_.transport, wire::Position::only), state_.next_psn.value(), size});
+    put_headers(packet, request, offset, static_cast<uint32_t>(length));
+    const RemoteOperands& remote = request.remote;
+    if (kind.operation == Operation::flush) {
+      packet.put(Header::feth, wire::Feth{static_cast<uint32_t>(remote.value)});
+    } else if (kind.is_atomic()) {
+      packet.put(Header::atomic, wire::AtomicEth{remote.address, value_of(remote.key), remote.value,
+                                                 remote.compare});
+    }
+    batch_.add(qp_.path, packet, reinterpret_cast<const uint8_t*>(&remote.value), qp_.sent);
+    last_bth_ = packet.transport;
+    state_.next_psn += psns;
+    ++state_.next;
+    ask_for_ack();
+  }
+
+  void put_headers(const TxPacket& packet, const SendRequest& request, uint32_t offset,
+                   uint32_t length) const {
+    const wire::OpcodeInfo& info = packet.info();
+    if (info.size == sizeof(wire::Bth)) return;
+    const RemoteOperands& remote = request.remote;
+    if (info.has(Header::reth)) {
+      packet.put(Header::reth, wire::Reth{remote.address + offset, value_of(remote.key), length});
+    }
+    if (info.extra == wire::Extra::immediate) {
+      packet.put(Header::extra, wire::Immediate{request.extra});
+    } else if (info.extra == wire::Extra::invalidate) {
+      packet.put(Header::extra, wire::Ieth{request.extra});
+    }
+    if (info.has(Header::deth)) packet.put(Header::deth, deth_for(qp_, request.datagram));
+    if (info.has(Header::xrc)) packet.put(Header::xrc, wire::XrcEth{remote.xrc_srq & kMask24});
+  }
+
+  /// Whether the last packet of a run asks for an ACK though no completion is wanted. It does so
+  /// before any wait, or a timer would run out on packets that did arrive, and when the window, the
+  /// credits or the send queue run low.
+  [[nodiscard]] bool wants_ack_now() const {
+    return state_.next != tail_ || !is_beyond(state_.end_psn) ||
+           state_.next_psn.since(state_.ack_request_end) > allowance_.most_unasked ||
+           2 * (tail_ - qp_.sends.head()) >= qp_.sends.depth() || !has_credits();
+  }
+
+  /// Sets AckReq in the packet that was added last.
+  void ask_for_ack() {
+    last_bth_[offsetof(wire::Bth, ack_request_and_psn)] |= wire::Bth::kAckRequest >> 24;
+    if (is_beyond(state_.ack_request_end)) state_.ack_request_end = state_.next_psn;
+  }
+
+  /// Whether next_psn has passed `psn`, which is not yet acknowledged.
+  [[nodiscard]] bool is_beyond(Psn psn) const {
+    return state_.next_psn.since(state_.unacknowledged) > psn.since(state_.unacknowledged);
+  }
+
+  void finish_run(Psn first_psn) {
+    if (!qp_.is_reliable()) {
+      state_.unacknowledged = state_.end_psn = state_.next_psn;
+      return complete_unreliable_sends(context_, qp_);
+    }
+    const bool is_resend = first_psn != state_.end_psn;
+    if (is_beyond(state_.end_psn)) state_.end_psn = state_.next_psn;
+    recovery::on_sent(context_, qp_, first_psn, is_resend);
+    start_ack_timeout(context_, qp_);
+  }
+
+  /// The payload of the packet with `psn` could not be read, so the run ends before that packet.
+  [[gnu::noinline]] void rewind_to_fault(uint32_t request, Psn psn) {
+    while (psn.since(qp_.sends.at(request).first_psn) >= qp_.sends.at(request).packets) ++request;
+    qp_.sends.at(request).cause = Cause::local_fault;
+    state_.next = request;
+    state_.next_psn = psn;
+    if (psn - state_.end_psn < 0) return;
+    state_.begun = request + 1;
+    if (state_.ack_request_end - psn > 0) state_.ack_request_end = psn;
+  }
+
+  // Completions come in order, so an error waits until the requests before it have ended.
+  [[gnu::noinline]] Wait fail_in_order(const SendRequest& request) {
+    if (state_.next != qp_.sends.head()) return Wait::acknowledgement;
+    fail_requester(context_, qp_, request.cause);
+    return Wait::state;
+  }
+
+  // A bind or an invalidation runs only at the head of the queue, so it has no effect if an earlier
+  // request fails.
+  [[gnu::noinline]] Wait execute_locally(SendRequest& request) {
+    if (qp_.state != IBV_QPS_RTS) return Wait::state;
+    if (state_.next != qp_.sends.head()) return Wait::fence;
+    KeyTable& keys = context_.keys();
+    if (request.opcode == IBV_WR_BIND_MW) {
+      request.cause = keys.bind(request.binding, qp_.pd, qp_.serial);
+    } else if (!keys.invalidate(MemoryKey{request.extra}, qp_.pd, std::nullopt)) {
+      request.cause = Cause::invalidate_key;
+    }
+    if (request.cause != Cause::none) return fail_in_order(request);
+    state_.next = ++state_.begun;
+    complete_send(context_, qp_);
+    return Wait::nothing;
+  }
+
+  /// A flag above those of verbs, which stands for any request in `asking_flags_`.
+  static constexpr uint32_t kAnyRequest = 1U << 8;
+
+  Context& context_;
+  Qp& qp_;
+  RequesterState& state_;
+  TxBatch& batch_;
+  uint32_t tail_ = 0;
+
+  // These hold for one run.
+  recovery::Allowance allowance_{};
+  FlowBth bth_;
+  uint32_t mtu_shift_ = 0;
+  /// A message with any of these send flags asks for an ACK.
+  uint32_t asking_flags_ = 0;
+  uint8_t* last_bth_ = nullptr;
+};
 
 }  // namespace
 
-void start_timers(Engine& engine, Qp& qp) {
-  RequesterState& state = qp.requester;
-  if (state.probe_at == kNever) arm_probe(engine, qp);
-  if (state.deadline != kNever || qp.attributes.timeout == 0) return;
-  state.deadline = engine.now() + wire::timeout_of(qp.attributes.timeout);
-  engine.scheduler().wake_by(qp, state.deadline);
-}
-
-void notice_drained(Engine& engine, Qp& qp) {
-  if (!qp.attributes.notify_drained || qp.state != IBV_QPS_SQD || qp.is_draining()) return;
-  qp.attributes.notify_drained = false;
-  engine.events().qp_event(qp, IBV_EVENT_SQ_DRAINED);
-}
-
-void Requester::serve(uint32_t quota) {
-  if (qp_.state != IBV_QPS_RTS && qp_.state != IBV_QPS_SQD) return;
-  window_ = admit(engine_, qp_);
-  const uint32_t room = engine_.outbox().room();
-  const Wait reason = run(quota);
-  engine_.note_wait(qp_, reason);
-  if (reason == Wait::port) engine_.scheduler().give_turn(qp_);
-  if (qp_.peer != nullptr) {
-    // It keeps its place only while something else than the window stops it from using it.
-    if (engine_.outbox().room() != room || (reason != Wait::port && reason != Wait::rate_limit)) {
-      state_.has_place = false;
-    }
-    settle(engine_, qp_);
-    if (reason == Wait::congestion) wait_for_peer_window(engine_, qp_);
+[[gnu::flatten]] void send_requests(Context& context, Qp& qp, uint32_t quota) {
+  if (!qp.is_sending()) return;
+  if (qp.type == IBV_QPT_UD) {
+    complete_unreliable_sends(context, qp);
   }
-  notice_drained(engine_, qp_);
-}
-
-Wait Requester::run(uint32_t quota) {
-  if (state_.waits_for_rnr) return Wait::rnr_timer;
-  // Another thread may be posting, so the whole turn keeps to one reading of the tail.
-  for (const uint32_t tail = qp_.sends.tail(); state_.next != tail; --quota) {
-    if (quota == 0) return Wait::port;
-    if (const uint32_t sent = may_send_train() ? send_train(quota, tail) : 0; sent != 0) {
-      quota -= sent - 1;
-      continue;
-    }
-    const Wait reason = step(qp_.sends.at(state_.next), quota == 1);
-    if (reason != Wait::nothing) return reason;
-  }
-  return state_.next == qp_.sends.head() ? Wait::nothing : Wait::acknowledgement;
-}
-
-Wait Requester::step(SendRequest& request, bool ends_turn) {
-  if (request.cause != Cause::none) return fail_in_turn(request, request.cause);
-  if (const uint32_t open = state_.next_psn.since(state_.unacknowledged);
-      open >= window_ && !state_.in_run) {
-    return open >= engine_.options().window ? Wait::window : Wait::congestion;
-  }
-
-  const bool is_new = state_.next == state_.begun;
-  if (is_new) {
-    if (const Wait reason = obstacle_to_beginning(request); reason != Wait::nothing) return reason;
-    if (request.kind().is_local()) return run_locally(request);
-    if (const Cause flaw = flaw_of(request); flaw != Cause::none)
-      return fail_in_turn(request, flaw);
-    if (qp_.type == IBV_QPT_UD) aim_datagram(engine_, qp_, request.datagram);
-  }
-  if (const Wait reason = obstacle_to_sending(); reason != Wait::nothing) return reason;
-  if (is_new) begin(request);
-
-  const Cause cause = send_packet(request, ends_turn);
-  return cause == Cause::none ? Wait::nothing : fail_in_turn(request, cause);
-}
-
-Wait Requester::obstacle_to_sending() {
-  if (!engine_.pace(qp_)) return Wait::rate_limit;
-  if (is_paced_by_peer(qp_) && next_admission(qp_) > engine_.now()) {
-    engine_.scheduler().wake_by(qp_, next_admission(qp_));
-    return Wait::rate_limit;
-  }
-  return engine_.resolve(qp_) ? Wait::nothing : Wait::neighbour;
-}
-
-uint32_t Requester::ack_interval() const {
-  if (qp_.pacer.limits() || (engine_.options().repairs && state_.round_trip_ns == 0)) return 1;
-  if (qp_.peer == nullptr) return kAckInterval;
-  if (qp_.peer->window.lean()) return 1;
-  return window_ >= 4 * kAckInterval ? kAckInterval : kAckInterval / 4;
-}
-
-// Ask before any wait, or a timer would run out on packets that did arrive. Asking on every resend
-// also tells a responder like ours that it may acknowledge all that it holds.
-bool Requester::asks_for_ack(uint32_t index) const {
-  return ((index + 1) & (ack_interval() - 1)) == 0 ||
-         state_.next_psn.since(state_.unacknowledged) + 1 >= window_ ||
-         (engine_.options().repairs && state_.next_psn != state_.end_psn);
-}
-
-Wait Requester::obstacle_to_beginning(const SendRequest& request) const {
-  if (qp_.state != IBV_QPS_RTS) return Wait::state;
-  // With nothing under way a request goes even without credits: its ACK or RNR NAK is the update
-  // that may otherwise never come.
-  if (state_.begun == qp_.sends.head()) return Wait::nothing;
-
-  const RequestKind& kind = request.kind();
-  if (kind.is_local()) return Wait::fence;
-  if (state_.reads_in_flight > 0) {
-    if (request.has(IBV_SEND_FENCE)) return Wait::fence;
-    if (kind.needs_reply && state_.reads_in_flight >= qp_.attributes.max_reads_out) {
-      return Wait::read_depth;
-    }
-  }
-  if (kind.operation == Operation::read &&
-      state_.outstanding() + qp_.attributes.packets_for(request.length) > Psn::kHalfSpace) {
-    return Wait::window;
-  }
-  if (kind.needs_receive && credits_left(state_.receives_used) == 0) return Wait::credits;
-  return Wait::nothing;
-}
-
-Cause Requester::flaw_of(const SendRequest& request) const {
-  const uint32_t longest =
-      qp_.type == IBV_QPT_UD ? bytes_of(active_mtu(engine_.status())) : wire::kMaxMessageSize;
-  if (request.length > longest && request.opcode != kWrFlush) return Cause::message_too_long;
-  if (request.kind().needs_reply && qp_.attributes.max_reads_out == 0) return Cause::no_read_depth;
-  return Cause::none;
-}
-
-void Requester::begin(SendRequest& request) {
-  const RequestKind& kind = request.kind();
-  request.first_psn = state_.next_psn;
-  request.packets =
-      kind.operation == Operation::flush ? 1 : qp_.attributes.packets_for(request.length);
-  request.receives_before = state_.receives_used;
-  state_.receives_used += kind.needs_receive ? 1 : 0;
-  state_.reads_in_flight += kind.needs_reply ? 1 : 0;
-  ++state_.begun;
-}
-
-// Completions come in order, so an error waits until the requests before it have ended.
-Wait Requester::fail_in_turn(SendRequest& request, Cause cause) {
-  request.cause = cause;
-  if (state_.next != qp_.sends.head()) return Wait::acknowledgement;
-  fail_requester(engine_, qp_, cause);
-  return Wait::state;
-}
-
-// It runs only at the head of the queue, so it has no effect if an earlier request fails.
-Wait Requester::run_locally(SendRequest& request) {
-  KeyTable& keys = engine_.resources().keys;
-  Cause cause = Cause::none;
-  if (request.opcode == IBV_WR_BIND_MW) {
-    cause = keys.bind(request.binding, qp_.pd, qp_.serial);
-  } else if (!keys.invalidate(MemoryKey{request.extra}, qp_.pd, std::nullopt)) {
-    cause = Cause::invalidate_key;
-  }
-  if (cause != Cause::none) return fail_in_turn(request, cause);
-  state_.next = ++state_.begun;
-  complete_send(engine_, qp_);
-  return Wait::nothing;
-}
-
-Cause Requester::send_packet(const SendRequest& request, bool ends_turn) {
-  const RequestKind& kind = request.kind();
-  const uint32_t index = state_.next_psn.since(request.first_psn);
-  const uint32_t offset = index << qp_.attributes.mtu_shift();
-  // One READ request asks for all that is left or missing, and takes a PSN for each response.
-  uint32_t psns = kind.needs_reply ? request.packets - index : 1;
-  if (state_.in_run) psns = std::min(psns, qp_.trouble->repair.run_end.since(state_.next_psn));
-  const bool first = index == 0 || kind.needs_reply;
-  const bool last = index + 1 == request.packets || kind.needs_reply;
-
-  const uint8_t opcode =
-      wire::opcode_of(qp_.transport, kind.operation, wire::position_of(first, last),
-                      last ? kind.extra : wire::Extra::none);
-  wire::Bth bth = engine_.bth(qp_, opcode, state_.next_psn);
-  if (last && kind.needs_receive && request.has(IBV_SEND_SOLICITED)) {
-    bth.flags |= wire::Bth::kSolicited;
-  }
-  const bool asks = qp_.is_reliable() && (last || ends_turn || asks_for_ack(index));
-  if (asks) bth.ack_request_and_psn = state_.next_psn.value() | wire::Bth::kAckRequest;
-
-  uint32_t size = kind.sends_data() ? qp_.attributes.payload_of(index, request.length) : 0;
-  if (kind.operation == Operation::atomic_write) size = sizeof request.remote.value;
-  const Draft draft = engine_.outbox().draft(qp_.path, bth, size);
-  const uint64_t asked =
-      kind.operation == Operation::read ? uint64_t{psns} << qp_.attributes.mtu_shift() : UINT32_MAX;
-  put_headers(draft, request, offset,
-              static_cast<uint32_t>(std::min<uint64_t>(request.length - offset, asked)));
-  if (!kind.sends_data()) {
-    draft.seal({reinterpret_cast<const uint8_t*>(&request.remote.value), size});
-  } else if (request.has(IBV_SEND_INLINE)) {
-    draft.seal({request.tail() + offset, size});
-  } else {
-    const BufferList buffers(engine_.resources().keys, qp_.pd, request.sges());
-    const Cause cause = buffers.read_and_seal(offset, size, draft.packet, draft.header_size());
-    if (cause != Cause::none) return cause;
-  }
-  engine_.post(qp_, draft);
-
-  note_sent(psns, asks);
-  if (last) ++state_.next;
-  if (last && !qp_.is_reliable()) complete_send(engine_, qp_);
-  // A READ that a run ran into has probably arrived, and would be answered twice.
-  if (state_.in_run && (state_.next_psn == qp_.trouble->repair.run_end ||
-                        qp_.sends.at(state_.next).kind().needs_reply)) {
-    qp_.trouble->repair.run_end = state_.next_psn;
-    end_run(qp_);
-  }
-  return Cause::none;
-}
-
-void Requester::put_headers(const Draft& draft, const SendRequest& request, uint32_t offset,
-                            uint32_t length) const {
-  const wire::OpcodeInfo& info = draft.info();
-  if (info.size == sizeof(wire::Bth)) return;
-  if (info.extra == wire::Extra::immediate)
-    draft.put(Header::extra, wire::Immediate{request.extra});
-  if (info.has(Header::deth)) return draft.put(Header::deth, deth_for(qp_, request.datagram));
-
-  const RemoteOperands& remote = request.remote;
-  if (info.has(Header::reth)) {
-    draft.put(Header::reth, wire::Reth{remote.address + offset, value_of(remote.key), length});
-  }
-  if (info.has(Header::xrc)) draft.put(Header::xrc, wire::XrcEth{remote.xrc_srq & kMask24});
-  if (info.extra == wire::Extra::invalidate) draft.put(Header::extra, wire::Ieth{request.extra});
-  if (info.has(Header::feth)) {
-    draft.put(Header::feth, wire::Feth{static_cast<uint32_t>(remote.value)});
-  }
-  if (info.has(Header::atomic)) {
-    draft.put(Header::atomic,
-              wire::AtomicEth{remote.address, value_of(remote.key), remote.value, remote.compare});
-  }
-}
-
-void Requester::note_sent(uint32_t psns, bool answer_expected) {
-  const Psn psn = state_.next_psn;
-  state_.next_psn += psns;
-  if (!qp_.is_reliable()) {
-    state_.unacknowledged = state_.end_psn = state_.next_psn;
-    return;
-  }
-  const bool is_resend = psn != state_.end_psn;
-  if (is_resend) {
-    engine_.count(qp_, Counter::retransmitted_packets);
-  } else {
-    state_.end_psn = state_.next_psn;
-  }
-  if (answer_expected && state_.timed_at == kNever && is_worth_timing(qp_, psn, is_resend)) {
-    state_.timed_at = engine_.now();
-    state_.timed_psn = psn;
-    state_.timing_is_unsure = false;
-    state_.times_resend = is_resend;
-  }
-  if (is_paced_by_peer(qp_)) charge_admission(engine_, qp_, psns);
-  start_timers(engine_, qp_);
+  const uint32_t room = context.batch().room();
+  const Wait reason = Requester(context, qp).send(quota);
+  context.count_wait(qp, reason);
+  if (reason == Wait::port) context.scheduler().give_turn(qp);
+  recovery::on_turn_end(context, qp, reason, context.batch().room() != room);
+  notify_if_drained(context, qp);
 }
 
 }  // namespace uroce::roce

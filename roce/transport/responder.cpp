@@ -1,5 +1,6 @@
 #include "roce/transport/responder.h"
 
+#include "roce/recovery/recovery.h"
 #include "roce/resource/buffer_list.h"
 #include "roce/transport/completions.h"
 #include "roce/transport/failure.h"
@@ -21,58 +22,81 @@ bool is_about_receive(Cause cause) {
 }  // namespace
 
 void Responder::receive_reliable() {
-  if (state_.failure != Cause::none) return engine_.count(Counter::rx_wrong_state);
-  const int32_t distance = packet_.bth.psn() - state_.expected;
-  if (distance > 0) return receive_ahead();
-  if (distance < 0) {
-    engine_.count(qp_, Counter::duplicate_request);
-    if (qp_.trouble) note_resend();
-    if (!carries_data(info_.operation)) return replay();
-    // A NAK that is due says as much as the ACK would.
-    if (!state_.answer_due) owe(engine_, qp_, wire::kAck);
-    return;
+  if (state_.failure != Cause::none) return context_.count(Counter::rx_wrong_state);
+  if (packet_.bth.psn() != state_.expected) [[unlikely]] {
+    return receive_out_of_sequence();
   }
   // A NAK that has not left yet never will.
-  const bool was_reported =
-      state_.quiet && !(state_.answer_due && state_.syndrome == wire::kNakSequence);
-  receive_in_turn();
-  if (qp_.trouble && (was_reported || qp_.trouble->gap.is_open())) take_up_held(was_reported);
+  const bool was_naked =
+      state_.nak_outstanding && !(state_.ack_pending && state_.syndrome == wire::kNakSequence);
+  receive_in_sequence();
+  recovery::after_request_in_sequence(context_, qp_, packet_, was_naked, execute_held);
 }
 
-void Responder::receive_in_turn() {
-  const Cause cause = execute();
-  if (cause == Cause::none) {
-    // A NAK that has not left yet is out of date.
-    state_.quiet = false;
-    state_.syndrome = wire::kAck;
-    if (packet_.bth.ack_request() && carries_data(info_.operation)) owe(engine_, qp_, wire::kAck);
-    return;
+[[gnu::noinline]] void Responder::execute_held(Context& context, Qp& qp,
+                                               const wire::Packet& packet) {
+  Responder(context, qp, packet).receive_in_sequence();
+}
+
+[[gnu::noinline]] void Responder::receive_out_of_sequence() {
+  if (packet_.bth.psn() - state_.expected > 0) {
+    return recovery::on_request_ahead(context_, qp_, packet_);
   }
+  context_.count(qp_, Counter::duplicate_request);
+  recovery::on_duplicate_request(context_, qp_, packet_);
+  if (!carries_data(info_.operation)) return replay();
+  // A pending NAK says as much as the ACK would.
+  if (!state_.ack_pending) context_.schedule_ack(qp_, wire::kAck);
+}
+
+void Responder::receive_in_sequence() {
+  const Cause cause = execute();
+  if (cause != Cause::none) [[unlikely]] {
+    return refuse(cause);
+  }
+  // A NAK that has not left yet is out of date.
+  state_.nak_outstanding = false;
+  state_.syndrome = wire::kAck;
+  if (carries_data(info_.operation)) acknowledge();
+}
+
+// A textbook responder acknowledges only on request. Otherwise each message is acknowledged in the
+// end, so that a requester need not ask. That ACK can be delayed only if another poll is sure.
+void Responder::acknowledge() {
+  const EngineOptions& options = context_.options();
+  if (!packet_.bth.ack_request()) {
+    if (!info_.last() || !options.repairs) return;
+    if (options.delays_acks) return context_.scheduler().delay_ack(qp_, context_.now());
+  }
+  context_.schedule_ack(qp_, wire::kAck);
+}
+
+[[gnu::noinline]] void Responder::refuse(Cause cause) {
   count_refusal(cause);
-  state_.quiet = true;
-  state_.gap_reported = false;
+  state_.nak_outstanding = true;
+  recovery::on_request_refused(qp_);
   if (cause != Cause::no_receive) state_.failure = cause;
-  owe(engine_, qp_,
-      cause == Cause::no_receive ? wire::kRnrNak | qp_.attributes.min_rnr_timer
+  context_.schedule_ack(qp_, cause == Cause::no_receive
+                                 ? wire::kRnrNak | qp_.attributes.min_rnr_timer
                                  : info_of(cause).nak);
 }
 
 void Responder::receive_unreliable() {
-  if (!carries_data(info_.operation)) return engine_.count(Counter::rx_malformed);
+  if (!carries_data(info_.operation)) return context_.count(Counter::rx_malformed);
   const int32_t distance = packet_.bth.psn() - state_.expected;
-  if (distance > 0) engine_.count(qp_, Counter::uc_lost_packets, static_cast<uint32_t>(distance));
+  if (distance > 0) context_.count(qp_, Counter::uc_lost_packets, static_cast<uint32_t>(distance));
   if (distance != 0 || info_.first()) abandon_message();
   if (!info_.first() && state_.operation == Operation::unknown) {
     if (distance >= 0) state_.expected = packet_.bth.psn() + 1;
-    return engine_.count(Counter::rx_after_gap);
+    return context_.count(Counter::rx_after_gap);
   }
 
   state_.expected = packet_.bth.psn();
   const Cause cause = execute();
   if (cause == Cause::none) return;
   count_refusal(cause);
-  if (is_about_receive(cause)) return fail_responder(engine_, qp_, cause);
-  engine_.count(qp_, Counter::uc_abandoned_messages);
+  if (is_about_receive(cause)) return fail_responder(context_, qp_, cause);
+  context_.count(qp_, Counter::uc_abandoned_messages);
   state_.operation = Operation::unknown;
   state_.expected += 1;
 }
@@ -80,13 +104,13 @@ void Responder::receive_unreliable() {
 // A receive that the message had begun to fill serves the next one.
 void Responder::abandon_message() {
   if (std::exchange(state_.operation, Operation::unknown) == Operation::unknown) return;
-  engine_.count(qp_, Counter::uc_abandoned_messages);
+  context_.count(qp_, Counter::uc_abandoned_messages);
 }
 
 void Responder::count_refusal(Cause cause) {
-  if (cause == Cause::no_receive) engine_.count(qp_, Counter::out_of_buffer);
-  if (cause == Cause::path_mtu) engine_.count(Counter::path_mtu_mismatch);
-  if (info_of(cause).nak == wire::kNakRemoteAccess) engine_.count(qp_, Counter::key_violations);
+  if (cause == Cause::no_receive) context_.count(qp_, Counter::out_of_buffer);
+  if (cause == Cause::path_mtu) context_.count(Counter::path_mtu_mismatch);
+  if (info_of(cause).nak == wire::kNakRemoteAccess) context_.count(qp_, Counter::key_violations);
 }
 
 /// The sequence advances only if it succeeds.
@@ -94,7 +118,7 @@ Cause Responder::execute() {
   Cause cause = check_order_and_size();
   if (cause == Cause::none && qp_.type == IBV_QPT_XRC_RECV) cause = find_xrc_srq();
   if (cause != Cause::none) return cause;
-  if (!carries_data(info_.operation)) return execute_with_reply();
+  if (!carries_data(info_.operation)) return execute_with_response();
 
   if (info_.first()) state_.received = 0;
   cause = info_.operation == Operation::send ? execute_send() : execute_write();
@@ -102,7 +126,7 @@ Cause Responder::execute() {
   state_.received += packet_.size();
   state_.expected += 1;
   state_.operation = info_.last() ? Operation::unknown : info_.operation;
-  if (info_.last()) state_.msn = (state_.msn + 1) & kMask24;
+  if (info_.last()) ++state_.msn;
   return Cause::none;
 }
 
@@ -118,8 +142,8 @@ Cause Responder::check_order_and_size() const {
   return size == 0 && !info_.first() ? Cause::request_length : Cause::none;
 }
 
-Cause Responder::find_xrc_srq() {
-  srq_ = engine_.resources().xrc_srqs.find(packet_.xrc().srq());
+[[gnu::noinline]] Cause Responder::find_xrc_srq() {
+  srq_ = context_.resources().xrc_srqs.find(packet_.xrc().srq());
   if (srq_ == nullptr || srq_->xrc_domain != qp_.pd) return Cause::xrc_srq;
   if (!info_.first() && srq_->serial != state_.xrc_srq_serial) return Cause::xrc_srq;
   state_.xrc_srq = srq_->number;
@@ -129,11 +153,11 @@ Cause Responder::find_xrc_srq() {
 }
 
 Cause Responder::execute_send() {
-  if (hold_receive(engine_, qp_, srq_) != Cause::none) return Cause::no_receive;
+  if (hold_receive(context_, qp_, srq_) != Cause::none) return Cause::no_receive;
   const ReceiveRequest& receive = qp_.receives.front();
   if (packet_.size() > receive.length - state_.received) return Cause::receive_too_small;
 
-  KeyTable& keys = engine_.resources().keys;
+  KeyTable& keys = context_.keys();
   const BufferList buffers(keys, srq_ != nullptr ? srq_->pd : pd_, receive.sges());
   const Cause cause = buffers.write(state_.received, packet_.payload);
   if (cause != Cause::none || !info_.last()) return cause;
@@ -142,7 +166,7 @@ Cause Responder::execute_send() {
       !keys.invalidate(MemoryKey{uint32_t{packet_.ieth().key}}, pd_, qp_.serial)) {
     return Cause::remote_invalidate;
   }
-  complete_receive(engine_, qp_, receive_cq_of(qp_, srq_), packet_,
+  complete_receive(context_, qp_, receive_cq_of(qp_, srq_), packet_,
                    {.opcode = IBV_WC_RECV,
                     .byte_len = state_.received + packet_.size(),
                     .src_qp = value_of(qp_.attributes.peer)});
@@ -152,7 +176,7 @@ Cause Responder::execute_send() {
 Cause Responder::execute_write() {
   if (!qp_allows(IBV_ACCESS_REMOTE_WRITE)) return Cause::qp_rights;
   const bool has_immediate = info_.extra == wire::Extra::immediate;
-  if (has_immediate && hold_receive(engine_, qp_, srq_) != Cause::none) return Cause::no_receive;
+  if (has_immediate && hold_receive(context_, qp_, srq_) != Cause::none) return Cause::no_receive;
   if (info_.first()) {
     const wire::Reth reth = packet_.reth();
     state_.address = reth.address;
@@ -167,17 +191,16 @@ Cause Responder::execute_write() {
 
   if (state_.length != 0) {
     const auto held = hold(state_.key);
-    const AccessResult permit =
+    const AccessResult access =
         check({state_.key, state_.address, state_.length}, IBV_ACCESS_REMOTE_WRITE);
-    if (permit.denial != Cause::none) return permit.denial;
-    uint8_t* to = permit.entry->at(state_.address + state_.received);
-    if (!(info_.last() ? memory::place(to, packet_.payload) : memory::copy(to, packet_.payload))) {
+    if (access.denial != Cause::none) return access.denial;
+    if (!memory::place(access.entry->at(state_.address + state_.received), packet_.payload)) {
       return Cause::remote_fault;
     }
-    if (info_.last()) engine_.note_writes_placed(1);
+    if (info_.last()) context_.count_write_placed();
   }
   if (has_immediate) {
-    complete_receive(engine_, qp_, receive_cq_of(qp_, srq_), packet_,
+    complete_receive(context_, qp_, receive_cq_of(qp_, srq_), packet_,
                      {.opcode = IBV_WC_RECV_RDMA_WITH_IMM,
                       .byte_len = state_.length,
                       .src_qp = value_of(qp_.attributes.peer)});

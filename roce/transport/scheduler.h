@@ -1,113 +1,110 @@
-// Which QPs have something to do, and when. An idle QP is in none of these lists.
+// Which QPs have something to send. An idle QP is in none of these lists.
 #pragma once
 
-#include <boost/intrusive/list.hpp>
-#include <boost/intrusive/set.hpp>
 #include <utility>
 
 #include "roce/transport/qp.h"
 
 namespace uroce::roce {
 
-using Uncounted = boost::intrusive::constant_time_size<false>;
-template <Qp::ListHook Qp::* Hook>
-using QpList =
-    boost::intrusive::list<Qp, boost::intrusive::member_hook<Qp, Qp::ListHook, Hook>, Uncounted>;
+/// A responder acknowledges a message without AckReq once its QP has been quiet for this long, and
+/// at most half as long again.
+inline constexpr Duration kAckDelay = std::chrono::milliseconds(1);
 
 class Scheduler {
  public:
-  /// It has data to send, and joins the end of the line.
+  /// The QP has requests or READ responses to send, and joins the end of the round robin.
   void give_turn(Qp& qp) {
     if (!qp.turn_hook.is_linked()) turns_.push_back(qp);
   }
-  /// It owes only an ACK or NAK, which need not wait behind other QPs' data.
-  void answer_soon(Qp& qp) {
-    if (!qp.answer_hook.is_linked()) answers_.push_back(qp);
-  }
-  [[nodiscard]] bool has_work() const { return !turns_.empty() || !answers_.empty(); }
   [[nodiscard]] bool has_turns() const { return !turns_.empty(); }
   Qp* next_turn() {
     Qp* qp = pop(turns_);
-    if (!turns_.empty()) turns_.front().prefetch();
+    if (!turns_.empty()) turns_.front().prefetch_for_sending();
     return qp;
   }
-  Qp* next_answer() { return pop(answers_); }
 
-  /// It gets no turn until the network changes.
+  /// The QP has an ACK, NAK or CNP to send, which need not wait behind other QPs' data.
+  void schedule_ack(Qp& qp) {
+    if (std::exchange(qp.ack_list, AckList::urgent) == AckList::urgent) return;
+    qp.ack_hook.unlink();
+    acks_.push_back(qp);
+  }
+  [[nodiscard]] bool has_acks() const { return !acks_.empty(); }
+  Qp* next_ack() {
+    Qp* qp = pop(acks_);
+    if (qp != nullptr) qp->ack_list = AckList::none;
+    return qp;
+  }
+
+  /// The QP has received a message that did not ask for an ACK.
+  void delay_ack(Qp& qp, Time now) {
+    qp.responder.ack_delayed = true;
+    qp.responder.last_request_at = now;
+    if (qp.ack_list != AckList::none) return;
+    qp.ack_list = AckList::delayed;
+    delayed_acks_.push_back(qp);
+    next_ack_scan_ = std::min(next_ack_scan_, now + kAckDelay);
+  }
+  /// When to call schedule_delayed_acks() next.
+  [[nodiscard]] Time next_ack_scan() const { return next_ack_scan_; }
+  /// Schedules the delayed ACKs of the QPs that have received no request after `quiet_since`.
+  void schedule_delayed_acks(Time quiet_since, Time now) {
+    for (auto next = delayed_acks_.begin(); next != delayed_acks_.end();) {
+      if (Qp& qp = *next++; qp.responder.last_request_at <= quiet_since) schedule_ack(qp);
+    }
+    next_ack_scan_ = delayed_acks_.empty() ? kNever : now + kAckDelay / 2;
+  }
+
+  /// The QP's next hop is not known yet. It gets no turn until the network changes.
   void park(Qp& qp) {
     qp.turn_hook.unlink();
     parked_.push_back(qp);
   }
   void unpark_all() { turns_.splice(turns_.end(), parked_); }
 
-  /// Only ever moves a wake-up forward: a QP that is woken early asks again. That makes restarting
-  /// a timer, which every ACK does, one store.
-  void wake_by(Qp& qp, Time time) {
-    if (!qp.timer_hook.is_linked() || time < qp.wake_at) move_timer(qp, time);
-  }
-  [[nodiscard]] Time next_wake() const {
-    return timers_.empty() ? kNever : timers_.begin()->wake_at;
-  }
-  Qp* next_woken(Time now) {
-    if (next_wake() > now) return nullptr;
-    Qp& qp = *timers_.begin();
-    qp.timer_hook.unlink();
-    return &qp;
-  }
-
-  static void forget(Qp& qp) {
+  void remove(Qp& qp) {
     qp.turn_hook.unlink();
-    qp.answer_hook.unlink();
-    qp.window_hook.unlink();
-    qp.timer_hook.unlink();
+    qp.ack_hook.unlink();
+    qp.ack_list = AckList::none;
+    if (delayed_acks_.empty()) next_ack_scan_ = kNever;
   }
 
-  /// Asks the engine to look at the QP's queues. This alone may be called from any thread.
+  /// Asks the engine to look at the QP's queues. Only this function may be called from any thread.
   void ring_doorbell(Qp& qp) {
     if (qp.doorbell_rung.exchange(true)) return;
     qp.next_doorbell = doorbells_.load(std::memory_order_relaxed);
     while (!doorbells_.compare_exchange_weak(qp.next_doorbell, &qp)) {
     }
   }
-  [[nodiscard]] bool doorbell_rang() const { return doorbells_.load() != nullptr; }
+  [[nodiscard]] bool has_doorbells() const { return doorbells_.load() != nullptr; }
 
-  template <class Attend>
-  void answer_doorbells(Attend attend) {
-    while (doorbell_rang()) {
+  template <class Handle>
+  void take_doorbells(Handle handle) {
+    while (has_doorbells()) {
       for (Qp* next = doorbells_.exchange(nullptr); next != nullptr;) {
         Qp& qp = *std::exchange(next, next->next_doorbell);
         qp.doorbell_rung = false;
-        attend(qp);
+        handle(qp);
       }
     }
   }
 
  private:
-  struct WakesEarlier {
-    bool operator()(const Qp& a, const Qp& b) const { return a.wake_at < b.wake_at; }
-  };
-
-  [[gnu::noinline]] void move_timer(Qp& qp, Time time) {
-    qp.timer_hook.unlink();
-    qp.wake_at = time;
-    timers_.insert(qp);
-  }
-
-  template <class Line>
-  static Qp* pop(Line& line) {
-    if (line.empty()) return nullptr;
-    Qp& qp = line.front();
-    line.pop_front();
+  template <class List>
+  static Qp* pop(List& list) {
+    if (list.empty()) return nullptr;
+    Qp& qp = list.front();
+    list.pop_front();
     return &qp;
   }
 
   QpList<&Qp::turn_hook> turns_;
-  QpList<&Qp::turn_hook> parked_;
-  QpList<&Qp::answer_hook> answers_;
-  boost::intrusive::multiset<Qp, boost::intrusive::member_hook<Qp, Qp::TreeHook, &Qp::timer_hook>,
-                             boost::intrusive::compare<WakesEarlier>, Uncounted>
-      timers_;
+  QpList<&Qp::ack_hook> acks_;
+  QpList<&Qp::ack_hook> delayed_acks_;
+  Time next_ack_scan_ = kNever;
   std::atomic<Qp*> doorbells_ = nullptr;
+  QpList<&Qp::turn_hook> parked_;
 };
 
 }  // namespace uroce::roce

@@ -27,21 +27,6 @@ struct Bth {
   [[nodiscard]] Psn psn() const { return Psn(ack_request_and_psn); }
 };
 
-/// What differs between the BTHs of one flow's packets.
-struct BthFields {
-  uint8_t opcode = 0;
-  /// Beside those of the flow.
-  uint8_t flags = 0;
-  uint32_t ack_request_and_psn = 0;
-
-  /// It writes them one by one: a CPU stalls if it copies a BTH that it has just put together.
-  void store_over(uint8_t* bth, uint8_t flow_flags) const {
-    bth[offsetof(Bth, opcode)] = opcode;
-    bth[offsetof(Bth, flags)] = flow_flags | flags;
-    store(bth + offsetof(Bth, ack_request_and_psn), Be32(ack_request_and_psn));
-  }
-};
-
 struct Reth {
   Be64 address;
   Be32 key;
@@ -111,6 +96,12 @@ inline constexpr uint32_t kMtuOverhead = 96;
 inline constexpr uint32_t kGrhSize = 40;
 inline constexpr uint16_t kDefaultPkey = 0xFFFF;
 inline constexpr uint32_t kManagementQkey = 0x80010000;
+
+/// How many packets a message takes at a path MTU of 2 to the power of `mtu_shift`. An empty
+/// message takes one too.
+constexpr uint32_t packets_for(uint32_t length, uint32_t mtu_shift) {
+  return length == 0 ? 1 : ((length - 1) >> mtu_shift) + 1;
+}
 
 constexpr uint32_t pad_for(uint32_t payload_size) { return -payload_size & 3; }
 

@@ -23,6 +23,8 @@ struct RxFrame {
   bool vlan_stripped = false;
   /// Another process can write to it.
   bool exposed = false;
+  /// The link has found the ICRC right, so the engine need not compute it.
+  bool icrc_checked = false;
 
   [[nodiscard]] Bytes bytes() const { return {data, size}; }
 };

@@ -1,7 +1,7 @@
 // A received frame, checked and taken apart.
 #pragma once
 
-#include "roce/wire/inet.h"
+#include "roce/wire/frame.h"
 #include "roce/wire/opcode.h"
 
 namespace uroce::wire {
@@ -16,17 +16,15 @@ enum class Verdict : uint8_t {
 };
 
 struct Packet {
-  IpAddress source;
-  IpAddress destination;
-  Bth bth;
-  /// The 802.1Q control word, if `tagged`.
-  uint16_t vlan = 0;
-  bool tagged = false;
-  const OpcodeInfo* info = nullptr;
   Bytes ip_header;
-  const uint8_t* transport = nullptr;
   /// Without the pad.
   Bytes payload;
+  /// Where the BTH starts.
+  const uint8_t* transport = nullptr;
+  const OpcodeInfo* info = nullptr;
+  Bth bth;
+  /// The 802.1Q control word, or 0 for an untagged frame.
+  uint16_t vlan = 0;
 
   [[nodiscard]] XrcEth xrc() const { return get<XrcEth>(Header::xrc); }
   [[nodiscard]] Deth deth() const { return get<Deth>(Header::deth); }
@@ -38,8 +36,16 @@ struct Packet {
   [[nodiscard]] Immediate immediate() const { return get<Immediate>(Header::extra); }
   [[nodiscard]] Ieth ieth() const { return get<Ieth>(Header::extra); }
   [[nodiscard]] uint32_t size() const { return static_cast<uint32_t>(payload.size()); }
+
+  [[nodiscard]] bool is_v4() const { return ip_header.size() == sizeof(Ipv4); }
+  [[nodiscard]] IpAddress source() const {
+    return address(offsetof(Ipv4, source), offsetof(Ipv6, source));
+  }
+  [[nodiscard]] IpAddress destination() const {
+    return address(offsetof(Ipv4, destination), offsetof(Ipv6, destination));
+  }
   [[nodiscard]] uint8_t traffic_class() const {
-    return source.is_v4() ? ip_header[1] : static_cast<uint8_t>(load<Be16>(ip_header.data()) >> 4);
+    return is_v4() ? ip_header[1] : static_cast<uint8_t>(load<Be16>(ip_header.data()) >> 4);
   }
 
  private:
@@ -47,18 +53,34 @@ struct Packet {
   [[nodiscard]] T get(Header header) const {
     return load<T>(transport + info->offset(header));
   }
+  [[nodiscard]] IpAddress address(size_t v4_offset, size_t v6_offset) const {
+    return is_v4() ? IpAddress::from_v4(load<Ipv4Bytes>(&ip_header[v4_offset]))
+                   : load<IpAddress>(&ip_header[v6_offset]);
+  }
 };
+
+/// Room for the longest headers that a frame can have.
+using HeaderCopy = std::array<uint8_t, 128>;
+
+/// A frame whose headers and whose other bytes may be read from different places.
+struct FrameView {
+  /// Starts with the same bytes as `frame`.
+  const uint8_t* headers;
+  Bytes frame;
+
+  explicit FrameView(Bytes whole) : headers(whole.data()), frame(whole) {}
+  /// For a frame that another process may change meanwhile: its headers are read from `copy`.
+  FrameView(Bytes exposed, HeaderCopy& copy);
+};
+
+/// The first half of parse(): all checks but the ICRC. If the verdict is good, `checked_by_icrc`
+/// runs from the IP header to the end of the ICRC.
+[[nodiscard]] inline Verdict parse_headers(const FrameView& view, Packet& packet,
+                                           Bytes& checked_by_icrc);
 
 /// Fills `packet` if the verdict is good. It points into `frame`, and every header that its opcode
 /// calls for is there. An opcode that has no meaning is good too: RC must answer it.
 [[nodiscard]] Verdict parse(Bytes frame, Packet& packet);
-
-/// Which fields the ICRC skips depends on the IP version, so a shorter packet must not change its
-/// version while it is checked.
-inline constexpr size_t kShortestIpv6Packet = sizeof(Ipv6) + sizeof(Udp) + sizeof(Bth) + kIcrcSize;
-
-/// Room for the longest headers that a frame can have.
-using HeaderCopy = std::array<uint8_t, 128>;
 
 /// As parse(), for a frame that may change meanwhile. All but the payload points into `headers`.
 [[nodiscard]] Verdict parse_exposed(Bytes frame, HeaderCopy& headers, Packet& packet);
@@ -66,5 +88,90 @@ using HeaderCopy = std::array<uint8_t, 128>;
 /// Where a good frame would have its destination QP. It checks nothing, so it is fit only for
 /// choosing who gets to parse the frame.
 [[nodiscard]] QpNumber peek_destination(Bytes frame);
+
+namespace detail {
+
+/// A flaw in the transport headers may be damage from the wire, which is the better explanation.
+[[gnu::cold]] Verdict bad_icrc_or(Verdict verdict, Bytes datagram);
+
+/// Each of the two IP parsers sets `size` to the length of the IP packet. The IPv4 checksum goes
+/// unchecked, because the ICRC covers every field of the header that we act on.
+[[gnu::always_inline]] inline Verdict parse_ipv4(const uint8_t* ip, size_t& size) {
+  if (size < sizeof(Ipv4)) return Verdict::malformed;
+  if (ip[offsetof(Ipv4, protocol)] != kProtocolUdp) return Verdict::not_roce;
+  const size_t total_length = load<Be16>(ip + offsetof(Ipv4, total_length));
+  if (ip[0] != Ipv4::kNoOptions || total_length > size ||
+      (load<Be16>(ip + offsetof(Ipv4, fragment)) & Ipv4::kFragmentBits) != 0) {
+    return Verdict::malformed;
+  }
+  size = total_length;
+  return Verdict::good;
+}
+
+[[gnu::always_inline]] inline Verdict parse_ipv6(const uint8_t* ip, size_t& size) {
+  if (size < sizeof(Ipv6)) return Verdict::malformed;
+  if (ip[offsetof(Ipv6, protocol)] != kProtocolUdp) return Verdict::not_roce;
+  const size_t total_length = sizeof(Ipv6) + load<Be16>(ip + offsetof(Ipv6, payload_length));
+  // A mapped address in an IPv6 header would pass for the IPv4 peer that it names.
+  if (ip[0] >> 4 != 6 || total_length > size ||
+      load<IpAddress>(ip + offsetof(Ipv6, source)).is_v4() ||
+      load<IpAddress>(ip + offsetof(Ipv6, destination)).is_v4()) {
+    return Verdict::malformed;
+  }
+  size = total_length;
+  return Verdict::good;
+}
+
+/// `ip` is where the headers of `datagram` are read from.
+template <size_t kIpSize>
+[[gnu::always_inline]] inline Verdict parse_transport(const uint8_t* ip, Bytes datagram,
+                                                      Packet& packet) {
+  constexpr size_t kBthOffset = kIpSize + sizeof(Udp);
+  if (datagram.size() < kBthOffset) return Verdict::malformed;
+  const uint8_t* udp = ip + kIpSize;
+  if (load<Be16>(udp + offsetof(Udp, destination_port)) != kRocePort) return Verdict::not_roce;
+  if (load<Be16>(udp + offsetof(Udp, length)) != datagram.size() - kIpSize ||
+      datagram.size() % 4 != 0 || datagram.size() < kBthOffset + sizeof(Bth) + kIcrcSize) {
+    return Verdict::malformed;
+  }
+  const uint8_t* bth = ip + kBthOffset;
+  const OpcodeInfo& info = kOpcodes[bth[offsetof(Bth, opcode)]];
+  const uint8_t flags = bth[offsetof(Bth, flags)];
+  if ((flags & Bth::kVersionMask) != 0) return bad_icrc_or(Verdict::bad_version, datagram);
+  const size_t payload_offset = kBthOffset + info.size;
+  const size_t overhead = payload_offset + (flags >> Bth::kPadShift & 3) + kIcrcSize;
+  if (datagram.size() < overhead) return bad_icrc_or(Verdict::malformed, datagram);
+
+  packet.ip_header = {ip, kIpSize};
+  packet.payload = {datagram.data() + payload_offset, datagram.size() - overhead};
+  packet.transport = bth;
+  packet.info = &info;
+  std::memcpy(&packet.bth, bth, sizeof(Bth));
+  return Verdict::good;
+}
+
+}  // namespace detail
+
+[[gnu::always_inline]] inline Verdict parse_headers(const FrameView& view, Packet& packet,
+                                                    Bytes& checked_by_icrc) {
+  if (view.frame.size() < kShortestFrame) return Verdict::malformed;
+  const auto network = EthernetPayload::of({view.headers, view.frame.size()});
+  const uint8_t* ip = network.bytes.data();
+  const uint8_t* start = view.frame.data() + (ip - view.headers);
+  size_t size = network.bytes.size();
+  packet.vlan = network.vlan;
+  Verdict verdict = Verdict::not_roce;
+  if (network.type == kEtherTypeIpv4) {
+    verdict = detail::parse_ipv4(ip, size);
+    if (verdict != Verdict::good) return verdict;
+    verdict = detail::parse_transport<sizeof(Ipv4)>(ip, {start, size}, packet);
+  } else if (network.type == kEtherTypeIpv6) {
+    verdict = detail::parse_ipv6(ip, size);
+    if (verdict != Verdict::good) return verdict;
+    verdict = detail::parse_transport<sizeof(Ipv6)>(ip, {start, size}, packet);
+  }
+  checked_by_icrc = {start, size};
+  return verdict;
+}
 
 }  // namespace uroce::wire

@@ -25,7 +25,8 @@ std::vector<Datagram> captured(const std::string& name) {
     wire::Packet packet;
     CHECK_EQ(wire::parse({frame, header.caplen}, packet), wire::Verdict::good);
     if (packet.size() != Datagram::kSize || packet.payload[1] != 0x07) continue;
-    datagrams.push_back({packet.destination, packet.source, 0, load<Mad>(packet.payload.data())});
+    datagrams.push_back(
+        {packet.destination(), packet.source(), 0, load<Mad>(packet.payload.data())});
   }
   return datagrams;
 }

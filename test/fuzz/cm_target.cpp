@@ -217,7 +217,7 @@ class Handshakes {
     CHECK_EQ(wire::parse(frame, packet), wire::Verdict::good);
     if (const std::optional<cm::Message> message = test::message_in(frame)) {
       const std::vector<IpAddress>& own = sender.status().addresses;
-      const auto gid = static_cast<uint8_t>(std::ranges::find(own, packet.source) - own.begin());
+      const auto gid = static_cast<uint8_t>(std::ranges::find(own, packet.source()) - own.begin());
       heard_.push_back({&sender, *message, gid});
     }
     if (fates_.empty()) return test::Fate::pass;

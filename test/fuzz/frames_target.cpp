@@ -105,7 +105,8 @@ class Traffic {
     fates_.pop_front();
     if (fate == 1) tamper(input_, frame, 112);
     if (fate == 2) test::mark_congestion(frame);
-    if (fate == 3) world_.fabric().owner_of(packet.destination)->inject(frame, input_.duration(18));
+    if (fate == 3)
+      world_.fabric().owner_of(packet.destination())->inject(frame, input_.duration(18));
     if (fate == 4) return test::Fate::hold;
     return fate > 4 ? test::Fate::drop : test::Fate::pass;
   }

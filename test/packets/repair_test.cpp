@@ -1,5 +1,5 @@
 // Recovery that is better than go-back-N, and what a standard peer sees of it.
-#include "roce/transport/held_packets.h"
+#include "roce/recovery/held_packets.h"
 #include "test/packets/script.h"
 #include "test/support/load.h"
 
@@ -119,7 +119,8 @@ TEST(no_ack_for_a_resend_follows_the_answer_to_a_later_read) {
 
 TEST(a_packet_past_the_reach_of_a_qp_is_dropped_and_counted) {
   Adaptive s;
-  s.in({s.small_write(roce::HeldPackets::kReach - 1), s.small_write(roce::HeldPackets::kReach)});
+  s.in({s.small_write(roce::recovery::HeldPackets::kReach - 1),
+        s.small_write(roce::recovery::HeldPackets::kReach)});
   s.out({ack(-1), nak(0, kSequence)});
   CHECK_EQ(s.counter("rx_held"), 1);
   CHECK_EQ(s.counter("rx_hold_overflow"), 1);
@@ -139,10 +140,10 @@ TEST(an_engine_holds_no_more_than_its_cap_and_a_reset_frees_a_qps_share) {
     s.reconnect();
     flood();
   }
-  CHECK_EQ(s.counter("rx_held"), roce::HoldPool::kMaxPackets);
+  CHECK_EQ(s.counter("rx_held"), roce::recovery::HoldPool::kMaxPackets);
   s.reconnect();
   s.in(s.small_write(1));
-  CHECK_EQ(s.counter("rx_held"), roce::HoldPool::kMaxPackets + 1);
+  CHECK_EQ(s.counter("rx_held"), roce::recovery::HoldPool::kMaxPackets + 1);
 }
 
 TEST(a_requester_resends_only_a_run_to_a_peer_that_holds_the_rest) {

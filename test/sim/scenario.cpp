@@ -38,6 +38,7 @@ std::vector<test::HostConfig> draw_hosts(Dice& dice, uint32_t mtu_bytes) {
     host.station.is_nic = dice.one_in(2);
     if (dice.one_in(4)) host.device.flags |= UROCE_DEVICE_TEXTBOOK_RECOVERY;
     if (dice.one_in(4)) host.device.flags |= UROCE_DEVICE_NO_CONGESTION_CONTROL;
+    if (dice.one_in(2)) host.device.flags |= UROCE_DEVICE_KEEPS_POLLING;
     host.buffer_size = 64;
     host.cq_entries = 1;
   }

@@ -52,8 +52,8 @@ enum uroce_device_flags {
   UROCE_DEVICE_TEXTBOOK_RECOVERY = 1 << 5,
   /* No ECN, CNPs, DCQCN or delay window. */
   UROCE_DEVICE_NO_CONGESTION_CONTROL = 1 << 6,
-  /* A promise to poll again, or call a control verb, soon after any completion. The ACK of a
-   * message may then wait for the program's reply to go first, which lowers latency. */
+  /* A promise to poll again, or call a control verb, soon after any completion. A message whose
+   * sender asked for no ACK may then share a later one, which saves CPU time at both ends. */
   UROCE_DEVICE_KEEPS_POLLING = 1 << 7,
 };
 

@@ -49,8 +49,8 @@ TEST(captured_frames_parse_to_the_fields_that_tshark_reads) {
     const test::Note line("line ", ++number, " of fields.txt");
     Packet packet;
     CHECK_EQ(parse(frame.bytes, packet), Verdict::good);
-    CHECK_EQ(to_string(packet.source), frame.fields.at("src"));
-    CHECK_EQ(to_string(packet.destination), frame.fields.at("dst"));
+    CHECK_EQ(to_string(packet.source()), frame.fields.at("src"));
+    CHECK_EQ(to_string(packet.destination()), frame.fields.at("dst"));
     CHECK_EQ(packet.payload.data() + packet.size() + packet.bth.pad() + kIcrcSize,
              frame.bytes.data() + frame.bytes.size());
 

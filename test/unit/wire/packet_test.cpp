@@ -172,7 +172,6 @@ TEST(a_vlan_tag_and_ethernet_padding_lie_outside_the_packet) {
     frame.insert(frame.end(), {0xAA, 0xBB});
     Packet packet;
     CHECK_EQ(parse(frame, packet), Verdict::good);
-    CHECK(packet.tagged);
     CHECK_EQ(packet.vlan, 0x6000 + 100);
     CHECK_EQ(packet.size(), 16);
   }

@@ -2,21 +2,21 @@
 // that it sends is legal towards any responder; doc/recovery.md has the rules.
 #pragma once
 
-#include "roce/transport/engine.h"
+#include "roce/transport/context.h"
 
-namespace uroce::roce {
+namespace uroce::roce::recovery {
 
-class Repairer {
+class Retransmitter {
  public:
-  /// The QP must have its Trouble.
-  Repairer(Engine& engine, Qp& qp)
-      : engine_(engine), qp_(qp), state_(qp.requester), repair_(qp.trouble->repair) {}
+  /// The QP must have its LossState.
+  Retransmitter(Context& context, Qp& qp)
+      : context_(context), qp_(qp), state_(qp.requester), repair_(qp.recovery.loss->repair) {}
 
   /// Whether a NAK of the oldest open packet is about a copy that has been sent again since.
   [[nodiscard]] bool expects_nak() const;
   /// Whether our own probe may have drawn a NAK, which then costs no retry.
   [[nodiscard]] bool has_probed() const {
-    return repair_.probed && repair_.phase != RepairState::Phase::none;
+    return repair_.probed && repair_.phase != RetransmitState::Phase::none;
   }
 
   /// The peer lacks the oldest open request.
@@ -31,11 +31,8 @@ class Repairer {
   void note_progress();
   void time_out();
 
-  /// The requester has gone back for a reason of its own.
-  void forget();
-
  private:
-  using Phase = RepairState::Phase;
+  using Phase = RetransmitState::Phase;
 
   void resend_requests();
   void ask_again();
@@ -49,16 +46,16 @@ class Repairer {
   [[nodiscard]] uint32_t rest_of_oldest() const;
   void look_again_soon();
 
-  Engine& engine_;
+  Context& context_;
   Qp& qp_;
   RequesterState& state_;
-  RepairState& repair_;
+  RetransmitState& repair_;
 };
 
 /// Starts the timer that ends a silence long before the ACK timeout would.
-void arm_probe(Engine& engine, Qp& qp);
+void arm_probe(Context& context, Qp& qp);
 
 /// Moves the requester from the end of a run to the first packet that it has never sent.
 void end_run(Qp& qp);
 
-}  // namespace uroce::roce
+}  // namespace uroce::roce::recovery

@@ -6,7 +6,7 @@
 
 #include "roce/base/time.h"
 
-namespace uroce::roce {
+namespace uroce::roce::recovery {
 
 /// It rises faster than it falls, as a timer that runs out early makes a queue longer still.
 constexpr Duration smoothed_round_trip(Duration smoothed, Duration sample) {
@@ -79,4 +79,4 @@ class DelayWindow {
   Time cut_at_{};
 };
 
-}  // namespace uroce::roce
+}  // namespace uroce::roce::recovery

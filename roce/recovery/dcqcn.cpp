@@ -1,9 +1,9 @@
-#include "roce/transport/dcqcn.h"
+#include "roce/recovery/dcqcn.h"
 
 #include <algorithm>
 #include <utility>
 
-namespace uroce::roce {
+namespace uroce::roce::recovery {
 namespace {
 
 using namespace std::chrono_literals;
@@ -75,4 +75,4 @@ void Dcqcn::increase() {
   if (rate_ >= line_) rate_ = 0;
 }
 
-}  // namespace uroce::roce
+}  // namespace uroce::roce::recovery

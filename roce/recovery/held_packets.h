@@ -8,7 +8,7 @@
 #include "roce/wire/link.h"
 #include "roce/wire/packet.h"
 
-namespace uroce::roce {
+namespace uroce::roce::recovery {
 
 struct HeldPacket {
   /// Its addresses were checked when it came; it points into `bytes`.
@@ -97,4 +97,4 @@ class HeldPackets {
   std::unique_ptr<HoldPool::Slots> slots_;
 };
 
-}  // namespace uroce::roce
+}  // namespace uroce::roce::recovery

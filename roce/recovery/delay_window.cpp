@@ -1,10 +1,10 @@
-#include "roce/transport/delay_window.h"
+#include "roce/recovery/delay_window.h"
 
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
-namespace uroce::roce {
+namespace uroce::roce::recovery {
 namespace {
 
 using namespace std::chrono_literals;
@@ -108,4 +108,4 @@ void DelayWindow::resize(float size) {
   packets_ = std::max(1U, static_cast<uint32_t>(size_));
 }
 
-}  // namespace uroce::roce
+}  // namespace uroce::roce::recovery

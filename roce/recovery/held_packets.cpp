@@ -1,6 +1,6 @@
-#include "roce/transport/held_packets.h"
+#include "roce/recovery/held_packets.h"
 
-namespace uroce::roce {
+namespace uroce::roce::recovery {
 
 HeldPacket* HoldPool::take() {
   if (free_ != nullptr) return std::exchange(free_, free_->next_free);
@@ -59,4 +59,4 @@ uint32_t HeldPackets::distance_to_first(Psn missing) {
   return kReach;
 }
 
-}  // namespace uroce::roce
+}  // namespace uroce::roce::recovery

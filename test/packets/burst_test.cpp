@@ -1,5 +1,8 @@
-// The frames of one burst, and the requests of one list, skip the checks that the first of their
-// kind passed. They must be judged as if each had come alone.
+// The frames of one burst go through each stage together, and so do the requests of one list. Each
+// must be judged as if it had come alone.
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "roce/wire/icrc.h"
 #include "test/packets/script.h"
 
@@ -93,7 +96,7 @@ test::Request small_send(const Script& s, uint32_t index, unsigned flags = IBV_S
   return {.id = index, .sges = {s.source.sge(index * kMtu, 8)}, .flags = flags};
 }
 
-TEST(requests_that_look_alike_each_keep_their_own_data_target_and_flags) {
+TEST(the_requests_of_a_list_each_keep_their_own_data_target_and_flags) {
   Script s;
   const auto target = [](uint32_t i) { return Remote{0x1000 + i * 8, 70 + i}; };
   std::vector<test::Request> requests;
@@ -112,7 +115,7 @@ TEST(requests_that_look_alike_each_keep_their_own_data_target_and_flags) {
   s.no_completion();
 }
 
-TEST(a_lookalike_with_a_wrong_key_or_out_of_bounds_fails_in_its_turn) {
+TEST(a_request_in_a_list_with_a_wrong_key_or_out_of_bounds_fails_in_its_turn) {
   for (const bool has_wrong_key : {true, false}) {
     Script s;
     std::vector requests{small_send(s, 0), small_send(s, 1), small_send(s, 2)};
@@ -129,7 +132,7 @@ TEST(a_lookalike_with_a_wrong_key_or_out_of_bounds_fails_in_its_turn) {
   }
 }
 
-TEST(lookalikes_stop_where_the_credits_end) {
+TEST(a_list_stops_where_the_credits_end) {
   Script s;
   post_list(s, {small_send(s, 0, 0)});
   s.out(send(kOnly, 0, chunk(0, 8)));
@@ -140,42 +143,26 @@ TEST(lookalikes_stop_where_the_credits_end) {
   s.out(send(kOnly, 3, chunk(3, 8)));
 }
 
-TEST(with_a_promise_to_poll_an_ack_follows_an_unsignalled_reply_and_leads_a_signalled_one) {
-  Script s({}, {.device = {.flags = UROCE_DEVICE_KEEPS_POLLING}});
-  const auto answer = [&s](int32_t psn, unsigned flags) {
-    s.post_receive(1);
-    s.host.station.inject(s.frame_of(send(kOnly, psn, bytes(8))));
-    CHECK(s.host.poll().has_value());
-    post_list(s, {small_send(s, 0, flags)});
-  };
-  answer(0, 0);
-  s.out({ack(0), send(kOnly, 0, bytes(8))});
-  answer(1, 0);
-  s.out({send(kOnly, 1, bytes(8)), ack(1)});
-  answer(2, IBV_SEND_SIGNALED);
-  s.out({ack(2), send(kOnly, 2, bytes(8))});
-}
-
-TEST(an_ack_that_waits_for_a_reply_goes_before_any_control_verb) {
-  Script s({}, {.device = {.flags = UROCE_DEVICE_KEEPS_POLLING}});
-  ibv_qp* other = test::create_qp(s.host, {});
-  ibv_qp_attr to_init{.qp_state = IBV_QPS_INIT, .port_num = 1};
-  CHECK_EQ(uroce_modify_qp(other, &to_init,
-                           IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS),
-           0);
-  ibv_qp_attr to_error{.qp_state = IBV_QPS_ERR};
-  CHECK_EQ(uroce_modify_qp(other, &to_error, IBV_QP_STATE), 0);
-  for (int32_t psn = 0; psn < 2; ++psn) {
-    s.post_receive(1);
-    s.host.station.inject(s.frame_of(send(kOnly, psn, bytes(8))));
-    CHECK(s.host.poll().has_value());
-    // Only the first post after a poll goes at once.
-    if (psn == 1) test::post(other, {});
-    post_list(s, {small_send(s, 0)});
-    if (psn == 1) CHECK_EQ(uroce_modify_qp(s.qp, &to_error, IBV_QP_STATE), 0);
-    s.out({ack(psn), send(kOnly, psn, bytes(8))});
+// The fault comes when the run is sealed, after its later packets have been built.
+TEST(unmapped_memory_in_mid_list_ends_the_run_at_its_request) {
+  for (const ibv_qp_type type : {IBV_QPT_RC, IBV_QPT_UC}) {
+    Script s({.type = type}, {.device = {.flags = UROCE_DEVICE_GUARD_MEMORY}});
+    const size_t page = sysconf(_SC_PAGESIZE);
+    void* memory = mmap(nullptr, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    const ibv_mr* region = uroce_reg_mr(s.host.pd, memory, page, 0);
+    CHECK_EQ(mprotect(memory, page, PROT_NONE), 0);
+    std::vector requests{small_send(s, 0), small_send(s, 1), small_send(s, 2)};
+    requests[1].sges = {{reinterpret_cast<uintptr_t>(memory), 8, region->lkey}};
+    post_list(s, requests);
+    s.out(send(kOnly, 0, chunk(0, 8)));
+    if (type == IBV_QPT_RC) s.in(ack(0));
+    s.completes(0);
+    s.completes(1, IBV_WC_LOC_PROT_ERR);
+    s.completes(2, IBV_WC_WR_FLUSH_ERR);
+    CHECK_EQ(s.counter("tx_packets"), 1);
+    CHECK_EQ(test::counter(s.qp, "tx_packets"), 1);
+    munmap(memory, page);
   }
-  while (s.host.poll()) continue;
 }
 
 }  // namespace

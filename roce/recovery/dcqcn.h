@@ -5,7 +5,7 @@
 
 #include "roce/base/time.h"
 
-namespace uroce::roce {
+namespace uroce::roce::recovery {
 
 /// It has no timers of its own: each call catches up with the time that has passed.
 class Dcqcn {
@@ -35,4 +35,4 @@ class Dcqcn {
   Time timer_ends_{};
 };
 
-}  // namespace uroce::roce
+}  // namespace uroce::roce::recovery

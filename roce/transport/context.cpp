@@ -1,0 +1,25 @@
+#include "roce/transport/context.h"
+
+namespace uroce::roce {
+
+Context::Context(wire::Link& link, wire::Network& network, Resources& resources, EventSink& events,
+                 size_t index, const EngineOptions& options)
+    : link_(link),
+      network_(network),
+      resources_(resources),
+      events_(events),
+      index_(index),
+      options_(options),
+      epoch_(network.epoch()),
+      status_(network.status()),
+      completions_(events, index) {
+  // Following the network's changes then never allocates.
+  status_.addresses.reserve(wire::kMaxAddresses);
+}
+
+[[gnu::noinline]] bool Context::resolve(Path& path, const Flow& flow) {
+  const std::lock_guard held(network_);
+  return path.resolve(network_, flow, now_);
+}
+
+}  // namespace uroce::roce

@@ -1,0 +1,125 @@
+// What the handlers of packets and timers may use of their engine: the time, the transmit batch,
+// the scheduler and timers, the device's tables, and the counters.
+#pragma once
+
+#include "roce/recovery/engine_state.h"
+#include "roce/resource/resources.h"
+#include "roce/transport/completion_publisher.h"
+#include "roce/transport/neighbour_queue.h"
+#include "roce/transport/scheduler.h"
+#include "roce/transport/timer_wheel.h"
+#include "roce/transport/tx_batch.h"
+#include "roce/wire/syndrome.h"
+
+namespace uroce::roce {
+
+struct EngineOptions {
+  /// How many packets a QP may have unacknowledged.
+  uint32_t window = 256;
+  /// Whether to do better than textbook go-back-N.
+  bool repairs = true;
+  bool controls_congestion = true;
+  /// Another poll is sure to come soon, so an ACK that the peer did not ask for may be delayed.
+  bool delays_acks = false;
+};
+
+class Context {
+ public:
+  Context(wire::Link& link, wire::Network& network, Resources& resources, EventSink& events,
+          size_t index, const EngineOptions& options);
+
+  [[nodiscard]] Time now() const { return now_; }
+  [[nodiscard]] size_t index() const { return index_; }
+  [[nodiscard]] const EngineOptions& options() const { return options_; }
+  [[nodiscard]] const wire::NetworkStatus& status() const { return status_; }
+  [[nodiscard]] bool is_ours(const IpAddress& address) const {
+    return index_of(status_, address).has_value();
+  }
+
+  Resources& resources() { return resources_; }
+  KeyTable& keys() { return resources_.keys; }
+  EventSink& events() { return events_; }
+  Scheduler& scheduler() { return scheduler_; }
+  TimerWheel& timers() { return timers_; }
+  TxBatch& batch() { return batch_; }
+  CompletionPublisher& completions() { return completions_; }
+  NeighbourQueue& neighbour_queue() { return neighbour_queue_; }
+  recovery::EngineState& recovery() { return recovery_; }
+
+  /// Builds the path's headers. False while its next hop is being looked for.
+  bool resolve(Path& path, const Flow& flow);
+  /// The same for the QP's own path, if the network has changed since it was last resolved.
+  bool resolve(Qp& qp) { return qp.path.is_current(epoch_) || resolve(qp.path, flow_of(qp)); }
+  [[nodiscard]] Flow flow_of(const Qp& qp) const {
+    return {qp.number, qp.attributes.peer, options_.controls_congestion && qp.type != IBV_QPT_UD};
+  }
+
+  /// Whether the QP's rate limit and the link's queue to its peer allow a frame now. If not, the
+  /// QP is woken to ask again.
+  bool may_transmit(Qp& qp) {
+    if (qp.pacer.next() <= now_ &&
+        !link_.holds_up(qp.path.vector().destination, qp.attributes.peer)) {
+      return true;
+    }
+    timers_.wake_by(qp, std::max(qp.pacer.next(), now_ + Duration(1)));
+    return false;
+  }
+
+  [[nodiscard]] FlowBth bth_of(const Qp& qp) const {
+    const QpAttributes& attributes = qp.attributes;
+    return {attributes.migration == IBV_MIG_MIGRATED ? wire::Bth::kMigrated : uint8_t{0},
+            resources_.pkeys[attributes.pkey_index], value_of(attributes.peer)};
+  }
+
+  /// The responder sends an ACK or NAK in this poll step. A later one takes its place.
+  void schedule_ack(Qp& qp, uint8_t syndrome) {
+    if (syndrome == wire::kAck) count(qp, Counter::acks_queued);
+    qp.responder.ack_pending = true;
+    qp.responder.syndrome = syndrome;
+    scheduler_.schedule_ack(qp);
+  }
+
+  [[nodiscard]] const PortCounters& counters() const { return counters_; }
+  void count(Counter counter) { ++counters_.events[static_cast<size_t>(counter)]; }
+  void count(Qp& qp, Counter counter, uint32_t amount = 1) {
+    const auto index = static_cast<size_t>(counter);
+    counters_.events[index] += amount;
+    if (index < qp.events.size()) qp.events[index] += amount;
+  }
+  void count_received(uint8_t opcode, uint32_t frame_size) {
+    counters_.received_by_opcode[opcode].add(frame_size);
+  }
+  void count_wait(Qp& qp, Wait reason) {
+    if (std::exchange(qp.requester.waiting_for, reason) == reason) return;
+    ++counters_.waits[static_cast<size_t>(reason)];
+  }
+  void count_write_placed() {
+    writes_placed_.store(writes_placed() + 1, std::memory_order_relaxed);
+  }
+  /// How many WRITEs have ended here. It wraps, and any thread may read it.
+  [[nodiscard]] uint32_t writes_placed() const {
+    return writes_placed_.load(std::memory_order_relaxed);
+  }
+
+ protected:
+  wire::Link& link_;
+  wire::Network& network_;
+  Resources& resources_;
+  EventSink& events_;
+  size_t index_;
+  EngineOptions options_;
+  Time now_{};
+  /// The network's epoch when `status_` was copied.
+  uint32_t epoch_;
+  std::atomic<uint32_t> writes_placed_ = 0;
+  Scheduler scheduler_;
+  NeighbourQueue neighbour_queue_;
+  wire::NetworkStatus status_;
+  recovery::EngineState recovery_;
+  CompletionPublisher completions_;
+  PortCounters counters_;
+  TxBatch batch_{counters_};
+  TimerWheel timers_;
+};
+
+}  // namespace uroce::roce

@@ -1,0 +1,187 @@
+#include "roce/transport/response_sender.h"
+
+#include "roce/recovery/recovery.h"
+#include "roce/transport/failure.h"
+
+namespace uroce::roce {
+namespace {
+
+using wire::Header;
+using wire::Operation;
+
+Counter counter_of(uint8_t syndrome) {
+  constexpr std::array kNaks = {Counter::nak_sequence_sent, Counter::nak_invalid_request_sent,
+                                Counter::nak_remote_access_sent,
+                                Counter::nak_remote_operation_sent};
+  if (syndrome >= wire::kNak) return kNaks[syndrome - wire::kNak];
+  return syndrome >= wire::kRnrNak ? Counter::nak_rnr_sent : Counter::acks_sent;
+}
+
+class ResponseSender {
+ public:
+  ResponseSender(Context& context, Qp& qp)
+      : context_(context), qp_(qp), state_(qp.responder), batch_(context.batch()) {}
+
+  void send(uint32_t quota) {
+    if (!context_.resolve(qp_)) return context_.scheduler().park(qp_);
+    while (state_.has_responses_to_send()) {
+      Response& response = state_.response(state_.next_response);
+      if (response.next == response.end && response.resume != 0) {
+        response.start = response.next = std::max(std::exchange(response.resume, 0), response.next);
+        response.end = response.packets;
+      }
+      if (response.next == response.end) {
+        response.was_sent = true;
+        ++state_.next_response;
+        continue;
+      }
+      if (quota == 0) return context_.scheduler().give_turn(qp_);
+      if (!context_.may_transmit(qp_)) return;
+      const uint32_t count = qp_.pacer.limits() ? 1 : std::min(quota, response.end - response.next);
+      send_response_packets(response, count);
+      quota -= count;
+    }
+    if (state_.ack_pending) send_pending_ack();
+  }
+
+ private:
+  void send_pending_ack() {
+    const Psn last_executed = state_.expected.previous();
+    if (state_.syndrome == wire::kNakSequence && batch_.room() > 0 &&
+        recovery::takes_ack_before_nak(qp_) && !is_covered_by_response(last_executed)) {
+      send_acknowledge(last_executed, wire::kAck);
+    }
+    if (batch_.room() == 0) return context_.scheduler().schedule_ack(qp_);
+    state_.ack_pending = state_.ack_delayed = false;
+    if (state_.syndrome != wire::kAck) {
+      send_acknowledge(state_.expected, state_.syndrome);
+      if (state_.failure != Cause::none) fail_responder(context_, qp_, state_.failure);
+    } else if (const Psn psn = recovery::psn_to_acknowledge(qp_); is_covered_by_response(psn)) {
+      repeat_end_of_response();
+    } else {
+      send_acknowledge(psn, wire::kAck);
+    }
+  }
+
+  // Soft-RoCE takes an ACK with the PSN of a lost response for that response, and an ACK with an
+  // earlier PSN for the end of a half-received READ. Either way it completes the request with data
+  // missing. So no ACK may have such a PSN.
+  bool is_covered_by_response(Psn psn) {
+    if (!state_.response_is_recent) return false;
+    const Response& latest = state_.response(state_.end_response - 1);
+    const uint32_t age = state_.expected.since(latest.first_psn + latest.packets);
+    // A peer needs an ACK in each half of the PSN space, so this is seen before the age wraps.
+    state_.response_is_recent = age < Psn::kHalfSpace / 2;
+    return state_.response_is_recent && state_.expected.since(psn) > age;
+  }
+
+  // The last packet of the latest response acknowledges as much as the ACK would. To the peer it is
+  // a duplicate that the network made.
+  [[gnu::noinline]] void repeat_end_of_response() {
+    Response& latest = state_.response(state_.end_response - 1);
+    latest.start = 0;
+    latest.next = latest.packets - 1;
+    latest.end = latest.packets;
+    send_response_packets(latest, 1);
+  }
+
+  [[gnu::noinline, gnu::flatten]] void send_response_packets(Response& response, uint32_t count) {
+    const auto length = static_cast<uint32_t>(response.range.size);
+    const auto held = context_.keys().hold(response.range.key);
+    const uint8_t* data = nullptr;
+    if (length != 0) {
+      const AccessResult access = context_.keys().check_remote(response.range, response.pd,
+                                                               qp_.serial, IBV_ACCESS_REMOTE_READ);
+      if (access.denial != Cause::none) return refuse_read(response, access.denial);
+      data = access.entry->at(response.range.address);
+    }
+
+    const bool is_atomic =
+        response.operation == Operation::compare_swap || response.operation == Operation::fetch_add;
+    const Operation operation = is_atomic ? Operation::atomic_ack : Operation::read_response;
+    const FlowBth bth = context_.bth_of(qp_);
+    const QpAttributes attributes = qp_.attributes;
+    const uint64_t bytes_before = qp_.sent.bytes;
+    const uint32_t first = response.next;
+    for (uint32_t index = first; index != first + count; ++index) {
+      const auto position = wire::position_of(index == response.start, index + 1 == response.end);
+      const TxPacket packet = batch_.start(
+          qp_.path, bth,
+          {wire::opcode_of(qp_.transport, operation, position),
+           (response.first_psn + index).value(), attributes.payload_of(index, length)});
+      if (position != wire::Position::middle) {
+        packet.put(Header::aeth, aeth(wire::kAck, response.msn));
+      }
+      if (is_atomic) packet.put(Header::atomic_ack, wire::AtomicAckEth{response.original});
+      batch_.add(qp_.path, packet, length == 0 ? nullptr : data + (index << attributes.mtu_shift()),
+                 qp_.sent);
+    }
+    const uint8_t* faulted = batch_.seal(qp_.sent);
+    response.next = faulted == nullptr ? first + count
+                                       : load<wire::Bth>(faulted).psn().since(response.first_psn);
+    if (response.was_sent) {
+      context_.count(qp_, Counter::retransmitted_packets, response.next - first);
+    }
+    charge_pacer(bytes_before);
+    if (faulted != nullptr) refuse_read(response, Cause::remote_fault);
+  }
+
+  // The key and the memory were good when the request came, and one of them has gone since.
+  [[gnu::noinline]] void refuse_read(Response& response, Cause cause) {
+    context_.count(qp_, Counter::key_violations);
+    send_acknowledge(response.first_psn + response.next, wire::kNakRemoteAccess);
+    response.next = response.end;
+    response.resume = 0;
+    // A late duplicate of a READ that ended long ago is no reason to end the connection.
+    if (response.was_sent) return;
+    // The receive in use belongs to a later message, which is not at fault.
+    state_.holds_receive = false;
+    fail_responder(context_, qp_, cause);
+  }
+
+  void send_acknowledge(Psn psn, uint8_t syndrome) {
+    const uint64_t bytes_before = qp_.sent.bytes;
+    const TxPacket packet =
+        batch_.start(qp_.path, context_.bth_of(qp_),
+                     {wire::opcode_of(qp_.transport, Operation::ack), psn.value()});
+    packet.put(Header::aeth, aeth(syndrome, state_.msn));
+    batch_.add(qp_.path, packet, nullptr, qp_.sent);
+    context_.count(qp_, counter_of(syndrome));
+    charge_pacer(bytes_before);
+  }
+
+  void charge_pacer(uint64_t bytes_before) {
+    if (qp_.pacer.limits()) recovery::charge_pacer(context_, qp_, qp_.sent.bytes - bytes_before);
+  }
+
+  [[nodiscard]] wire::Aeth aeth(uint8_t syndrome, uint32_t msn) const {
+    if (syndrome == wire::kAck) {
+      syndrome |= qp_.shares_receives() ? wire::kNoCreditInformation
+                                        : wire::credit_code(qp_.receives.size());
+    }
+    return {uint32_t{syndrome} << 24 | (msn & kMask24)};
+  }
+
+  Context& context_;
+  Qp& qp_;
+  ResponderState& state_;
+  TxBatch& batch_;
+};
+
+}  // namespace
+
+[[gnu::noinline]] void send_responses(Context& context, Qp& qp, uint32_t quota) {
+  ResponseSender(context, qp).send(quota);
+}
+
+void send_ack(Context& context, Qp& qp) {
+  recovery::send_pending_cnp(context, qp);
+  ResponderState& state = qp.responder;
+  if (state.ack_delayed && !state.ack_pending) {
+    state.ack_pending = true;
+    state.syndrome = wire::kAck;
+  }
+  if (state.ack_pending) send_responses(context, qp, 0);
+}
+
+}  // namespace uroce::roce

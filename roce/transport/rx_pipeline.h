@@ -1,0 +1,59 @@
+// Takes a received burst through four stages, each over all of its frames: parse the headers, find
+// and prefetch the QPs, check the ICRCs, and give each packet to its handler.
+#pragma once
+
+#include "roce/transport/context.h"
+#include "roce/transport/handover.h"
+#include "roce/transport/management_port.h"
+
+namespace uroce::roce {
+
+enum class Origin : uint8_t { link, other_engine };
+
+class RxPipeline {
+ public:
+  /// `management` is that of the device's first engine.
+  RxPipeline(Context& context, Handover& handover, ManagementPort& management)
+      : context_(context), handover_(handover), management_(management) {}
+
+  /// Takes up to kBurstSize frames. Each drop is counted.
+  void process(std::span<const wire::RxFrame> frames, Origin origin);
+
+ private:
+  struct Descriptor {
+    wire::Packet packet;
+    /// Null if no QP of this engine has the packet's number.
+    Qp* qp;
+    const wire::RxFrame* frame;
+  };
+
+  /// Fills the descriptors of the frames that are well formed and this engine's, and returns how
+  /// many there are.
+  size_t parse(std::span<const wire::RxFrame> frames, Origin origin);
+  /// Hands the frame over if its QP is another engine's.
+  bool steer(const Descriptor& descriptor, Origin origin);
+  void hand_over(size_t engine, const wire::RxFrame& frame);
+
+  /// How many descriptors from `first` on have the right ICRC.
+  [[nodiscard]] size_t count_intact(size_t first, size_t end) const;
+
+  void handle(const Descriptor& descriptor, Origin origin);
+  void handle_without_qp(const Descriptor& descriptor, Origin origin);
+  void deliver_to_group(const Descriptor& descriptor, Origin origin);
+  void deliver_datagram(Qp& qp, const Descriptor& descriptor);
+  void deliver_connected(Qp& qp, const Descriptor& descriptor);
+  /// Checks the QP's state, its transport, the source and the P_Key.
+  bool accepts(Qp& qp, const wire::Packet& packet);
+  void note_established(Qp& qp);
+
+  Context& context_;
+  Handover& handover_;
+  ManagementPort& management_;
+  std::array<Descriptor, wire::kBurstSize> descriptors_{};
+  /// The descriptors' packets, as the ICRC code takes them.
+  std::array<wire::Unchecked, wire::kBurstSize> unchecked_{};
+  /// For frames that another process can write to.
+  std::array<wire::HeaderCopy, wire::kBurstSize> header_copies_{};
+};
+
+}  // namespace uroce::roce

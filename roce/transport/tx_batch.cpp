@@ -1,0 +1,29 @@
+#include "roce/transport/tx_batch.h"
+
+namespace uroce::roce {
+namespace {
+
+const uint8_t* bth_of(const wire::Unsealed& job) {
+  const size_t ip_size = job.packet[0] >> 4 == 4 ? sizeof(wire::Ipv4) : sizeof(wire::Ipv6);
+  return job.packet + ip_size + sizeof(wire::Udp);
+}
+
+}  // namespace
+
+void TxBatch::drop(Counter reason) {
+  ++counters_.events[static_cast<size_t>(reason)];
+  skip();
+}
+
+const uint8_t* TxBatch::cut_at_fault(Traffic& sent) {
+  while (sealed_ != size_ && memory::copy_and_seal_all({&jobs_[sealed_], 1})) ++sealed_;
+  if (sealed_ == size_) return nullptr;
+  for (; size_ != sealed_; --size_) {
+    const uint32_t frame_size = frames_[size_ - 1].size;
+    counters_.sent_by_opcode[*bth_of(jobs_[size_ - 1])].remove(frame_size);
+    sent.remove(frame_size);
+  }
+  return bth_of(jobs_[size_]);
+}
+
+}  // namespace uroce::roce

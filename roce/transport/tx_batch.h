@@ -1,0 +1,153 @@
+// The burst of frames that an engine is filling. Requests, responses, ACKs and management
+// datagrams all go through it, in three steps:
+//
+//   start()  borrows one of the link's buffers, and writes the headers up to the BTH
+//   add()    takes the packet, and notes where its payload is
+//   seal()   copies the payloads in and appends the ICRCs, for all packets added so far
+#pragma once
+
+#include <tuple>
+
+#include "roce/resource/memory.h"
+#include "roce/transport/counters.h"
+#include "roce/transport/path.h"
+#include "roce/wire/link.h"
+
+namespace uroce::roce {
+
+/// The fields that all BTHs of a flow share: MigReq, the P_Key and the destination QP.
+class FlowBth {
+ public:
+  static constexpr uint32_t kBecn = 1U << 30;
+
+  FlowBth() = default;
+  FlowBth(uint8_t flags, uint16_t pkey, uint32_t congestion_and_qp)
+      : first_word_(uint64_t{flags} << 48 | uint64_t{pkey} << 32 | congestion_and_qp) {}
+
+  void write(uint8_t* to, uint8_t opcode, uint32_t flags, uint32_t ack_request_and_psn) const {
+    to = store(to, Be64(first_word_ | uint64_t{uint32_t{opcode} << 8 | flags} << 48));
+    store(to, Be32(ack_request_and_psn));
+  }
+
+ private:
+  uint64_t first_word_ = 0;
+};
+
+/// What differs between the packets of a flow.
+struct PacketFields {
+  uint8_t opcode;
+  uint32_t ack_request_and_psn;
+  uint32_t payload_size = 0;
+  /// The BTH's solicited event bit, or 0.
+  uint8_t flags = 0;
+};
+
+/// A packet between start() and add(). Its maker writes the extension headers.
+struct TxPacket {
+  /// The IP header, from which the ICRC runs.
+  uint8_t* ip;
+  uint8_t* transport;
+  uint32_t frame_size;
+  uint32_t payload_size;
+  uint8_t opcode;
+  /// False if there is no route, or the frame is too long for the link. It is then built in a
+  /// scratch buffer, and dropped.
+  bool is_routable;
+
+  [[nodiscard]] const wire::OpcodeInfo& info() const { return wire::kOpcodes[opcode]; }
+  /// Where the payload belongs.
+  [[nodiscard]] uint8_t* payload() const { return transport + info().size; }
+
+  template <class T>
+  void put(wire::Header header, const T& value) const {
+    store(transport + info().offset(header), value);
+  }
+};
+
+class TxBatch {
+ public:
+  explicit TxBatch(PortCounters& counters) : counters_(counters) {}
+
+  void open(std::span<wire::TxFrame> frames) {
+    frames_ = frames.data();
+    size_ = sealed_ = 0;
+    capacity_ = static_cast<uint32_t>(frames.size());
+  }
+
+  [[nodiscard]] uint32_t size() const { return size_; }
+  [[nodiscard]] uint32_t room() const { return capacity_ - size_; }
+  /// The size of the last frame. The batch must not be empty.
+  [[nodiscard]] uint32_t last_frame_size() const { return frames_[size_ - 1].size; }
+
+  /// The batch must have room. A packet that is never added leaves no trace.
+  [[gnu::always_inline]] TxPacket start(const Path& path, FlowBth bth, const PacketFields& fields) {
+    const uint32_t pad = wire::pad_for(fields.payload_size);
+    const uint32_t udp_payload =
+        wire::kOpcodes[fields.opcode].size + fields.payload_size + pad + wire::kIcrcSize;
+    const uint32_t frame_size = path.header_size() + udp_payload;
+    const bool is_routable = frame_size <= path.frame_limit();
+    uint8_t* frame = is_routable ? frames_[size_].data : scratch_.data();
+    const TxPacket packet{frame + path.ip_offset(),
+                          frame + path.header_size(),
+                          frame_size,
+                          fields.payload_size,
+                          fields.opcode,
+                          is_routable};
+    path.write_headers(frame, udp_payload);
+    bth.write(packet.transport, fields.opcode, fields.flags | pad << wire::Bth::kPadShift,
+              fields.ack_request_and_psn);
+    return packet;
+  }
+
+  /// `payload` must stay valid until seal(). It is null if the maker has copied the payload in.
+  /// The frame is counted in `sent` as well as for the port.
+  [[gnu::always_inline]] void add(const Path& path, const TxPacket& packet, const uint8_t* payload,
+                                  Traffic& sent) {
+    if (!packet.is_routable) [[unlikely]] {
+      return drop(path.frame_limit() == 0 ? Counter::tx_unreachable : Counter::tx_over_mtu);
+    }
+    const uint32_t index = size_++;
+    const auto header_size = static_cast<uint32_t>(packet.payload() - packet.ip);
+    jobs_[index] = payload != nullptr
+                       ? wire::Unsealed{packet.ip, payload, header_size, packet.payload_size}
+                       : wire::Unsealed{packet.ip, nullptr, header_size + packet.payload_size, 0};
+    frames_[index].size = packet.frame_size;
+    counters_.sent_by_opcode[packet.opcode].add(packet.frame_size);
+    sent.add(packet.frame_size);
+  }
+
+  /// Uses up a frame's room without sending one, which bounds the work of a poll step.
+  void skip() { --capacity_; }
+
+  /// Returns null, or else the BTH of the first packet whose payload is in memory that faults. That
+  /// packet and the later ones leave the batch, and are taken off `sent` again. So whoever adds
+  /// payloads in registered memory seals before anybody else adds a packet.
+  [[nodiscard]] const uint8_t* seal(Traffic& sent) {
+    if (!memory::copy_and_seal_all({&jobs_[sealed_], size_ - sealed_})) [[unlikely]] {
+      return cut_at_fault(sent);
+    }
+    sealed_ = size_;
+    return nullptr;
+  }
+
+  /// Seals the packets that are left, whose payloads are in the engine's memory and cannot fault.
+  void close() {
+    if (sealed_ == size_) return;
+    std::ignore = memory::copy_and_seal_all({&jobs_[sealed_], size_ - sealed_});
+  }
+
+ private:
+  [[gnu::cold]] void drop(Counter reason);
+  [[gnu::cold]] const uint8_t* cut_at_fault(Traffic& sent);
+
+  wire::TxFrame* frames_ = nullptr;
+  uint32_t size_ = 0;
+  uint32_t sealed_ = 0;
+  uint32_t capacity_ = 0;
+  PortCounters& counters_;
+  /// One more than a burst, so that the end of a full batch can be named.
+  std::array<wire::Unsealed, wire::kBurstSize + 1> jobs_{};
+  std::array<uint8_t, wire::kMaxFrameSize> scratch_{};
+};
+
+}  // namespace uroce::roce

@@ -1,0 +1,120 @@
+// When a requester asks for an ACK, and when a responder sends one.
+#include "lib/verbs/cq.h"
+#include "roce/transport/scheduler.h"
+#include "test/packets/script.h"
+
+namespace uroce::packets {
+namespace {
+
+const test::HostConfig kKeepsPolling{.device = {.flags = UROCE_DEVICE_KEEPS_POLLING}};
+
+Packet asking(Packet packet, bool asks) { return packet.with(&Packet::ack_request, asks); }
+
+void post_small_send(const Script& s, unsigned flags) {
+  s.post({.sges = {s.source.sge(0, 8)}, .flags = flags});
+}
+
+/// A requester asks on every packet until it knows the round trip. This takes PSN 0.
+void learn_round_trip(Script& s) {
+  post_small_send(s, 0);
+  s.out(asking(send(kOnly, 0, bytes(8)), true));
+  s.in(ack(0));
+}
+
+TEST(a_requester_asks_for_an_ack_only_when_a_completion_is_wanted) {
+  Script s({}, {}, Manner::adaptive);
+  learn_round_trip(s);
+  post_small_send(s, 0);
+  s.out(asking(send(kOnly, 1, bytes(8)), false));
+  post_small_send(s, IBV_SEND_SIGNALED);
+  s.out(asking(send(kOnly, 2, bytes(8)), true));
+  s.in(ack(2));
+  s.completes(0);
+}
+
+TEST(a_requester_asks_for_an_ack_when_its_send_queue_is_half_full) {
+  Script s({.cap = {.max_send_wr = 6, .max_send_sge = 1}}, {}, Manner::adaptive);
+  learn_round_trip(s);
+  for (int32_t psn = 1; psn <= 3; ++psn) {
+    post_small_send(s, 0);
+    s.out(asking(send(kOnly, psn, bytes(8)), psn == 3));
+  }
+  s.in(ack(3));
+}
+
+TEST(a_requester_asks_for_an_ack_with_its_last_credit) {
+  Script s({}, {}, Manner::adaptive);
+  learn_round_trip(s);
+  s.in(ack(0).credits(2));
+  for (int32_t psn = 1; psn <= 2; ++psn) {
+    post_small_send(s, 0);
+    s.out(asking(send(kOnly, psn, bytes(8)), psn == 2));
+  }
+  s.in(ack(2));
+}
+
+TEST(a_requester_with_a_short_ack_timeout_always_asks) {
+  Script s({.timeout = 8}, {}, Manner::adaptive);
+  learn_round_trip(s);
+  post_small_send(s, 0);
+  s.out(asking(send(kOnly, 1, bytes(8)), true));
+  s.in(ack(1));
+}
+
+// Soft-RoCE is such a peer.
+TEST(a_peer_that_acknowledges_only_on_request_is_probed_once_and_then_asked) {
+  Script s({}, {}, Manner::adaptive);
+  learn_round_trip(s);
+  post_small_send(s, 0);
+  s.out(asking(send(kOnly, 1, bytes(8)), false));
+  s.out_after(4 * roce::kAckDelay, asking(send(kOnly, 1, bytes(8)), true));
+  s.in(ack(1));
+  post_small_send(s, 0);
+  s.out(asking(send(kOnly, 2, bytes(8)), true));
+  s.in(ack(2));
+  CHECK_EQ(s.counter("local_ack_timeout_err"), 0);
+}
+
+TEST(a_responder_that_keeps_polling_delays_the_ack_that_nobody_asked_for) {
+  Script s({}, kKeepsPolling, Manner::adaptive);
+  s.in(asking(write_only(0, bytes(8), s.landing.remote()), false));
+  s.out_after(roce::kAckDelay, ack(0));
+  s.in(asking(write_only(1, bytes(8), s.landing.remote()), false));
+  s.in(asking(write_only(2, bytes(8), s.landing.remote()), true));
+  s.out(ack(2));
+  s.quiet(3 * roce::kAckDelay);
+}
+
+TEST(a_responder_that_may_stop_polling_acknowledges_each_message_at_once) {
+  Script s({}, {}, Manner::adaptive);
+  s.in(asking(write_only(0, bytes(8), s.landing.remote()), false));
+  s.out(ack(0));
+}
+
+TEST(a_delayed_ack_goes_before_any_control_verb) {
+  Script s({}, kKeepsPolling, Manner::adaptive);
+  s.in(asking(write_only(0, bytes(8), s.landing.remote()), false));
+  test::move_to(s.qp, IBV_QPS_ERR);
+  s.out(ack(0));
+}
+
+TEST(an_ack_that_was_asked_for_is_sent_before_the_program_can_see_the_message) {
+  Script s({}, kKeepsPolling, Manner::adaptive);
+  const lib::Cq& cq = lib::owner_of<lib::Cq>(s.host.cq);
+  std::vector<uint32_t> visible_at_ack;
+  s.world.fabric().set_filter([&](test::Station& /*sender*/, Frame& frame) {
+    if (decode(frame).packet.is_response()) visible_at_ack.push_back(cq.size());
+    return test::Fate::drop;
+  });
+  // A program that replies to each message is the case in which an ACK would gain by waiting.
+  for (int32_t psn = 0; psn < 3; ++psn) {
+    s.post_receive(1);
+    s.host.station.inject(s.frame_of(send(kOnly, psn, bytes(8))));
+    CHECK(s.host.poll().has_value());
+    CHECK(visible_at_ack == std::vector<uint32_t>(psn + 1, 0));
+    post_small_send(s, 0);
+  }
+}
+
+}  // namespace
+}  // namespace uroce::packets
