@@ -51,6 +51,12 @@ class BigEndian {
   Storage bytes_{};
 };
 
+/// The integer as a load from the wire gives it, so that a field is compared without a byte swap.
+template <class T>
+constexpr T raw(BigEndian<T> value) {
+  return std::bit_cast<T>(value);
+}
+
 using Be16 = BigEndian<uint16_t>;
 using Be32 = BigEndian<uint32_t>;
 using Be64 = BigEndian<uint64_t>;

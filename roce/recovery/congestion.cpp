@@ -119,7 +119,7 @@ Time next_admission(const Qp& qp) {
   const FlowBth bth(0, context.resources().pkeys[qp.attributes.pkey_index],
                     FlowBth::kBecn | value_of(qp.attributes.peer));
   const TxPacket packet = context.batch().start(urgent, bth, {wire::kCnpOpcode, 0, kBody.size()});
-  store(packet.payload(), kBody);
+  store(packet.payload, kBody);
   Traffic of_no_qp;
   context.batch().add(urgent, packet, nullptr, of_no_qp);
   context.count(qp, Counter::np_cnp_sent);

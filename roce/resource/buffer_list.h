@@ -13,66 +13,76 @@ namespace uroce::roce {
 class BufferList {
  public:
   BufferList(const KeyTable& keys, Serial pd, std::span<const ibv_sge> list)
-      : keys_(keys), pd_(pd), list_(list) {}
+      : keys_(keys), pd_(pd), list_(list.data()) {}
 
   [[nodiscard]] Cause write(uint32_t offset, Bytes data) const {
-    const auto size = static_cast<uint32_t>(data.size());
-    return visit(offset, size, IBV_ACCESS_LOCAL_WRITE, [data](const Piece& piece) {
-      return piece.is_null || memory::place(piece.host, data.subspan(piece.done, piece.size));
-    });
+    for (const ibv_sge* sge = list_; !data.empty(); ++sge, offset = 0) {
+      const Piece piece = piece_at(sge, offset, data.size(), IBV_ACCESS_LOCAL_WRITE);
+      if (piece.denial != Cause::none) return piece.denial;
+      if (!piece.is_null && !memory::place(piece.host, data.first(piece.size))) {
+        return Cause::local_fault;
+      }
+      data = data.subspan(piece.size);
+    }
+    return Cause::none;
   }
 
-  /// Sets `data` to where `size` bytes lie, if they are in one piece. Otherwise it copies them to
-  /// `spare`, and sets `data` to null.
+  /// Sets `data` to where `size` bytes lie, if they are in one piece of real memory. Otherwise it
+  /// copies them to `spare`, and sets `data` to null.
   [[nodiscard]] Cause locate_or_gather(uint32_t offset, uint32_t size, uint8_t* spare,
                                        const uint8_t*& data) const {
     data = nullptr;
-    return visit(offset, size, 0, [&](const Piece& piece) {
-      if (piece.is_null) {
-        std::memset(spare + piece.done, 0, piece.size);
-      } else if (piece.size == size) {
-        data = piece.host;
-      } else {
-        return memory::copy(spare + piece.done, {piece.host, piece.size});
-      }
-      return true;
-    });
+    if (size == 0) return Cause::none;
+    const ibv_sge* sge = list_;
+    const Piece piece = piece_at(sge, offset, size, 0);
+    if (piece.denial != Cause::none) return piece.denial;
+    if (piece.size != size || piece.is_null) [[unlikely]] {
+      return gather(keys_, pd_, list_, offset, {spare, size});
+    }
+    data = piece.host;
+    return Cause::none;
   }
 
  private:
   struct Piece {
-    uint8_t* host;
-    uint32_t size;
-    /// How many bytes the earlier pieces held.
-    uint32_t done;
-    bool is_null;
+    Cause denial;
+    uint8_t* host = nullptr;
+    size_t size = 0;
+    bool is_null = false;
   };
 
-  template <class Access>
-  [[nodiscard]] Cause visit(uint32_t offset, uint32_t size, uint32_t rights, Access access) const {
-    uint32_t done = 0;
-    for (auto sge = list_.begin(); done < size; ++sge) {
-      if (offset >= sge->length) {
-        offset -= sge->length;
-        continue;
-      }
-      const uint32_t part = std::min(sge->length - offset, size - done);
-      const AccessResult found =
-          keys_.check_local(MemoryKey{sge->lkey}, sge->addr, uint64_t{offset} + part, pd_, rights);
-      if (found.denial != Cause::none) return found.denial;
-      const bool is_null = found.entry->kind == KeyEntry::Kind::null_region;
-      if (!access(Piece{found.entry->at(sge->addr + offset), part, done, is_null})) {
+  /// Moves `sge` on to the SGE that holds the byte `offset` past its start, and returns up to
+  /// `size` bytes of that SGE.
+  [[nodiscard]] Piece piece_at(const ibv_sge*& sge, uint32_t offset, size_t size,
+                               uint32_t rights) const {
+    for (; offset >= sge->length; ++sge) offset -= sge->length;
+    size = std::min<size_t>(size, sge->length - offset);
+    const AccessResult access =
+        keys_.check_local(MemoryKey{sge->lkey}, sge->addr, offset + size, pd_, rights);
+    if (access.denial != Cause::none) return {access.denial};
+    return {Cause::none, access.entry->at(sge->addr + offset), size,
+            access.entry->kind == KeyEntry::Kind::null_region};
+  }
+
+  [[gnu::noinline]] static Cause gather(const KeyTable& keys, Serial pd, const ibv_sge* list,
+                                        uint32_t offset, MutableBytes to) {
+    const BufferList from(keys, pd, {list, 0});
+    for (const ibv_sge* sge = from.list_; !to.empty(); ++sge, offset = 0) {
+      const Piece piece = from.piece_at(sge, offset, to.size(), 0);
+      if (piece.denial != Cause::none) return piece.denial;
+      if (piece.is_null) {
+        std::memset(to.data(), 0, piece.size);
+      } else if (!memory::copy(to.data(), {piece.host, piece.size})) {
         return Cause::local_fault;
       }
-      done += part;
-      offset = 0;
+      to = to.subspan(piece.size);
     }
     return Cause::none;
   }
 
   const KeyTable& keys_;
   Serial pd_;
-  std::span<const ibv_sge> list_;
+  const ibv_sge* list_;
 };
 
 }  // namespace uroce::roce

@@ -35,17 +35,17 @@ class WorkQueue {
       std::memcpy(memory + (i & mask) * stride, &at(i), stride);
     }
     slots_ = memory;
-    stride_ = static_cast<uint16_t>(stride);
-    mask_ = static_cast<uint16_t>(mask);
-    depth_ = static_cast<uint16_t>(shape.depth);
-    sges_ = static_cast<uint16_t>(shape.sges);
+    stride_ = static_cast<uint32_t>(stride);
+    mask_ = mask;
+    depth_ = shape.depth;
+    sges_ = shape.sges;
   }
 
   [[nodiscard]] uint32_t depth() const { return depth_; }
   [[nodiscard]] uint32_t max_sges() const { return sges_; }
 
   [[nodiscard]] Request& at(uint32_t index) const {
-    return *reinterpret_cast<Request*>(slots_ + size_t{index & mask_} * stride_);
+    return *reinterpret_cast<Request*>(slots_ + size_t{(index & mask_) * stride_});
   }
   [[nodiscard]] uint32_t head() const { return head_.load(std::memory_order_acquire); }
   [[nodiscard]] uint32_t tail() const { return tail_.load(); }
@@ -68,10 +68,10 @@ class WorkQueue {
   uint8_t* slots_ = nullptr;
   std::atomic<uint32_t> head_ = 0;
   std::atomic<uint32_t> tail_ = 0;
-  uint16_t stride_ = 0;
-  uint16_t mask_ = 0;
-  uint16_t depth_ = 0;
-  uint16_t sges_ = 0;
+  uint32_t stride_ = 0;
+  uint32_t mask_ = 0;
+  uint32_t depth_ = 0;
+  uint32_t sges_ = 0;
 };
 
 using SendQueue = WorkQueue<SendRequest>;

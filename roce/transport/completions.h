@@ -72,11 +72,11 @@ inline CompletionQueue& receive_cq_of(const Qp& qp, const SharedReceiveQueue* sr
 /// Ends the receive in use, whose message `packet` has finished. `wc` has the fields that depend on
 /// the operation.
 inline void complete_receive(Context& context, Qp& qp, CompletionQueue& cq,
-                             const wire::Packet& packet, ibv_wc wc) {
-  if (packet.info->extra == wire::Extra::immediate) {
+                             const wire::Packet& packet, wire::Extra extra, ibv_wc wc) {
+  if (extra == wire::Extra::immediate) {
     wc.wc_flags |= IBV_WC_WITH_IMM;
     wc.imm_data = packet.immediate().raw;
-  } else if (packet.info->extra == wire::Extra::invalidate) {
+  } else if (extra == wire::Extra::invalidate) {
     wc.wc_flags |= IBV_WC_WITH_INV;
     wc.invalidated_rkey = packet.ieth().key;
   }

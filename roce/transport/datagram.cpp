@@ -22,15 +22,15 @@ void set_datagram_path(Context& context, Qp& qp, const DatagramTarget& target) {
   return false;
 }
 
-[[gnu::noinline]] Cause queue_datagram(Context& context, Qp& qp, const TxPacket& packet,
+[[gnu::noinline]] Cause queue_datagram(Context& context, Qp& qp, TxPacket packet,
                                        const uint8_t* payload) {
-  if (payload != nullptr && !memory::copy(packet.payload(), {payload, packet.payload_size})) {
+  if (payload != nullptr && !memory::copy(packet.payload, {payload, packet.payload_size})) {
     return Cause::local_fault;
   }
   context.batch().skip();
   NeighbourQueue& queue = context.neighbour_queue();
   auto* neighbour = queue.find_or_add(qp.path.vector().destination, context.now());
-  const Bytes transport(packet.transport, packet.payload() + packet.payload_size);
+  const Bytes transport(packet.transport, packet.payload + packet.payload_size);
   if (!queue.push(*neighbour, qp.path, context.flow_of(qp), qp.serial, transport)) {
     context.count(Counter::tx_unreachable);
     return Cause::none;
@@ -97,7 +97,7 @@ void receive_datagram(Context& context, Qp& qp, const wire::Packet& packet) {
   // ConnectX marks an IPv4 datagram so, and older UCX drops one that is not marked. A VLAN's
   // priority takes its place.
   const uint8_t service_level = packet.is_v4() ? 2 : 0;
-  complete_receive(context, qp, *qp.receive_cq, packet,
+  complete_receive(context, qp, *qp.receive_cq, packet, packet.info->extra,
                    {.opcode = IBV_WC_RECV,
                     .byte_len = length,
                     .src_qp = value_of(deth.source_qp()),

@@ -21,7 +21,7 @@ wire::Deth deth_for(const Qp& qp, const DatagramTarget& target);
 bool may_queue_datagram(Context& context, Qp& qp);
 /// Copies the packet into the neighbour queue, or drops and counts it. may_queue_datagram() has
 /// allowed it, and `payload` is as for TxBatch::add().
-Cause queue_datagram(Context& context, Qp& qp, const TxPacket& packet, const uint8_t* payload);
+Cause queue_datagram(Context& context, Qp& qp, TxPacket packet, const uint8_t* payload);
 /// Sends the queued datagrams whose neighbour has answered, and drops those whose search failed.
 void send_resolved_datagrams(Context& context);
 

@@ -78,7 +78,7 @@ bool ManagementPort::try_send(const ManagementDatagram& datagram) {
   const TxPacket packet = context_.batch().start(
       path, bth, {kDatagramOpcode, next_psn_.value(), ManagementDatagram::kSize});
   packet.put(wire::Header::deth, wire::Deth{wire::kManagementQkey, value_of(kManagementQp)});
-  store(packet.payload(), datagram.mad);
+  store(packet.payload, datagram.mad);
   Traffic of_no_qp;
   context_.batch().add(path, packet, nullptr, of_no_qp);
   next_psn_ += 1;

@@ -131,9 +131,7 @@ struct ResponderState {
   /// How many bytes of the message under way have been placed.
   uint32_t received = 0;
   /// The RETH of the WRITE under way.
-  MemoryKey key{};
-  uint64_t address = 0;
-  uint32_t length = 0;
+  RemoteRange write{};
   Time last_request_at{};
 
   /// A ring of the latest responses. Those before `next_response` have nothing left to send.

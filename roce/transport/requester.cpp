@@ -14,10 +14,18 @@ namespace {
 using wire::Header;
 using wire::Operation;
 
+template <Operation kOperation, wire::Position kPosition>
+constexpr uint8_t kRc = wire::opcode_of(wire::Transport::rc, kOperation, kPosition);
+
 class Requester {
  public:
   Requester(Context& context, Qp& qp)
-      : context_(context), qp_(qp), state_(qp.requester), batch_(context.batch()) {}
+      : context_(context),
+        qp_(qp),
+        state_(qp.requester),
+        batch_(context.batch()),
+        is_restricted_(qp.state.load(std::memory_order_relaxed) != IBV_QPS_RTS ||
+                       qp.type == IBV_QPT_UD || state_.reads_in_flight != 0) {}
 
   Wait send(uint32_t quota) {
     if (state_.waits_for_rnr) return Wait::rnr_timer;
@@ -85,17 +93,24 @@ class Requester {
   /// Gives the request its PSNs, unless it must wait or is faulty.
   Wait begin(SendRequest& request) {
     const RequestKind& kind = request.kind();
-    if (const Wait reason = obstacle_to_beginning(request, kind); reason != Wait::nothing) {
-      return reason;
+    if (!kind.sends_data() || is_restricted_ || request.length > wire::kMaxMessageSize) {
+      const Wait reason = obstacle_to_beginning(request, kind);
+      if (reason != Wait::nothing) return reason;
+      request.cause = flaw_of(request, kind);
+      if (request.cause != Cause::none) return Wait::nothing;
+      state_.reads_in_flight += kind.needs_response ? 1 : 0;
+      is_restricted_ = true;
     }
-    request.cause = flaw_of(request, kind);
-    if (request.cause != Cause::none) return Wait::nothing;
+    // With nothing under way a request goes even without credits: its ACK or RNR NAK is the update
+    // that may otherwise never come.
+    if (kind.needs_receive && !has_credits() && state_.begun != qp_.sends.head()) {
+      return Wait::credits;
+    }
     request.first_psn = state_.next_psn;
     request.packets =
         kind.operation == Operation::flush ? 1 : wire::packets_for(request.length, mtu_shift_);
     request.receives_before = state_.receives_used;
     state_.receives_used += kind.needs_receive ? 1 : 0;
-    if (kind.needs_response) ++state_.reads_in_flight;
     ++state_.begun;
     return Wait::nothing;
   }
@@ -118,10 +133,7 @@ class Requester {
             Psn::kHalfSpace) {
       return Wait::window;
     }
-    // With nothing under way a request goes even without credits: its ACK or RNR NAK is the update
-    // that may otherwise never come.
-    const bool lacks_credits = kind.needs_receive && !has_credits();
-    return lacks_credits && state_.begun != qp_.sends.head() ? Wait::credits : Wait::nothing;
+    return Wait::nothing;
   }
 
   [[nodiscard]] bool has_credits() const {
@@ -150,23 +162,40 @@ class Requester {
   }
 
   Cause add_send_or_write(const SendRequest& request) {
-    const RequestKind& kind = request.kind();
+    const uint32_t index = state_.next_psn.since(request.first_psn);
+    const wire::Position position = wire::position_of(index == 0, index + 1 == request.packets);
+    const uint8_t opcode = request.kind().opcode(qp_.transport, position);
+    // There is one packet builder, which the compiler specialises for the common opcodes.
+    switch (opcode) {
+      case kRc<Operation::send, wire::Position::only>:
+        return add_data_packet(request, kRc<Operation::send, wire::Position::only>, 0);
+      case kRc<Operation::send, wire::Position::middle>:
+        return add_data_packet(request, kRc<Operation::send, wire::Position::middle>, index);
+      case kRc<Operation::write, wire::Position::only>:
+        return add_data_packet(request, kRc<Operation::write, wire::Position::only>, 0);
+      case kRc<Operation::write, wire::Position::middle>:
+        return add_data_packet(request, kRc<Operation::write, wire::Position::middle>, index);
+      default:
+        return add_data_packet(request, opcode, index);
+    }
+  }
+
+  Cause add_data_packet(const SendRequest& request, uint8_t opcode, uint32_t index) {
+    const wire::OpcodeInfo& info = wire::kOpcodes[opcode];
     const Psn psn = state_.next_psn;
-    const uint32_t index = psn.since(request.first_psn);
     const uint32_t offset = index << mtu_shift_;
-    const bool last = index + 1 == request.packets;
+    const bool last = info.last();
     const uint32_t size = last ? request.length - offset : 1U << mtu_shift_;
-    const bool solicits = last && kind.needs_receive && request.has(IBV_SEND_SOLICITED);
-    const TxPacket packet =
-        batch_.start(qp_.path, bth_,
-                     {kind.opcode(qp_.transport, wire::position_of(index == 0, last)), psn.value(),
-                      size, solicits ? wire::Bth::kSolicited : uint8_t{0}});
+    const bool needs_receive = info.operation == Operation::send || info.extra != wire::Extra::none;
+    const bool solicits = last && needs_receive && request.has(IBV_SEND_SOLICITED);
+    const TxPacket packet = batch_.start(
+        qp_.path, bth_, {opcode, psn.value(), size, solicits ? wire::Bth::kSolicited : uint8_t{0}});
     put_headers(packet, request, 0, request.length);
 
     const uint8_t* payload = request.tail() + offset;
     if (!request.has(IBV_SEND_INLINE)) {
       const BufferList buffers(context_.keys(), qp_.pd, request.sges());
-      const Cause cause = buffers.locate_or_gather(offset, size, packet.payload(), payload);
+      const Cause cause = buffers.locate_or_gather(offset, size, packet.payload, payload);
       if (cause != Cause::none) return cause;
     }
     if (!packet.is_routable && qp_.path.is_pending()) [[unlikely]] {
@@ -301,6 +330,8 @@ class Requester {
   Qp& qp_;
   RequesterState& state_;
   TxBatch& batch_;
+  /// Whether more than credits can keep a SEND or WRITE from beginning.
+  bool is_restricted_;
   uint32_t tail_ = 0;
 
   // These hold for one run.

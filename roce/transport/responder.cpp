@@ -24,7 +24,7 @@ bool is_about_receive(Cause cause) {
 void Responder::receive_reliable() {
   if (state_.failure != Cause::none) return context_.count(Counter::rx_wrong_state);
   if (packet_.bth.psn() != state_.expected) [[unlikely]] {
-    return receive_out_of_sequence();
+    return copy().receive_out_of_sequence();
   }
   // A NAK that has not left yet never will.
   const bool was_naked =
@@ -33,9 +33,9 @@ void Responder::receive_reliable() {
   recovery::after_request_in_sequence(context_, qp_, packet_, was_naked, execute_held);
 }
 
-[[gnu::noinline]] void Responder::execute_held(Context& context, Qp& qp,
-                                               const wire::Packet& packet) {
-  Responder(context, qp, packet).receive_in_sequence();
+[[gnu::noinline, gnu::flatten]] void Responder::execute_held(Context& context, Qp& qp,
+                                                             const wire::Packet& packet) {
+  Responder(context, qp, packet, packet.bth.opcode).receive_in_sequence();
 }
 
 [[gnu::noinline]] void Responder::receive_out_of_sequence() {
@@ -52,7 +52,7 @@ void Responder::receive_reliable() {
 void Responder::receive_in_sequence() {
   const Cause cause = execute();
   if (cause != Cause::none) [[unlikely]] {
-    return refuse(cause);
+    return copy().refuse(cause);
   }
   // A NAK that has not left yet is out of date.
   state_.nak_outstanding = false;
@@ -116,16 +116,18 @@ void Responder::count_refusal(Cause cause) {
 /// The sequence advances only if it succeeds.
 Cause Responder::execute() {
   Cause cause = check_order_and_size();
-  if (cause == Cause::none && qp_.type == IBV_QPT_XRC_RECV) cause = find_xrc_srq();
+  if (cause == Cause::none && transport_ == wire::Transport::xrc) cause = find_xrc_srq();
   if (cause != Cause::none) return cause;
-  if (!carries_data(info_.operation)) return execute_with_response();
+  if (!carries_data(info_.operation)) return copy().execute_with_response();
 
-  if (info_.first()) state_.received = 0;
-  cause = info_.operation == Operation::send ? execute_send() : execute_write();
+  const uint32_t offset = info_.first() ? 0 : state_.received;
+  cause = info_.operation == Operation::send ? execute_send(offset) : execute_write(offset);
   if (cause != Cause::none) return cause;
-  state_.received += packet_.size();
   state_.expected += 1;
-  state_.operation = info_.last() ? Operation::unknown : info_.operation;
+  if (!info_.last()) state_.received = offset + packet_.size();
+  if (info_.position != wire::Position::only) {
+    state_.operation = info_.last() ? Operation::unknown : info_.operation;
+  }
   if (info_.last()) ++state_.msn;
   return Cause::none;
 }
@@ -142,7 +144,7 @@ Cause Responder::check_order_and_size() const {
   return size == 0 && !info_.first() ? Cause::request_length : Cause::none;
 }
 
-[[gnu::noinline]] Cause Responder::find_xrc_srq() {
+Cause Responder::find_xrc_srq() {
   srq_ = context_.resources().xrc_srqs.find(packet_.xrc().srq());
   if (srq_ == nullptr || srq_->xrc_domain != qp_.pd) return Cause::xrc_srq;
   if (!info_.first() && srq_->serial != state_.xrc_srq_serial) return Cause::xrc_srq;
@@ -152,57 +154,56 @@ Cause Responder::check_order_and_size() const {
   return Cause::none;
 }
 
-Cause Responder::execute_send() {
+Cause Responder::execute_send(uint32_t offset) {
   if (hold_receive(context_, qp_, srq_) != Cause::none) return Cause::no_receive;
   const ReceiveRequest& receive = qp_.receives.front();
-  if (packet_.size() > receive.length - state_.received) return Cause::receive_too_small;
+  if (packet_.size() > receive.length - offset) return Cause::receive_too_small;
 
   KeyTable& keys = context_.keys();
   const BufferList buffers(keys, srq_ != nullptr ? srq_->pd : pd_, receive.sges());
-  const Cause cause = buffers.write(state_.received, packet_.payload);
+  const Cause cause = buffers.write(offset, packet_.payload);
   if (cause != Cause::none || !info_.last()) return cause;
 
   if (info_.extra == wire::Extra::invalidate &&
       !keys.invalidate(MemoryKey{uint32_t{packet_.ieth().key}}, pd_, qp_.serial)) {
     return Cause::remote_invalidate;
   }
-  complete_receive(context_, qp_, receive_cq_of(qp_, srq_), packet_,
+  complete_receive(context_, qp_, receive_cq_of(qp_, srq_), packet_, info_.extra,
                    {.opcode = IBV_WC_RECV,
-                    .byte_len = state_.received + packet_.size(),
+                    .byte_len = offset + packet_.size(),
                     .src_qp = value_of(qp_.attributes.peer)});
   return Cause::none;
 }
 
-Cause Responder::execute_write() {
+Cause Responder::execute_write(uint32_t offset) {
   if (!qp_allows(IBV_ACCESS_REMOTE_WRITE)) return Cause::qp_rights;
   const bool has_immediate = info_.extra == wire::Extra::immediate;
   if (has_immediate && hold_receive(context_, qp_, srq_) != Cause::none) return Cause::no_receive;
+  RemoteRange range = state_.write;
   if (info_.first()) {
-    const wire::Reth reth = packet_.reth();
-    state_.address = reth.address;
-    state_.key = MemoryKey{uint32_t{reth.key}};
-    state_.length = reth.length;
+    const auto reth = load<wire::Reth>(packet_.transport + info_.offset(wire::Header::reth));
+    range = {MemoryKey{uint32_t{reth.key}}, reth.address, reth.length};
+    if (!info_.last()) state_.write = range;
   }
-  const uint32_t left = state_.length - state_.received;
-  if (state_.length > wire::kMaxMessageSize ||
-      (info_.last() ? packet_.size() != left : packet_.size() >= left)) {
+  const uint64_t left = range.size - offset;
+  if (info_.last() ? packet_.size() != left
+                   : packet_.size() >= left || range.size > wire::kMaxMessageSize) {
     return Cause::request_length;
   }
 
-  if (state_.length != 0) {
-    const auto held = hold(state_.key);
-    const AccessResult access =
-        check({state_.key, state_.address, state_.length}, IBV_ACCESS_REMOTE_WRITE);
+  if (range.size != 0) {
+    const auto held = hold(range.key);
+    const AccessResult access = check(range, IBV_ACCESS_REMOTE_WRITE);
     if (access.denial != Cause::none) return access.denial;
-    if (!memory::place(access.entry->at(state_.address + state_.received), packet_.payload)) {
+    if (!memory::place(access.entry->at(range.address + offset), packet_.payload)) {
       return Cause::remote_fault;
     }
     if (info_.last()) context_.count_write_placed();
   }
   if (has_immediate) {
-    complete_receive(context_, qp_, receive_cq_of(qp_, srq_), packet_,
+    complete_receive(context_, qp_, receive_cq_of(qp_, srq_), packet_, info_.extra,
                      {.opcode = IBV_WC_RECV_RDMA_WITH_IMM,
-                      .byte_len = state_.length,
+                      .byte_len = static_cast<uint32_t>(range.size),
                       .src_qp = value_of(qp_.attributes.peer)});
   }
   return Cause::none;

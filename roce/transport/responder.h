@@ -8,18 +8,23 @@ namespace uroce::roce {
 
 class Responder {
  public:
-  Responder(Context& context, Qp& qp, const wire::Packet& packet)
+  /// `opcode` is the packet's. Where it is a constant, the compiler drops the other opcodes' code.
+  Responder(Context& context, Qp& qp, const wire::Packet& packet, uint8_t opcode)
       : context_(context),
         qp_(qp),
         state_(qp.responder),
         packet_(packet),
-        info_(*packet.info),
+        info_(wire::kOpcodes[opcode]),
+        transport_(wire::transport_of(opcode)),
         srq_(qp.srq),
         pd_(qp.pd) {}
 
-  void receive() { qp_.is_reliable() ? receive_reliable() : receive_unreliable(); }
+  void receive() { transport_ == wire::Transport::uc ? receive_unreliable() : receive_reliable(); }
 
  private:
+  /// For calls that are not inlined. They get a copy, so that this object can stay in registers.
+  [[nodiscard]] Responder copy() const { return *this; }
+
   // responder.cpp: sequence, and SEND and WRITE.
   void receive_reliable();
   void receive_unreliable();
@@ -33,8 +38,8 @@ class Responder {
   Cause execute();
   [[nodiscard]] Cause check_order_and_size() const;
   Cause find_xrc_srq();
-  Cause execute_send();
-  Cause execute_write();
+  Cause execute_send(uint32_t offset);
+  Cause execute_write(uint32_t offset);
   [[nodiscard]] auto hold(MemoryKey key) const { return context_.keys().hold(key); }
   [[nodiscard]] AccessResult check(const RemoteRange& range, uint32_t rights) const {
     return context_.keys().check_remote(range, pd_, qp_.serial, rights);
@@ -55,6 +60,7 @@ class Responder {
   ResponderState& state_;
   const wire::Packet& packet_;
   const wire::OpcodeInfo& info_;
+  wire::Transport transport_;
   SharedReceiveQueue* srq_;
   /// In which the peer's keys are valid.
   Serial pd_;

@@ -15,6 +15,11 @@ namespace {
 /// are still in the first-level cache when they are placed.
 constexpr size_t kBytesPerGroup = 16 * 1024;
 
+/// The opcodes whose handler is compiled for that opcode alone: RC's SENDs and WRITEs, the middle
+/// of a READ response, and the ACK.
+using CommonOpcodes = std::integer_sequence<int, 0, 1, 2, 4, 5, 6, 7, 8, 0x0A, 0x0B, 0x0E, 0x11>;
+constexpr int kAnyOpcode = -1;
+
 Counter counter_of(wire::Verdict verdict) {
   switch (verdict) {
     case wire::Verdict::not_roce:
@@ -34,18 +39,18 @@ bool has_congestion_mark(const wire::Packet& packet) {
 
 }  // namespace
 
-[[gnu::flatten]] void RxPipeline::process(std::span<const wire::RxFrame> frames, Origin origin) {
-  const size_t count = parse(frames, origin);
+void RxPipeline::process(std::span<const wire::RxFrame> frames, Origin origin) {
+  origin_ = origin;
+  const size_t count = parse(frames);
   for (size_t next = 0; next < count;) {
-    size_t end = next;
-    for (size_t bytes = 0; end < count && bytes < kBytesPerGroup; ++end) {
-      bytes += unchecked_[end].size;
-    }
+    const size_t end = std::min(count, next + kBytesPerGroup / unchecked_[next].size + 1);
     const size_t intact_end = next + count_intact(next, end);
-    for (; next != intact_end; ++next) handle(descriptors_[next], origin);
-    if (next == end) continue;
-    context_.count(Counter::rx_icrc_errors);
-    ++next;
+    const Descriptor* last = descriptors_.data() + intact_end;
+    for (const Descriptor* first = descriptors_.data() + next; first != last;) {
+      first = kHandlers[first->packet.bth.opcode](*this, first, last);
+    }
+    if (intact_end != end) context_.count(Counter::rx_icrc_errors);
+    next = std::min(intact_end + 1, end);
   }
 }
 
@@ -55,18 +60,19 @@ inline size_t RxPipeline::count_intact(size_t first, size_t end) const {
   return next - first + wire::count_intact({unchecked_.data() + next, end - next});
 }
 
-inline size_t RxPipeline::parse(std::span<const wire::RxFrame> frames, Origin origin) {
-  const auto& qps = context_.resources().qps;
-  const size_t engine = context_.index();
-  size_t count = 0;
-  QpNumber last_number = kManagementQp;
+[[gnu::flatten]] inline size_t RxPipeline::parse(std::span<const wire::RxFrame> frames) {
+  Descriptor* descriptor = descriptors_.data();
+  wire::Unchecked* unchecked = unchecked_.data();
+  // Neighbouring frames are often for one QP. Management has no QP object.
+  uint32_t last_qp_field = raw(Be32(value_of(kManagementQp)));
   Qp* qp = nullptr;
+  bool is_ours = handover_.engines() == 1;
   for (const wire::RxFrame& frame : frames) {
-    Descriptor& descriptor = descriptors_[count];
-    wire::Packet& packet = descriptor.packet;
-    const wire::FrameView view = frame.exposed
-                                     ? wire::FrameView(frame.bytes(), header_copies_[count])
-                                     : wire::FrameView(frame.bytes());
+    wire::Packet& packet = descriptor->packet;
+    const wire::FrameView view =
+        frame.exposed
+            ? wire::FrameView(frame.bytes(), header_copies_[descriptor - descriptors_.data()])
+            : wire::FrameView(frame.bytes());
     Bytes datagram;
     if (const wire::Verdict verdict = wire::parse_headers(view, packet, datagram);
         verdict != wire::Verdict::good) [[unlikely]] {
@@ -74,20 +80,21 @@ inline size_t RxPipeline::parse(std::span<const wire::RxFrame> frames, Origin or
       continue;
     }
     if (frame.vlan_stripped && packet.vlan == 0) packet.vlan = frame.stripped_vlan;
-    if (const QpNumber number = packet.bth.qp(); number != last_number) {
-      last_number = number;
-      qp = qps.find(value_of(number));
+    if (raw(packet.bth.congestion_and_qp) != last_qp_field) {
+      last_qp_field = raw(packet.bth.congestion_and_qp);
+      qp = context_.resources().qps.find(value_of(packet.bth.qp()));
       if (qp != nullptr && frames.size() > 1) qp->prefetch_for_receiving();
+      is_ours = handover_.engines() == 1 || (qp != nullptr && qp->engine_index == context_.index());
     }
-    descriptor.qp = qp;
-    descriptor.frame = &frame;
-    unchecked_[count] = {datagram.data(), datagram.size()};
-    if (handover_.engines() == 1 || (qp != nullptr && qp->engine_index == engine) ||
-        !steer(descriptor, origin)) {
-      ++count;
+    descriptor->qp = qp;
+    descriptor->frame = &frame;
+    if (!is_ours && steer(*descriptor, origin_)) [[unlikely]] {
+      continue;
     }
+    *unchecked++ = {datagram.data(), datagram.size()};
+    ++descriptor;
   }
-  return count;
+  return descriptor - descriptors_.data();
 }
 
 // This comes before the ICRC check, so that only one engine pays for that.
@@ -109,15 +116,39 @@ void RxPipeline::hand_over(size_t engine, const wire::RxFrame& frame) {
   context_.count(taken ? Counter::rx_handed_over : Counter::rx_handover_overflow);
 }
 
-inline void RxPipeline::handle(const Descriptor& descriptor, Origin origin) {
+template <int kOpcode>
+[[gnu::flatten]] auto RxPipeline::handle_run(RxPipeline& pipeline, const Descriptor* next,
+                                             const Descriptor* end) -> const Descriptor* {
+  const uint8_t opcode = kOpcode == kAnyOpcode ? next->packet.bth.opcode : kOpcode;
+  do {
+    pipeline.handle(*next, opcode);
+  } while (++next != end && next->packet.bth.opcode == opcode);
+  return next;
+}
+
+constinit const std::array<RxPipeline::Handler, 256> RxPipeline::kHandlers =
+    []<int... kOpcodes>(std::integer_sequence<int, kOpcodes...>) {
+      std::array<Handler, 256> handlers{};
+      handlers.fill(handle_run<kAnyOpcode>);
+      ((handlers[kOpcodes] = handle_run<kOpcodes>), ...);
+      return handlers;
+    }(CommonOpcodes{});
+
+inline void RxPipeline::handle(const Descriptor& descriptor, uint8_t opcode) {
   Qp* qp = descriptor.qp;
-  if (qp == nullptr) return handle_without_qp(descriptor, origin);
-  context_.count_received(descriptor.packet.bth.opcode, descriptor.frame->size);
-  if (qp->type != IBV_QPT_UD) return deliver_connected(*qp, descriptor);
+  if (qp == nullptr) [[unlikely]] {
+    return handle_without_qp(descriptor, origin_);
+  }
+  context_.count_received(opcode, descriptor.frame->size);
+  if (qp->transport != wire::Transport::ud) return deliver_connected(*qp, descriptor, opcode);
+  deliver_unicast_datagram(*qp, descriptor);
+}
+
+[[gnu::noinline]] void RxPipeline::deliver_unicast_datagram(Qp& qp, const Descriptor& descriptor) {
   if (!context_.is_ours(descriptor.packet.destination())) {
     return context_.count(Counter::rx_wrong_destination);
   }
-  deliver_datagram(*qp, descriptor);
+  deliver_datagram(qp, descriptor);
 }
 
 [[gnu::noinline]] void RxPipeline::handle_without_qp(const Descriptor& descriptor, Origin origin) {
@@ -150,40 +181,40 @@ void RxPipeline::deliver_to_group(const Descriptor& descriptor, Origin origin) {
 
 [[gnu::noinline]] void RxPipeline::deliver_datagram(Qp& qp, const Descriptor& descriptor) {
   const wire::Packet& packet = descriptor.packet;
-  if (!accepts(qp, packet)) return;
+  if (!accepts(qp, packet, packet.bth.opcode)) return;
   qp.received.add(descriptor.frame->size);
   if (packet.bth.opcode == wire::kCnpOpcode) return recovery::on_cnp(context_, qp);
   receive_datagram(context_, qp, packet);
 }
 
-inline void RxPipeline::deliver_connected(Qp& qp, const Descriptor& descriptor) {
+inline void RxPipeline::deliver_connected(Qp& qp, const Descriptor& descriptor, uint8_t opcode) {
   const wire::Packet& packet = descriptor.packet;
-  if (!accepts(qp, packet)) return;
+  if (!accepts(qp, packet, opcode)) return;
   qp.received.add(descriptor.frame->size);
-  const wire::Operation operation = packet.info->operation;
+  const wire::OpcodeInfo& info = wire::kOpcodes[opcode];
+  const wire::Operation operation = info.operation;
   if (operation == wire::Operation::cnp) return recovery::on_cnp(context_, qp);
   if (has_congestion_mark(packet) && operation != wire::Operation::ack) [[unlikely]] {
     recovery::on_congestion_mark(context_, qp);
   }
-  if (packet.info->is_response()) return Completer(context_, qp).receive(packet);
+  if (info.is_response()) return Completer(context_, qp).receive(packet);
   if (!qp.responder.established) [[unlikely]] {
     if (qp.type == IBV_QPT_XRC_SEND) return context_.count(Counter::rx_wrong_transport);
     note_established(qp);
   }
-  Responder(context_, qp, packet).receive();
+  Responder(context_, qp, packet, opcode).receive();
 }
 
-inline bool RxPipeline::accepts(Qp& qp, const wire::Packet& packet) {
+inline bool RxPipeline::accepts(Qp& qp, const wire::Packet& packet, uint8_t opcode) {
   const auto refuse = [&](Counter reason) {
     context_.count(qp, reason);
     return false;
   };
   if (!qp.is_receiving()) return refuse(Counter::rx_wrong_state);
-  const uint8_t opcode = packet.bth.opcode;
   if (wire::transport_of(opcode) != qp.transport && opcode != wire::kCnpOpcode) {
     return refuse(Counter::rx_wrong_transport);
   }
-  if (qp.type != IBV_QPT_UD) {
+  if (qp.transport != wire::Transport::ud) {
     if (qp.attributes.migration != IBV_MIG_MIGRATED && opcode != wire::kCnpOpcode &&
         !follow_peer_migration(context_, qp, packet)) {
       return refuse(Counter::rx_wrong_source);

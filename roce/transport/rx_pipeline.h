@@ -29,7 +29,7 @@ class RxPipeline {
 
   /// Fills the descriptors of the frames that are well formed and this engine's, and returns how
   /// many there are.
-  size_t parse(std::span<const wire::RxFrame> frames, Origin origin);
+  size_t parse(std::span<const wire::RxFrame> frames);
   /// Hands the frame over if its QP is another engine's.
   bool steer(const Descriptor& descriptor, Origin origin);
   void hand_over(size_t engine, const wire::RxFrame& frame);
@@ -37,18 +37,29 @@ class RxPipeline {
   /// How many descriptors from `first` on have the right ICRC.
   [[nodiscard]] size_t count_intact(size_t first, size_t end) const;
 
-  void handle(const Descriptor& descriptor, Origin origin);
+  /// Handles descriptors from `next` on while their opcode stays the same, and returns the first
+  /// that it left. There is one handler, which the compiler specialises for the common opcodes.
+  using Handler = const Descriptor* (*)(RxPipeline&, const Descriptor* next, const Descriptor* end);
+  template <int kOpcode>
+  static const Descriptor* handle_run(RxPipeline& pipeline, const Descriptor* next,
+                                      const Descriptor* end);
+  static const std::array<Handler, 256> kHandlers;
+
+  void handle(const Descriptor& descriptor, uint8_t opcode);
+  void deliver_unicast_datagram(Qp& qp, const Descriptor& descriptor);
   void handle_without_qp(const Descriptor& descriptor, Origin origin);
   void deliver_to_group(const Descriptor& descriptor, Origin origin);
   void deliver_datagram(Qp& qp, const Descriptor& descriptor);
-  void deliver_connected(Qp& qp, const Descriptor& descriptor);
+  void deliver_connected(Qp& qp, const Descriptor& descriptor, uint8_t opcode);
   /// Checks the QP's state, its transport, the source and the P_Key.
-  bool accepts(Qp& qp, const wire::Packet& packet);
+  bool accepts(Qp& qp, const wire::Packet& packet, uint8_t opcode);
   void note_established(Qp& qp);
 
   Context& context_;
   Handover& handover_;
   ManagementPort& management_;
+  /// Of the burst that is being processed.
+  Origin origin_ = Origin::link;
   std::array<Descriptor, wire::kBurstSize> descriptors_{};
   /// The descriptors' packets, as the ICRC code takes them.
   std::array<wire::Unchecked, wire::kBurstSize> unchecked_{};

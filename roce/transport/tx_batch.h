@@ -47,6 +47,8 @@ struct TxPacket {
   /// The IP header, from which the ICRC runs.
   uint8_t* ip;
   uint8_t* transport;
+  /// Where the payload belongs.
+  uint8_t* payload;
   uint32_t frame_size;
   uint32_t payload_size;
   uint8_t opcode;
@@ -55,8 +57,6 @@ struct TxPacket {
   bool is_routable;
 
   [[nodiscard]] const wire::OpcodeInfo& info() const { return wire::kOpcodes[opcode]; }
-  /// Where the payload belongs.
-  [[nodiscard]] uint8_t* payload() const { return transport + info().size; }
 
   template <class T>
   void put(wire::Header header, const T& value) const {
@@ -82,13 +82,15 @@ class TxBatch {
   /// The batch must have room. A packet that is never added leaves no trace.
   [[gnu::always_inline]] TxPacket start(const Path& path, FlowBth bth, const PacketFields& fields) {
     const uint32_t pad = wire::pad_for(fields.payload_size);
-    const uint32_t udp_payload =
-        wire::kOpcodes[fields.opcode].size + fields.payload_size + pad + wire::kIcrcSize;
+    const uint32_t transport_size = wire::kOpcodes[fields.opcode].size;
+    const uint32_t udp_payload = transport_size + fields.payload_size + pad + wire::kIcrcSize;
     const uint32_t frame_size = path.header_size() + udp_payload;
     const bool is_routable = frame_size <= path.frame_limit();
     uint8_t* frame = is_routable ? frames_[size_].data : scratch_.data();
+    uint8_t* transport = frame + path.header_size();
     const TxPacket packet{frame + path.ip_offset(),
-                          frame + path.header_size(),
+                          transport,
+                          transport + transport_size,
                           frame_size,
                           fields.payload_size,
                           fields.opcode,
@@ -107,7 +109,7 @@ class TxBatch {
       return drop(path.frame_limit() == 0 ? Counter::tx_unreachable : Counter::tx_over_mtu);
     }
     const uint32_t index = size_++;
-    const auto header_size = static_cast<uint32_t>(packet.payload() - packet.ip);
+    const auto header_size = static_cast<uint32_t>(packet.payload - packet.ip);
     jobs_[index] = payload != nullptr
                        ? wire::Unsealed{packet.ip, payload, header_size, packet.payload_size}
                        : wire::Unsealed{packet.ip, nullptr, header_size + packet.payload_size, 0};

@@ -107,7 +107,9 @@ constexpr uint32_t pad_for(uint32_t payload_size) { return -payload_size & 3; }
 
 /// The partitions are the same and valid, and at least one side is a full member.
 constexpr bool pkeys_match(uint16_t ours, uint16_t theirs) {
-  return ((ours ^ theirs) & 0x7FFF) == 0 && (ours & 0x7FFF) != 0 && ((ours | theirs) & 0x8000) != 0;
+  constexpr uint16_t kFullMember = 0x8000;
+  if (ours == theirs) return ours > kFullMember;
+  return (ours ^ theirs) == kFullMember && (ours | theirs) != kFullMember;
 }
 
 }  // namespace uroce::wire

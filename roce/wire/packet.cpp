@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <atomic>
 
-#include "roce/wire/icrc.h"
-
 namespace uroce::wire {
 namespace {
 
@@ -16,19 +14,16 @@ Verdict parse_view(const FrameView& view, Packet& packet) {
 
 }  // namespace
 
-FrameView::FrameView(Bytes exposed, HeaderCopy& copy) : headers(copy.data()), frame(exposed) {
-  if (exposed.size() > copy.size()) {
-    copy = load<HeaderCopy>(exposed.data());
-  } else {
+Bytes FrameView::copy_headers(Bytes exposed, HeaderCopy& copy) {
+  const bool fits = exposed.size() <= copy.size();
+  if (fits) {
     std::copy_n(exposed.data(), exposed.size(), copy.data());
-    frame = {copy.data(), exposed.size()};
+  } else {
+    copy = load<HeaderCopy>(exposed.data());
   }
   // Without the fence, the compiler could go back to the frame for what it has copied.
   std::atomic_signal_fence(std::memory_order_seq_cst);
-}
-
-Verdict detail::bad_icrc_or(Verdict verdict, Bytes datagram) {
-  return icrc_matches(datagram) ? verdict : Verdict::bad_icrc;
+  return {fits ? copy.data() : exposed.data(), exposed.size()};
 }
 
 Verdict parse(Bytes frame, Packet& packet) { return parse_view(FrameView(frame), packet); }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "roce/wire/frame.h"
+#include "roce/wire/icrc.h"
 #include "roce/wire/opcode.h"
 
 namespace uroce::wire {
@@ -70,7 +71,12 @@ struct FrameView {
 
   explicit FrameView(Bytes whole) : headers(whole.data()), frame(whole) {}
   /// For a frame that another process may change meanwhile: its headers are read from `copy`.
-  FrameView(Bytes exposed, HeaderCopy& copy);
+  FrameView(Bytes exposed, HeaderCopy& copy)
+      : headers(copy.data()), frame(copy_headers(exposed, copy)) {}
+
+ private:
+  /// Returns the frame, which is the copy if that holds all of it.
+  static Bytes copy_headers(Bytes exposed, HeaderCopy& copy);
 };
 
 /// The first half of parse(): all checks but the ICRC. If the verdict is good, `checked_by_icrc`
@@ -92,20 +98,31 @@ struct FrameView {
 namespace detail {
 
 /// A flaw in the transport headers may be damage from the wire, which is the better explanation.
-[[gnu::cold]] Verdict bad_icrc_or(Verdict verdict, Bytes datagram);
+inline Verdict bad_icrc_or(Verdict verdict, Bytes datagram) {
+  return icrc_matches(datagram) ? verdict : Verdict::bad_icrc;
+}
+
+/// The verdict on an IPv4 packet that parse_ipv4() refuses.
+inline Verdict flaw_of_ipv4(Bytes packet) {
+  const bool is_other_protocol =
+      packet.size() >= sizeof(Ipv4) && packet[offsetof(Ipv4, protocol)] != kProtocolUdp;
+  return is_other_protocol ? Verdict::not_roce : Verdict::malformed;
+}
 
 /// Each of the two IP parsers sets `size` to the length of the IP packet. The IPv4 checksum goes
 /// unchecked, because the ICRC covers every field of the header that we act on.
 [[gnu::always_inline]] inline Verdict parse_ipv4(const uint8_t* ip, size_t& size) {
-  if (size < sizeof(Ipv4)) return Verdict::malformed;
-  if (ip[offsetof(Ipv4, protocol)] != kProtocolUdp) return Verdict::not_roce;
-  const size_t total_length = load<Be16>(ip + offsetof(Ipv4, total_length));
-  if (ip[0] != Ipv4::kNoOptions || total_length > size ||
-      (load<Be16>(ip + offsetof(Ipv4, fragment)) & Ipv4::kFragmentBits) != 0) {
-    return Verdict::malformed;
+  // One word holds the fragment field, the hop limit and the protocol.
+  constexpr uint32_t kMask = raw(Be32(uint32_t{Ipv4::kFragmentBits} << 16 | 0xFF));
+  if (size >= sizeof(Ipv4) && ip[0] == Ipv4::kNoOptions &&
+      (load<uint32_t>(ip + offsetof(Ipv4, fragment)) & kMask) == raw(Be32(kProtocolUdp))) {
+    const size_t total_length = load<Be16>(ip + offsetof(Ipv4, total_length));
+    if (total_length <= size) [[likely]] {
+      size = total_length;
+      return Verdict::good;
+    }
   }
-  size = total_length;
-  return Verdict::good;
+  return flaw_of_ipv4({ip, size});
 }
 
 [[gnu::always_inline]] inline Verdict parse_ipv6(const uint8_t* ip, size_t& size) {
@@ -127,20 +144,26 @@ template <size_t kIpSize>
 [[gnu::always_inline]] inline Verdict parse_transport(const uint8_t* ip, Bytes datagram,
                                                       Packet& packet) {
   constexpr size_t kBthOffset = kIpSize + sizeof(Udp);
-  if (datagram.size() < kBthOffset) return Verdict::malformed;
   const uint8_t* udp = ip + kIpSize;
-  if (load<Be16>(udp + offsetof(Udp, destination_port)) != kRocePort) return Verdict::not_roce;
-  if (load<Be16>(udp + offsetof(Udp, length)) != datagram.size() - kIpSize ||
-      datagram.size() % 4 != 0 || datagram.size() < kBthOffset + sizeof(Bth) + kIcrcSize) {
-    return Verdict::malformed;
+  // One word holds the destination port and the length.
+  if (datagram.size() < kBthOffset + sizeof(Bth) + kIcrcSize || datagram.size() % 4 != 0 ||
+      load<Be32>(udp + offsetof(Udp, destination_port)) !=
+          (uint32_t{kRocePort} << 16) + datagram.size() - kIpSize) [[unlikely]] {
+    const bool is_other_port = datagram.size() >= kBthOffset &&
+                               load<Be16>(udp + offsetof(Udp, destination_port)) != kRocePort;
+    return is_other_port ? Verdict::not_roce : Verdict::malformed;
   }
   const uint8_t* bth = ip + kBthOffset;
   const OpcodeInfo& info = kOpcodes[bth[offsetof(Bth, opcode)]];
   const uint8_t flags = bth[offsetof(Bth, flags)];
-  if ((flags & Bth::kVersionMask) != 0) return bad_icrc_or(Verdict::bad_version, datagram);
+  if ((flags & Bth::kVersionMask) != 0) [[unlikely]] {
+    return bad_icrc_or(Verdict::bad_version, datagram);
+  }
   const size_t payload_offset = kBthOffset + info.size;
   const size_t overhead = payload_offset + (flags >> Bth::kPadShift & 3) + kIcrcSize;
-  if (datagram.size() < overhead) return bad_icrc_or(Verdict::malformed, datagram);
+  if (datagram.size() < overhead) [[unlikely]] {
+    return bad_icrc_or(Verdict::malformed, datagram);
+  }
 
   packet.ip_header = {ip, kIpSize};
   packet.payload = {datagram.data() + payload_offset, datagram.size() - overhead};
@@ -161,7 +184,7 @@ template <size_t kIpSize>
   size_t size = network.bytes.size();
   packet.vlan = network.vlan;
   Verdict verdict = Verdict::not_roce;
-  if (network.type == kEtherTypeIpv4) {
+  if (network.type == kEtherTypeIpv4) [[likely]] {
     verdict = detail::parse_ipv4(ip, size);
     if (verdict != Verdict::good) return verdict;
     verdict = detail::parse_transport<sizeof(Ipv4)>(ip, {start, size}, packet);

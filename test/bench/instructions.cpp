@@ -213,6 +213,15 @@ void ping_pong(Host& client, Host& server, uint64_t messages) {
 
 }  // namespace
 
+// A program runs a hundred times slower under callgrind, and on a busy machine slower still. The
+// devices take their clock's rate from this function, so their timers fire as seldom as they would
+// at full speed, and the count does not depend on the machine.
+extern "C" uint64_t rte_get_tsc_hz() {
+  constexpr uint64_t kUsualHertz = 3'000'000'000;
+  constexpr uint64_t kSlowdown = 1000;
+  return kUsualHertz * kSlowdown;
+}
+
 int main(int argc, char** argv) {
   const std::map<std::string, void (*)(Host&, Host&, uint64_t)> works = {
       {"write", write_in_lists}, {"srq", send_into_srq}, {"ping-pong", ping_pong}};
