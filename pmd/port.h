@@ -42,6 +42,12 @@ class Port {
   /// `until` is `now`.
   virtual Rest rest(Time /*now*/) { return {}; }
 
+  /// Whether the port's own allocator keeps all of this memory mapped, readable and writable.
+  /// Any thread may call it.
+  [[nodiscard]] virtual bool owns_memory(const void* /*start*/, size_t /*size*/) const {
+    return false;
+  }
+
   virtual void append_counters(std::vector<NamedCount>& counts) const = 0;
 };
 

@@ -1,6 +1,7 @@
 #include "app/common/eal_arguments.h"
 
 #include <sched.h>
+#include <strings.h>
 
 #include <algorithm>
 
@@ -49,6 +50,11 @@ bool EalArguments::name_a_port() const { return have({"-a", "--allow", "--vdev"}
 bool EalArguments::set_a_log_level() const { return have({"--log-level"}); }
 
 std::vector<std::string> EalArguments::completed(unsigned lcores) const {
+  // The EAL would wait for ever for a primary process that has not finished starting.
+  if (ask_to_be_secondary()) {
+    refuse(EOPNOTSUPP, "--proc-type=secondary cannot work, as only a primary process controls the ",
+           "ports: leave it out, and give a --file-prefix to run beside another DPDK program");
+  }
   std::vector<std::string> all;
   if (!have({"-l", "--lcores", "-c", "--coremask"})) all.push_back(floating_lcores(lcores));
   if (!set_a_log_level()) all.emplace_back("--log-level=error");
@@ -77,6 +83,15 @@ bool EalArguments::name_a_pci_device() const {
       if (word.starts_with(joined) && is_pci_device(word.substr(joined.size()))) return true;
     }
     previous = word;
+  }
+  return false;
+}
+
+bool EalArguments::ask_to_be_secondary() const {
+  std::string joined;
+  for (const std::string& word : words_) {
+    joined = joined == "--proc-type" ? text(joined, "=", word) : word;
+    if (strcasecmp(joined.c_str(), "--proc-type=secondary") == 0) return true;
   }
   return false;
 }

@@ -20,6 +20,7 @@ class EalArguments {
 
  private:
   [[nodiscard]] bool name_a_pci_device() const;
+  [[nodiscard]] bool ask_to_be_secondary() const;
   [[nodiscard]] bool have(std::initializer_list<std::string_view> options) const;
 
   std::vector<std::string> words_;

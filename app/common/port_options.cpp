@@ -14,6 +14,10 @@ Setter set_pause(uint32_t& pause) {
   };
 }
 
+Setter set_priority(std::optional<uint32_t>& priority) {
+  return [&priority](std::string_view word) { set_number(priority.emplace(), 0, 7)(word); };
+}
+
 const char* null_if_empty(const std::string& value) {
   return value.empty() ? nullptr : value.c_str();
 }
@@ -45,6 +49,8 @@ OptionGroup port_option_group(PortOptions& port) {
            set_size(port.tx_descriptors, 1, UINT16_MAX)},
           {"--pool-size", "N", "Packet buffers in the pool", set_size(port.pool_size, 1)},
           {"--pause", "MODE", "Pause frames: off, rx, tx or both", set_pause(port.pause)},
+          {"--pfc", "PRIORITY", "Priority flow control for this 802.1p priority, 0 to 7",
+           set_priority(port.pfc_priority)},
           {"--promiscuous", "", "Let every frame through the port's filters",
            set_flag(port.promiscuous)},
       }};
@@ -53,7 +59,7 @@ OptionGroup port_option_group(PortOptions& port) {
 void check_port_options(const OptionNames& given) {
   if (!given.contains("--iface")) return;
   for (const char* name : {"--ip", "--gateway", "--vlan", "--mtu", "--neighbour", "--mac", "--tap",
-                           "--port-id", "--tx-descriptors", "--pause", "--promiscuous"}) {
+                           "--port-id", "--tx-descriptors", "--pause", "--pfc", "--promiscuous"}) {
     if (given.contains(name)) {
       refuse(EINVAL, name, " does not go with --iface, which follows the kernel's settings: ",
              "change those instead");
@@ -77,7 +83,9 @@ uroce_port_attr port_attr(const PortOptions& port) {
       .tx_descriptors = port.tx_descriptors,
       .pool_size = port.pool_size,
       .pause = port.pause,
-      .flags = port.promiscuous ? uint64_t{UROCE_PORT_PROMISCUOUS} : 0,
+      .flags = (port.promiscuous ? uint64_t{UROCE_PORT_PROMISCUOUS} : 0) |
+               (port.pfc_priority ? uint64_t{UROCE_PORT_PFC} : 0),
+      .pfc_priority = port.pfc_priority.value_or(0),
   };
 }
 

@@ -3,6 +3,7 @@
 
 #include <uroce/port.h>
 
+#include <optional>
 #include <string>
 
 #include "app/common/command_line.h"
@@ -22,6 +23,7 @@ struct PortOptions {
   uint32_t tx_descriptors = 0;
   uint32_t pool_size = 0;
   uint32_t pause = UROCE_PAUSE_DEFAULT;
+  std::optional<uint32_t> pfc_priority;
   uint16_t port_id = 0;
   uint16_t vlan_id = 0;
   bool promiscuous = false;

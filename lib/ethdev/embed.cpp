@@ -4,7 +4,7 @@
 
 #include "lib/device/context.h"
 #include "lib/ethdev/presence.h"
-#include "pmd/ethdev/intake.h"
+#include "pmd/ethdev/rx_filter.h"
 
 namespace uroce::lib {
 namespace {
@@ -58,19 +58,19 @@ using namespace uroce::lib;
 int uroce_filter_burst(ibv_context* context, unsigned int engine, rte_mbuf** mbufs,
                        uint16_t count) {
   const auto* found = DpdkPresence::engine_of(Context::of(context).device(), engine);
-  if (found == nullptr || found->intake == nullptr) [[unlikely]] {
+  if (found == nullptr || found->rx_filter == nullptr) [[unlikely]] {
     return -report_error(EINVAL, "the device has no such engine on a port of the application's");
   }
-  return static_cast<int>(found->intake->filter({mbufs, count}));
+  return static_cast<int>(found->rx_filter->filter({mbufs, count}));
 }
 
 int uroce_collect_burst(ibv_context* context, unsigned int engine, rte_mbuf** mbufs,
                         uint16_t room) {
   const auto* found = DpdkPresence::engine_of(Context::of(context).device(), engine);
-  if (found == nullptr || found->outlet == nullptr) [[unlikely]] {
+  if (found == nullptr || found->tx_ring == nullptr) [[unlikely]] {
     return -report_error(EINVAL, "the device has no such engine that the application sends for");
   }
-  return static_cast<int>(found->outlet->take(mbufs, room));
+  return static_cast<int>(found->tx_ring->take(mbufs, room));
 }
 
 int uroce_engine_service(ibv_context* context, unsigned int engine, uint32_t* service_id) {

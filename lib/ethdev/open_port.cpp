@@ -16,8 +16,29 @@ std::vector<T> for_each_engine(const uroce_port_attr& attr, const T* items) {
   return {items, items + std::max<size_t>(attr.engines, 1)};
 }
 
+bool has_flag(const uroce_port_attr& attr, uroce_port_flags flag) {
+  return (attr.flags & flag) != 0;
+}
+
+std::optional<uint8_t> pfc_priority_of(const uroce_port_attr& attr) {
+  constexpr uint64_t kHighestPriority = 7;
+  if (!has_flag(attr, UROCE_PORT_PFC)) {
+    if (attr.pfc_priority != 0) refuse(EINVAL, "uroce_port_attr.pfc_priority needs UROCE_PORT_PFC");
+    return std::nullopt;
+  }
+  if (attr.pfc_priority > kHighestPriority) {
+    refuse(EINVAL, "uroce_port_attr.pfc_priority is ", attr.pfc_priority, ": give 0 to 7");
+  }
+  if (attr.pause > UROCE_PAUSE_OFF) {
+    refuse(EINVAL, "a link has PFC or pause frames, not both: leave one out");
+  }
+  return attr.pfc_priority;
+}
+
 pmd::EthdevOptions ethdev_options(const uroce_port_attr& attr, PortLog log) {
-  if ((attr.flags & ~uint64_t{UROCE_PORT_PROMISCUOUS | UROCE_PORT_APPLICATION_ANSWERS}) != 0) {
+  constexpr uint64_t kKnownFlags = UROCE_PORT_PROMISCUOUS | UROCE_PORT_APPLICATION_ANSWERS |
+                                   UROCE_PORT_INTERRUPTS | UROCE_PORT_PFC;
+  if ((attr.flags & ~kKnownFlags) != 0) {
     refuse(EOPNOTSUPP, "uroce_port_attr.flags has bits that this release does not know");
   }
   if (attr.pause > UROCE_PAUSE_BOTH) {
@@ -33,7 +54,9 @@ pmd::EthdevOptions ethdev_options(const uroce_port_attr& attr, PortLog log) {
       .rx_descriptors = attr.rx_descriptors,
       .tx_descriptors = attr.tx_descriptors,
       .pool_size = attr.pool_size,
-      .promiscuous = (attr.flags & UROCE_PORT_PROMISCUOUS) != 0,
+      .pfc_priority = pfc_priority_of(attr),
+      .interrupts = has_flag(attr, UROCE_PORT_INTERRUPTS),
+      .promiscuous = has_flag(attr, UROCE_PORT_PROMISCUOUS),
       .engines = static_cast<uint16_t>(attr.engines),
       .lcores = for_each_engine(attr, attr.lcores),
       .pools = for_each_engine(attr, attr.pools),
@@ -69,7 +92,8 @@ void refuse_what_the_kernel_decides(const uroce_port_attr& attr) {
           {"a tap", given(attr.tap)},
           {"transmit descriptors", attr.tx_descriptors != 0},
           {"pause frames", attr.pause != UROCE_PAUSE_DEFAULT},
-          {"promiscuous mode", attr.flags != 0},
+          {"PFC", has_flag(attr, UROCE_PORT_PFC)},
+          {"promiscuous mode", has_flag(attr, UROCE_PORT_PROMISCUOUS)},
           {"several engines", attr.engines > 1},
           {"pools", attr.pools != nullptr},
           {"next_hop", attr.next_hop != nullptr},
@@ -82,13 +106,14 @@ void refuse_what_clashes(const uroce_port_attr& attr) {
     refuse_any({{"a tap", given(attr.tap)},
                 {"pool_size", attr.pool_size != 0},
                 {"pause frames", attr.pause != UROCE_PAUSE_DEFAULT},
-                {"promiscuous mode", (attr.flags & UROCE_PORT_PROMISCUOUS) != 0}},
+                {"PFC", has_flag(attr, UROCE_PORT_PFC)},
+                {"UROCE_PORT_INTERRUPTS", has_flag(attr, UROCE_PORT_INTERRUPTS)},
+                {"promiscuous mode", has_flag(attr, UROCE_PORT_PROMISCUOUS)}},
                "with pools, which leave the port to the application");
   } else {
-    refuse_any(
-        {{"tx_queues", attr.tx_queues != nullptr},
-         {"UROCE_PORT_APPLICATION_ANSWERS", (attr.flags & UROCE_PORT_APPLICATION_ANSWERS) != 0}},
-        "without pools");
+    refuse_any({{"tx_queues", attr.tx_queues != nullptr},
+                {"UROCE_PORT_APPLICATION_ANSWERS", has_flag(attr, UROCE_PORT_APPLICATION_ANSWERS)}},
+               "without pools");
   }
   if (attr.next_hop != nullptr) refuse_any({{"a gateway", given(attr.gateway)}}, "with next_hop");
 }
@@ -116,7 +141,7 @@ std::unique_ptr<pmd::EthdevPort> open_port(const uroce_port_attr& attr, PortLog 
   }
   pmd::HostSettings settings = pmd::parse_settings(or_empty(attr.address), or_empty(attr.gateway),
                                                    or_empty(attr.neighbours), attr.vlan_id);
-  settings.answers = (attr.flags & UROCE_PORT_APPLICATION_ANSWERS) == 0;
+  settings.answers = !has_flag(attr, UROCE_PORT_APPLICATION_ANSWERS);
   if (attr.next_hop != nullptr) settings.next_hop = asking_application(attr);
   return pmd::EthdevPort::open(options, settings, or_empty(attr.tap));
 }

@@ -31,9 +31,9 @@ uint32_t dpdk_level(Level level) { return level == Level::error ? RTE_LOG_ERR : 
 
 }  // namespace
 
-DpdkPresence::DpdkPresence(Device& device, pmd::EthdevPort& port) : device_(device) {
+DpdkPresence::DpdkPresence(Device& device, pmd::EthdevPort& port) : device_(device), port_(port) {
   for (size_t i = 0; i < device.engines().size(); ++i) {
-    engines_.push_back({port.intake(i), port.outlet(i)});
+    engines_.push_back({port.rx_filter(i), port.tx_ring(i)});
   }
   log_about(Topic::port, Level::info,
             text(device.verbs().name, " is on ", port.label(), ", with ", engines_.size(),

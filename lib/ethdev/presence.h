@@ -1,4 +1,5 @@
-// What a device on a DPDK port shows to the application's bursts, telemetry, services and log.
+// Connects a device on a DPDK port to the application's bursts, and to DPDK's telemetry, services
+// and log.
 #pragma once
 
 #include "lib/device/device.h"
@@ -10,8 +11,8 @@ namespace uroce::lib {
 class DpdkPresence final : public Presence {
  public:
   struct Engine {
-    pmd::Intake* intake;
-    pmd::MbufRing* outlet;
+    pmd::RxFilter* rx_filter;
+    pmd::MbufRing* tx_ring;
     EngineService* service = nullptr;
   };
 
@@ -26,8 +27,14 @@ class DpdkPresence final : public Presence {
     return self != nullptr && index < self->engines_.size() ? &self->engines_[index] : nullptr;
   }
 
+  /// The device must be on a DPDK port.
+  static pmd::EthdevPort& port_of(const Device& device) {
+    return static_cast<DpdkPresence&>(*device.presence).port_;
+  }
+
  private:
   Device& device_;
+  pmd::EthdevPort& port_;
   std::vector<Engine> engines_;
 };
 

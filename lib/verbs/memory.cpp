@@ -27,10 +27,10 @@ void populate(const void* address, uint64_t length, bool writable) {
 }
 
 /// All the slow part of registering, for which the engine need not stand still.
-void prepare(const Device& device, const Extent& extent) {
+void prepare(Device& device, const Extent& extent) {
   check_extent(extent, device.limits());
   pmd::catch_guarded_faults();
-  if (!is_on_demand(extent.access)) {
+  if (!is_on_demand(extent.access) && !device.port().owns_memory(extent.host, extent.length)) {
     populate(extent.host, extent.length, (extent.access & IBV_ACCESS_LOCAL_WRITE) != 0);
   }
 }

@@ -1,5 +1,7 @@
 #include "pmd/ethdev/ethdev.h"
 
+#include <rte_timer.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <thread>
@@ -11,59 +13,112 @@ namespace {
 
 using std::chrono::milliseconds;
 
-// Asking for the link state can cost a system call, or a word with the NIC's firmware.
 constexpr Duration kCheckWhileUp = milliseconds(100);
+/// Also for a bond, whose failover must be announced before the peers' retries run out.
 constexpr Duration kCheckWhileDown = milliseconds(5);
 constexpr Duration kResetRetry = milliseconds(1000);
+constexpr Duration kReconnectRetry = milliseconds(200);
+/// How long a memif client lets a handshake take before it connects again.
+constexpr Duration kHandshakeTimeout = milliseconds(1000);
 
-// For the last frames, often acknowledgements, to reach the peer before the port stops.
+/// For the last frames, often acknowledgements, to reach the peer before the port stops.
 constexpr Duration kLinger = milliseconds(10);
+
+// DPDK keeps a list of timers for each lcore, and a driver arms its own on the lcore that starts
+// the port. With an lcore for that alone, the application's timers are never run here.
+void become_lcore(const Plan& plan) {
+  if (rte_lcore_id() != LCORE_ID_ANY || rte_thread_register() == 0) return;
+  refuse(rte_errno, "the watchdog of ", plan.label, " needs an lcore number, which DPDK refuses ",
+         "while a secondary process is attached or all are in use");
+}
 
 }  // namespace
 
-Ethdev::Ethdev(const EthdevOptions& options) : options_(options), plan_(make_plan(options)) {
-  if (!options.is_applications()) setup_.emplace(options_, plan_);
+Ethdev::Ethdev(const EthdevOptions& options)
+    : options_(options), plan_(make_plan(options)), control_([this] { return tick(); }) {
+  ControlThread::Lock held = control_.lock();
+  if (!options.is_applications()) {
+    setup_.emplace(options_, plan_);
+    on_timer_lcore(held, [this] { setup_->bring_up(); });
+    await_link();
+  }
   for (size_t i = 0; i < plan_.sockets.size(); ++i) {
     queues_.push_back(
         std::make_unique<Queue>(*this, options_, i, setup_ ? setup_->pool(i) : options.pools[i]));
     move_to_node(*queues_.back(), plan_.sockets[i]);
   }
-  start();
-  phase_ = Phase::running;
+  if (plan_.driver.kind == Driver::memif) guard_.emplace(plan_.port_id);
+  resume_queues();
+  for (const auto& queue : queues_) queue->follow_port();
+  is_enabled_ = true;
+  control_.wake();
+  // It fails only for want of memory, and the port works without it.
   if (setup_) {
-    await_link();
-    // It fails only for want of memory, and the port works without it.
     rte_eth_dev_callback_register(plan_.port_id, RTE_ETH_EVENT_INTR_RESET, on_reset_event, this);
   }
-  check_link();
-  for (const auto& queue : queues_) queue->follow_port();
 }
 
 Ethdev::~Ethdev() {
+  {
+    const ControlThread::Lock held = control_.lock();
+    is_enabled_ = false;
+  }
   if (!setup_) return;
   while (rte_eth_dev_callback_unregister(plan_.port_id, RTE_ETH_EVENT_INTR_RESET, on_reset_event,
                                          this) == -EAGAIN) {
     std::this_thread::yield();
   }
-  if (phase_ != Phase::stopped && plan_.driver == Driver::ring) {
+  const PortState::Phase phase = state_.load().phase;
+  if (phase != PortState::Phase::stopped && plan_.driver.kind == Driver::ring) {
     // These mbufs are the other end's, whose pool cannot go until it has them back.
     for (const auto& queue : queues_) queue->drain();
-  } else if (condition_.load().up) {
+  } else if (phase == PortState::Phase::link_up) {
     std::this_thread::sleep_for(kLinger);
   }
-  setup_->finish(phase_ != Phase::stopped, closes_);
+}
+
+void Ethdev::close_in_the_end() {
+  if (setup_) setup_->close_in_the_end();
+}
+
+void Ethdev::on_timer_lcore(ControlThread::Lock& held, const std::function<void()>& call) {
+  if (!plan_.driver.uses_timers) return call();
+  control_.run(held, [&] {
+    become_lcore(plan_);
+    call();
+  });
+}
+
+// Programs expect an active port as soon as it is open. A NIC's driver waits for the link when it
+// is asked. A memif client needs a moment for its handshake, and a bond to find its members up.
+void Ethdev::await_link() const {
+  rte_eth_link link{};
+  for (int waits = plan_.is_memif_client || plan_.is_bond ? 1000 : 0;; --waits) {
+    if (rte_eth_link_get(plan_.port_id, &link) != 0 || link.link_status != 0 || waits == 0) break;
+    std::this_thread::sleep_for(milliseconds(1));
+  }
 }
 
 void Ethdev::start() {
-  if (phase_ != Phase::stopped) return;
-  if (setup_) setup_->start();
-  phase_ = Phase::starting;
+  ControlThread::Lock held = control_.lock();
+  if (is_enabled_) return;
+  if (!setup_) {
+    plan_.require_started();
+    resume_queues();
+  } else if (reset_asked_.exchange(false)) {
+    on_timer_lcore(held, [this] { restart(); });
+  } else {
+    on_timer_lcore(held, [this] { setup_->start(); });
+    resume_queues();
+  }
+  is_enabled_ = true;
+  control_.wake();
 }
 
 void Ethdev::stop() {
-  if (phase_ == Phase::stopped) return;
+  const ControlThread::Lock held = control_.lock();
+  if (!is_enabled_) return;
   if (setup_) setup_->stop();
-  phase_ = Phase::stopped;
   halt_queues();
 }
 
@@ -72,89 +127,140 @@ void Ethdev::reset() {
     refuse(EOPNOTSUPP, plan_.label,
            " is the application's: reset it between uroce_stop_port() and uroce_start_port()");
   }
+  ControlThread::Lock held = control_.lock();
   halt_queues();
-  restart();
+  on_timer_lcore(held, [this] { restart(); });
+  is_enabled_ = true;
+  control_.wake();
 }
 
 void Ethdev::restart() {
-  phase_ = Phase::stopped;
   setup_->reset();
-  start();
-  ++queues_.front()->counters().port_resets;
+  setup_->start();
+  ++resets_;
+  resume_queues();
+}
+
+// A start gives the port new burst functions and interrupt descriptors.
+void Ethdev::resume_queues() {
+  if (guard_) guard_->wrap_bursts();
+  for (uint16_t i = 0; options_.interrupts && i < queues_.size(); ++i) {
+    for (const int source : setup_->rx_descriptors(i)) queues_[i]->wakeup()->watch(source);
+  }
+  next_reset_ = plan_.is_memif_client ? clock_.now() + kHandshakeTimeout : Time();
+  check_link();
 }
 
 void Ethdev::halt_queues() {
-  show(false, {});
+  is_enabled_ = false;
+  publish({});
   for (const auto& queue : queues_) queue->follow_port();
 }
 
-// Programs expect an active port as soon as it is open. A NIC's driver waits for it when asked;
-// a memif client needs a moment for its handshake.
-void Ethdev::await_link() const {
-  rte_eth_link link{};
-  for (int waits = plan_.is_memif_client ? 1000 : 0;; --waits) {
-    if (rte_eth_link_get(plan_.port_id, &link) != 0 || link.link_status != 0 || waits == 0) break;
-    std::this_thread::sleep_for(milliseconds(1));
-  }
+void Ethdev::add_group(const MacAddress& group) {
+  const ControlThread::Lock held = control_.lock();
+  if (setup_) setup_->groups().add(group);
 }
 
-void Ethdev::tend(Time now) {
-  if (reset_asked_ && now >= next_reset_) return reset_when_left_alone(now);
-  if (phase_ == Phase::starting) {
-    phase_ = Phase::running;
-    next_check_ = now;
-  } else if (phase_ == Phase::running && now >= next_check_) {
-    check_link();
-    next_check_ = now + (condition_.load().up ? kCheckWhileUp : kCheckWhileDown);
-  }
+void Ethdev::remove_group(const MacAddress& group) {
+  const ControlThread::Lock held = control_.lock();
+  if (setup_) setup_->groups().remove(group);
 }
 
-// The event comes on DPDK's interrupt thread, which must not touch the port.
+void Ethdev::freeze_groups() {
+  const ControlThread::Lock held = control_.lock();
+  if (setup_) setup_->groups().freeze();
+}
+
+// The event comes on one of DPDK's threads, which must not touch the port.
 int Ethdev::on_reset_event(uint16_t /*port_id*/, rte_eth_event_type /*type*/, void* self,
                            void* /*unused*/) {
   static_cast<Ethdev*>(self)->reset_asked_ = true;
   return 0;
 }
 
-// Other engines may be in a burst, so this waits until each has been polled again.
-void Ethdev::reset_when_left_alone(Time now) {
-  show(false, {});
-  queues_.front()->follow_port();
-  if (!std::ranges::all_of(queues_, &Queue::has_followed_port)) return;
+Duration Ethdev::tick() {
+  if (!is_enabled_) return kCheckWhileUp;
+  if (plan_.driver.uses_timers && setup_) rte_timer_manage();
+  const Time now = clock_.now();
+  if (reset_asked_ || state_.load().phase == PortState::Phase::stopped) {
+    return reset_when_queues_have_halted(now);
+  }
+  check_link();
+  if (state_.load().phase == PortState::Phase::link_up) {
+    next_reset_ = now;
+    return plan_.is_bond ? kCheckWhileDown : kCheckWhileUp;
+  }
+  // The memif driver connects only when the port starts.
+  if (plan_.is_memif_client && now >= next_reset_) reset_asked_ = true;
+  return kCheckWhileDown;
+}
+
+// An engine may be in a burst, so the reset waits until each has seen that the port is stopped.
+Duration Ethdev::reset_when_queues_have_halted(Time now) {
+  publish({});
+  if (now < next_reset_) return next_reset_ - now;
+  if (!std::ranges::all_of(queues_, &Queue::has_followed_port)) return kCheckWhileDown;
   reset_asked_ = false;
   try {
     restart();
+    return kCheckWhileDown;
   } catch (const std::exception& error) {
-    std::array<char, 512> line{};
-    std::snprintf(line.data(), line.size(), "%s; trying again in a second", error.what());
-    options_.log(line.data());
     reset_asked_ = true;
-    next_reset_ = now + kResetRetry;
+    // The memif driver logs each attempt itself.
+    if (!plan_.is_memif_client) {
+      std::array<char, 512> line{};
+      std::snprintf(line.data(), line.size(), "%s; trying again in a second", error.what());
+      options_.log(line.data());
+    }
   }
+  const Duration pause = plan_.is_memif_client ? kReconnectRetry : kResetRetry;
+  next_reset_ = clock_.now() + pause;
+  return pause;
+}
+
+void Ethdev::refresh_link() {
+  const ControlThread::Lock held = control_.lock();
+  if (state_.load().phase != PortState::Phase::stopped) check_link();
 }
 
 void Ethdev::check_link() {
   rte_eth_link link{};
-  const int result = rte_eth_link_get_nowait(plan_.port_id, &link);
-  const bool up = result == -ENOTSUP || (result == 0 && link.link_status == RTE_ETH_LINK_UP);
-  const bool has_speed = up && link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN;
-  show(true, {up, has_speed ? link.link_speed : 0});
+  // The application, or rte_eal_cleanup(), may have stopped the port without telling us.
+  const int result =
+      is_started(plan_.port_id) ? rte_eth_link_get_nowait(plan_.port_id, &link) : -ENODEV;
+  if (result != -ENOTSUP && (result != 0 || link.link_status != RTE_ETH_LINK_UP)) {
+    return publish({.phase = PortState::Phase::link_down});
+  }
+  const int member = plan_.is_bond ? rte_eth_bond_primary_get(plan_.port_id) : 0;
+  publish(
+      {.megabits_per_second = link.link_speed == RTE_ETH_SPEED_NUM_UNKNOWN ? 0 : link.link_speed,
+       .active_member = static_cast<uint8_t>(member),
+       .phase = PortState::Phase::link_up});
 }
 
-void Ethdev::show(bool running, Adapter::State state) {
-  const Condition old = condition_;
-  if (running == old.running && state == old.state()) return;
-  condition_ = {state.megabits_per_second, static_cast<uint16_t>(old.serial + 1), running,
-                state.up};
+void Ethdev::publish(PortState next) {
+  const PortState old = state_;
+  next.serial = old.serial;
+  if (next == old) return;
+  ++next.serial;
+  state_ = next;
+  for (const auto& queue : queues_) {
+    if (const RxWakeup* wakeup = queue->wakeup()) wakeup->signal();
+  }
 }
 
 void Ethdev::append_counters(std::vector<NamedCount>& counts) const {
-  rte_eth_stats stats{};
-  if (rte_eth_stats_get(plan_.port_id, &stats) != 0) stats = {};
-  counts.insert(counts.end(), {{"rx_port_missed", stats.imissed},
-                               {"rx_port_no_mbuf", stats.rx_nombuf},
-                               {"rx_port_errors", stats.ierrors},
-                               {"tx_port_errors", stats.oerrors}});
+  const ControlThread::Lock held = control_.lock();
+  // After a failed reset a driver may have no device to ask.
+  if (rte_eth_stats fresh{}; state_.load().phase != PortState::Phase::stopped &&
+                             rte_eth_stats_get(plan_.port_id, &fresh) == 0) {
+    stats_ = fresh;
+  }
+  counts.insert(counts.end(), {{"rx_port_missed", stats_.imissed},
+                               {"rx_port_no_mbuf", stats_.rx_nombuf},
+                               {"rx_port_errors", stats_.ierrors},
+                               {"tx_port_errors", stats_.oerrors}});
 }
 
 }  // namespace uroce::pmd

@@ -1,11 +1,16 @@
 // A DPDK port from start to close: its queues, its link state, and its resets.
 #pragma once
 
+#include "pmd/ethdev/control_thread.h"
 #include "pmd/ethdev/queue.h"
 #include "pmd/ethdev/setup.h"
+#include "pmd/ethdev/tsc_clock.h"
+#include "pmd/ethdev/unmap_guard.h"
 
 namespace uroce::pmd {
 
+/// A control thread checks the link and carries out resets, since either may block for long. The
+/// queues only read the state that it publishes.
 class Ethdev {
  public:
   /// Configures and starts the port, unless it is the application's. Throws Error.
@@ -15,56 +20,61 @@ class Ethdev {
   ~Ethdev();
 
   /// Until this, the destructor only stops the port, so that a failed open can be tried again.
-  void close_in_the_end() { closes_ = true; }
+  void close_in_the_end();
 
   [[nodiscard]] const Plan& plan() const { return plan_; }
   [[nodiscard]] const std::vector<std::unique_ptr<Queue>>& queues() const { return queues_; }
-  /// Null if the port is the application's.
-  GroupFilter* groups() { return setup_ ? &setup_->groups() : nullptr; }
 
-  // Each needs every queue to stand still, and throws Error. Of the application's port, the first
-  // two stop and start only our use.
+  // These three throw Error, and no queue may be in a burst. On the application's port, the first
+  // two only stop and start our use of it.
   void stop();
   void start();
   void reset();
 
+  // As GroupFilter's. The application sets the filter of a port that it owns.
+  void add_group(const MacAddress& group);
+  void remove_group(const MacAddress& group);
+  void freeze_groups();
+
+  [[nodiscard]] uint64_t resets() const { return resets_; }
   void append_counters(std::vector<NamedCount>& counts) const;
 
-  /// Any queue may read it.
-  [[nodiscard]] const std::atomic<Condition>& condition() const { return condition_; }
-
-  // The rest is for the first queue.
-  /// Does what is due: a reset that the driver asked for, or a look at the link.
-  void tend(Time now);
-  void check_link();
-  [[nodiscard]] Time next_check() const { return next_check_; }
+  // Any queue may call these two.
+  [[nodiscard]] const std::atomic<PortState>& state() const { return state_; }
+  /// Checks the link on the caller's thread.
+  void refresh_link();
 
  private:
-  enum class Phase : uint8_t {
-    stopped,
-    /// Started, but shown as down for one more poll, so that the engine sees that it was.
-    starting,
-    running,
-  };
-
   static int on_reset_event(uint16_t port_id, rte_eth_event_type type, void* self, void* unused);
 
   void await_link() const;
-  void reset_when_left_alone(Time now);
+  void on_timer_lcore(ControlThread::Lock& held, const std::function<void()>& call);
   void restart();
+  void resume_queues();
   void halt_queues();
-  void show(bool running, Adapter::State state);
+
+  Duration tick();
+  Duration reset_when_queues_have_halted(Time now);
+  void check_link();
+  void publish(PortState next);
 
   const EthdevOptions options_;
-  const Plan plan_;
+  const TscClock clock_;
+  Plan plan_;
   std::optional<Setup> setup_;
-  std::atomic<Condition> condition_;
-  Phase phase_ = Phase::stopped;
-  bool closes_ = false;
+  std::optional<UnmapGuard> guard_;
+  std::atomic<PortState> state_;
   std::atomic<bool> reset_asked_ = false;
-  Time next_reset_;
-  Time next_check_;
+  std::atomic<uint64_t> resets_ = 0;
   std::vector<std::unique_ptr<Queue>> queues_;
+
+  // The control thread's lock guards these, and `setup_`.
+  /// The user has not stopped the port. It may still be stopped for a reset.
+  bool is_enabled_ = false;
+  Time next_reset_;
+  /// The last that the running port gave.
+  mutable rte_eth_stats stats_{};
+  ControlThread control_;
 };
 
 }  // namespace uroce::pmd

@@ -1,8 +1,11 @@
 #include "pmd/ethdev/ethdev_port.h"
 
+#include <sys/epoll.h>
+
+#include "pmd/ethdev/eal_memory.h"
 #include "pmd/ethdev/ethdev.h"
-#include "pmd/ethdev/intake.h"
 #include "pmd/ethdev/packet_device.h"
+#include "pmd/ethdev/rx_filter.h"
 #include "pmd/ethdev/tsc_clock.h"
 #include "pmd/host/host_link.h"
 #include "pmd/kernel/kernel_network.h"
@@ -14,6 +17,10 @@ namespace {
 
 void require_eal() {
   if (rte_get_tsc_hz() == 0) refuse(EINVAL, "DPDK's EAL is not running: call rte_eal_init() first");
+  if (rte_eal_process_type() == RTE_PROC_SECONDARY) {
+    refuse(EOPNOTSUPP, "a secondary process cannot open a device, as only the primary controls ",
+           "the ports: open it there, or run this one with a --file-prefix of its own");
+  }
 }
 
 /// What lies between a queue and its engine.
@@ -22,7 +29,7 @@ struct alignas(kPageSize) Stages {
       : link(queue, network, queue.counters(), now, is_first) {}
 
   HostLink link;
-  std::optional<Intake> intake;
+  std::optional<RxFilter> rx_filter;
 };
 
 class AssembledPort final : public EthdevPort {
@@ -35,11 +42,12 @@ class AssembledPort final : public EthdevPort {
         network_(make_network(*ethdev_.queues().front(), network_counters_, now())) {
     for (const auto& queue : ethdev_.queues()) {
       auto stages = std::make_unique<Stages>(*queue, *network_, clock_.now(), stages_.empty());
-      if (queue->inlet() != nullptr) stages->intake.emplace(own_network(), *queue->inlet());
+      if (queue->rx_ring() != nullptr) stages->rx_filter.emplace(own_network(), *queue->rx_ring());
       move_to_node(*stages, node_of(stages_.size()));
       stages_.push_back(std::move(stages));
     }
     if (stages_.size() > 1 || options.is_applications()) network_->share();
+    if (options.interrupts) join_wakeups();
   }
 
   wire::Link& link() override { return stages_.front()->link; }
@@ -57,7 +65,9 @@ class AssembledPort final : public EthdevPort {
     const size_t start = counts.size();
     {
       const std::lock_guard held(*network_);
-      network_counters_.append_to(counts);
+      Counters shared = network_counters_;
+      shared.port_resets = ethdev_.resets();
+      shared.append_to(counts);
     }
     for (const auto& queue : ethdev_.queues()) {
       std::vector<NamedCount> own;
@@ -66,10 +76,42 @@ class AssembledPort final : public EthdevPort {
     }
     uint64_t overflows = 0;
     for (const auto& stages : stages_)
-      overflows += stages->intake ? stages->intake->overflows() : 0;
+      overflows += stages->rx_filter ? stages->rx_filter->overflows() : 0;
     counts.push_back({"rx_filter_overflow", overflows});
     ethdev_.append_counters(counts);
   }
+
+  [[nodiscard]] bool owns_memory(const void* start, size_t size) const override {
+    return is_eal_memory(start, size);
+  }
+
+  Time deadline_of(size_t engine, Time now) override {
+    if (has_frames_to_move(engine)) return now;
+    return std::min(ethdev_.queues()[engine]->deadline(now), network_->deadline());
+  }
+
+  Rest rest_of(size_t engine, Time now) override {
+    Rest rest = ethdev_.queues()[engine]->rest(now);
+    const Time timers = rest.fd >= 0 ? network_->rest().until : network_->deadline();
+    rest.until = has_frames_to_move(engine) ? now : std::min(rest.until, timers);
+    return rest;
+  }
+
+  Rest rest(Time now) override {
+    Rest all{.fd = any_queue_.get()};
+    for (size_t engine = 0; engine < stages_.size(); ++engine) {
+      const Rest one = rest_of(engine, now);
+      if (one.fd < 0 || stages_.size() == 1) all.fd = one.fd;
+      all.until = std::min(all.until, one.until);
+    }
+    return all;
+  }
+
+  void wake(size_t engine) override {
+    if (const RxWakeup* wakeup = ethdev_.queues()[engine]->wakeup()) wakeup->signal();
+  }
+
+  void freeze_filters() override { ethdev_.freeze_groups(); }
 
   void close_in_the_end() override { ethdev_.close_in_the_end(); }
 
@@ -93,11 +135,11 @@ class AssembledPort final : public EthdevPort {
     return all;
   }
 
-  Intake* intake(size_t engine) override {
-    std::optional<Intake>& found = stages_[engine]->intake;
+  RxFilter* rx_filter(size_t engine) override {
+    std::optional<RxFilter>& found = stages_[engine]->rx_filter;
     return found ? &*found : nullptr;
   }
-  MbufRing* outlet(size_t engine) override { return ethdev_.queues()[engine]->outlet(); }
+  MbufRing* tx_ring(size_t engine) override { return ethdev_.queues()[engine]->tx_ring(); }
   [[nodiscard]] const std::string& label() const override { return ethdev_.plan().label; }
 
   void stop() override {
@@ -113,6 +155,19 @@ class AssembledPort final : public EthdevPort {
   }
 
  private:
+  void join_wakeups() {
+    if (stages_.size() > 1) any_queue_ = make_epoll();
+    const int tap = network_->rest().fd;
+    for (const auto& queue : ethdev_.queues()) {
+      if (any_queue_.is_open()) add_to_epoll(any_queue_, queue->wakeup()->descriptor(), EPOLLIN);
+      if (tap >= 0) queue->wakeup()->watch_level(tap);
+    }
+  }
+
+  [[nodiscard]] bool has_frames_to_move(size_t engine) const {
+    return stages_[engine]->link.holds_frames() || network_->has_outgoing();
+  }
+
   void follow_queues() {
     for (const auto& stages : stages_) stages->link.follow_adapter(now());
   }
@@ -123,6 +178,8 @@ class AssembledPort final : public EthdevPort {
   Ethdev ethdev_;
   std::unique_ptr<HostNetwork> network_;
   std::vector<std::unique_ptr<Stages>> stages_;
+  /// Readable while any queue's descriptor is. A port with one queue needs none.
+  Descriptor any_queue_;
 };
 
 }  // namespace

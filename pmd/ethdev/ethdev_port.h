@@ -11,7 +11,7 @@
 
 namespace uroce::pmd {
 
-class Intake;
+class RxFilter;
 class MbufRing;
 
 /// The functions here throw Error.
@@ -34,11 +34,22 @@ class EthdevPort : public Port {
   virtual std::vector<HookedLink*> hooked_links() = 0;
 
   /// Null unless the application receives for that engine.
-  virtual Intake* intake(size_t engine) = 0;
+  virtual RxFilter* rx_filter(size_t engine) = 0;
   /// Null unless the application sends for that engine.
-  virtual MbufRing* outlet(size_t engine) = 0;
+  virtual MbufRing* tx_ring(size_t engine) = 0;
   /// Such as "port 0 (net_memif0)".
   [[nodiscard]] virtual const std::string& label() const = 0;
+
+  // These two need only that engine's lock.
+  /// When its link must be polled again, even if no frame arrives.
+  virtual Time deadline_of(size_t engine, Time now) = 0;
+  /// As rest(), for one engine.
+  virtual Rest rest_of(size_t engine, Time now) = 0;
+  /// Ends that engine's rest, if it has a descriptor. Any thread may call it.
+  virtual void wake(size_t engine) = 0;
+
+  /// For a process that is about to give up its privileges. See GroupFilter::freeze().
+  virtual void freeze_filters() = 0;
 
   virtual void stop() = 0;
   virtual void start() = 0;

@@ -5,16 +5,10 @@
 #include "roce/base/error.h"
 
 namespace uroce::pmd {
-namespace {
-
-// Each change rewrites the whole list, and few ports hold a longer one.
-constexpr size_t kLongestList = 128;
-
-}  // namespace
 
 void GroupFilter::add(const MacAddress& group) {
   if (++groups_[group] > 1 || passing_all_) return;
-  const int result = apply();
+  const int result = frozen_ ? -EPERM : apply();
   if (result == 0) return;
   remove(group);
   plan_.require(result, text("take more than ", groups_.size(),
@@ -26,7 +20,14 @@ void GroupFilter::remove(const MacAddress& group) {
   const auto found = groups_.find(group);
   if (found == groups_.end() || --found->second > 0) return;
   groups_.erase(found);
-  // If the port refuses, it only passes a group too many.
+  // If the port refuses, it only passes one group too many.
+  if (!frozen_) apply();
+}
+
+void GroupFilter::freeze() {
+  if (plan_.interface_index == 0 || plan_.driver.unfiltered) return;
+  pass_all_ = frozen_ = true;
+  // If the port refuses, add() refuses each later group.
   apply();
 }
 
@@ -37,10 +38,10 @@ void GroupFilter::resume() {
 }
 
 int GroupFilter::apply() {
-  if (!live_ || plan_.unfiltered) return 0;
+  if (!live_ || plan_.driver.unfiltered) return 0;
   const auto set_list = [this] {
-    if (groups_.size() > kLongestList) return -ENOSPC;
-    std::array<rte_ether_addr, kLongestList> list{};
+    if (groups_.size() > plan_.driver.most_groups) return -ENOSPC;
+    std::array<rte_ether_addr, DriverTraits().most_groups> list{};
     uint32_t count = 0;
     for (const auto& item : groups_) list[count++] = to_dpdk(item.first);
     return rte_eth_dev_set_mc_addr_list(plan_.port_id, count == 0 ? nullptr : list.data(), count);
@@ -51,7 +52,7 @@ int GroupFilter::apply() {
     return 0;
   }
   const int opened = rte_eth_allmulticast_enable(plan_.port_id);
-  // A port that knows neither call has no filter.
+  // A driver that has neither call has no filter.
   passing_all_ = opened == 0 || (opened == -ENOTSUP && listed == -ENOTSUP);
   return passing_all_ ? 0 : opened;
 }

@@ -15,6 +15,11 @@ class GroupFilter {
   void add(const MacAddress& group);
   void remove(const MacAddress& group);
 
+  /// For a process that is about to give up its privileges. Where the kernel holds the filter, this
+  /// passes all groups from now on: mlx5 rebuilds all its receive rules at each change, and without
+  /// privileges would be left with none.
+  void freeze();
+
   /// For a port that has started: sets the filter, which the port may have lost. Throws Error.
   void resume();
   /// For a port that is stopping: changes wait for resume().
@@ -25,7 +30,8 @@ class GroupFilter {
   int apply();
 
   const Plan& plan_;
-  const bool pass_all_;
+  bool pass_all_;
+  bool frozen_ = false;
   bool live_ = false;
   bool passing_all_ = false;
   std::map<MacAddress, uint32_t> groups_;

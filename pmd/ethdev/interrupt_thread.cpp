@@ -10,31 +10,31 @@
 namespace uroce::pmd {
 namespace {
 
-struct Errand {
+struct Request {
   std::atomic<const std::function<int()>*> call;
   int result = 0;
   std::atomic<bool> is_done = false;
 };
 
-void run_errand(void* argument) {
-  Errand& errand = *static_cast<Errand*>(argument);
-  errand.result = (*errand.call.load())();
-  errand.is_done = true;
+void run_request(void* argument) {
+  Request& request = *static_cast<Request*>(argument);
+  request.result = (*request.call.load())();
+  request.is_done = true;
 }
 
 }  // namespace
 
 int run_on_interrupt_thread(const std::function<int()>& call) {
-  constexpr int kNaps = 1000;
-  Errand errand;
-  errand.call = &call;
-  if (rte_thread_is_intr() != 0 || rte_eal_alarm_set(1, run_errand, &errand) != 0) return call();
-  for (int naps = 0; naps < kNaps && !errand.is_done; ++naps) {
+  constexpr int kMostWaits = 1000;
+  Request request;
+  request.call = &call;
+  if (rte_thread_is_intr() != 0 || rte_eal_alarm_set(1, run_request, &request) != 0) return call();
+  for (int waits = 0; waits < kMostWaits && !request.is_done; ++waits) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   // This waits for a callback that has begun.
-  rte_eal_alarm_cancel(run_errand, &errand);
-  return errand.is_done ? errand.result : call();
+  rte_eal_alarm_cancel(run_request, &request);
+  return request.is_done ? request.result : call();
 }
 
 }  // namespace uroce::pmd

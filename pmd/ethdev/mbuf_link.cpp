@@ -3,32 +3,29 @@
 #include <algorithm>
 #include <utility>
 
-#include "pmd/ethdev/unmap_guard.h"
 #include "pmd/host/adapter.h"
 
 namespace uroce::pmd {
 
 using wire::kBurstSize;
 
-MbufLink::MbufLink(const Plan& plan, const Ends& ends, Counters& counters)
+MbufLink::MbufLink(const Plan& plan, const Endpoints& ends, Counters& counters)
     : port_id_(plan.port_id),
       queue_(ends.queue),
-      guarded_(plan.driver == Driver::memif && ends.inlet == nullptr),
       pool_(ends.pool),
-      inlet_(ends.inlet),
-      outlet_(ends.outlet),
+      rx_ring_(ends.rx_ring),
+      tx_ring_(ends.tx_ring),
       counters_(counters),
       frame_size_(frame_size_for(plan.mtu)),
       scratch_((kBurstSize + 1) * frame_size_),
       sink_{&scratch_[kBurstSize * frame_size_]} {
-  if (guarded_) install_unmap_guard();
-  restock();
+  refill();
 }
 
 MbufLink::~MbufLink() {
   free_received();
   free_mbufs(std::span(backlog_).first(backlog_count_));
-  free_mbufs(std::span(stock_).subspan(missing_));
+  free_mbufs(std::span(tx_mbufs_).subspan(missing_));
 }
 
 void MbufLink::set_up(bool up) {
@@ -40,14 +37,13 @@ void MbufLink::set_up(bool up) {
 
 inline size_t MbufLink::take() {
   rte_mbuf** const mbufs = received_.data();
-  if (guarded_) return guarded_burst(rte_eth_rx_burst, port_id_, queue_, mbufs, kBurstSize, 0);
-  return inlet_ != nullptr ? inlet_->take(mbufs, kBurstSize)
-                           : rte_eth_rx_burst(port_id_, queue_, mbufs, kBurstSize);
+  return rx_ring_ != nullptr ? rx_ring_->take(mbufs, kBurstSize)
+                             : rte_eth_rx_burst(port_id_, queue_, mbufs, kBurstSize);
 }
 
 std::span<const wire::RxFrame> MbufLink::receive(Time now) {
   if (received_count_ != 0) free_received();
-  if ((backlog_count_ | missing_) != 0) [[unlikely]] {
+  if (is_blocked()) [[unlikely]] {
     retry(now);
   }
   size_t count = take();
@@ -117,7 +113,7 @@ void MbufLink::transmit(size_t count, Time now) {
     counters_.tx_discards += count;
     return;
   }
-  rte_mbuf** mbufs = &stock_[missing_];
+  rte_mbuf** mbufs = &tx_mbufs_[missing_];
   for (size_t i = 0; i < count; ++i) {
     const wire::TxFrame& frame = tx_frames_[missing_ + i];
     // Not every port pads, and old data must not show in the padding.
@@ -130,27 +126,25 @@ void MbufLink::transmit(size_t count, Time now) {
     keep_or_discard({mbufs + sent, count - sent}, sent > 0, now);
   }
   missing_ += count;
-  restock();
+  refill();
 }
 
-// After a fault nobody knows which mbufs the driver has freed, so all count as taken.
 inline size_t MbufLink::send(rte_mbuf** mbufs, size_t count) const {
   if (!up_) return 0;
   note_given({mbufs, count});
-  if (guarded_) return guarded_burst(rte_eth_tx_burst, port_id_, queue_, mbufs, count, count);
-  return outlet_ != nullptr ? outlet_->give(mbufs, count)
-                            : rte_eth_tx_burst(port_id_, queue_, mbufs, count);
+  return tx_ring_ != nullptr ? tx_ring_->give(mbufs, count)
+                             : rte_eth_tx_burst(port_id_, queue_, mbufs, count);
 }
 
-void MbufLink::restock() {
+void MbufLink::refill() {
   if (missing_ == 0 ||
-      rte_mempool_get_bulk(pool_, reinterpret_cast<void**>(stock_.data()), missing_) != 0) {
+      rte_mempool_get_bulk(pool_, reinterpret_cast<void**>(tx_mbufs_.data()), missing_) != 0) {
     return;
   }
-  note_taken({stock_.data(), missing_});
+  note_taken({tx_mbufs_.data(), missing_});
   for (size_t i = 0; i < missing_; ++i) {
-    rte_pktmbuf_reset(stock_[i]);
-    tx_frames_[i].data = data_of(stock_[i]);
+    rte_pktmbuf_reset(tx_mbufs_[i]);
+    tx_frames_[i].data = data_of(tx_mbufs_[i]);
   }
   missing_ = 0;
 }
@@ -158,7 +152,7 @@ void MbufLink::restock() {
 void MbufLink::keep_or_discard(std::span<rte_mbuf*> unsent, bool progress, Time now) {
   if (progress) blocked_since_ = kNever;
   if (!unsent.empty()) blocked_since_ = std::min(blocked_since_, now);
-  stalled_ = blocked_since_ <= now - kPatience;
+  stalled_ = blocked_since_ <= now - kStallTimeout;
   if (stalled_ || !up_) {
     discard(unsent);
     backlog_count_ = 0;
@@ -179,12 +173,14 @@ void MbufLink::retry(Time now) {
     const size_t sent = send(backlog_.data(), backlog_count_);
     keep_or_discard(std::span(backlog_).first(backlog_count_).subspan(sent), sent > 0, now);
   }
-  restock();
+  refill();
   if (missing_ != kBurstSize) return;
-  // Most NICs give back the mbufs that they have sent only when asked to send more.
-  if (up_ && outlet_ == nullptr) rte_eth_tx_done_cleanup(port_id_, queue_, 0);
+  // Drivers free sent mbufs only on request. Some, such as vmxnet3's, do it only in a burst.
+  if (up_ && tx_ring_ == nullptr && rte_eth_tx_done_cleanup(port_id_, queue_, 0) == -ENOTSUP) {
+    rte_eth_tx_burst(port_id_, queue_, backlog_.data(), 0);
+  }
   blocked_since_ = std::min(blocked_since_, now);
-  stalled_ = blocked_since_ <= now - kPatience;
+  stalled_ = blocked_since_ <= now - kStallTimeout;
 }
 
 }  // namespace uroce::pmd

@@ -11,19 +11,19 @@ namespace uroce::pmd {
 
 class MbufLink final : public wire::Link {
  public:
-  /// After taking nothing for this long, a port has its frames discarded in place of holding up
-  /// the engine, whose timers can then fail the QPs.
-  static constexpr Duration kPatience = std::chrono::seconds(1);
+  /// If the port takes nothing for this long, frames are discarded. Otherwise back-pressure would
+  /// keep the QPs from ever running out of retries.
+  static constexpr Duration kStallTimeout = std::chrono::seconds(1);
 
-  struct Ends {
+  struct Endpoints {
     uint16_t queue;
     rte_mempool* pool;
     /// If set, each takes the place of the port's queue.
-    MbufRing* inlet;
-    MbufRing* outlet;
+    MbufRing* rx_ring;
+    MbufRing* tx_ring;
   };
 
-  MbufLink(const Plan& plan, const Ends& ends, Counters& counters);
+  MbufLink(const Plan& plan, const Endpoints& ends, Counters& counters);
   MbufLink(const MbufLink&) = delete;
   MbufLink& operator=(const MbufLink&) = delete;
   ~MbufLink() override;
@@ -34,6 +34,8 @@ class MbufLink final : public wire::Link {
 
   /// While the port is down, all that is sent is discarded.
   void set_up(bool up);
+  /// Whether receive() has frames to send again, or mbufs to fetch.
+  [[nodiscard]] bool is_blocked() const { return (backlog_count_ | missing_) != 0; }
 
  private:
   using Mbufs = std::array<rte_mbuf*, wire::kBurstSize>;
@@ -41,7 +43,7 @@ class MbufLink final : public wire::Link {
   size_t take();
   size_t gather_chains(size_t count);
   void free_received();
-  void restock();
+  void refill();
   size_t send(rte_mbuf** mbufs, size_t count) const;
   void keep_or_discard(std::span<rte_mbuf*> unsent, bool progress, Time now);
   void discard(std::span<rte_mbuf*> mbufs);
@@ -49,19 +51,18 @@ class MbufLink final : public wire::Link {
 
   const uint16_t port_id_;
   const uint16_t queue_;
-  const bool guarded_;
   bool up_ = false;
-  /// The port has outlasted our patience.
+  /// The port has taken nothing for kStallTimeout.
   bool stalled_ = false;
   rte_mempool* const pool_;
-  MbufRing* const inlet_;
-  MbufRing* const outlet_;
+  MbufRing* const rx_ring_;
+  MbufRing* const tx_ring_;
   Counters& counters_;
 
   size_t received_count_ = 0;
   /// Set if the received mbufs can all go straight back to this pool.
   rte_mempool* received_pool_ = nullptr;
-  /// The stock's first slots are empty after a send, until the pool has refilled them.
+  /// How many slots at the front of `tx_mbufs_` have been sent, and not yet refilled.
   size_t missing_ = wire::kBurstSize;
   size_t backlog_count_ = 0;
   /// Since when there has been a backlog or an empty pool, and no progress.
@@ -69,14 +70,14 @@ class MbufLink final : public wire::Link {
 
   Mbufs received_{};
   std::array<wire::RxFrame, wire::kBurstSize> rx_frames_;
-  Mbufs stock_{};
+  Mbufs tx_mbufs_{};
   std::array<wire::TxFrame, wire::kBurstSize> tx_frames_;
   Mbufs backlog_{};
 
   const size_t frame_size_;
   /// A frame's worth for each chained mbuf of a burst, and one for `sink_`.
   std::vector<uint8_t> scratch_;
-  /// Takes the frames of a stalled port that has all our mbufs.
+  /// The buffer for frames that are discarded while a stalled port holds all our mbufs.
   wire::TxFrame sink_;
 };
 

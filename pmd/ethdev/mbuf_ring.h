@@ -20,6 +20,8 @@ class MbufRing {
     for (rte_mbuf* mbuf = nullptr; take(&mbuf, 1) != 0;) free_mbufs({&mbuf, 1});
   }
 
+  [[nodiscard]] bool empty() const { return rte_ring_empty(ring_.get()) != 0; }
+
   // Each returns how many it moved.
   size_t give(rte_mbuf** mbufs, size_t count) {
     return rte_ring_sp_enqueue_burst(ring_.get(), reinterpret_cast<void**>(mbufs), count, nullptr);

@@ -20,27 +20,8 @@ constexpr uint32_t kLargestMtu = 16000;
 constexpr uint32_t kDefaultBuffer = 2048;
 // What the kernel puts ahead of a frame in an AF_PACKET receive ring.
 constexpr uint32_t kPacketRingOverhead = 66;
-// The mbufs that the AF_XDP driver lends to the kernel, whatever its descriptors.
-constexpr uint16_t kXdpFillRing = 2048;
-
-struct Habits {
-  std::string_view name;
-  Driver driver;
-  /// The default descriptors, which for a virtual port stand for the mbufs that it may hold.
-  uint16_t rx_descriptors;
-  uint16_t tx_descriptors;
-  bool unfiltered;
-};
-
-constexpr Habits kUsualHabits{"", Driver::other, 1024, 512, false};
-constexpr std::array kKnownHabits = {
-    Habits{"net_af_packet", Driver::af_packet, 32, 32, false},
-    Habits{"net_af_xdp", Driver::af_xdp, kXdpFillRing, 512, false},
-    Habits{"net_memif", Driver::memif, 32, 32, true},
-    Habits{"net_ring", Driver::ring, 32, 1024, true},
-    Habits{"net_tap", Driver::tap, 32, 32, true},
-    Habits{"net_vhost", Driver::vhost, 32, 32, true},
-};
+// For a burst that is being read, one that is being built, and a backlog.
+constexpr uint32_t kEngineMbufs = 3 * wire::kBurstSize;
 
 class DeviceArguments {
  public:
@@ -74,22 +55,42 @@ std::string label_of(uint16_t port_id) {
          " probed): give the EAL a --vdev, or -a and a PCI device that is bound to vfio-pci");
 }
 
-Habits habits_of(const rte_eth_dev_info& info, const DeviceArguments& arguments) {
-  const auto* known = std::ranges::find(kKnownHabits, info.driver_name, &Habits::name);
-  Habits habits = known == kKnownHabits.end() ? kUsualHabits : *known;
-  if (habits.driver == Driver::tap && !arguments.word("remote").empty()) habits.unfiltered = false;
-  if (habits.driver == Driver::memif && arguments.word("zero-copy") == "yes") {
-    habits.rx_descriptors = habits.tx_descriptors = 1U
-                                                    << std::min(arguments.number("rsize", 10), 14U);
+rte_eth_dev_info info_of(const Plan& plan, uint16_t port_id) {
+  rte_eth_dev_info info{};
+  plan.require(rte_eth_dev_info_get(port_id, &info), "describe itself");
+  return info;
+}
+
+DriverTraits traits_of(const rte_eth_dev_info& info, const DeviceArguments& arguments) {
+  DriverTraits driver = pmd::traits_of(info.driver_name);
+  if (driver.kind == Driver::tap && !arguments.word("remote").empty()) driver.unfiltered = false;
+  if (driver.kind == Driver::memif && arguments.word("zero-copy") == "yes") {
+    const uint32_t log2_ring_size = std::min(arguments.number("rsize", 10), 14U);
+    driver.rx_descriptors = driver.tx_descriptors = 1U << log2_ring_size;
   }
-  return habits;
+  return driver;
+}
+
+// A bond takes the members of its --vdev when it is first configured. Until then it knows neither
+// its MAC nor its limits.
+void plan_bond(Plan& plan, const EthdevOptions& options) {
+  if (!options.is_applications() && members_of_bond(plan.port_id).empty()) {
+    const rte_eth_conf defaults{};
+    plan.require(rte_eth_dev_configure(plan.port_id, 1, 1, &defaults), "add its members");
+  }
+  const std::vector<uint16_t> members = members_of_bond(plan.port_id);
+  if (members.empty()) refuse(EINVAL, plan.label, " has no members: name them in its --vdev");
+  plan.members = members.size();
+  for (const uint16_t member : members) {
+    plan.driver.uses_timers |= pmd::traits_of(info_of(plan, member).driver_name).uses_timers;
+  }
 }
 
 MacAddress choose_mac(const Plan& plan) {
   rte_ether_addr address{};
   plan.require(rte_eth_macaddr_get(plan.port_id, &address), "tell its MAC address");
   // A tap port reports the MAC of its far end, which is the kernel's.
-  const bool is_far_ends = plan.driver == Driver::tap && plan.unfiltered;
+  const bool is_far_ends = plan.driver.kind == Driver::tap && plan.driver.unfiltered;
   if (is_far_ends || !is_unicast(std::bit_cast<MacAddress>(address))) {
     rte_eth_random_addr(address.addr_bytes);
   }
@@ -106,7 +107,8 @@ uint32_t choose_mtu(const Plan& plan, const EthdevOptions& options) {
   return mtu;
 }
 
-// The client's bsize decides. The driver can chain buffers, but then overruns a full ring.
+// The client's bsize sets the buffers of both ends. The driver can spread a frame over several, but
+// then overruns a full ring, so each frame must fit one.
 void plan_memif(Plan& plan, const DeviceArguments& arguments) {
   plan.is_memif_client = arguments.word("role") != "server";
   const uint32_t size = arguments.number("bsize", kDefaultBuffer);
@@ -119,8 +121,7 @@ void plan_memif(Plan& plan, const DeviceArguments& arguments) {
   plan.buffer_size = std::max(size, frame_size_for(plan.mtu));
 }
 
-void plan_af_packet(Plan& plan, const DeviceArguments& arguments, uint32_t interface_index,
-                    const EthdevOptions& options) {
+void plan_af_packet(Plan& plan, const DeviceArguments& arguments, const EthdevOptions& options) {
   const uint32_t size = arguments.number("framesz", kDefaultBuffer);
   const uint32_t needed = frame_size_for(plan.mtu) + kPacketRingOverhead;
   if (size < needed) {
@@ -128,7 +129,7 @@ void plan_af_packet(Plan& plan, const DeviceArguments& arguments, uint32_t inter
            ": add framesz=", std::bit_ceil(needed), ",blocksz=", std::bit_ceil(needed),
            " to its --vdev");
   }
-  const std::optional<Interface> interface = Netlink().interface(interface_index);
+  const std::optional<Interface> interface = Netlink().interface(plan.interface_index);
   if (!options.mtu_is_ceiling && interface && interface->mtu < plan.mtu) {
     refuse(EINVAL, plan.label, " is on ", interface->name, ", whose MTU is ", interface->mtu,
            ": raise that to ", plan.mtu, ", or ask for less");
@@ -138,18 +139,24 @@ void plan_af_packet(Plan& plan, const DeviceArguments& arguments, uint32_t inter
   plan.conf.rxmode.offloads |= RTE_ETH_RX_OFFLOAD_VLAN_STRIP;
 }
 
+// Ethdev's own rule. A driver that gives both limits has allowed for its headers in the MTU.
+uint32_t largest_mtu(const rte_eth_dev_info& info) {
+  if (info.max_mtu != UINT16_MAX && info.max_rx_pktlen > info.max_mtu) return info.max_mtu;
+  return std::min<uint32_t>(info.max_mtu,
+                            info.max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN);
+}
+
 void plan_usual(Plan& plan, const rte_eth_dev_info& info) {
-  const uint32_t largest =
-      std::min<uint32_t>(info.max_mtu, info.max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN);
-  if (plan.mtu > largest) {
-    refuse(EINVAL, plan.label, " cannot carry MTU ", plan.mtu, ": its largest is ", largest);
+  if (plan.mtu > largest_mtu(info)) {
+    refuse(EINVAL, plan.label, " cannot carry MTU ", plan.mtu, ": its largest is ",
+           largest_mtu(info));
   }
   plan.conf.rxmode.mtu = plan.mtu;
   // NICs count buffers in whole KiB, and leave room for a second tag and the FCS.
   const uint32_t frame = frame_size_for(plan.mtu) + sizeof(wire::VlanTag) + RTE_ETHER_CRC_LEN;
   plan.buffer_size = std::max({RTE_ALIGN_CEIL(frame, 1024U), kDefaultBuffer, info.min_rx_bufsize});
-  // Some round that down again to a power of two, and must then chain.
-  if (plan.driver == Driver::other && plan.buffer_size > kDefaultBuffer) {
+  // Some NICs round the buffer size down to a power of two, and must then chain mbufs.
+  if (plan.driver.kind == Driver::other && plan.buffer_size > kDefaultBuffer) {
     plan.conf.rxmode.offloads |= info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_SCATTER;
   }
 }
@@ -172,19 +179,29 @@ uint16_t choose_descriptors(const Plan& plan, std::string_view direction, uint32
   return asked;
 }
 
+// Besides its rings, a driver may hold a burst to refill them with.
+uint32_t mbufs_for_receiving(const Plan& plan) {
+  const bool scatters = (plan.conf.rxmode.offloads & RTE_ETH_RX_OFFLOAD_SCATTER) != 0;
+  const uint32_t each =
+      scatters ? plan.driver.mbufs_per_scatter_descriptor : plan.driver.mbufs_per_descriptor;
+  const uint32_t descriptors = std::max<uint32_t>(
+      plan.rx_descriptors, plan.driver.kind == Driver::af_xdp ? kXdpFillRing : 0);
+  return descriptors * each * plan.members + wire::kBurstSize;
+}
+
 void plan_pool(Plan& plan, uint32_t asked) {
   constexpr uint32_t kBestCache = 128;
-  const uint32_t receiving =
-      std::max<uint32_t>(plan.rx_descriptors, plan.driver == Driver::af_xdp ? kXdpFillRing : 0);
-  // A burst being read, one being built, a backlog, and one for the port to refill with.
-  const uint32_t needed = receiving + plan.tx_descriptors + 4 * wire::kBurstSize;
+  // Most drivers free a sent mbuf only when they need its descriptor again.
+  const uint32_t sending = plan.tx_descriptors * plan.members + kEngineMbufs;
+  const uint32_t needed = mbufs_for_receiving(plan) + sending;
   if (asked != 0 && asked < needed) {
     refuse(EINVAL, "a pool of ", asked, " mbufs is too small for the descriptors of ", plan.label,
            ": give ", needed, " or more");
   }
-  // Any lcore may poll, and then keeps up to twice its cache size from the others.
+  // Any lcore may poll, and its mempool cache then holds up to twice the cache size.
   const uint32_t lcores = rte_lcore_count() + 1;
   plan.pool_size = asked != 0 ? asked : needed + 2 * kBestCache * std::min(lcores, 16U);
+  plan.rx_mbufs = (asked != 0 ? asked : needed) - sending;
   plan.cache_size = std::min(kBestCache, (plan.pool_size - needed) / (2 * lcores));
 }
 
@@ -201,7 +218,7 @@ std::vector<int> choose_sockets(const EthdevOptions& options) {
   return sockets;
 }
 
-// A virtual port has no RSS: its peer chooses the queue.
+// A virtual port has no RSS: there the peer chooses the queue.
 void plan_queues(Plan& plan, const rte_eth_dev_info& info) {
   const size_t most = std::min(info.max_rx_queues, info.max_tx_queues);
   if (plan.sockets.size() > most) {
@@ -227,6 +244,7 @@ void check_applications_pool(const Plan& plan, size_t engine, rte_mempool* pool)
 void plan_for_application(Plan& plan, const rte_eth_dev_info& info, const EthdevOptions& options) {
   for (size_t i = 0; i < options.pools.size(); ++i)
     check_applications_pool(plan, i, options.pools[i]);
+  plan.require_started();
   for (const uint16_t queue : options.tx_queues) {
     if (queue >= info.nb_tx_queues) {
       refuse(EINVAL, plan.label, " has no transmit queue ", queue, ": it is configured with ",
@@ -249,14 +267,28 @@ void Plan::require(int result, std::string_view what) const {
   if (result < 0) refuse(-result, label, " refuses to ", what, ": ", rte_strerror(-result));
 }
 
+void Plan::require_started() const {
+  if (is_started(port_id)) return;
+  refuse(ENETDOWN, label, " is not started: with `pools` the port is the application's, which ",
+         "calls rte_eth_dev_start() first");
+}
+
+void double_rx_mbufs(Plan& plan) {
+  plan.pool_size += plan.rx_mbufs;
+  plan.rx_mbufs *= 2;
+}
+
 Plan make_plan(const EthdevOptions& options) {
   Plan plan{.label = label_of(options.port_id), .port_id = options.port_id};
-  rte_eth_dev_info info{};
-  plan.require(rte_eth_dev_info_get(plan.port_id, &info), "describe itself");
+  rte_eth_dev_info info = info_of(plan, plan.port_id);
   const DeviceArguments arguments(info);
-  const Habits habits = habits_of(info, arguments);
-  plan.driver = habits.driver;
-  plan.unfiltered = habits.unfiltered;
+  plan.driver = traits_of(info, arguments);
+  plan.interface_index = info.if_index;
+  plan.is_bond = std::string_view(info.driver_name) == "net_bonding";
+  if (plan.is_bond) {
+    plan_bond(plan, options);
+    info = info_of(plan, plan.port_id);
+  }
   plan.is_nic = std::string_view(rte_bus_name(rte_dev_bus(info.device))) != "vdev" &&
                 std::string_view(info.driver_name) != "net_virtio";
   plan.sockets = choose_sockets(options);
@@ -269,33 +301,36 @@ Plan make_plan(const EthdevOptions& options) {
   plan_queues(plan, info);
 
   // These two refuse any MTU above 1500, yet carry whatever fits their buffers.
-  if (plan.driver == Driver::memif) {
+  if (plan.driver.kind == Driver::memif) {
     plan_memif(plan, arguments);
-  } else if (plan.driver == Driver::af_packet) {
-    plan_af_packet(plan, arguments, info.if_index, options);
+  } else if (plan.driver.kind == Driver::af_packet) {
+    plan_af_packet(plan, arguments, options);
   } else {
     plan_usual(plan, info);
   }
-  if (plan.driver == Driver::af_xdp) {
+  if (plan.driver.kind == Driver::af_xdp) {
     plan_af_xdp(plan);
-  } else if (plan.driver != Driver::other) {
-    // Without DMA, mbufs need not keep to their pages, where their headers would share a cache set.
+  } else if (plan.driver.kind != Driver::other) {
+    // Without DMA an mbuf may cross a page. Mbufs that each start a page would share a cache set.
     plan.pool_flags = RTE_MEMPOOL_F_NO_IOVA_CONTIG;
   }
   if (options.vlan_id != 0) {
     plan.conf.rxmode.offloads |= info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_VLAN_FILTER;
   }
+  constexpr std::array kMaySignal = {Driver::other, Driver::tap, Driver::vhost};
+  plan.conf.intr_conf.rxq =
+      options.interrupts && !plan.is_bond && std::ranges::count(kMaySignal, plan.driver.kind) > 0;
   plan.conf.txmode.offloads = info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
 
   plan.rx_descriptors = choose_descriptors(plan, "receive", options.rx_descriptors,
-                                           habits.rx_descriptors, info.rx_desc_lim);
+                                           plan.driver.rx_descriptors, info.rx_desc_lim);
   plan.tx_descriptors = choose_descriptors(plan, "transmit", options.tx_descriptors,
-                                           habits.tx_descriptors, info.tx_desc_lim);
+                                           plan.driver.tx_descriptors, info.tx_desc_lim);
   plan.require(
       rte_eth_dev_adjust_nb_rx_tx_desc(plan.port_id, &plan.rx_descriptors, &plan.tx_descriptors),
       "size its queues");
-  // A ring hands mbufs on, and a driver that we do not know may have threads of its own.
-  plan.pool_is_private = plan.driver != Driver::ring && plan.driver != Driver::other;
+  // A ring port passes mbufs to its peer, and an unknown driver may have threads of its own.
+  plan.pool_is_private = plan.driver.kind != Driver::ring && plan.driver.kind != Driver::other;
   plan_pool(plan, options.pool_size);
   return plan;
 }

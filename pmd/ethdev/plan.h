@@ -4,22 +4,23 @@
 #include <string>
 
 #include "pmd/ethdev/dpdk.h"
+#include "pmd/ethdev/driver.h"
 #include "pmd/ethdev/options.h"
 
 namespace uroce::pmd {
-
-/// The drivers that need special care.
-enum class Driver : uint8_t { other, af_packet, af_xdp, memif, ring, tap, vhost };
 
 struct Plan {
   /// Such as "port 0 (net_memif0)".
   std::string label;
   uint16_t port_id = 0;
-  Driver driver = Driver::other;
+  DriverTraits driver;
+  /// Of the kernel's interface on the same device, as mlx5 and AF_PACKET have one; else 0.
+  uint32_t interface_index = 0;
+  bool is_bond = false;
+  /// How many ports fill their rings from each pool: a bond's members, or 1.
+  uint32_t members = 1;
   /// The NUMA node of each engine, or SOCKET_ID_ANY.
   std::vector<int> sockets;
-  /// It brings every frame, so any MAC will do without its knowing.
-  bool unfiltered = false;
   bool is_memif_client = false;
   bool is_nic = false;
   MacAddress mac;
@@ -31,6 +32,8 @@ struct Plan {
   /// Of an mbuf, without its headroom.
   uint32_t buffer_size = 0;
   uint32_t pool_size = 0;
+  /// The most of a pool that the driver may take for receiving, and still leave enough to send.
+  uint32_t rx_mbufs = 0;
   uint32_t cache_size = 0;
   uint32_t pool_flags = 0;
   /// Mbufs are taken and freed only by whoever owns the engine.
@@ -38,9 +41,14 @@ struct Plan {
 
   /// Throws an Error that names `what`, if `result` is a negative errno.
   void require(int result, std::string_view what) const;
+  /// Throws Error unless the application has started its port.
+  void require_started() const;
 };
 
 /// Throws Error if the port is missing or cannot do what is asked.
 Plan make_plan(const EthdevOptions& options);
+
+/// Grows the pools for a driver that takes more mbufs than was planned.
+void double_rx_mbufs(Plan& plan);
 
 }  // namespace uroce::pmd

@@ -39,8 +39,9 @@ rte_mempool* try_to_create(const std::string& name, const Plan& plan, int socket
       name.c_str(), plan.pool_size, sizeof(rte_mbuf) + data_room_of(plan), plan.cache_size,
       sizeof(rte_pktmbuf_pool_private), socket, plan.pool_flags);
   if (pool == nullptr) return nullptr;
-  // A stack hands out the mbufs that are still in the CPU's cache, also to threads that are not
-  // lcores. Its driver may be missing, and some platforms must have their own.
+  // A stack reuses the mbufs that are still in the CPU's cache, even on a thread that has no
+  // mempool cache. The stack driver may not be loaded, and some platforms need their own mempool
+  // driver.
   const char* usual = rte_mbuf_best_mempool_ops();
   int result = -ENOTSUP;
   if (std::string_view(usual) == "ring_mp_mc") {
@@ -76,7 +77,7 @@ rte_mempool* create_pool(const Plan& plan, int socket, uint32_t serial) {
 
 rte_mempool* reuse_pool(std::vector<rte_mempool*>& retired, const Plan& plan, int socket) {
   const auto found = std::ranges::find_if(retired, [&](rte_mempool* pool) {
-    return plan.driver == Driver::ring && !is_plain_stack(pool) && pool->socket_id == socket &&
+    return plan.driver.kind == Driver::ring && !is_plain_stack(pool) && pool->socket_id == socket &&
            pool->size == plan.pool_size && rte_pktmbuf_data_room_size(pool) == data_room_of(plan) &&
            rte_mempool_in_use_count(pool) <= pool->size / 4;
   });
@@ -94,12 +95,12 @@ Pool::Pool(const Plan& plan, size_t queue) {
   if (queue == 0 && std::ranges::count(pools.leased, plan.port_id, &Lease::port_id) > 0) {
     refuse(EBUSY, plan.label, " has a uroce device already: close that first");
   }
-  // So that nothing can fail once there is a pool, here or in the destructor.
+  // Reserved first, so that nothing can fail once the pool exists, here or in the destructor.
   pools.leased.reserve(pools.leased.size() + 1);
   pools.retired.reserve(pools.retired.size() + pools.leased.size() + 1);
   pool_ = reuse_pool(pools.retired, plan, plan.sockets[queue]);
   if (pool_ == nullptr) pool_ = create_pool(plan, plan.sockets[queue], pools.made++);
-  pools.leased.push_back({pool_, plan.port_id, plan.driver == Driver::ring});
+  pools.leased.push_back({pool_, plan.port_id, plan.driver.kind == Driver::ring});
 }
 
 Pool::~Pool() {
@@ -107,7 +108,8 @@ Pool::~Pool() {
   const std::scoped_lock lock(pools.mutex);
   std::erase_if(pools.leased, [this](const Lease& lease) { return lease.pool == pool_; });
   pools.retired.push_back(pool_);
-  // A pool counts as full a moment before another thread has finished putting back its last mbuf.
+  // While a ring port is open, its thread may be returning a retired pool's last mbuf. The pool
+  // counts as full a moment before that call ends, so it cannot be freed yet.
   if (std::ranges::any_of(pools.leased, &Lease::is_ring)) return;
   std::erase_if(pools.retired, [](rte_mempool* pool) {
     if (rte_mempool_full(pool) == 0) return false;

@@ -5,6 +5,13 @@
 namespace uroce::pmd {
 namespace {
 
+using Phase = PortState::Phase;
+
+/// No interrupt says that the port has room again, or that the pool has mbufs.
+constexpr Duration kTransmitRetry = std::chrono::microseconds(100);
+/// Bounds how late a thread that has no descriptor to wait on learns of a link change.
+constexpr Duration kLongestRest = std::chrono::milliseconds(100);
+
 std::unique_ptr<MbufRing> ring_if(bool wanted, uint32_t capacity) {
   return wanted ? std::make_unique<MbufRing>(capacity) : nullptr;
 }
@@ -13,14 +20,16 @@ std::unique_ptr<MbufRing> ring_if(bool wanted, uint32_t capacity) {
 
 Queue::Queue(Ethdev& port, const EthdevOptions& options, size_t index, rte_mempool* pool)
     : port_(port),
-      condition_(port.condition()),
-      is_first_(index == 0),
-      inlet_(ring_if(options.is_applications(), port.plan().rx_descriptors)),
-      outlet_(ring_if(inlet_ && options.tx_queues.empty(), port.plan().tx_descriptors)),
+      port_state_(port.state()),
+      index_(index),
+      rx_ring_(ring_if(options.is_applications(), port.plan().rx_descriptors)),
+      tx_ring_(ring_if(rx_ring_ && options.tx_queues.empty(), port.plan().tx_descriptors)),
       link_(port.plan(),
-            {options.tx_queues.empty() ? static_cast<uint16_t>(index) : options.tx_queues[index],
-             pool, inlet(), outlet()},
-            counters_) {}
+            {options.tx_queues.empty() ? index_ : options.tx_queues[index], pool, rx_ring(),
+             tx_ring()},
+            counters_) {
+  if (options.interrupts) wakeup_.emplace();
+}
 
 MacAddress Queue::mac() const { return port_.plan().mac; }
 
@@ -28,40 +37,41 @@ uint32_t Queue::mtu() const { return port_.plan().mtu; }
 
 bool Queue::is_nic() const { return port_.plan().is_nic; }
 
-void Queue::add_group(const MacAddress& group) {
-  if (GroupFilter* groups = port_.groups()) groups->add(group);
-}
+void Queue::add_group(const MacAddress& group) { port_.add_group(group); }
 
-void Queue::remove_group(const MacAddress& group) {
-  if (GroupFilter* groups = port_.groups()) groups->remove(group);
-}
+void Queue::remove_group(const MacAddress& group) { port_.remove_group(group); }
 
 void Queue::follow_port() {
-  const Condition condition = condition_.load(std::memory_order_acquire);
-  running_ = condition.running;
-  set_state(condition.state());
-  link_.set_up(condition.up);
-  next_care_ = kNever;
-  if (is_first_) next_care_ = port_.next_check();
-  if (!condition.up) next_care_ = Time();
-  serial_.store(condition.serial, std::memory_order_release);
+  const PortState port = port_state_.load(std::memory_order_acquire);
+  const bool up = port.phase == Phase::link_up;
+  running_ = port.phase != Phase::stopped;
+  if (!running_) interrupt_ = Interrupt::off;
+  set_state({up, port.megabits_per_second, port.active_member});
+  link_.set_up(up);
+  needs_slow_path_ = !up || interrupt_ != Interrupt::off;
+  serial_.store(port.serial, std::memory_order_release);
 }
 
 std::span<const wire::RxFrame> Queue::receive(Time now) {
-  if (now >= next_care_ || !has_followed_port()) [[unlikely]] {
-    return receive_with_care(now);
+  if (needs_slow_path_ || !has_followed_port()) [[unlikely]] {
+    return receive_slow_path(now);
   }
   return link_.receive(now);
 }
 
-std::span<const wire::RxFrame> Queue::receive_with_care(Time now) {
-  if (is_first_) port_.tend(now);
+std::span<const wire::RxFrame> Queue::receive_slow_path(Time now) {
+  // A port that has restarted stays down for one more poll, so that the engine sees that it was.
+  if (!running_ && port_state_.load(std::memory_order_acquire).phase != Phase::stopped) {
+    running_ = true;
+    return {};
+  }
   follow_port();
   if (!running_) return {};
   const std::span<const wire::RxFrame> frames = link_.receive(now);
-  // A frame on a link that was down is a sign that it is up, and may need an answer.
-  if (is_first_ && !state().up && !frames.empty()) {
-    port_.check_link();
+  update_interrupt(!frames.empty());
+  // A frame shows that the link has come up since its last check, and may need an answer at once.
+  if (!state().up && !frames.empty()) {
+    port_.refresh_link();
     follow_port();
   }
   return frames;
@@ -69,6 +79,40 @@ std::span<const wire::RxFrame> Queue::receive_with_care(Time now) {
 
 void Queue::drain() {
   for (int bursts = 0; bursts < 4096 && !link_.receive(Time()).empty();) ++bursts;
+}
+
+Time Queue::deadline(Time now) const {
+  if (!has_followed_port() || (running_ && rx_ring_ && !rx_ring_->empty())) return now;
+  return now + (running_ && link_.is_blocked() ? kTransmitRetry : kLongestRest);
+}
+
+Rest Queue::rest(Time now) {
+  if (!wakeup_ || !wakeup_->has_source()) return {.until = deadline(now)};
+  // Most NICs mask the interrupt when they raise it.
+  const bool was_raised = wakeup_->clear();
+  if (running_ && (was_raised || interrupt_ == Interrupt::off)) {
+    switch_interrupt(rte_eth_dev_rx_intr_enable);
+    interrupt_ = Interrupt::unconfirmed;
+    needs_slow_path_ = true;
+  }
+  return {wakeup_->descriptor(), interrupt_ == Interrupt::unconfirmed ? now : deadline(now)};
+}
+
+void Queue::update_interrupt(bool has_frames) {
+  if (interrupt_ == Interrupt::off) return;
+  if (!has_frames) {
+    interrupt_ = Interrupt::armed;
+    return;
+  }
+  switch_interrupt(rte_eth_dev_rx_intr_disable);
+  // Another thread may be asleep, and this one may have taken the frames before they raised it.
+  if (std::exchange(interrupt_, Interrupt::off) == Interrupt::armed && wakeup_) wakeup_->signal();
+}
+
+// A tap or an AF_PACKET socket has no switch: it always signals.
+void Queue::switch_interrupt(int (*call)(uint16_t, uint16_t)) const {
+  const Plan& plan = port_.plan();
+  if (plan.conf.intr_conf.rxq != 0) call(plan.port_id, index_);
 }
 
 }  // namespace uroce::pmd

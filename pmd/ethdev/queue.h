@@ -1,9 +1,11 @@
-// One engine's share of a port. The first also looks after the port as a whole.
+// One engine's share of a port: a receive queue and a transmit queue.
 #pragma once
 
 #include <atomic>
+#include <optional>
 
 #include "pmd/ethdev/mbuf_link.h"
+#include "pmd/ethdev/rx_wakeup.h"
 #include "pmd/host/adapter.h"
 #include "pmd/numa.h"
 
@@ -11,16 +13,18 @@ namespace uroce::pmd {
 
 class Ethdev;
 
-/// What a port tells its queues, in one word.
-struct alignas(8) Condition {
-  uint32_t megabits_per_second = 0;
-  /// Moves with each change.
-  uint16_t serial = 0;
-  /// Whether bursts may be called.
-  bool running = false;
-  bool up = false;
+/// What a port tells its queues, in one word that they read without a lock.
+struct alignas(8) PortState {
+  enum class Phase : uint8_t { stopped, link_down, link_up };
 
-  [[nodiscard]] Adapter::State state() const { return {up, megabits_per_second}; }
+  uint32_t megabits_per_second = 0;
+  /// Counts the changes.
+  uint16_t serial = 0;
+  /// Of a bond: the low byte of the port that carries its traffic.
+  uint8_t active_member = 0;
+  Phase phase = Phase::stopped;
+
+  bool operator==(const PortState&) const = default;
 };
 
 class alignas(kPageSize) Queue final : public Adapter {
@@ -37,35 +41,55 @@ class alignas(kPageSize) Queue final : public Adapter {
   void add_group(const MacAddress& group) override;
   void remove_group(const MacAddress& group) override;
 
-  /// Takes on the port's condition at once. receive() does so too.
+  /// Takes on the port's state at once. receive() does so too.
   void follow_port();
   /// Any thread may ask.
   [[nodiscard]] bool has_followed_port() const {
     return serial_.load(std::memory_order_acquire) ==
-           condition_.load(std::memory_order_relaxed).serial;
+           port_state_.load(std::memory_order_relaxed).serial;
   }
   /// Frees the frames that are waiting.
   void drain();
 
+  /// When to call receive() again, even if no frame arrives.
+  [[nodiscard]] Time deadline(Time now) const;
+  /// As Port::rest(). It turns the receive interrupt on, until the next frame.
+  Rest rest(Time now);
+  /// Null unless the port was opened with interrupts.
+  RxWakeup* wakeup() { return wakeup_ ? &*wakeup_ : nullptr; }
+
   Counters& counters() { return counters_; }
   /// Null unless the application receives for us.
-  MbufRing* inlet() { return inlet_.get(); }
+  MbufRing* rx_ring() { return rx_ring_.get(); }
   /// Null unless the application sends for us.
-  MbufRing* outlet() { return outlet_.get(); }
+  MbufRing* tx_ring() { return tx_ring_.get(); }
 
  private:
-  std::span<const wire::RxFrame> receive_with_care(Time now);
+  enum class Interrupt : uint8_t {
+    off,
+    /// A frame that came before it was turned on has raised none, so the queue needs another poll.
+    unconfirmed,
+    /// It was on during a poll that found nothing, so a thread may sleep.
+    armed,
+  };
+
+  std::span<const wire::RxFrame> receive_slow_path(Time now);
+  void update_interrupt(bool has_frames);
+  void switch_interrupt(int (*call)(uint16_t port_id, uint16_t queue)) const;
 
   Ethdev& port_;
-  const std::atomic<Condition>& condition_;
-  const bool is_first_;
+  const std::atomic<PortState>& port_state_;
+  const uint16_t index_;
   bool running_ = false;
+  /// The link is down, or the interrupt is on.
+  bool needs_slow_path_ = true;
+  Interrupt interrupt_ = Interrupt::off;
   std::atomic<uint16_t> serial_ = 0;
-  Time next_care_;
-  std::unique_ptr<MbufRing> inlet_;
-  std::unique_ptr<MbufRing> outlet_;
+  std::unique_ptr<MbufRing> rx_ring_;
+  std::unique_ptr<MbufRing> tx_ring_;
   Counters counters_;
   MbufLink link_;
+  std::optional<RxWakeup> wakeup_;
 };
 
 }  // namespace uroce::pmd

@@ -8,13 +8,21 @@
 
 namespace uroce::pmd {
 
-/// Installs the fault handler for guarded_burst().
-void install_unmap_guard();
+/// Guards every burst on a port, whether we or the application call it. A burst
+/// that faults receives nothing, or drops all that it was to send.
+class UnmapGuard {
+ public:
+  /// Installs the fault handler.
+  explicit UnmapGuard(uint16_t port_id);
+  UnmapGuard(const UnmapGuard&) = delete;
+  UnmapGuard& operator=(const UnmapGuard&) = delete;
+  ~UnmapGuard();
 
-using Burst = uint16_t (*)(uint16_t port_id, uint16_t queue, rte_mbuf** mbufs, uint16_t count);
+  /// Must follow each start of the port, at which ethdev puts the driver's own functions back.
+  void wrap_bursts() const;
 
-/// Runs `burst` and returns its result, or `on_fault`.
-uint16_t guarded_burst(Burst burst, uint16_t port_id, uint16_t queue, rte_mbuf** mbufs,
-                       uint16_t count, uint16_t on_fault);
+ private:
+  uint16_t port_id_;
+};
 
 }  // namespace uroce::pmd

@@ -18,6 +18,8 @@ class Adapter : public wire::Link {
   struct State {
     bool up = false;
     uint32_t megabits_per_second = 0;
+    /// Changes when a bond fails over, after which the switches must learn where we are.
+    uint8_t active_member = 0;
     bool operator==(const State&) const = default;
   };
 

@@ -22,7 +22,8 @@ class HookedLink final : public wire::Link {
   /// Returns false if too many frames are waiting. Throws Error if the frame does not fit.
   bool inject(Direction direction, Bytes frame);
   /// It has no hook and holds no frame, so it can be bypassed.
-  [[nodiscard]] bool idle() const { return !hook_ && incoming_.empty() && outgoing_.empty(); }
+  [[nodiscard]] bool idle() const { return !hook_ && !holds_frames(); }
+  [[nodiscard]] bool holds_frames() const { return !incoming_.empty() || !outgoing_.empty(); }
 
   std::span<const wire::RxFrame> receive(Time now) override;
   std::span<wire::TxFrame> reserve() override;

@@ -25,6 +25,9 @@ class HostLink final : public wire::Link {
     return impaired_.hooked();
   }
 
+  /// Whether receive() has frames to pass on, even if none arrives.
+  [[nodiscard]] bool holds_frames() const { return !looped_.empty() || impaired_.holds_frames(); }
+
   /// Tells the network of the adapter's state at once. receive() does so too.
   void follow_adapter(Time now);
 

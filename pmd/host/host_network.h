@@ -41,10 +41,9 @@ class HostNetwork : public wire::Network {
   [[nodiscard]] const AddressTable& addresses() const { return addresses_; }
   [[nodiscard]] bool has_joined(const IpAddress& group) const { return joins_.contains(group); }
 
-  /// Whether it has a timer due or frames to send. This needs no lock; the calls below do.
-  [[nodiscard]] bool has_work(Time now) const {
-    return now >= deadline() || has_outgoing_.load(std::memory_order_relaxed);
-  }
+  /// Whether it has a timer due or frames to send. These two need no lock; the calls below do.
+  [[nodiscard]] bool has_work(Time now) const { return now >= deadline() || has_outgoing(); }
+  [[nodiscard]] bool has_outgoing() const { return has_outgoing_.load(std::memory_order_relaxed); }
 
   /// Takes a frame that is not RoCE.
   virtual void take(const Frame& frame, Time now) = 0;
@@ -53,6 +52,9 @@ class HostNetwork : public wire::Network {
   /// Due at deadline(), which it sets anew.
   virtual void run_timers(Time now) = 0;
   [[nodiscard]] Time deadline() const { return deadline_.load(std::memory_order_relaxed); }
+  /// For a thread that sleeps: a descriptor that may take the place of some timers, and the
+  /// deadline of the others.
+  virtual Rest rest() { return {.until = deadline()}; }
 
   /// The network's own frames. They wait here, as the engine may hold the link's buffers.
   FrameQueue& outgoing() { return outgoing_; }

@@ -29,8 +29,9 @@ class ImpairedLink final : public wire::Link {
   /// Throws Error if a rate is no probability.
   void set(const Impairment& impairment);
   /// It has no faults to make and holds no frame, so it can be bypassed.
-  [[nodiscard]] bool idle() const {
-    return !rates_.any() && queue_.empty() && held_.empty() && lower_.idle();
+  [[nodiscard]] bool idle() const { return !rates_.any() && !holds_frames() && lower_.idle(); }
+  [[nodiscard]] bool holds_frames() const {
+    return !queue_.empty() || !held_.empty() || lower_.holds_frames();
   }
   /// The stage below, which sees the frames as they go to the port.
   HookedLink& hooked() { return lower_; }

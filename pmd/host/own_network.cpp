@@ -180,12 +180,13 @@ Outcome OwnNetwork::answer_echo(const Datagram& request) {
 
 void OwnNetwork::follow_adapter(const Adapter::State& state, Time now) {
   wire::NetworkStatus next = status();
-  if (state.up && !next.link_up) {
+  if (state.up && (!next.link_up || state.active_member != active_member_)) {
     neighbours_.doubt_all(now);
     for (const Prefix& prefix : addresses().prefixes()) resolver_.announce(prefix.address, now);
     igmp_.rejoin_all(now);
     mld_.rejoin_all(now);
   }
+  active_member_ = state.active_member;
   next.interface_index = tap_ ? tap_->interface_index() : 0;
   next.link_up = state.up;
   next.megabits_per_second = state.megabits_per_second;
@@ -212,9 +213,18 @@ void OwnNetwork::read_tap(Time now) {
   next_tap_read_ = now + tap_interval_;
 }
 
+Time OwnNetwork::protocol_deadline() const {
+  return std::min({resolver_.deadline(), igmp_.deadline(), mld_.deadline()});
+}
+
+Rest OwnNetwork::rest() {
+  const std::lock_guard held(*this);
+  return {tap_ ? tap_->descriptor() : -1, protocol_deadline()};
+}
+
 void OwnNetwork::settle(Time now) {
   if (neighbours_.take_news(now)) advance_epoch();
-  set_deadline(std::min({resolver_.deadline(), igmp_.deadline(), mld_.deadline(), next_tap_read_}));
+  set_deadline(std::min(protocol_deadline(), next_tap_read_));
 }
 
 }  // namespace uroce::pmd

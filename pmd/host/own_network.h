@@ -30,6 +30,7 @@ class OwnNetwork final : public HostNetwork {
   void take(const Frame& frame, Time now) override;
   void follow_adapter(const Adapter::State& state, Time now) override;
   void run_timers(Time now) override;
+  Rest rest() override;
 
  private:
   wire::NextHop resolve(const IpAddress& source, const IpAddress& destination, Time now) override;
@@ -43,6 +44,7 @@ class OwnNetwork final : public HostNetwork {
   Outcome answer_echo(const Datagram& request);
   void read_tap(Time now);
   GroupReporter& reporter_for(const IpAddress& group) { return group.is_v4() ? igmp_ : mld_; }
+  [[nodiscard]] Time protocol_deadline() const;
   /// Ends each call that may have changed a neighbour or a timer.
   void settle(Time now);
 
@@ -55,6 +57,7 @@ class OwnNetwork final : public HostNetwork {
   Resolver resolver_;
   GroupReporter igmp_;
   GroupReporter mld_;
+  uint8_t active_member_ = 0;
   std::unique_ptr<Tap> tap_;
   Time next_tap_read_ = kNever;
   Duration tap_interval_{};

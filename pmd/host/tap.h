@@ -10,6 +10,8 @@ class Tap {
   virtual ~Tap() = default;
 
   [[nodiscard]] virtual uint32_t interface_index() const = 0;
+  /// Readable while read() has a frame; -1 if there is none.
+  [[nodiscard]] virtual int descriptor() const { return -1; }
 
   /// Returns whether the other stack took the frame.
   virtual bool write(const Frame& frame) = 0;

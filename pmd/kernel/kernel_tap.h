@@ -15,6 +15,7 @@ class KernelTap final : public Tap {
   KernelTap(const std::string& name, const Adapter& adapter, const HostSettings& settings);
 
   [[nodiscard]] uint32_t interface_index() const override { return index_; }
+  [[nodiscard]] int descriptor() const override { return device_.get(); }
   bool write(const Frame& frame) override;
   std::optional<Frame> read() override;
   void add_address(const Prefix& prefix) override { netlink_.add_address(index_, prefix); }

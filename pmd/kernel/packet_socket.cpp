@@ -70,7 +70,7 @@ void tune_for_roce(int socket, uint32_t ring_size) {
   }
 }
 
-int sparing_interfaces(const std::function<int()>& call) {
+int without_changing_interfaces(const std::function<int()>& call) {
   constexpr size_t kLowWord = std::endian::native == std::endian::big ? 4 : 0;
   std::array program = {
       fetch(BPF_W, offsetof(seccomp_data, nr)),

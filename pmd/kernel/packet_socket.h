@@ -19,6 +19,6 @@ void tune_for_roce(int socket, uint32_t ring_size);
 /// At each start ethdev writes back the port's MAC and turns promiscuous mode off. On a kernel
 /// interface that flushes the neighbour table, undoes the administrator's setting, and fails
 /// without CAP_NET_ADMIN.
-int sparing_interfaces(const std::function<int()>& call);
+int without_changing_interfaces(const std::function<int()>& call);
 
 }  // namespace uroce::pmd

@@ -1,6 +1,9 @@
 // A port that the application owns, with a device that owns its port at the cable's other end.
+#include <unistd.h>
+
 #include <map>
 
+#include "pmd/ethdev/interrupt_thread.h"
 #include "test/embedding/rig.h"
 #include "test/unit/pmd/frames.h"
 
@@ -72,8 +75,10 @@ struct Application {
     uroce_poll(node->context);
     Frames frames;
     for (rte_mbuf* mbuf = nullptr; uroce_collect_burst(node->context, 0, &mbuf, 1) == 1;) {
-      CHECK(mbuf->pool == pool.get() && RTE_MBUF_DIRECT(mbuf));
-      CHECK(mbuf->nb_segs == 1 && rte_mbuf_refcnt_read(mbuf) == 1);
+      CHECK(mbuf->pool == pool.get());
+      CHECK(RTE_MBUF_DIRECT(mbuf));
+      CHECK_EQ(mbuf->nb_segs, 1);
+      CHECK_EQ(rte_mbuf_refcnt_read(mbuf), 1);
       frames.push_back(contents_of(mbuf));
       rte_pktmbuf_free(mbuf);
     }
@@ -276,9 +281,13 @@ TEST(the_device_sends_on_the_queue_that_it_is_given_and_leaves_the_port_running)
   rte_eth_link link{};
   rte_eth_dev_info info{};
   rte_ether_addr mac{};
-  CHECK(rte_eth_link_get_nowait(port, &link) == 0 && link.link_status == RTE_ETH_LINK_UP);
-  CHECK(rte_eth_dev_info_get(port, &info) == 0 && info.nb_rx_queues == 2 && info.nb_tx_queues == 2);
-  CHECK(rte_eth_macaddr_get(port, &mac) == 0 && std::bit_cast<MacAddress>(mac) != kUs.mac);
+  CHECK_EQ(rte_eth_link_get_nowait(port, &link), 0);
+  CHECK(link.link_status == RTE_ETH_LINK_UP);
+  CHECK_EQ(rte_eth_dev_info_get(port, &info), 0);
+  CHECK_EQ(info.nb_rx_queues, 2);
+  CHECK_EQ(info.nb_tx_queues, 2);
+  CHECK_EQ(rte_eth_macaddr_get(port, &mac), 0);
+  CHECK(std::bit_cast<MacAddress>(mac) != kUs.mac);
   CHECK_EQ(rte_mempool_in_use_count(app.pool.get()), 0);
 }
 
@@ -306,6 +315,63 @@ TEST(threads_of_the_application_move_the_bursts_of_engines_that_others_poll) {
     must(uroce_remove_address(app.node->context, "198.51.100.1"));
   }
   CHECK_EQ(app.node->counter("rx_handed_over"), app.node->counter("rx_packets"));
+}
+
+TEST(an_applications_port_that_is_not_started_is_refused) {
+  const MbufPool pool = make_pool();
+  const Cable cable;
+  rte_mempool* const pools = pool.get();
+  const uroce_port_attr attr{.size = sizeof attr, .port_id = cable.ids[0], .pools = &pools};
+  check_error(uroce_open_device(&attr, nullptr) == nullptr ? errno : 0, ENETDOWN, "not started");
+
+  start_port(cable.ids[0], 1, pool.get());
+  const Node node(attr);
+  must(uroce_stop_port(node.context));
+  CHECK_EQ(rte_eth_dev_stop(cable.ids[0]), 0);
+  check_error(uroce_start_port(node.context), ENETDOWN, "rte_eth_dev_start()");
+  CHECK_EQ(rte_eth_dev_start(cable.ids[0]), 0);
+  must(uroce_start_port(node.context));
+}
+
+// The interrupt thread unmaps the rings while this one is, most of the time, inside a burst.
+TEST(an_application_on_memif_outlives_its_peers_departures) {
+  const MbufPool pool = make_pool(8191);
+  std::array<uint16_t, 2> ids{};
+  for (const size_t end : {0, 1}) {
+    const std::string name = text("net_memif", end);
+    const std::string arguments =
+        text("socket=uroce-test-", getpid(), ",rsize=6,role=", end == 0 ? "server" : "client");
+    CHECK_EQ(rte_eal_hotplug_add("vdev", name.c_str(), arguments.c_str()), 0);
+    CHECK_EQ(rte_eth_dev_get_port_by_name(name.c_str(), &ids[end]), 0);
+    start_port(ids[end], 1, pool.get());
+  }
+  rte_mempool* const pools = pool.get();
+  const uint16_t queue = 0;
+  {
+    const Node node({.port_id = ids[0], .pools = &pools, .tx_queues = &queue});
+    const std::jthread loop([&](const std::stop_token& stop) {
+      for (std::array<rte_mbuf*, 32> burst{}; !stop.stop_requested();) {
+        rte_pktmbuf_free_bulk(burst.data(),
+                              rte_eth_rx_burst(ids[0], 0, burst.data(), burst.size()));
+      }
+    });
+    const auto await_link = [&](bool up) {
+      until([&] {
+        std::this_thread::sleep_for(std::chrono::microseconds(200));
+        rte_eth_link link{};
+        return rte_eth_link_get_nowait(ids[0], &link) == 0 && (link.link_status != 0) == up;
+      });
+    };
+    const auto stop_client = [&] { return rte_eth_dev_stop(ids[1]); };
+    for (int departures = 0; departures < 100; ++departures) {
+      if (departures > 0) CHECK_EQ(rte_eth_dev_start(ids[1]), 0);
+      await_link(true);
+      CHECK_EQ(pmd::run_on_interrupt_thread(stop_client), 0);
+      await_link(false);
+    }
+  }
+  CHECK_EQ(pmd::run_on_interrupt_thread([&] { return rte_eth_dev_stop(ids[0]); }), 0);
+  for (const char* name : {"net_memif1", "net_memif0"}) rte_eal_hotplug_remove("vdev", name);
 }
 
 TEST(what_does_not_go_with_an_applications_port_is_refused) {

@@ -2,9 +2,11 @@
 #include <linux/mempolicy.h>
 #include <rte_malloc.h>
 #include <rte_service.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include "lib/device/device.h"
+#include "pmd/ethdev/eal_memory.h"
 #include "test/embedding/rig.h"
 
 namespace uroce::test {
@@ -114,7 +116,7 @@ TEST(an_engine_asks_for_the_memory_of_its_lcores_node) {
     int policy = 0;
     unsigned long nodes = 0;
     if (syscall(SYS_get_mempolicy, &policy, &nodes, 65, state, MPOL_F_ADDR) != 0) {
-      CHECK(errno == EPERM || errno == ENOSYS);
+      if (errno != ENOSYS) CHECK_EQ(errno, EPERM);
       skip("this kernel or container does not offer get_mempolicy()");
     }
     CHECK_EQ(policy, MPOL_PREFERRED);
@@ -174,7 +176,30 @@ TEST(a_pool_in_pieces_is_for_local_use_only) {
     check_error(reg(pool.get(), access), EINVAL, "in pieces");
   }
   const ibv_mr* region = must(uroce_reg_mbuf_pool(net.a.pd, pool.get(), IBV_ACCESS_LOCAL_WRITE));
-  CHECK(region->addr == memory.data() && region->length == memory.size());
+  CHECK(region->addr == memory.data());
+  CHECK_EQ(region->length, memory.size());
+}
+
+TEST(registering_dpdks_memory_touches_no_page) {
+  const Cable cable;
+  const Node node({.port_id = cable.ids[0]});
+  constexpr size_t kSize = size_t{16} << 20;
+  const auto page = static_cast<size_t>(getpagesize());
+  const std::unique_ptr<void, void (*)(void*)> memory(rte_malloc(nullptr, kSize, page), rte_free);
+  const auto resident_pages = [&] {
+    std::vector<uint8_t> pages(kSize / page);
+    CHECK_EQ(mincore(memory.get(), kSize, pages.data()), 0);
+    return std::ranges::count(pages, 1);
+  };
+  CHECK_EQ(madvise(memory.get(), kSize, MADV_REMOVE), 0);
+  must(uroce_dereg_mr(must(uroce_reg_mr(node.pd, memory.get(), kSize, kFullAccess))));
+  CHECK_EQ(resident_pages(), 0);
+
+  // A range that runs past the end of DPDK's memory is checked like any other.
+  const rte_memseg_list* list = rte_mem_virt2memseg_list(memory.get());
+  CHECK(pmd::is_eal_memory(list->base_va, list->len));
+  CHECK(!pmd::is_eal_memory(static_cast<char*>(list->base_va) + 1, list->len));
+  CHECK(!pmd::is_eal_memory(node.buffer.bytes.data(), 1));
 }
 
 }  // namespace uroce::test

@@ -24,6 +24,17 @@ int uroce_filter_burst(struct ibv_context* context, unsigned int engine, struct 
 int uroce_collect_burst(struct ibv_context* context, unsigned int engine, struct rte_mbuf** mbufs,
                         uint16_t room);
 
+/* How many nanoseconds may pass before the engine must be polled again, unless a frame arrives or a
+ * verb is called meanwhile; 0 if it has work now. It is for a loop that sleeps in a way of its own.
+ * Fails with -EINVAL if there is no such engine. */
+int64_t uroce_engine_timeout(struct ibv_context* context, unsigned int engine);
+
+/* Sleeps until the engine should be polled again, or for `timeout_ns` if that is sooner and not
+ * negative. Call it after a poll that found nothing, and poll when it returns, which may be early.
+ * With UROCE_PORT_INTERRUPTS a frame ends the sleep; otherwise it lasts 1 ms at most. Work that
+ * another thread posts meanwhile may wait 4 ms. Returns 0, or an errno such as EINTR. */
+int uroce_wait_engine(struct ibv_context* context, unsigned int engine, int64_t timeout_ns);
+
 /* Says that `next_hop` of uroce_port_attr may now answer differently. Returns 0 or an errno. */
 int uroce_forget_next_hops(struct ibv_context* context);
 

@@ -23,6 +23,11 @@ enum uroce_port_flags {
   /* With `pools`: the application answers ARP, neighbour discovery and ping for the device's
    * addresses, and reports its multicast groups. The device only asks and learns. */
   UROCE_PORT_APPLICATION_ANSWERS = 1 << 1,
+  /* Sets up receive interrupts, for uroce_wait_engine() and the progress thread to sleep on. A port
+   * whose driver has none opens all the same. */
+  UROCE_PORT_INTERRUPTS = 1 << 3,
+  /* Turns on priority flow control for `pfc_priority`, in place of pause frames. */
+  UROCE_PORT_PFC = 1 << 4,
 };
 
 struct rte_mempool;
@@ -73,6 +78,8 @@ struct uroce_port_attr {
    * drives an engine, one at a time, and must call nothing of this library. */
   int (*next_hop)(void* argument, const union ibv_gid* destination, uint8_t* mac);
   void* next_hop_argument;
+  /* With UROCE_PORT_PFC: the IEEE 802.1p priority, 0 to 7. */
+  uint64_t pfc_priority;
 };
 
 /* The EAL must be running. `device` may be NULL. On failure returns NULL and sets errno, and

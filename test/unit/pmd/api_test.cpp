@@ -185,7 +185,11 @@ TEST(bad_arguments_are_refused) {
   check_error(open({.address = "192.0.2.1"}), EINVAL, "prefix length");
   check_error(open({.mac = "ff:ff:ff:ff:ff:ff"}), EINVAL, "single host");
   check_error(open({.pause = 5}), EINVAL, "pause");
-  check_error(open({.flags = 4}), EOPNOTSUPP, "flags");
+  check_error(open({.flags = uint64_t{1} << 40}), EOPNOTSUPP, "flags");
+  check_error(open({.pfc_priority = 3}), EINVAL, "needs UROCE_PORT_PFC");
+  check_error(open({.flags = UROCE_PORT_PFC, .pfc_priority = 8}), EINVAL, "give 0 to 7");
+  check_error(open({.pause = UROCE_PAUSE_TX, .flags = UROCE_PORT_PFC}), EINVAL, "not both");
+  check_error(open({.flags = UROCE_PORT_PFC}), EOPNOTSUPP, "cannot turn on PFC");
   check_error(open({.mtu = 1500, .interface = "nothing0"}), EINVAL, "cannot set an MTU");
   check_error(open({.address = "192.0.2.1/24,192.0.2.1/24"}), EEXIST, "already has");
 

@@ -1,3 +1,4 @@
+#include <poll.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -114,7 +115,7 @@ TEST(a_port_that_takes_nothing_for_long_discards_until_it_recovers) {
     RingPair pair(slots);
     pair.fill();
     pair.a.poll();
-    pair.a.skipped += MbufLink::kPatience;
+    pair.a.skipped += MbufLink::kStallTimeout;
     pair.a.poll();
     for (int i = 0; i < 100; ++i) CHECK_EQ(pair.a.send({roce(pair.a.end(), pair.b.end())}), 1);
     CHECK(pair.a.counter("tx_discards") >= 100);
@@ -273,15 +274,73 @@ TEST(a_memif_client_says_what_it_lacks) {
                 [&] { EthdevPort::open({.port_id = client.id()}, {}, ""); });
 }
 
-TEST(a_burst_survives_memory_that_is_unmapped_under_it) {
-  install_unmap_guard();
+TEST(a_memif_client_connects_again_each_time_that_its_server_is_back) {
+  const VirtualDevice server("net_memif0", memif_arguments("role=server", 11));
+  const VirtualDevice client("net_memif1", memif_arguments("role=client,rsize=6", 11));
+  LivePort a({.port_id = server.id()}, "192.0.2.1/24");
+  LivePort b({.port_id = client.id()}, "192.0.2.2/24");
+  for (int round = 0; round < 2; ++round) {
+    check_traffic(a, b);
+    a.port->stop();
+    poll_until({&b}, [&] { return !b.status().link_up; });
+    a.port->start();
+  }
+  check_traffic(a, b);
+}
+
+TEST(any_burst_on_a_guarded_port_survives_memory_that_is_unmapped_under_it) {
+  const VirtualDevice device("net_null0", "");
+  const uint16_t id = device.id();
+  const LivePort port({.port_id = id}, "");
+  const eth_rx_burst_t original = rte_eth_fp_ops[id].rx_pkt_burst;
   void* page = mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  const Burst read_it = [](uint16_t, uint16_t, rte_mbuf** mbufs, uint16_t) {
-    return uint16_t{*reinterpret_cast<volatile uint16_t*>(mbufs)};
-  };
-  for (int i = 0; i < 2; ++i)
-    CHECK_EQ(guarded_burst(read_it, 0, 0, static_cast<rte_mbuf**>(page), 1, 7), 7);
+  auto** unmapped = static_cast<rte_mbuf**>(page);
+  {
+    const UnmapGuard guard(id);
+    for (int i = 0; i < 2; ++i) {
+      guard.wrap_bursts();
+      CHECK_EQ(rte_eth_rx_burst(id, 0, unmapped, 1), 0);
+      CHECK_EQ(rte_eth_tx_burst(id, 0, unmapped, 3), 3);
+    }
+  }
+  CHECK(rte_eth_fp_ops[id].rx_pkt_burst == original);
   munmap(page, 1);
+}
+
+TEST(mbufs_that_a_driver_frees_only_in_a_burst_are_recovered) {
+  const VirtualDevice device("net_null0", "no-rx=1");
+  LivePort port({.port_id = device.id()}, "192.0.2.1/24");
+  // As vmxnet3 does, on a ring that is longer than the pool.
+  static std::vector<rte_mbuf*> in_ring;
+  static bool has_sent_all;
+  rte_eth_fp_ops[device.id()].tx_pkt_burst = [](void*, rte_mbuf** mbufs, uint16_t count) {
+    if (has_sent_all) free_mbufs(in_ring);
+    if (has_sent_all) in_ring.clear();
+    in_ring.insert(in_ring.end(), mbufs, mbufs + count);
+    return count;
+  };
+  const Octets frame = roce(port.end(), {kPeerMac, "192.0.2.2"});
+  while (port.send({frame}) == 1) continue;
+  has_sent_all = true;
+  poll_until({&port}, [&] { return port.send({frame}) == 1; });
+  CHECK_EQ(port.counter("tx_discards"), 0);
+  free_mbufs(in_ring);
+}
+
+TEST(a_frame_ends_a_rest_on_vhost_and_on_virtio) {
+  const std::string path = std::filesystem::temp_directory_path() / text("uroce-test-", getpid());
+  const VirtualDevice host("net_vhost0", "iface=" + path);
+  LivePort a({.port_id = host.id(), .interrupts = true}, "192.0.2.1/24");
+  const VirtualDevice guest("net_virtio_user0", "path=" + path);
+  LivePort b({.port_id = guest.id(), .interrupts = true}, "192.0.2.2/24");
+  check_traffic(a, b);
+  for (const auto& [from, to] : {std::pair{&a, &b}, {&b, &a}, {&a, &b}, {&b, &a}}) {
+    pollfd readable{to->rest().fd, POLLIN};
+    CHECK(readable.fd >= 0);
+    CHECK_EQ(poll(&readable, 1, 0), 0);
+    from->send({roce(from->end(), to->end())});
+    CHECK_EQ(poll(&readable, 1, 20'000), 1);
+  }
 }
 
 TEST(the_clock_keeps_time) {
@@ -290,7 +349,8 @@ TEST(the_clock_keeps_time) {
   const Time start = pair.a.port->now();
   std::this_thread::sleep_for(50ms);
   const Duration passed = pair.a.port->now() - start;
-  CHECK(passed > 45ms && passed < (std::chrono::steady_clock::now() - real_start) * 1.1);
+  CHECK(passed > 45ms);
+  CHECK(passed < (std::chrono::steady_clock::now() - real_start) * 1.1);
 }
 
 }  // namespace uroce::pmd

@@ -127,7 +127,8 @@ TEST(a_refused_join_leaves_nothing_behind) {
   check_refused(ENOSPC, "full",
                 [&] { host.network.add_address(parse_prefix("2001:db8::7/64"), host.now); });
   host.run(1s);
-  CHECK(!host.network.has_joined(ip("239.1.2.3")) && host.adapter.sent.empty());
+  CHECK(!host.network.has_joined(ip("239.1.2.3")));
+  CHECK(host.adapter.sent.empty());
   CHECK(!host.network.addresses().contains(ip("2001:db8::7")));
 }
 

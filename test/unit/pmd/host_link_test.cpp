@@ -79,7 +79,8 @@ TEST(each_drop_has_its_counter) {
     host.inject(frame);
     CHECK_EQ(host.counters.*counter, 1);
     CHECK_EQ(sum_of_drops(host.counters), 1);
-    CHECK(host.delivered.empty() && host.adapter.sent.empty());
+    CHECK(host.delivered.empty());
+    CHECK(host.adapter.sent.empty());
   }
 }
 
@@ -187,7 +188,8 @@ TEST(a_link_that_is_down_discards_but_still_loops_back) {
   const uint32_t epoch = host.network.epoch();
   host.adapter.set_up(false);
   host.poll();
-  CHECK(!host.network.status().link_up && host.network.epoch() != epoch);
+  CHECK(!host.network.status().link_up);
+  CHECK(host.network.epoch() != epoch);
   CHECK_EQ(host.counters.link_downed, 1);
   offer(host.link, {roce(kUs, kPeer), roce(kUs, kUs)}, host.now);
   host.poll();

@@ -56,7 +56,8 @@ TEST(reordering_loses_nothing) {
   size_t late = 0;
   for (size_t i = 1; i < sent.size(); ++i)
     late += number_of(sent[i]) < number_of(sent[i - 1]) ? 1 : 0;
-  CHECK(late > kFrames / 20 && host.counters.impair_reordered - late <= 1);
+  CHECK(late > kFrames / 20);
+  CHECK(host.counters.impair_reordered - late <= 1);
   std::ranges::sort(sent, {}, number_of);
   for (size_t i = 0; i < kFrames; ++i) CHECK_EQ(sent.at(i), numbered(i));
 }

@@ -234,14 +234,15 @@ TEST(taps_carry_the_kernels_traffic) {
   const Descriptor listener(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0));
   const sockaddr_in server{AF_INET, htons(18515), std::bit_cast<in_addr>(ip("192.0.2.1").v4())};
   const auto* address = reinterpret_cast<const sockaddr*>(&server);
-  CHECK(bind(listener.get(), address, sizeof server) == 0 && listen(listener.get(), 1) == 0);
+  CHECK_EQ(bind(listener.get(), address, sizeof server), 0);
+  CHECK_EQ(listen(listener.get(), 1), 0);
 
   const Namespace right;
   LivePort b(EthdevPort::open(
       {.port_id = cable.ids[1]},
       parse_settings("192.0.2.2/24,2001:db8::2/64", "192.0.2.1,fe80::1", "", 100), "side0"));
   const Descriptor client(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0));
-  CHECK(connect(client.get(), address, sizeof server) == 0 || errno == EINPROGRESS);
+  if (connect(client.get(), address, sizeof server) != 0) CHECK_EQ(errno, EINPROGRESS);
   Descriptor accepted;
   Octets block(65536);
   ssize_t received = 0;

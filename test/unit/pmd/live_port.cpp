@@ -73,6 +73,16 @@ void LivePort::poll() {
   }
 }
 
+Rest LivePort::rest() {
+  Rest granted;
+  poll_until({this}, [&] {
+    const Time now = port->now();
+    granted = port->rest(now);
+    return granted.until > now;
+  });
+  return granted;
+}
+
 // NOLINTNEXTLINE(readability-make-member-function-const): it changes the port
 size_t LivePort::send(const Frames& frames) {
   return offer(port->link(), frames, port->now() + skipped);
@@ -112,7 +122,7 @@ void check_traffic(LivePort& a, LivePort& b, size_t gid) {
     LivePort& receiver = *to;
     const End peer = receiver.end(gid);
     poll_until({&a, &b}, [&] {
-      return a.status().link_up && b.status().link_up &&
+      return a.status().link_up && b.status().link_up && !sender.port->link().reserve().empty() &&
              sender.hop_to(peer.address, gid).mac == peer.mac;
     });
     const size_t largest =

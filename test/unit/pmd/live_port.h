@@ -46,6 +46,8 @@ struct LivePort {
   LivePort(const EthdevOptions& options, std::string_view addresses, const std::string& tap = "");
 
   void poll();
+  /// Polls until the port lets a thread sleep.
+  Rest rest();
   size_t send(const Frames& frames);
   [[nodiscard]] uint64_t counter(std::string_view name) const;
   [[nodiscard]] const wire::NetworkStatus& status() const { return port->network().status(); }

@@ -56,7 +56,8 @@ TEST(a_silent_host_is_asked_quickly_then_unreachable_then_worth_asking_again) {
   host.run(100ms);
   CHECK_EQ(host.adapter.sent.size(), 4);
   const Duration rest = run_until_news(host);
-  CHECK(rest > 2800ms && rest < 3000ms);
+  CHECK(rest > 2800ms);
+  CHECK(rest < 3000ms);
   CHECK_EQ(host.hop_to(kPeer.address).state, Hop::unreachable);
   CHECK_EQ(host.counters.neighbour_failures, 1);
   CHECK(run_until_news(host) <= Neighbours::kGivenUp);

@@ -1,4 +1,4 @@
-#include "pmd/ethdev/intake.h"
+#include "pmd/ethdev/rx_filter.h"
 
 #include "pmd/host/roce_match.h"
 
@@ -19,24 +19,24 @@ bool holds(const uint8_t* field, uint16_t value) {
 
 constexpr size_t kPortOffset = offsetof(Udp, destination_port);
 
-[[gnu::always_inline]] inline bool ipv4_may_concern_us(const uint8_t* packet) {
+[[gnu::always_inline]] inline bool ipv4_may_be_ours(const uint8_t* packet) {
   static_assert(kProtocolIcmp < kProtocolIgmp);
   return packet[offsetof(Ipv4, protocol)] <= kProtocolIgmp ||
          holds(packet + sizeof(Ipv4) + kPortOffset, wire::kRocePort);
 }
 
-[[gnu::always_inline]] inline bool other_may_concern_us(const uint8_t* type, size_t size) {
+[[gnu::always_inline]] inline bool other_may_be_ours(const uint8_t* type, size_t size) {
   if (holds(type, wire::kEtherTypeVlan)) type += sizeof(VlanTag);
   const uint8_t* packet = type + sizeof(Be16);
-  if (holds(type, wire::kEtherTypeIpv4)) return ipv4_may_concern_us(packet);
+  if (holds(type, wire::kEtherTypeIpv4)) return ipv4_may_be_ours(packet);
   if (!holds(type, wire::kEtherTypeIpv6)) return holds(type, wire::kEtherTypeArp);
   const uint8_t protocol = packet[offsetof(Ipv6, protocol)];
   return size < kLongestHeaders || protocol == kProtocolIcmp6 || protocol == kProtocolHopByHop ||
          holds(packet + sizeof(Ipv6) + kPortOffset, wire::kRocePort);
 }
 
-// All that ordinary traffic pays for. It may say yes to a frame that is not ours.
-[[gnu::always_inline]] inline bool may_concern_us(const rte_mbuf& mbuf) {
+// The only test that the application's own traffic goes through. It may give false positives.
+[[gnu::always_inline]] inline bool may_be_ours(const rte_mbuf& mbuf) {
   constexpr size_t kShortest =
       sizeof(Ethernet) + sizeof(VlanTag) + sizeof(Ipv4) + kPortOffset + sizeof(Be16);
   if (mbuf.data_len < kShortest) [[unlikely]] {
@@ -44,9 +44,9 @@ constexpr size_t kPortOffset = offsetof(Udp, destination_port);
   }
   const uint8_t* type = data_of(&mbuf) + offsetof(Ethernet, type);
   if (!holds(type, wire::kEtherTypeIpv4)) [[unlikely]] {
-    return other_may_concern_us(type, mbuf.data_len);
+    return other_may_be_ours(type, mbuf.data_len);
   }
-  return ipv4_may_concern_us(type + sizeof(Be16));
+  return ipv4_may_be_ours(type + sizeof(Be16));
 }
 
 std::optional<IpAddress> destination_of(const Frame& frame) {
@@ -60,31 +60,31 @@ std::optional<IpAddress> destination_of(const Frame& frame) {
 
 }  // namespace
 
-Intake::Intake(OwnNetwork& network, MbufRing& inlet)
+RxFilter::RxFilter(OwnNetwork& network, MbufRing& rx_ring)
     : network_(network),
-      inlet_(inlet),
+      rx_ring_(rx_ring),
       mac_(network.status().mac),
       scratch_(frame_size_for(network.status().mtu)) {
   addresses_.reserve(wire::kMaxAddresses);
 }
 
-size_t Intake::filter(std::span<rte_mbuf*> mbufs) {
+size_t RxFilter::filter(std::span<rte_mbuf*> mbufs) {
 #pragma GCC unroll 4
   for (auto mbuf = mbufs.begin(); mbuf != mbufs.end(); ++mbuf) {
-    if (may_concern_us(**mbuf)) [[unlikely]] {
-      return (mbuf - mbufs.begin()) + filter_with_care({mbuf, mbufs.end()});
+    if (may_be_ours(**mbuf)) [[unlikely]] {
+      return (mbuf - mbufs.begin()) + filter_candidates({mbuf, mbufs.end()});
     }
   }
   return mbufs.size();
 }
 
-size_t Intake::filter_with_care(std::span<rte_mbuf*> mbufs) {
+size_t RxFilter::filter_candidates(std::span<rte_mbuf*> mbufs) {
   NetworkLock lock(network_, std::defer_lock);
   std::array<rte_mbuf*, wire::kBurstSize> ours;
   size_t kept = 0;
   size_t left = 0;
   for (rte_mbuf* mbuf : mbufs) {
-    if (!may_concern_us(*mbuf) || !is_ours(*mbuf, lock)) {
+    if (!may_be_ours(*mbuf) || !is_ours(*mbuf, lock)) {
       mbufs[left++] = mbuf;
       continue;
     }
@@ -95,8 +95,8 @@ size_t Intake::filter_with_care(std::span<rte_mbuf*> mbufs) {
   return left;
 }
 
-// Shows the network what it should learn from or answer, which is still the application's.
-bool Intake::is_ours(const rte_mbuf& mbuf, NetworkLock& lock) {
+// ARP, neighbour discovery and ping are shown to the network, but stay the application's.
+bool RxFilter::is_ours(const rte_mbuf& mbuf, NetworkLock& lock) {
   const std::optional<Frame> frame = read(mbuf, kLongestHeaders);
   if (!frame) return false;
   const uint16_t type = frame->header.type;
@@ -114,7 +114,7 @@ bool Intake::is_ours(const rte_mbuf& mbuf, NetworkLock& lock) {
 }
 
 // The start of a frame, if it is for our MAC or a group, and on our VLAN.
-std::optional<Frame> Intake::read(const rte_mbuf& mbuf, size_t most) {
+std::optional<Frame> RxFilter::read(const rte_mbuf& mbuf, size_t most) {
   const size_t size = std::min<size_t>(mbuf.pkt_len, most);
   if (size < sizeof(Ethernet) + sizeof(VlanTag)) return {};
   const auto* data = static_cast<const uint8_t*>(rte_pktmbuf_read(&mbuf, 0, size, scratch_.data()));
@@ -137,7 +137,7 @@ std::optional<Frame> Intake::read(const rte_mbuf& mbuf, size_t most) {
   return frame;
 }
 
-bool Intake::has_address(const IpAddress& address) {
+bool RxFilter::has_address(const IpAddress& address) {
   if (network_.epoch() != epoch_) [[unlikely]] {
     const std::lock_guard held(network_);
     epoch_ = network_.epoch();
@@ -147,8 +147,8 @@ bool Intake::has_address(const IpAddress& address) {
   return std::ranges::find(addresses_, address) != addresses_.end();
 }
 
-void Intake::keep(std::span<rte_mbuf*> mbufs) {
-  const std::span<rte_mbuf*> refused = mbufs.subspan(inlet_.give(mbufs.data(), mbufs.size()));
+void RxFilter::keep(std::span<rte_mbuf*> mbufs) {
+  const std::span<rte_mbuf*> refused = mbufs.subspan(rx_ring_.give(mbufs.data(), mbufs.size()));
   if (refused.empty()) return;
   overflows_.store(overflows() + refused.size(), std::memory_order_relaxed);
   free_mbufs(refused);

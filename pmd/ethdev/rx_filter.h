@@ -8,9 +8,9 @@
 
 namespace uroce::pmd {
 
-class alignas(RTE_CACHE_LINE_SIZE) Intake {
+class alignas(RTE_CACHE_LINE_SIZE) RxFilter {
  public:
-  Intake(OwnNetwork& network, MbufRing& inlet);
+  RxFilter(OwnNetwork& network, MbufRing& rx_ring);
 
   /// Moves the mbufs that are not ours to the front, in order, and returns how many they are.
   size_t filter(std::span<rte_mbuf*> mbufs);
@@ -21,14 +21,14 @@ class alignas(RTE_CACHE_LINE_SIZE) Intake {
  private:
   using NetworkLock = std::unique_lock<OwnNetwork>;
 
-  size_t filter_with_care(std::span<rte_mbuf*> mbufs);
+  size_t filter_candidates(std::span<rte_mbuf*> mbufs);
   bool is_ours(const rte_mbuf& mbuf, NetworkLock& lock);
   std::optional<Frame> read(const rte_mbuf& mbuf, size_t most);
   bool has_address(const IpAddress& address);
   void keep(std::span<rte_mbuf*> mbufs);
 
   OwnNetwork& network_;
-  MbufRing& inlet_;
+  MbufRing& rx_ring_;
   const TscClock clock_;
   const MacAddress mac_;
   /// A copy of the network's, so that RoCE frames take no lock.
