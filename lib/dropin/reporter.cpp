@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "lib/base/boundary.h"
+#include "lib/device/diagnostics.h"
 #include "lib/dropin/settings.h"
 #include "lib/dropin/sysfs.h"
 
@@ -35,7 +36,10 @@ void Reporter::run() {
         {{stop_signal_.get(), POLLIN}, {monitor_ ? monitor_->fd() : -1, POLLIN}}};
     poll(waits.data(), waits.size(), kInterval.count());
     if (waits[0].revents != 0) return;
-    if (monitor_) monitor_->serve(waits[1].revents != 0 ? kInterval : Duration());
+    if (waits[1].revents != 0) monitor_->serve(kInterval);
+    const std::lock_guard guard(mutex_);
+    // If the socket was removed, so was the rest.
+    if (monitor_ && monitor_->listen_again_if_removed()) reported_counts_.clear();
   }
 }
 
@@ -43,14 +47,19 @@ void Reporter::report() noexcept {
   if (!is_started_) return;
   const std::lock_guard guard(mutex_);
   lib::errno_of([&] {
-    totals_.contribute(own_counts(context_));
-    // Other processes cannot look at a direct port for themselves.
-    if (!settings().is_direct()) return;
     lib::Device& device = lib::Device::of(context_);
     auto owner = device.lock();
+    std::vector<pmd::NamedCount> counts = lib::device_counts(device);
     const uint32_t epoch = device.port().network().epoch();
     owner.unlock();
-    if (std::exchange(reported_epoch_, epoch) != epoch) {
+    // A host may have hundreds of idle processes, so this is all that one of them does.
+    constexpr auto kValue = &pmd::NamedCount::value;
+    if (!std::ranges::equal(counts, reported_counts_, {}, kValue, kValue)) {
+      totals_.contribute(own_counts(context_));
+      reported_counts_ = std::move(counts);
+    }
+    // Other processes cannot look at a direct port for themselves.
+    if (settings().is_direct() && std::exchange(reported_epoch_, epoch) != epoch) {
       publish_sysfs(FileTree(device_folder()), context_);
     }
   });
@@ -62,6 +71,7 @@ void Reporter::after_fork() noexcept {
   std::construct_at(&thread_);
   lib::replace_eventfd(stop_signal_, 0, 0);
   monitor_.reset();
+  reported_counts_.clear();
   totals_.after_fork();
 }
 

@@ -41,6 +41,7 @@ class Reporter {
   std::atomic<bool> is_started_ = false;
   std::mutex mutex_;
   Totals totals_;
+  std::vector<pmd::NamedCount> reported_counts_;
   uint32_t reported_epoch_ = 0;
   /// Null if it could not be made: the program can do without being listed.
   std::unique_ptr<shared::Monitor> monitor_;

@@ -7,6 +7,7 @@
 
 #include <charconv>
 #include <memory>
+#include <random>
 #include <set>
 #include <vector>
 
@@ -35,6 +36,12 @@ inline std::set<int> numbers_in(const std::string& folder) {
     if (number >= 0 && name == text(number)) numbers.insert(number);
   }
   return numbers;
+}
+
+/// Whether a new process should check a folder of so many entries, one for each process, for those
+/// of dead ones. If each did, starting a large job would take quadratic time.
+inline bool is_sweep_due(size_t entries) {
+  return std::random_device()() % (entries / 16 + 1) == 0;
 }
 
 /// False if the file is in no folder any more, or is not open.

@@ -12,6 +12,9 @@ class Folder {
   /// Makes it if need be. Throws Error if it is another user's, or open to others.
   explicit Folder(std::filesystem::path path);
 
+  /// As the constructor, but if another user has the name it takes NAME.1, NAME.2 and so on.
+  static Folder first_free(const std::filesystem::path& path);
+
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
   /// A path to `name` in the folder, short enough for a socket however long the folder's own is.

@@ -1,80 +1,70 @@
-// The way to one other process: a ring for frames, a socket for notes, and a queue behind each.
+// The writer's end of the rings to one other process, with a queue behind each ring.
 #pragma once
 
 #include <deque>
 
 #include "pmd/rings/counters.h"
-#include "pmd/rings/ring.h"
-#include "pmd/rings/socket.h"
+#include "pmd/rings/membership.h"
+#include "pmd/rings/ring_memory.h"
 
 namespace uroce::rings {
-
-/// A short message between processes. The rings give it no meaning.
-using Note = std::array<uint8_t, 48>;
 
 class TxRing {
  public:
   /// A reader that takes nothing from its full ring for this long has stalled: it loses frames,
   /// and holds nobody up, until it reads again.
-  static constexpr Duration kPatience = std::chrono::milliseconds(500);
+  static constexpr Duration kStallTimeout = std::chrono::milliseconds(500);
 
-  TxRing(Slot slot, Socket socket, const Descriptor& ring, Counters& counters)
-      : ring_(ring), slot_(slot), socket_(std::move(socket)), counters_(counters) {}
+  /// Throws Error.
+  TxRing(Identity reader, uint32_t lines, Counters& counters)
+      : undelivered_file(RingMemory::create(lines)),
+        memory_(undelivered_file),
+        reader_(reader),
+        doorbell_(SocketName::of_doorbell(reader.token)),
+        counters_(counters) {}
 
-  [[nodiscard]] Slot slot() const { return slot_; }
-  [[nodiscard]] const Socket& socket() const { return socket_; }
+  [[nodiscard]] Identity reader() const { return reader_; }
+  [[nodiscard]] Slot slot() const { return reader_.slot; }
+  [[nodiscard]] const RingMemory& memory() const { return memory_; }
+  [[nodiscard]] std::string_view doorbell() const { return doorbell_; }
 
   void put(Bytes frame, uint16_t stripped_vlan) {
-    if (backlog_.empty() && ring_.has_room()) [[likely]] {
+    if (!has_backlog() && frames_.has_room()) [[likely]] {
       stalled_ = false;
       full_since_ = kNever;
-      return ring_.write(frame, stripped_vlan);
+      return frames_.write(frame, stripped_vlan);
     }
-    if (stalled_ || !backlog_.push(frame, stripped_vlan)) ++counters_.ring_drops;
+    put_in_backlog(frame, stripped_vlan);
   }
 
-  /// Ends a burst of put().
-  void wake_reader();
+  /// Whether senders that can wait should.
+  [[nodiscard]] bool is_full() { return !stalled_ && (has_backlog() || !frames_.has_room()); }
 
-  /// Whether whoever can wait with a frame should.
-  [[nodiscard]] bool is_full() { return !stalled_ && (!backlog_.empty() || !ring_.has_room()); }
-
-  /// Moves waiting frames into the ring. Call it for as long as is_full().
-  void tend(Time now);
+  /// Moves waiting frames into the ring, and returns whether there were any. Call it for as long as
+  /// is_full().
+  bool drain_backlog(Time now);
 
   void tell(const Note& note);
-  /// Sends the notes that wait. False if some still do.
-  bool send_notes();
+  /// Moves waiting notes into their ring. False if some still wait.
+  bool drain_notes();
+
+  /// Open until the reader has been sent it.
+  Descriptor undelivered_file;
 
  private:
-  /// Frames end to end, in memory that is touched only when it is needed.
-  class Backlog {
-   public:
-    [[nodiscard]] bool empty() const { return start_ == end_; }
-    bool push(Bytes frame, uint16_t stripped_vlan);
-    /// The frame is good until the next push().
-    wire::RxFrame pop();
+  [[nodiscard]] bool has_backlog() const { return backlog_ && backlog_->reader.has_frame(); }
+  void put_in_backlog(Bytes frame, uint16_t stripped_vlan) noexcept;
 
-   private:
-    static constexpr size_t kSize = 2 << 20;
-
-    struct Label {
-      uint16_t size;
-      uint16_t stripped_vlan;
-    };
-
-    size_t start_ = 0;
-    size_t end_ = 0;
-    std::unique_ptr<std::array<uint8_t, kSize>> storage_;
-  };
-
-  RingWriter ring_;
-  Backlog backlog_;
+  RingMemory memory_;
+  FrameWriter frames_{memory_.frames()};
+  /// For frames whose senders could not wait. It is made when it is first needed.
+  std::optional<LocalFrameRing> backlog_;
   bool stalled_ = false;
-  Slot slot_;
   Time full_since_ = kNever;
-  Socket socket_;
-  std::deque<Note> notes_;
+  Identity reader_;
+  SocketName doorbell_;
+  FrameWriter notes_{memory_.notes()};
+  std::deque<Note> waiting_notes_;
   Counters& counters_;
 };
 

@@ -70,7 +70,7 @@ void ClientNetwork::review(Time now) noexcept {
 
 void ClientNetwork::follow_daemon() {
   is_in_doubt_ = true;
-  std::optional<wire::NetworkStatus> status = read_status(member_->folder);
+  std::optional<wire::NetworkStatus> status = read_status(*member_->membership.files);
   const bool has_status = status.has_value();
   if (status) {
     member_->registry.enlist(kNetworked);
@@ -91,7 +91,7 @@ void ClientNetwork::follow_daemon() {
 }
 
 bool ClientNetwork::greet(Slot daemon) {
-  // With the ring the daemon gets our will.
+  // With the ring the daemon gets our disconnect record.
   if (member_->mesh.tx_ring(daemon) == nullptr) return false;
   for (const auto& [group, count] : joins_) {
     member_->mesh.tell(daemon, Note{.kind = Note::Kind::join, .destination = group}.bytes());
@@ -163,15 +163,14 @@ std::optional<IpAddress> ClientNetwork::own_address_like(const IpAddress& other)
 }
 
 std::optional<IpAddress> ClientNetwork::source_for(const IpAddress& destination) {
-  constexpr Duration kPatience = std::chrono::milliseconds(100);
+  constexpr Duration kTimeout = std::chrono::milliseconds(100);
   if (is_ours(destination)) return destination;
   if (destination.is_multicast()) return own_address_like(destination);
   attach_();
   if (!daemon_) return {};
   if (const auto known = sources_.find(destination); known != sources_.end()) return known->second;
   const Note question{.kind = Note::Kind::source, .destination = destination};
-  const std::optional<rings::Note> answer =
-      member_->mesh.ask(*daemon_, question.bytes(), kPatience);
+  const std::optional<rings::Note> answer = member_->mesh.ask(*daemon_, question.bytes(), kTimeout);
   // The caller has the device's lock, so a slow daemon is not waited for.
   if (!answer) return own_address_like(destination);
   if (sources_.size() > kMostAnswers) sources_.clear();

@@ -39,7 +39,7 @@ class ClientPort final : public Port,
   }
 
  private:
-  using Drafts = std::array<rings::RingCell, wire::kBurstSize>;
+  using Drafts = std::array<FrameRing::Cell, wire::kBurstSize>;
 
   std::span<const wire::RxFrame> receive(Time now) override;
   std::span<wire::TxFrame> reserve() override;
@@ -47,7 +47,7 @@ class ClientPort final : public Port,
   bool is_full_towards(const IpAddress& address, QpNumber qp) override;
 
   void heard(Slot slot, const rings::Note& note) override { network_.heard(slot, Note::of(note)); }
-  void lost(Slot slot, Descriptor record) override;
+  void lost(Slot slot, rings::SharedMemory record) override;
   void closed(Slot slot) override;
   void noticed() override { network_.follow_host(); }
   void report(std::string_view trouble) noexcept override { log_(trouble); }
@@ -72,6 +72,8 @@ class ClientPort final : public Port,
   ClientNetwork network_{[this] { member(); }};
   rings::Counters counters_;
   Place place_;
+  /// A forked child joins through these, as it may not be able to open the folder.
+  std::shared_ptr<const rings::DeviceFiles> files_;
   Log log_;
   roce::Resources* resources_ = nullptr;
   roce::ManagementPort* management_ = nullptr;
@@ -80,10 +82,9 @@ class ClientPort final : public Port,
 Member& ClientPort::member() {
   if (member_) return *member_;
   const NoCancel no_cancel;
-  const Descriptor hold = hold_folder(place_);
   rings::Mesh::Observer& observer = *this;
-  auto fresh =
-      std::make_unique<Member>(device_folder(place_), observer, counters_, kClientRingLines);
+  auto fresh = std::make_unique<Member>(place_, observer, counters_, kClientRingLines, files_);
+  files_ = fresh->membership.files;
   try {
     network_.attached(*fresh);
   } catch (...) {
@@ -132,7 +133,7 @@ std::span<const wire::RxFrame> ClientPort::receive(Time now) {
 }
 
 std::span<wire::TxFrame> ClientPort::reserve() {
-  set_crowded(member_ && member_->mesh.is_crowded());
+  set_crowded(member_ && member_->mesh.has_full_ring());
   return reserved_;
 }
 
@@ -173,7 +174,7 @@ bool ClientPort::is_full_towards(const IpAddress& address, QpNumber qp) {
          (address.is_multicast() && std::ranges::any_of(member_->steering.last_members(), is_full));
 }
 
-void ClientPort::lost(Slot slot, Descriptor record) {
+void ClientPort::lost(Slot slot, rings::SharedMemory record) {
   network_.lost(slot);
   disconnect_sender_.add(std::move(record));
 }

@@ -46,7 +46,7 @@ DaemonPort::DaemonPort(std::unique_ptr<pmd::Port> uplink, const Place& place, ui
       network_(uplink_->network()),
       vlan_id_(vlan_id),
       log_(log),
-      member_(device_folder(place), *this, counters_, kDaemonRingLines),
+      member_(place, *this, counters_, kDaemonRingLines),
       disconnect_sender_(
           [this](const auto& datagram) {
             return is_ours(datagram.local) && !is_ours(datagram.remote) &&
@@ -54,10 +54,10 @@ DaemonPort::DaemonPort(std::unique_ptr<pmd::Port> uplink, const Place& place, ui
           },
           kDisconnectRounds) {
   if (!member_.registry.claim(kDaemon)) {
-    refuse(EBUSY, "another uroced serves ", member_.folder.path().parent_path().native(),
+    refuse(EBUSY, "another uroced serves ", device_folder(place).native(),
            ": stop it, or give this one another --runtime-dir");
   }
-  write_status(member_.folder, network_.status());
+  write_status(*member_.membership.files, network_.status());
   member_.registry.enlist(kNetworked);
   // Those that come later find us in the registry.
   for (const Slot slot : member_.registry.everybody()) {
@@ -163,7 +163,7 @@ bool DaemonPort::is_ours(const IpAddress& address) const {
 void DaemonPort::announce() {
   announced_epoch_ = network_.epoch();
   try {
-    write_status(member_.folder, network_.status());
+    write_status(*member_.membership.files, network_.status());
   } catch (const std::exception& error) {
     report(error.what());
   }
@@ -179,7 +179,8 @@ void DaemonPort::announce() {
 
 void DaemonPort::met(Slot slot) {
   clients_.try_emplace(slot);
-  if (!read_status(member_.folder)) write_status(member_.folder, network_.status());
+  if (!read_status(*member_.membership.files))
+    write_status(*member_.membership.files, network_.status());
   member_.mesh.tell(slot, Note{Note::Kind::news}.bytes());
 }
 
@@ -208,7 +209,7 @@ rings::Note DaemonPort::answer(const rings::Note& question) {
   return note.bytes();
 }
 
-void DaemonPort::lost(Slot slot, Descriptor record) {
+void DaemonPort::lost(Slot slot, rings::SharedMemory record) {
   disconnect_sender_.add(std::move(record));
   const auto client = clients_.extract(slot);
   if (!client) return;

@@ -40,7 +40,7 @@ class DaemonPort final : public pmd::Port,
   void met(Slot slot) override;
   void heard(Slot slot, const rings::Note& bytes) override;
   rings::Note answer(const rings::Note& question) override;
-  void lost(Slot slot, Descriptor record) override;
+  void lost(Slot slot, rings::SharedMemory record) override;
   void closed(Slot slot) override { member_.steering.forget(slot); }
   void report(std::string_view trouble) noexcept override;
 

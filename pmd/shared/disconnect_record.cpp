@@ -1,16 +1,28 @@
 #include "pmd/shared/disconnect_record.h"
 
-#include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "pmd/kernel/no_cancel.h"
-#include "pmd/shared/protocol.h"
 
 namespace uroce::shared {
 
 using roce::ManagementDatagram;
 
+namespace {
+
+/// The file takes memory only where it is written, so it has room for any number of ids. Going over
+/// the limit on file sizes would raise SIGXFSZ.
+size_t record_size() {
+  constexpr size_t kMostEntries = size_t{1} << 20;
+  rlimit file_size{};
+  getrlimit(RLIMIT_FSIZE, &file_size);
+  return std::min<size_t>(kMostEntries * sizeof(DisconnectRecord::Entry), file_size.rlim_cur);
+}
+
+}  // namespace
+
 DisconnectRecord::DisconnectRecord()
-    : file_(opened(memfd_create("uroce-disconnects", MFD_CLOEXEC), "cannot make a memfd")) {}
+    : file_(rings::SharedMemory::create("uroce-disconnects", record_size())) {}
 
 void DisconnectRecord::set(cm::CommId id, const ManagementDatagram& disconnect) noexcept {
   try {
@@ -38,11 +50,11 @@ void DisconnectRecord::release(cm::CommId id) noexcept {
 
 void DisconnectRecord::write(size_t place, const ManagementDatagram& datagram) const {
   const NoCancel no_cancel;
-  std::ignore =
-      pwrite(fd(), &datagram, sizeof datagram, static_cast<off_t>(place * sizeof datagram));
+  const Entry entry{datagram};
+  std::ignore = pwrite(file_.get(), &entry, sizeof entry, static_cast<off_t>(place * sizeof entry));
 }
 
-void DisconnectSender::add(Descriptor record) {
+void DisconnectSender::add(rings::SharedMemory record) {
   pending_.push_back({std::move(record)});
   deadline_ = {};
 }
@@ -55,7 +67,6 @@ void DisconnectSender::clear() noexcept {
 void DisconnectSender::run(roce::ManagementPort& management, Time now) {
   constexpr Duration kPause = std::chrono::seconds(1);
   if (management.has_work()) return;
-  const NoCancel no_cancel;
   deadline_ = kNever;
   std::erase_if(pending_, [&](PendingRecord& pending) {
     if (pending.due <= now && !read_on(pending, management)) {
@@ -69,16 +80,15 @@ void DisconnectSender::run(roce::ManagementPort& management, Time now) {
 }
 
 bool DisconnectSender::read_on(PendingRecord& pending, roce::ManagementPort& management) const {
-  constexpr size_t kSize = sizeof(ManagementDatagram);
-  std::array<ManagementDatagram, wire::kBurstSize / 2> batch;
-  const ssize_t size = pread(pending.record.get(), batch.data(), sizeof batch,
-                             static_cast<off_t>(pending.next * kSize));
-  const size_t count = size < 0 ? 0 : static_cast<size_t>(size) / kSize;
-  for (const ManagementDatagram& datagram : std::span(batch).first(count)) {
+  using Entry = DisconnectRecord::Entry;
+  const size_t end = pending.next + wire::kBurstSize / 2;
+  const Bytes entries = pending.record.front(end * sizeof(Entry));
+  for (; pending.next < entries.size() / sizeof(Entry); ++pending.next) {
+    const auto [datagram, was_used] = load<Entry>(&entries[pending.next * sizeof(Entry)]);
+    if (was_used == 0) return false;
     if (cm::decode(datagram.mad) && concern_(datagram)) management.send(datagram);
   }
-  pending.next += count;
-  return count == batch.size() && pending.next < size_t{1} << kCommIdBits;
+  return pending.next == end;
 }
 
 }  // namespace uroce::shared

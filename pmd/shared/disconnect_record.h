@@ -1,12 +1,12 @@
 // The messages that would end a process's connections, kept where they outlive it: in a memfd that
-// each of its peers holds.
+// each of its peers has mapped.
 #pragma once
 
 #include <functional>
 #include <list>
 #include <unordered_map>
 
-#include "pmd/rings/system.h"
+#include "pmd/rings/shared_memory.h"
 #include "roce/cm/message.h"
 #include "roce/transport/management_port.h"
 
@@ -14,15 +14,22 @@ namespace uroce::shared {
 
 class DisconnectRecord {
  public:
+  /// The file is an array of these, which ends before the first that was never used.
+  struct Entry {
+    roce::ManagementDatagram datagram;
+    uint8_t was_used = 1;
+  };
+
   /// Throws Error.
   DisconnectRecord();
 
-  [[nodiscard]] int fd() const { return file_.get(); }
+  [[nodiscard]] const Descriptor& file() const { return file_; }
 
   /// Without memory the peer is left to its timeouts.
   void set(cm::CommId id, const roce::ManagementDatagram& disconnect) noexcept;
   void revoke(cm::CommId id) noexcept;
-  /// Frees the id's place, but its words stand until the place is needed: they may not have gone.
+  /// Frees the id's place, but its message stays until the place is needed, as it may not have
+  /// been sent yet.
   void release(cm::CommId id) noexcept;
 
  private:
@@ -33,7 +40,7 @@ class DisconnectRecord {
   std::vector<size_t> free_places_;
 };
 
-/// Sends the disconnects of the dead, no faster than the engine takes them.
+/// Sends the disconnects of processes that have died, no faster than the engine takes them.
 class DisconnectSender {
  public:
   using Concern = std::function<bool(const roce::ManagementDatagram&)>;
@@ -42,7 +49,7 @@ class DisconnectSender {
   DisconnectSender(Concern concern, uint32_t rounds)
       : concern_(std::move(concern)), rounds_(rounds) {}
 
-  void add(Descriptor record);
+  void add(rings::SharedMemory record);
   void clear() noexcept;
 
   [[nodiscard]] Time deadline() const { return deadline_; }
@@ -50,7 +57,7 @@ class DisconnectSender {
 
  private:
   struct PendingRecord {
-    Descriptor record;
+    rings::SharedMemory record;
     Time due{};
     size_t next = 0;
     uint32_t rounds_done = 0;

@@ -1,15 +1,14 @@
 // RUNTIME/uroce-UID has a folder for each device: net-N for that of network namespace N, and
 // private-NAME-N for a job's own.
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 
 #include <fstream>
 
 #include "pmd/host/settings.h"
 #include "pmd/kernel/folder_entries.h"
-#include "pmd/rings/socket.h"
 #include "pmd/shared/open.h"
+#include "roce/base/random.h"
 
 namespace uroce::shared {
 namespace {
@@ -36,20 +35,18 @@ uint64_t network_namespace() {
   return found.st_ino;
 }
 
-size_t count_members(const fs::path& device) {
-  const fs::path members = device / "members";
-  // Looking makes us one more.
-  return fs::exists(members) ? rings::Registry(rings::Folder(members)).everybody().size() - 1 : 0;
+/// Not open if there is none.
+Descriptor open_registry(const fs::path& device) {
+  const fs::path path = device / "members/registry";
+  const int fd = open(path.c_str(), O_RDWR | O_CLOEXEC);
+  return fd < 0 && errno == ENOENT ? Descriptor() : opened(fd, "cannot open ", path.native());
 }
 
 bool is_abandoned(const fs::path& device) {
   constexpr auto kGrace = std::chrono::minutes(1);
-  const fs::path members = device / "members";
-  const auto long_ago = fs::file_time_type::clock::now() - kGrace;
-  if (fs::last_write_time(device) > long_ago) return false;
-  if (!fs::exists(members)) return true;
-  if (fs::last_write_time(members) > long_ago) return false;
-  return count_members(device) == 0;
+  if (fs::last_write_time(device) > fs::file_time_type::clock::now() - kGrace) return false;
+  const Descriptor registry = open_registry(device);
+  return !registry.is_open() || !rings::Registry::is_in_use(rings::LockFile(registry));
 }
 
 /// A job that was killed leaves its folder, so each new one clears up after those that seem over.
@@ -59,7 +56,7 @@ void sweep_private_devices(const fs::path& runtime) {
     try {
       if (is_abandoned(runtime / name)) remove_tree(runtime / name);
     } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch)
-      // Another process is removing it, or one of another version is using it.
+      // Another process is removing it.
     }
   }
 }
@@ -77,21 +74,13 @@ std::string folder_name(const Place& place) {
   return text(name.empty() ? "net" : text(kPrivate, name), "-", network_namespace());
 }
 
-Descriptor lock_runtime_folder(const Place& place, int mode) {
-  const fs::path runtime = runtime_folder(place.runtime_dir);
-  Descriptor lock =
-      opened(open(runtime.c_str(), O_RDONLY | O_CLOEXEC), "cannot open ", runtime.native());
-  while (flock(lock.get(), mode) != 0 && errno == EINTR) continue;
-  return lock;
-}
-
 }  // namespace
 
 fs::path runtime_folder(const std::string& runtime_dir) {
   const fs::path base = runtime_dir.empty() ? "/dev/shm" : runtime_dir;
   // If this fails, making the folder in it says why.
   mkdir(base.c_str(), S_IRWXU);
-  return rings::Folder(base / text("uroce-", outer_user_id())).path();
+  return rings::Folder::first_free(base / text("uroce-", outer_user_id())).path();
 }
 
 fs::path monitors_folder(const std::string& runtime_dir) {
@@ -105,15 +94,32 @@ fs::path device_folder(const Place& place) {
   return rings::Folder(runtime / name).path();
 }
 
-Descriptor hold_folder(const Place& place) {
-  return checked_name(place).empty() ? Descriptor() : lock_runtime_folder(place, LOCK_SH);
+// The key outlasts the folder. The file system's number is in it because containers that share a
+// network namespace may each have a /dev/shm of their own.
+rings::Membership::Location locate(const Place& place) {
+  const fs::path device = device_folder(place);
+  // A private device's time says when it was last used.
+  utimensat(AT_FDCWD, device.c_str(), nullptr, 0);
+  const fs::path base = device.parent_path().parent_path();
+  std::array<char, PATH_MAX> real{};
+  struct stat found{};
+  if (realpath(base.c_str(), real.data()) == nullptr || stat(real.data(), &found) != 0) {
+    refuse_with_errno("cannot examine ", base.native());
+  }
+  uint64_t key = found.st_dev;
+  for (const char letter : text(real.data(), "/", outer_user_id(), "/", folder_name(place))) {
+    key = Random(key + static_cast<uint8_t>(letter)).next();
+  }
+  return {rings::Folder(device / "members"), key};
 }
 
 void remove_private_device(const Place& place, bool is_member) {
+  if (place.private_name.empty()) return;
   const fs::path folder = runtime_folder(place.runtime_dir) / folder_name(place);
-  if (place.private_name.empty() || !fs::exists(folder)) return;
-  const Descriptor lock = lock_runtime_folder(place, LOCK_EX);
-  if (count_members(folder) == (is_member ? 1 : 0)) remove_tree(folder);
+  const Descriptor registry = open_registry(folder);
+  const size_t members =
+      registry.is_open() ? rings::Registry::slots_in(rings::LockFile(registry)).size() : 0;
+  if (members <= (is_member ? 1 : 0)) remove_tree(folder);
 }
 
 }  // namespace uroce::shared

@@ -12,12 +12,14 @@
 
 #include "pmd/host/prefix.h"
 #include "pmd/kernel/sockaddr.h"
+#include "roce/cm/types.h"
 
 namespace uroce::shared {
 namespace {
 
 struct Interface {
   uint32_t index = 0;
+  bool is_loopback = false;
   MacAddress mac;
   std::vector<IpAddress> addresses;
 
@@ -27,32 +29,36 @@ struct Interface {
 void take(const sockaddr& address, Interface& interface) {
   const auto* bytes = reinterpret_cast<const uint8_t*>(&address);
   if (const std::optional<IpAddress> ip = ip_of(&address)) {
-    interface.addresses.push_back(*ip);
+    // Other addresses on a loopback interface are the host's own, like any.
+    if (!cm::is_loopback(*ip)) interface.addresses.push_back(*ip);
   } else if (address.sa_family == AF_PACKET) {
     interface.index = load<uint32_t>(bytes + offsetof(sockaddr_ll, sll_ifindex));
     interface.mac = load<MacAddress>(bytes + offsetof(sockaddr_ll, sll_addr));
   }
 }
 
-/// Those that are up and have an address, loopback aside. The first with IPv4 leads.
+/// Those that are up and have an address. The first with IPv4 leads, and loopback comes after the
+/// others.
 std::vector<Interface> interfaces() {
   ifaddrs* first = nullptr;
   if (getifaddrs(&first) != 0) return {};
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
   std::map<std::string_view, Interface> by_name;
   for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-    if ((entry->ifa_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP) continue;
+    if ((entry->ifa_flags & IFF_UP) == 0) continue;
     // An IPv4 address may carry a label, as in eth0:1.
     const std::string_view label = entry->ifa_name;
     Interface& interface = by_name[label.substr(0, label.find(':'))];
+    interface.is_loopback = (entry->ifa_flags & IFF_LOOPBACK) != 0;
     if (entry->ifa_addr != nullptr) take(*entry->ifa_addr, interface);
   }
   std::vector<Interface> found;
   for (auto& [name, interface] : by_name) {
     if (!interface.addresses.empty()) found.push_back(std::move(interface));
   }
-  std::ranges::sort(found, {},
-                    [](const Interface& one) { return std::pair(!one.has_v4(), one.index); });
+  std::ranges::sort(found, {}, [](const Interface& one) {
+    return std::tuple(!one.has_v4(), one.is_loopback, one.index);
+  });
   return found;
 }
 

@@ -2,13 +2,12 @@
 
 namespace uroce::shared {
 
-Member::Member(const std::filesystem::path& device, rings::Mesh::Observer& observer,
-               rings::Counters& counters, uint32_t ring_lines)
-    : folder(rings::Folder(device).path() / "members"),
-      registry(folder),
-      ports(folder, "ports"),
+Member::Member(const Place& place, rings::Mesh::Observer& observer, rings::Counters& counters,
+               uint32_t ring_lines, std::shared_ptr<const rings::DeviceFiles> inherited)
+    : membership(rings::Membership::join([&] { return locate(place); }, std::move(inherited))),
+      ports(membership.files->ports),
       steering(registry),
-      mesh(folder, registry, observer, counters, ring_lines, record.fd()) {
+      mesh(membership, observer, counters, ring_lines, record.file()) {
   written_.reserve(rings::kSlotCount);
 }
 

@@ -4,15 +4,16 @@
 
 #include "pmd/rings/mesh.h"
 #include "pmd/shared/disconnect_record.h"
+#include "pmd/shared/open.h"
 #include "pmd/shared/steering.h"
 
 namespace uroce::shared {
 
 class Member {
  public:
-  /// Throws Error.
-  Member(const std::filesystem::path& device, rings::Mesh::Observer& observer,
-         rings::Counters& counters, uint32_t ring_lines);
+  /// A forked child gives its parent's `membership.files`. Throws Error.
+  Member(const Place& place, rings::Mesh::Observer& observer, rings::Counters& counters,
+         uint32_t ring_lines, std::shared_ptr<const rings::DeviceFiles> inherited = nullptr);
 
   [[nodiscard]] Slot slot() const { return registry.slot(); }
 
@@ -36,10 +37,9 @@ class Member {
     steering.end_burst();
   }
 
-  rings::Folder folder;
-  rings::Registry registry;
-  /// The CM's bindings. They may be many, and each lock slows the search for the others in its
-  /// file.
+  rings::Membership membership;
+  rings::Registry& registry = membership.registry;
+  /// The CM's bindings.
   rings::LockFile ports;
   DisconnectRecord record;
   Steering steering;

@@ -6,8 +6,8 @@
 #include <memory>
 #include <string>
 
-#include "pmd/kernel/descriptor.h"
 #include "pmd/port.h"
+#include "pmd/rings/membership.h"
 
 namespace uroce::shared {
 
@@ -23,14 +23,16 @@ struct Place {
 using Log = void (*)(std::string_view line) noexcept;
 
 // Both make the folder if need be, and refuse one that another user could open. A process may keep
-// files of its own in them, under names that do not start with "members" or "monitors".
+// files of its own in them, under names that do not start with "members" or "monitors". Either
+// may be removed at any time, and the next call makes it again.
 std::filesystem::path runtime_folder(const std::string& runtime_dir);
 std::filesystem::path device_folder(const Place& place);
 /// Where each process, of any device, has the socket of its Monitor.
 std::filesystem::path monitors_folder(const std::string& runtime_dir);
 
-/// While this is open, the device's folder is not removed.
-Descriptor hold_folder(const Place& place);
+/// Where the device's processes meet.
+rings::Membership::Location locate(const Place& place);
+
 /// Unless another process has the device open.
 void remove_private_device(const Place& place, bool is_member);
 

@@ -1,8 +1,5 @@
 #include "pmd/shared/protocol.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include "roce/base/random.h"
 
 namespace uroce::shared {
@@ -27,8 +24,6 @@ uint64_t number_of(cm::PortSpace space, uint16_t port) {
 }
 
 struct StatusFile {
-  static constexpr const char* kName = "status";
-
   uint32_t version = rings::kVersion;
   uint32_t link_up = 0;
   uint32_t mtu = 0;
@@ -36,6 +31,16 @@ struct StatusFile {
   uint32_t interface_index = 0;
   uint32_t address_count = 0;
   std::array<IpAddress, wire::kMaxAddresses> addresses;
+  /// A read may overlap a write.
+  uint64_t checksum = 0;
+
+  [[nodiscard]] uint64_t sum() const {
+    uint64_t sum = 0;
+    for (size_t at = 0; at < offsetof(StatusFile, checksum); at += sizeof sum) {
+      sum = mixed(sum, load<uint64_t>(&rings::bytes_of(*this)[at]));
+    }
+    return sum;
+  }
 };
 
 }  // namespace
@@ -65,32 +70,29 @@ rings::Name name_of_listeners(cm::PortSpace space, uint16_t port) {
   return {kListeners, number_of(space, port)};
 }
 
-void write_status(const rings::Folder& folder, const wire::NetworkStatus& status) {
+void write_status(const rings::DeviceFiles& files, const wire::NetworkStatus& status) {
   StatusFile content{.link_up = status.link_up ? 1U : 0U,
                      .mtu = status.mtu,
                      .megabits_per_second = status.megabits_per_second,
                      .interface_index = status.interface_index,
                      .address_count = static_cast<uint32_t>(status.addresses.size())};
   std::ranges::copy(status.addresses, content.addresses.begin());
-  const std::string draft = folder / "draft";
-  unlink(draft.c_str());
-  const Descriptor file(
-      open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
-  if (!file.is_open() || write(file.get(), &content, sizeof content) != sizeof content ||
-      rename(draft.c_str(), (folder / StatusFile::kName).c_str()) != 0) {
-    refuse_with_errno("cannot write to ", folder.path().native());
+  content.checksum = content.sum();
+  // A short write sets no errno.
+  errno = ENOSPC;
+  if (pwrite(files.registry.get(), &content, sizeof content, 0) != sizeof content) {
+    refuse_with_errno("cannot write the port's status to the runtime directory");
   }
 }
 
-std::optional<wire::NetworkStatus> read_status(const rings::Folder& folder) {
+std::optional<wire::NetworkStatus> read_status(const rings::DeviceFiles& files) {
   // The least that IPv4 allows.
   constexpr uint32_t kSmallestMtu = 68;
-  const Descriptor file(
-      open((folder / StatusFile::kName).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   StatusFile content;
-  if (pread(file.get(), &content, sizeof content, 0) != sizeof content ||
-      content.version != rings::kVersion || content.mtu < kSmallestMtu ||
-      content.mtu > UINT16_MAX || content.address_count - 1 >= wire::kMaxAddresses) {
+  if (pread(files.registry.get(), &content, sizeof content, 0) != sizeof content ||
+      content.checksum != content.sum() || content.version != rings::kVersion ||
+      content.mtu < kSmallestMtu || content.mtu > UINT16_MAX ||
+      content.address_count - 1 >= wire::kMaxAddresses) {
     return {};
   }
   const auto addresses = std::span(content.addresses).first(content.address_count);

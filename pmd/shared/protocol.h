@@ -1,5 +1,6 @@
 // What the processes of a device agree on: the names in their registry, the notes between a client
-// and the daemon, and the file in which the daemon describes its port. rings::kVersion covers it.
+// and the daemon, and the daemon's description of its port, which is the content of the registry
+// file. rings::kVersion covers it all.
 #pragma once
 
 #include "pmd/rings/tx_ring.h"
@@ -57,8 +58,8 @@ struct Note {
 };
 
 /// Throws Error.
-void write_status(const rings::Folder& folder, const wire::NetworkStatus& status);
-/// None if the file is missing or spoilt. It has no MAC: each process keeps its own.
-std::optional<wire::NetworkStatus> read_status(const rings::Folder& folder);
+void write_status(const rings::DeviceFiles& files, const wire::NetworkStatus& status);
+/// None if it is missing, damaged or being written. It has no MAC: each process keeps its own.
+std::optional<wire::NetworkStatus> read_status(const rings::DeviceFiles& files);
 
 }  // namespace uroce::shared

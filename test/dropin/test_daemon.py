@@ -85,10 +85,16 @@ def test_the_device_is_its_users_alone(shared_hosts, public):
         assert other.listed(daemon) == {} and other.counters()["tx_packets"] == 0
 
 
-def test_a_folder_that_another_user_made_first_is_refused(host, public):
-    run(*as_user(STRANGER), "mkdir", "-m", "777", public / f"uroce-{STRANGER + 1}")
-    with host_of_user(STRANGER + 1, public, host).start("ibv_devinfo") as program:
-        assert f"belongs to user {STRANGER}" in program.fail()
+def test_a_folder_that_another_user_made_first_is_passed_over(host, public):
+    taken = public / f"uroce-{STRANGER + 1}"
+    run(*as_user(STRANGER), "mkdir", "-m", "777", taken)
+    theirs = host_of_user(STRANGER + 1, public, host)
+    with theirs.start("rping", "-s", "-C", 1) as server:
+        theirs.await_cm_listener(server)
+        assert not list(taken.iterdir())
+        taken.rmdir()
+        theirs.run("rping", "-c", "-C", 1, "-a", host.address)
+        server.succeed()
 
 
 def test_the_systemd_unit_starts_a_daemon_that_says_when_it_is_ready(host, build_dir, public):

@@ -1,8 +1,5 @@
 #include "test/fuzz/rogue.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-
 #include "pmd/rings/mesh.h"
 #include "roce/resource/id_table.h"
 #include "test/support/check.h"
@@ -19,29 +16,36 @@ void keep(auto& kept, auto item) {
 }
 
 Descriptor file_with(Bytes content) {
-  Descriptor file(memfd_create("rogue", MFD_CLOEXEC));
+  Descriptor file = rings::SharedMemory::create("rogue", content.size());
   if (!content.empty()) CHECK_EQ(write(file.get(), content.data(), content.size()), content.size());
   return file;
 }
 
 }  // namespace
 
-Rogue::Rogue(const rings::Folder& folder, QpNumber qp, const IpAddress& group)
-    : folder_(folder), registry_(folder), listener_(rings::Socket::listen(folder, registry_)) {
-  registry_.claim(shared::name_of_qp_block(value_of(qp) / roce::IdPool::kBlockSize));
-  registry_.enlist(shared::name_of_group(group));
+Rogue::Rogue(const shared::Place& place, QpNumber qp, const IpAddress& group)
+    : membership_(rings::Membership::join([&] { return shared::locate(place); })) {
+  membership_.registry.claim(shared::name_of_qp_block(value_of(qp) / roce::IdPool::kBlockSize));
+  membership_.registry.enlist(shared::name_of_group(group));
 }
 
 void Rogue::greet(Input& input, rings::Slot to, Bytes record) {
-  const Descriptor ring = rings::RingMemory::create(rings::RingMemory::kFewestLines * 4);
+  const Descriptor ring = rings::RingMemory::create(FrameRing::kFewestLines * 4);
   const Descriptor record_file = file_with(record);
-  rings::Socket socket = rings::Socket::connect(folder_, to);
+  const rings::Identity callee = registry().identify(to).value();
+  rings::Socket socket = rings::Socket::connect(rings::SocketName::of_listener(callee.token));
   CHECK(socket.is_open());
 
-  // It may pose as anybody, even the one it calls.
-  const rings::Slot daemon = registry_.owner(shared::kDaemon).value();
-  const rings::Slot claimed = input.one_in(4) ? input.pick({daemon, to}) : registry_.slot();
-  const rings::Greeting greeting{input.around(rings::kVersion), input.around(value_of(claimed))};
+  // It may pose as anybody, even the one it calls. With a wrong token it passes for dead.
+  const rings::Identity daemon =
+      registry().identify(registry().owner(shared::kDaemon).value()).value();
+  const rings::Identity claimed =
+      input.one_in(4) ? input.pick({daemon, callee}) : registry().self();
+  const rings::Greeting greeting{
+      .version = input.around(rings::kVersion),
+      .kind = rings::Greeting::Kind{input.around<uint16_t>(0)},
+      .slot = rings::Slot{input.around(static_cast<uint16_t>(claimed.slot))},
+      .token = input.one_in(4) ? rings::Token{} : claimed.token};
   const Bytes whole = rings::bytes_of(greeting);
   std::vector<uint8_t> message(whole.begin(), whole.end());
   std::vector<int> files{ring.get(), record_file.get()};
@@ -52,13 +56,12 @@ void Rogue::greet(Input& input, rings::Slot to, Bytes record) {
   if (flaw == 3 || flaw == 4) files.resize(flaw - 3);
   if (flaw == 5) files[0] = (odd_ring = rings::RingMemory::create(input.below(1024))).get();
   if (flaw == 6) std::swap(files[0], files[1]);
-  if (flaw == 7) files[input.below(2)] = listener_.fd();
+  if (flaw == 7) files[input.below(2)] = membership_.listener.fd();
   if (flaw != 8) socket.send(message, files);
 
   keep(rings_, rings::RingMemory(ring));
-  // The earlier connection stays open, so the other end has two in one name.
-  if (auto earlier = callees_.extract(to)) keep(others_, std::move(earlier.mapped().socket));
-  callees_.emplace(to, Callee{std::move(socket), rings::RingWriter(ring)});
+  if (input.one_in(4)) keep(others_, std::move(socket));
+  callees_.insert_or_assign(to, Callee{rings::RingMemory(ring)});
 }
 
 Rogue::Callee& Rogue::callee(rings::Slot slot) {
@@ -66,16 +69,19 @@ Rogue::Callee& Rogue::callee(rings::Slot slot) {
   return callees_.at(slot);
 }
 
-void Rogue::tell(rings::Slot to, Bytes message) { callee(to).socket.send(message); }
+void Rogue::tell(rings::Slot to, Bytes message) {
+  FrameWriter& notes = callee(to).notes;
+  if (!message.empty() && notes.has_room(message.size())) notes.write(message);
+}
 
 void Rogue::write(rings::Slot to, Bytes frame, uint16_t stripped_vlan) {
-  rings::RingWriter& ring = callee(to).ring;
+  FrameWriter& ring = callee(to).frames;
   if (frame.empty() || !ring.has_room()) return;
   ring.write(frame.first(std::min(frame.size(), wire::kMaxFrameSize)), stripped_vlan);
 }
 
 void Rogue::take_calls(Input& input) {
-  for (rings::Socket caller; (caller = listener_.accept()).is_open();) {
+  for (rings::Socket caller; (caller = membership_.listener.accept()).is_open();) {
     rings::Message greeting;
     CHECK(caller.receive(greeting) == rings::Socket::Result::done);
     keep(rings_, rings::RingMemory(greeting.files[0]));
@@ -86,13 +92,14 @@ void Rogue::take_calls(Input& input) {
 
 void Rogue::scribble(Input& input) {
   if (rings_.empty()) return;
-  const rings::RingMemory& ring = input.pick(rings_);
-  const uint32_t position = ring.head().taken + input.pick({0, 0, 1, 2, 5});
-  rings::RingCell& cell = ring.cell(position);
+  const rings::RingMemory& memory = input.pick(rings_);
+  const FrameRing ring = input.one_in(4) ? memory.notes() : memory.frames();
+  const uint32_t position = ring.head().released + input.pick({0, 0, 1, 2, 5});
+  FrameRing::Cell& cell = ring.cell(position);
   switch (input.below(4)) {
     case 0:
-      ring.head().taken = input.around(position);
-      ring.head().sleeps = input.number();
+      ring.head().released = input.around(position);
+      memory.header().reader_sleeps = input.number();
       return;
     case 1:
       return input.spoil(cell.frame);
@@ -103,7 +110,7 @@ void Rogue::scribble(Input& input) {
 
 void Rogue::spoil_status(Input& input) const {
   std::array<uint8_t, 80> start{};
-  const Descriptor file(open((folder_ / "status").c_str(), O_RDWR | O_CLOEXEC));
+  const Descriptor& file = membership_.files->registry;
   CHECK_EQ(pread(file.get(), start.data(), start.size(), 0), start.size());
   input.spoil(start, input.flag() ? 24 : start.size());
   CHECK_EQ(pwrite(file.get(), start.data(), start.size(), 0), start.size());

@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 
+#include "pmd/shared/open.h"
 #include "pmd/shared/protocol.h"
 #include "test/fuzz/input.h"
 
@@ -12,13 +13,12 @@ namespace uroce::fuzz {
 class Rogue {
  public:
   /// The frames for this QP and for `group` come to it, and it never reads them.
-  Rogue(const rings::Folder& folder, QpNumber qp, const IpAddress& group);
+  Rogue(const shared::Place& place, QpNumber qp, const IpAddress& group);
 
-  [[nodiscard]] const rings::Registry& registry() const { return registry_; }
+  [[nodiscard]] const rings::Registry& registry() const { return membership_.registry; }
 
   /// An empty input gives a good greeting, which tell() and write() send if there has been none.
   void greet(Input& input, rings::Slot to, Bytes record = {});
-  void hang_up(rings::Slot to) { callees_.erase(to); }
   void tell(rings::Slot to, Bytes message);
   /// Unless the ring is full.
   void write(rings::Slot to, Bytes frame, uint16_t stripped_vlan = 0);
@@ -27,20 +27,19 @@ class Rogue {
   void take_calls(Input& input);
   /// On the head, a stamp or a frame of any ring, its own or another's.
   void scribble(Input& input);
-  /// On the file in which the daemon describes its port.
+  /// On the daemon's description of its port.
   void spoil_status(Input& input) const;
 
  private:
   struct Callee {
-    rings::Socket socket;
-    rings::RingWriter ring;
+    rings::RingMemory memory;
+    FrameWriter frames{memory.frames()};
+    FrameWriter notes{memory.notes()};
   };
 
   Callee& callee(rings::Slot slot);
 
-  const rings::Folder& folder_;
-  rings::Registry registry_;
-  rings::Socket listener_;
+  rings::Membership membership_;
   std::map<rings::Slot, Callee> callees_;
   std::deque<rings::Socket> others_;
   std::deque<rings::RingMemory> rings_;

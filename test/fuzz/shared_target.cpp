@@ -85,9 +85,7 @@ class Household {
       rogue_->greet(input_, to, some_record());
     } else if (action < 22) {
       rogue_->scribble(input_);
-    } else if (action == 22) {
-      rogue_->hang_up(to);
-    } else if (action == 23) {
+    } else if (action < 24) {
       rogue_->take_calls(input_);
     } else if (action == 24) {
       rogue_->spoil_status(input_);
@@ -139,9 +137,9 @@ class Household {
 
   std::vector<uint8_t> some_record() {
     if (input_.flag()) return {};
-    const roce::ManagementDatagram words{some_address(), some_address(), 0,
-                                         some_mad(uplink_.address())};
-    const Bytes one = rings::bytes_of(words);
+    const shared::DisconnectRecord::Entry entry{
+        {some_address(), some_address(), 0, some_mad(uplink_.address())}};
+    const Bytes one = rings::bytes_of(entry);
     std::vector<uint8_t> record;
     for (int copies = input_.pick({1, 1, 20}); copies > 0; --copies) {
       record.insert(record.end(), one.begin(), one.end());
@@ -226,7 +224,7 @@ class Household {
       return frames_on_wire_ == before;
     });
     const size_t before = frames_on_wire_;
-    Rogue newcomer(folder_, QpNumber{kRogueQp}, kGroup);
+    Rogue newcomer(place_, QpNumber{kRogueQp}, kGroup);
     newcomer.write(daemon_slot_, management_frame(envelope_between(uplink_, far_, 1), cm::Mad{}));
     poll_until([&] { return frames_on_wire_ > before; });
   }
@@ -240,8 +238,7 @@ class Household {
   size_t frames_on_wire_ = 0;
   test::Owned<ibv_context> daemon_ =
       open_on(std::make_unique<shared::DaemonPort>(uplink_.port(), place_, 0, lib::log));
-  rings::Folder folder_{shared::device_folder(place_) / "members"};
-  std::optional<Rogue> rogue_{std::in_place, folder_, QpNumber{kRogueQp}, kGroup};
+  std::optional<Rogue> rogue_{std::in_place, place_, QpNumber{kRogueQp}, kGroup};
   test::Owned<ibv_context> client_ = open_on(shared::open_port(place_, lib::log));
   ibv_pd* pd_ = test::must(uroce_alloc_pd(client_.get()));
   ibv_cq* cq_ = test::must(uroce_create_cq(client_.get(), 64, nullptr, nullptr, 0));

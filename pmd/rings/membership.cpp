@@ -1,0 +1,171 @@
+#include "pmd/rings/membership.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cinttypes>
+#include <cstdio>
+#include <fstream>
+#include <random>
+#include <set>
+
+#include "pmd/kernel/folder_entries.h"
+
+namespace uroce::rings {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A token starts with bits of its device's key, so that the device's sockets can be listed. The
+/// rest is random, so that another user cannot take its name beforehand.
+constexpr int kRandomBits = kTokenBits / 2;
+constexpr uint64_t kRandomMask = (uint64_t{1} << kRandomBits) - 1;
+
+Token new_token(uint64_t key) {
+  return static_cast<Token>((key & kRandomMask) << kRandomBits |
+                            (std::random_device()() & kRandomMask));
+}
+
+struct stat status_of(const Descriptor& file) {
+  struct stat found{};
+  if (fstat(file.get(), &found) != 0) refuse_with_errno("cannot examine a file of the device");
+  return found;
+}
+
+/// The folder keeps other users out. The file itself is open to all, so that a member which has
+/// changed its user can open it again for a forked child.
+Descriptor open_device_file(const Folder& folder, std::string_view name) {
+  const std::string path = folder / name;
+  const std::string shown = folder.path() / name;
+  Descriptor file = opened(open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600),
+                           "cannot open ", shown);
+  fchmod(file.get(), 0666);
+  return file;
+}
+
+/// The tokens of the listeners that may be this device's.
+std::set<Token> list_listeners(uint64_t key) {
+  constexpr const char* kPath = "/proc/thread-self/net/unix";
+  std::ifstream table(kPath);
+  if (!table && errno != ENOENT && errno != EACCES) refuse_with_errno("cannot read ", kPath);
+  table.clear();
+  table.exceptions(std::ios::badbit);
+  std::set<Token> tokens;
+  for (std::string line; std::getline(table, line);) {
+    constexpr std::string_view kStart = "@uroce-";
+    const size_t start = line.find(kStart);
+    if (start == std::string::npos) continue;
+    const uint64_t token = std::strtoull(&line[start + kStart.size()], nullptr, 16);
+    if (token >> kRandomBits == (key & kRandomMask)) tokens.insert(static_cast<Token>(token));
+  }
+  return tokens;
+}
+
+/// `closed` means that it is no member of this device, or not any more.
+Socket::Result ask_for_files(Token member, Duration timeout, DeviceFiles& files) {
+  const Socket socket = Socket::connect(SocketName::of_listener(member));
+  const Greeting greeting{.kind = Greeting::Kind::join, .token = static_cast<Token>(files.key)};
+  if (socket.peer().uid != geteuid()) return Socket::Result::closed;
+  if (socket.send(bytes_of(greeting)) != Socket::Result::done) return Socket::Result::later;
+  Message answer;
+  const Socket::Result result = socket.receive(answer, timeout);
+  if (result != Socket::Result::done) return result;
+  if (answer.lost_files) refuse(EMFILE, "cannot join the device: ", describe_errno(EMFILE));
+  if (!answer.files[1].is_open()) return Socket::Result::closed;
+  files.registry = std::move(answer.files[0]);
+  files.ports = std::move(answer.files[1]);
+  return result;
+}
+
+DeviceFiles find_files(const Membership::Location& location) {
+  const auto& [folder, key] = location;
+  DeviceFiles files{open_device_file(folder, "registry"), open_device_file(folder, "ports"), key};
+  const auto has_members = [&] { return Registry::is_in_use(LockFile(files.registry)); };
+  if (has_members()) return files;
+  // Either the device is new, or its members have files that were removed from the folder.
+  const auto end = std::chrono::steady_clock::now() + 5s;
+  std::set<Token> candidates = list_listeners(key);
+  for (Duration timeout = 50ms; !candidates.empty(); timeout *= 2) {
+    for (auto member = candidates.begin(); member != candidates.end();) {
+      if (has_members()) return files;
+      if (std::chrono::steady_clock::now() > end) {
+        refuse(ETIMEDOUT, folder.path().native(), " was removed while the device was in use, and ",
+               "its processes do not answer: let them run, or end them");
+      }
+      const Socket::Result result = ask_for_files(*member, timeout, files);
+      if (result == Socket::Result::done) return files;
+      member = result == Socket::Result::closed ? candidates.erase(member) : std::next(member);
+    }
+  }
+  return files;
+}
+
+}  // namespace
+
+SocketName::SocketName(Token token, const char* use) {
+  std::snprintf(&name_[1], name_.size() - 1, "uroce-%012" PRIx64 "-%.5s",
+                static_cast<uint64_t>(token) % (uint64_t{1} << kTokenBits), use);
+}
+
+Membership::Membership(std::shared_ptr<const DeviceFiles> device)
+    : files(std::move(device)),
+      registry(files->registry, new_token(files->key)),
+      user_(status_of(files->registry).st_uid) {
+  if (geteuid() != user_) registry.declare_user(geteuid());
+  listener = Socket::listen(SocketName::of_listener(registry.self().token));
+  doorbell = Socket::datagram(SocketName::of_doorbell(registry.self().token));
+}
+
+Membership Membership::join(const std::function<Location()>& locate,
+                            std::shared_ptr<const DeviceFiles> inherited) {
+  constexpr int kTries = 16;
+  for (int tries = 1;; ++tries) {
+    try {
+      Membership joined(inherited ? std::exchange(inherited, nullptr)
+                                  : std::make_shared<DeviceFiles>(find_files(locate())));
+      // From now on a new process finds our sockets. But if the files have neither a name nor
+      // another member, one may have founded the device anew a moment ago.
+      if (is_linked(joined.files->registry) || joined.registry.everybody().size() > 1) {
+        return joined;
+      }
+      refuse(ENOENT, "the device's folder keeps being removed");
+    } catch (const Error& error) {
+      // The folder was removed just now, or the token was taken.
+      if (tries == kTries || (error.code() != ENOENT && error.code() != EADDRINUSE)) throw;
+    }
+  }
+}
+
+Socket::Result Membership::call(Identity member, const Greeting& greeting,
+                                std::span<const int> files_to_send, Socket& socket) const {
+  socket = Socket::connect(SocketName::of_listener(member.token));
+  if (!socket.is_open()) return errno == EAGAIN ? Socket::Result::later : Socket::Result::closed;
+  const uid_t callee = socket.peer().uid;
+  if (callee != user_ &&
+      (callee != registry.declared_user(member.slot) || !registry.is_alive(member))) {
+    return Socket::Result::closed;
+  }
+  std::array<int, Message::kMaxFiles> all{};
+  auto* end = std::ranges::copy(files_to_send, all.data()).out;
+  if (geteuid() != user_) *end++ = files->registry.get();
+  // A member that is flooded with calls hangs up on the slow ones.
+  const Socket::Result sent = socket.send(bytes_of(greeting), {all.data(), end});
+  return sent == Socket::Result::done ? sent : Socket::Result::later;
+}
+
+bool Membership::admits(const Socket& caller, const Message& greeting) const {
+  if (caller.peer().uid == user_) return true;
+  const struct stat ours = status_of(files->registry);
+  return std::ranges::any_of(greeting.files, [&](const Descriptor& file) {
+    if (!file.is_open()) return false;
+    const struct stat shown = status_of(file);
+    return shown.st_dev == ours.st_dev && shown.st_ino == ours.st_ino;
+  });
+}
+
+void Membership::share_files(const Socket& caller, const Greeting& greeting) const {
+  if (greeting.token != static_cast<Token>(files->key)) return;
+  caller.send(bytes_of(kVersion), std::array{files->registry.get(), files->ports.get()});
+}
+
+}  // namespace uroce::rings

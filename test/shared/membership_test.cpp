@@ -1,0 +1,205 @@
+// Who gets into a device, and what its members go on doing when their surroundings change.
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include <future>
+#include <thread>
+
+#include "lib/base/log.h"
+#include "test/shared/site.h"
+#include "test/support/descriptors.h"
+
+namespace uroce::test {
+namespace {
+
+using namespace std::chrono_literals;
+namespace fs = std::filesystem;
+
+/// Runs `work` on another thread while the site's nodes are polled.
+auto while_polling(Site& site, auto work) {
+  auto result = std::async(std::launch::async, work);
+  site.run_until([&] { return result.wait_for(0s) == std::future_status::ready; });
+  return result.get();
+}
+
+TEST(a_folder_that_others_could_open_is_refused) {
+  const Scratch scratch;
+  const fs::path folder = shared::runtime_folder(scratch.path);
+  CHECK(fs::status(folder).permissions() == fs::perms::owner_all);
+  const auto refusal = [&](const char* private_name) {
+    return refusal_of([&] { shared::open_port({scratch.path, private_name}, lib::log); });
+  };
+  fs::permissions(folder, fs::perms::group_exec, fs::perm_options::add);
+  CHECK(refusal("").find("open to other users") != std::string::npos);
+  fs::remove(folder);
+  fs::create_directory_symlink(scratch.path, folder);
+  CHECK(refusal("").find("is no folder") != std::string::npos);
+  CHECK(refusal("../x").ends_with("the /"));
+}
+
+TEST(a_runtime_directory_may_be_longer_than_a_socket_address) {
+  Site site;
+  const shared::Place place{site.place().runtime_dir + "/" + std::string(200, 'x')};
+  Node& node = site.add(shared::open_port(place, lib::log));
+  site.write(node, join(node, node).a, node, 100);
+}
+
+TEST(a_device_outlives_its_folder) {
+  Site site;
+  site.add_daemon();
+  Node& far = site.add_far_host();
+  Node& a = site.add_client();
+  Node& b = site.add_client();
+  std::ignore = a.listen("0.0.0.0", 7000);
+  for (int round = 0; round < 2; ++round) {
+    fs::remove_all(site.place().runtime_dir);
+    site.connect(b, a, 7000);
+    Node& late =
+        site.add(while_polling(site, [&] { return shared::open_port(site.place(), lib::log); }));
+    CHECK_EQ(bind_to(late.create_id(), "0.0.0.0", 7000), EADDRINUSE);
+    site.connect(late, a, 7000);
+    site.write(late, join(late, far).a, far, 100'000);
+  }
+}
+
+TEST(a_device_without_its_folder_takes_in_no_process_of_another) {
+  Site site;
+  std::ignore = site.add_client("one").listen("0.0.0.0", 7000);
+  fs::remove_all(site.place().runtime_dir);
+  CHECK_EQ(bind_to(site.add_client("two").create_id(), "0.0.0.0", 7000), 0);
+  CHECK_EQ(bind_to(Site().add_client("one").create_id(), "0.0.0.0", 7000), 0);
+}
+
+TEST(a_stopped_member_does_not_hold_up_a_new_one) {
+  Site site;
+  Node& stopped = site.add_client();
+  std::ignore = stopped.listen("0.0.0.0", 7000);
+  stopped.is_stopped = true;
+  CHECK_EQ(bind_to(site.add_client().create_id(), "0.0.0.0", 7000), EADDRINUSE);
+}
+
+/// Unlike seteuid(), this changes only the calling thread.
+void become_another_user() { CHECK_EQ(syscall(SYS_setresuid, -1, 54321, -1), 0); }
+
+TEST(another_user_is_given_neither_the_files_nor_a_ring) {
+  if (geteuid() != 0) skip("only root can act as another user");
+  Site site;
+  Node& node = site.add_client();
+  const rings::Membership member = site.add_bare_member();
+  const auto listener = rings::SocketName::of_listener(other_member(member).token);
+  const LogCapture log;
+  const auto is_answered = [&](std::vector<int> files) {
+    return while_polling(site, [&] {
+      become_another_user();
+      const rings::Socket socket = rings::Socket::connect(listener);
+      const rings::Greeting greeting{.kind = rings::Greeting::Kind::join,
+                                     .token = rings::Token{member.files->key}};
+      socket.send(rings::bytes_of(greeting), files);
+      rings::Message answer;
+      return socket.receive(answer, 10s) == rings::Socket::Result::done;
+    });
+  };
+  CHECK(!is_answered({}));
+  CHECK(!is_answered({member.files->ports.get()}));
+  CHECK_EQ(node.counter("ring_refusals"), 2);
+  CHECK(log.last.ends_with("is no member"));
+  CHECK(is_answered({member.files->registry.get()}));
+
+  // The other user listens under the name of a member that has closed its socket.
+  rings::Membership leaving = site.add_bare_member();
+  const rings::Identity left = leaving.registry.self();
+  leaving.listener = {};
+  const rings::Socket impostor = while_polling(site, [&] {
+    become_another_user();
+    return rings::Socket::listen(rings::SocketName::of_listener(left.token));
+  });
+  rings::Socket socket;
+  CHECK(member.call(left, {}, {}, socket) == rings::Socket::Result::closed);
+}
+
+TEST(a_peer_costs_no_descriptor) {
+  Site site;
+  std::array<Node*, 6> nodes{};
+  for (Node*& node : nodes) node = &site.add_client();
+  const int before = open_descriptors();
+  for (Node* from : nodes) {
+    for (Node* to : nodes) site.write(*from, join(*from, *to).a, *to, 100);
+  }
+  CHECK_EQ(open_descriptors(), before);
+}
+
+// UBSan needs a pipe to check a virtual call, and reports a fault if it gets none.
+#ifndef __SANITIZE_ADDRESS__
+/// While it lives, no descriptor can be opened from this number up.
+struct DescriptorLimit {
+  explicit DescriptorLimit(rlim_t limit) {
+    getrlimit(RLIMIT_NOFILE, &usual);
+    const rlimit lowered{limit, usual.rlim_max};
+    setrlimit(RLIMIT_NOFILE, &lowered);
+  }
+  DescriptorLimit(const DescriptorLimit&) = delete;
+  DescriptorLimit& operator=(const DescriptorLimit&) = delete;
+  ~DescriptorLimit() { setrlimit(RLIMIT_NOFILE, &usual); }
+
+  rlimit usual{};
+};
+
+TEST(processes_with_no_descriptor_left_still_meet) {
+  Site site;
+  Node& a = site.add_client();
+  Node& b = site.add_client();
+  const DescriptorLimit limit(128);
+  std::vector<Descriptor> rest;
+  while (rest.emplace_back(dup(STDERR_FILENO)).is_open()) continue;
+  site.write(a, join(a, b).a, b, 100);
+  CHECK_EQ(a.counter("ring_refusals"), 0);
+  CHECK_EQ(b.counter("ring_refusals"), 0);
+}
+
+TEST(a_ring_that_found_even_the_spare_descriptors_gone_is_reported_and_taken_later) {
+  Site site;
+  Node& a = site.add_client();
+  Node& b = site.add_client();
+  post(join(a, b, {.timeout = 0}).a, {.opcode = IBV_WR_RDMA_WRITE});
+  uroce_poll(a.context);
+  {
+    const LogCapture log;
+    const DescriptorLimit limit(0);
+    site.run_until([&] { return b.counter("ring_refusals") > 0; });
+    CHECK(log.last.ends_with("Too many open files"));
+  }
+  CHECK_EQ(site.completion(a).status, 0);
+}
+#endif
+
+TEST(a_new_private_device_removes_those_that_have_long_been_unused) {
+  Site site;
+  const auto old_folder_of = [&](const char* name) {
+    const fs::path folder = shared::device_folder({site.place().runtime_dir, name});
+    fs::last_write_time(folder, fs::file_time_type::clock::now() - 1h);
+    return folder;
+  };
+  site.add_client("ended").die();
+  site.add_client("running");
+  const std::array folders{old_folder_of("ended"), old_folder_of("running")};
+  site.add_client("new");
+  CHECK(!fs::exists(folders[0]));
+  CHECK(fs::exists(folders[1]));
+}
+
+TEST(a_private_device_is_removed_only_by_its_last_member) {
+  Site site;
+  const shared::Place job{site.place().runtime_dir, "job"};
+  site.add_client("job");
+  Node& other = site.add_client("job");
+  const fs::path folder = shared::device_folder(job);
+  shared::remove_private_device(job, true);
+  other.die();
+  shared::remove_private_device(job, false);
+  CHECK(fs::exists(folder / "members"));
+  shared::remove_private_device(job, true);
+  CHECK(!fs::exists(folder));
+}
+
+}  // namespace
+}  // namespace uroce::test
