@@ -90,7 +90,7 @@ struct Face {
 /// `verbs` points at the start of T's face, as an ibv_cq does at that of an ibv_cq_ex.
 template <class T>
 T& owner_of(void* verbs) {
-  return *static_cast<T*>(static_cast<typename T::FaceType*>(verbs));
+  return static_cast<T&>(*static_cast<typename T::FaceType*>(verbs));
 }
 
 /// As owner_of(), for an argument that may be null or another context's.

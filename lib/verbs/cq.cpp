@@ -29,10 +29,9 @@ int poll_cq(ibv_cq* verbs, int wanted, ibv_wc* entries) {
   if (wanted < 0) return -note_error(EINVAL, "num_entries is negative");
   Cq& cq = owner_of<Cq>(verbs);
   if (cq.available() == 0) return 0;
-  const std::lock_guard guard(cq.poll_lock);
-  const uint32_t count = std::min(cq.size(), static_cast<uint32_t>(wanted));
-  for (uint32_t i = 0; i < count; ++i) entries[i] = cq.peek(i).wc;
-  cq.pop(count);
+  cq.poll_lock.lock();
+  const uint32_t count = cq.take({entries, static_cast<size_t>(wanted)});
+  cq.poll_lock.unlock();
   if (cq.progress() != nullptr && count == 1 && entries->opcode == IBV_WC_RDMA_WRITE &&
       cq.size() == 0) {
     cq.progress()->after_write_completion();

@@ -9,21 +9,19 @@ const void* address_of(const ibv_sge& sge) {
   return reinterpret_cast<const void*>(sge.addr);  // NOLINT(*-int-to-ptr)
 }
 
-int write_operands(const Qp& qp, roce::SendRequest& request, const ibv_send_wr& wr) {
-  request.extra = wr.imm_data;
-  if (qp.type == IBV_QPT_UD) {
-    return set_target(qp, request, wr.wr.ud.ah, wr.wr.ud.remote_qpn, wr.wr.ud.remote_qkey);
-  }
+/// For the opcodes that come after IBV_WR_RDMA_READ.
+[[gnu::noinline]] int write_special_operands(const Qp& qp, roce::SendRequest& request,
+                                             const ibv_send_wr& wr) {
   const uint32_t srq = wr.qp_type.xrc.remote_srqn;
   const auto& atomic = wr.wr.atomic;
   switch (static_cast<int>(wr.opcode)) {
     case IBV_WR_ATOMIC_CMP_AND_SWP:
       request.remote = {atomic.remote_addr, MemoryKey{atomic.rkey}, srq, atomic.swap,
                         atomic.compare_add};
-      return 0;
+      return check_atomic_length(request);
     case IBV_WR_ATOMIC_FETCH_AND_ADD:
       request.remote = {atomic.remote_addr, MemoryKey{atomic.rkey}, srq, atomic.compare_add};
-      return 0;
+      return check_atomic_length(request);
     case IBV_WR_BIND_MW:
       return set_binding(qp, request, wr.bind_mw.mw, IBV_MW_TYPE_2, wr.bind_mw.rkey,
                          wr.bind_mw.bind_info);
@@ -31,81 +29,55 @@ int write_operands(const Qp& qp, roce::SendRequest& request, const ibv_send_wr& 
     case roce::kWrFlush:
       return reject("ATOMIC WRITE and FLUSH are posted with the ibv_wr_* calls only");
     default:
-      request.remote = {wr.wr.rdma.remote_addr, MemoryKey{wr.wr.rdma.rkey}, srq};
       return 0;
   }
 }
 
-int write_request(Qp& qp, uint32_t slot, const ibv_send_wr& wr) {
-  int error = start_request(qp, slot, wr.wr_id, wr.opcode, wr.send_flags);
-  if (error != 0) return error;
-  roce::SendRequest& request = qp.sends.at(slot);
-  error = write_operands(qp, request, wr);
-  if (error != 0 || request.kind().is_local()) return error;
-
-  // Hardware ignores the inline flag where it makes no sense, and programs lean on that.
-  const auto count = static_cast<size_t>(wr.num_sge);
+int write_data(const Qp& qp, roce::SendRequest& request, const ibv_send_wr& wr) {
+  // Hardware ignores the inline flag where it makes no sense, and programs rely on that.
+  const auto count = static_cast<uint32_t>(wr.num_sge);
   if ((wr.send_flags & IBV_SEND_INLINE) == 0 || !request.kind().sends_data() ||
       count > qp.sends.max_sges()) {
     return set_sges(qp, request, wr.sg_list, count);
   }
-  for (size_t i = 0; i < count && error == 0; ++i) {
-    error = append_inline(qp, request, address_of(wr.sg_list[i]), wr.sg_list[i].length);
+  for (const ibv_sge& sge : std::span(wr.sg_list, count)) {
+    if (const int error = append_inline(qp, request, address_of(sge), sge.length)) return error;
   }
-  return error;
+  return 0;
 }
 
-bool is_plain(const ibv_send_wr& wr) {
-  return static_cast<uint32_t>(wr.opcode) <= IBV_WR_SEND_WITH_IMM && wr.num_sge == 1 &&
-         wr.send_flags < IBV_SEND_IP_CSUM;
-}
-
-/// The straight path: SENDs and WRITEs from one buffer on an RC or UC QP, which need no other
-/// check. It writes them from slot `end` on, and leaves `wr` at the first request that it did not
-/// take.
-uint32_t write_plain_requests(Qp& qp, uint32_t end, ibv_send_wr*& wr) {
-  if ((qp.type != IBV_QPT_RC && qp.type != IBV_QPT_UC) || qp.sends.max_sges() == 0) return end;
-  const uint32_t full = qp.sends.head() + qp.sends.depth();
-  ibv_send_wr* next = wr;
-  for (; next != nullptr && end != full && is_plain(*next); next = next->next, ++end) {
-    roce::SendRequest& request = qp.sends.at(end);
-    const ibv_sge sge = *next->sg_list;
-    const bool is_inline = (next->send_flags & IBV_SEND_INLINE) != 0;
-    if (is_inline && (sge.length == 0 || sge.length > qp.max_inline)) break;
-    request.id = next->wr_id;
-    request.length = sge.length;
-    request.extra = next->imm_data;
-    request.opcode = static_cast<uint8_t>(next->opcode);
-    request.flags = static_cast<uint8_t>(next->send_flags);
-    request.sge_count = is_inline ? 0 : 1;
-    request.cause = roce::Cause::none;
-    request.remote.address = next->wr.rdma.remote_addr;
-    request.remote.key = MemoryKey{next->wr.rdma.rkey};
-    if (is_inline) {
-      std::memcpy(request.tail(), address_of(sge), sge.length);
-    } else {
-      store(request.tail(), sge);
-    }
+int write_request(Qp& qp, uint32_t slot, const ibv_send_wr& wr) {
+  const ibv_wr_opcode opcode = wr.opcode;
+  roce::SendRequest& request = qp.sends.at(slot);
+  if (const int error = start_request(qp, slot, request, wr.wr_id, opcode, wr.send_flags))
+    return error;
+  request.extra = wr.imm_data;
+  request.remote.address = wr.wr.rdma.remote_addr;
+  request.remote.key = MemoryKey{wr.wr.rdma.rkey};
+  request.remote.xrc_srq = wr.qp_type.xrc.remote_srqn;
+  const bool is_special = opcode > IBV_WR_RDMA_READ;
+  if (!is_special || !request.kind().is_local()) {
+    if (const int error = write_data(qp, request, wr)) return error;
   }
-  wr = next;
-  return end;
+  if (is_special) return write_special_operands(qp, request, wr);
+  if (qp.type != IBV_QPT_UD) return 0;
+  return set_target(qp, request, wr.wr.ud.ah, wr.wr.ud.remote_qpn, wr.wr.ud.remote_qkey);
 }
 
-int post_send(ibv_qp* verbs, ibv_send_wr* wr, ibv_send_wr** bad_wr) {
+[[gnu::flatten]] int post_send(ibv_qp* verbs, ibv_send_wr* wr, ibv_send_wr** bad_wr) {
   Qp& qp = Qp::of(verbs);
-  std::unique_lock guard(qp.send_lock);
+  qp.send_lock.lock();
   const uint32_t first = qp.sends.tail();
   uint32_t end = first;
   int error = check_can_send(qp);
-  if (error == 0) end = write_plain_requests(qp, end, wr);
   while (error == 0 && wr != nullptr && (error = write_request(qp, end, *wr)) == 0) {
     wr = wr->next;
     ++end;
   }
   qp.sends.publish(end);
-  guard.unlock();
-  if (end != first) qp.device.ring(qp);
+  qp.send_lock.unlock();
   if (error != 0 && bad_wr != nullptr) *bad_wr = wr;
+  if (end != first) qp.device.ring(qp);
   return error;
 }
 
@@ -115,7 +87,9 @@ int bind_window(ibv_qp* verbs, ibv_mw* window, ibv_mw_bind* bind) {
   const uint32_t slot = qp.sends.tail();
   const uint32_t key = ibv_inc_rkey(window->rkey);
   int error = check_can_send(qp);
-  if (error == 0) error = start_request(qp, slot, bind->wr_id, IBV_WR_BIND_MW, bind->send_flags);
+  if (error == 0)
+    error =
+        start_request(qp, slot, qp.sends.at(slot), bind->wr_id, IBV_WR_BIND_MW, bind->send_flags);
   if (error == 0) {
     error = set_binding(qp, qp.sends.at(slot), window, IBV_MW_TYPE_1, key, bind->bind_info);
   }
@@ -142,7 +116,7 @@ int write_receives(roce::ReceiveQueue& queue, uint32_t& end, ibv_recv_wr*& wr) {
 }
 
 int write_own_receives(Qp& qp, ibv_recv_wr*& wr) {
-  if (qp.shares_receives() || qp.receive_cq == nullptr) {
+  if (qp.srq != nullptr || qp.receive_cq == nullptr) {
     return reject("the QP has no receive queue of its own");
   }
   if (qp.state == IBV_QPS_RESET) return reject("the QP is in RESET, and takes no receives");
@@ -158,7 +132,7 @@ int write_own_receives(Qp& qp, ibv_recv_wr*& wr) {
   return error;
 }
 
-int post_receive(ibv_qp* verbs, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
+[[gnu::flatten]] int post_receive(ibv_qp* verbs, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
   Qp& qp = Qp::of(verbs);
   const int error = write_own_receives(qp, wr);
   if (qp.state == IBV_QPS_ERR) qp.device.ring(qp);
@@ -166,7 +140,7 @@ int post_receive(ibv_qp* verbs, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
   return error;
 }
 
-int post_shared_receive(ibv_srq* verbs, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
+[[gnu::flatten]] int post_shared_receive(ibv_srq* verbs, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
   Srq& srq = owner_of<Srq>(verbs);
   const std::lock_guard guard(srq.post_lock);
   uint32_t end = srq.queue.tail();
@@ -178,10 +152,10 @@ int post_shared_receive(ibv_srq* verbs, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
 
 }  // namespace
 
-int reject(const char* why) noexcept { return report_error(EINVAL, why); }
+[[gnu::noinline]] int reject(const char* why) noexcept { return report_error(EINVAL, why); }
 
 // Not logged: programs post until they meet it.
-int queue_is_full() noexcept {
+[[gnu::noinline]] int queue_is_full() noexcept {
   return note_error(ENOMEM, "the queue is full: poll for completions, or raise its max_wr");
 }
 

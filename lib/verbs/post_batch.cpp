@@ -41,11 +41,13 @@ void build(ibv_qp_ex* verbs, uint32_t opcode, Fill fill) {
   if (error == 0 && (batch.operations & flag_of(opcode)) == 0) {
     error = reject("the operation is not among the QP's send_ops_flags");
   }
-  if (error == 0) error = start_request(qp, batch.end, verbs->wr_id, opcode, verbs->wr_flags);
+  SendRequest& request = qp.sends.at(batch.end);
+  if (error == 0)
+    error = start_request(qp, batch.end, request, verbs->wr_id, opcode, verbs->wr_flags);
   keep_error(batch, error);
   if (error != 0) return;
 
-  SendRequest& request = qp.sends.at(batch.end++);
+  ++batch.end;
   const roce::RequestKind& kind = request.kind();
   const bool has_data = kind.sends_data() || kind.is_atomic() || opcode == IBV_WR_RDMA_READ;
   batch.missing = has_data ? kData : 0;
@@ -54,8 +56,9 @@ void build(ibv_qp_ex* verbs, uint32_t opcode, Fill fill) {
   fill(qp, request);
 }
 
-void build_plain(ibv_qp_ex* verbs, uint32_t opcode, uint32_t extra,
-                 const roce::RemoteOperands& remote = {}, uint32_t length = 0) {
+[[gnu::flatten, gnu::always_inline]] inline void build_plain(
+    ibv_qp_ex* verbs, uint32_t opcode, uint32_t extra, const roce::RemoteOperands& remote = {},
+    uint32_t length = 0) {
   build(verbs, opcode, [&](Qp&, SendRequest& request) {
     request.extra = extra;
     request.remote = remote;
@@ -78,9 +81,12 @@ void set(ibv_qp_ex* verbs, Part part, Fill fill) {
   keep_error(batch, reject("an ibv_wr_set_* call does not fit the request before it"));
 }
 
-void set_sge_list(ibv_qp_ex* verbs, size_t count, const ibv_sge* list) {
-  set(verbs, kData,
-      [&](Qp& qp, SendRequest& request) { return set_sges(qp, request, list, count); });
+[[gnu::always_inline]] inline void set_sge_list(ibv_qp_ex* verbs, size_t count,
+                                                const ibv_sge* list) {
+  set(verbs, kData, [&](Qp& qp, SendRequest& request) {
+    const int error = set_sges(qp, request, list, count);
+    return error != 0 ? error : check_atomic_length(request);
+  });
 }
 
 void set_inline_list(ibv_qp_ex* verbs, size_t count, const ibv_data_buf* list) {

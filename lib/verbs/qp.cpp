@@ -124,6 +124,7 @@ Qp::Qp(Context& context, const ibv_qp_init_attr_ex& attr, std::optional<QpNumber
   const QpKind& kind = qp_kind(attr.qp_type);
   type = kind.type;
   transport = kind.transport;
+  opcodes = roce::opcodes_of(type);
   signals_all = attr.sq_sig_all != 0;
   serial = device.resources().next_serial();
   pd = kind.sends ? domain_of(attr)->serial() : owner_of<Xrcd>(attr.xrcd).domain->serial;

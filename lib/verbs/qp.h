@@ -39,6 +39,8 @@ class Qp final : public roce::Qp {
   Device& device;
   QpHandle* handles = nullptr;
   OpenBatch batch;
+  /// A bit for each enum ibv_wr_opcode that this type of QP has.
+  uint16_t opcodes = 0;
   uint16_t max_inline = 0;
   /// How many multicast groups it is attached to.
   uint16_t groups = 0;

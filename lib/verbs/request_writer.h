@@ -16,13 +16,14 @@ inline int check_can_send(const Qp& qp) {
   return reject("the QP has not reached RTS, and takes no send requests");
 }
 
-inline int start_request(Qp& qp, uint32_t slot, uint64_t id, uint32_t opcode, uint32_t flags) {
-  if (opcode >= roce::kRequestKinds.size() || !roce::kRequestKinds[opcode].allowed.has(qp.type)) {
+/// `request` is the send queue's slot number `slot`.
+inline int start_request(const Qp& qp, uint32_t slot, roce::SendRequest& request, uint64_t id,
+                         uint32_t opcode, uint32_t flags) {
+  if (opcode >= roce::kRequestKinds.size() || (qp.opcodes >> opcode & 1) == 0) {
     return reject("opcode is not one that this type of QP has");
   }
   if (flags >= IBV_SEND_IP_CSUM) return reject("send_flags has unsupported bits");
   if (!qp.sends.has_room_for(slot)) return queue_is_full();
-  roce::SendRequest& request = qp.sends.at(slot);
   request.id = id;
   request.length = 0;
   request.opcode = static_cast<uint8_t>(opcode);
@@ -34,10 +35,14 @@ inline int start_request(Qp& qp, uint32_t slot, uint64_t id, uint32_t opcode, ui
 
 /// Returns the list's whole length.
 inline uint64_t copy_sges(uint8_t* to, std::span<const ibv_sge> list) {
+  if (list.size() == 1) [[likely]] {
+    store(to, list[0]);
+    return list[0].length;
+  }
   uint64_t length = 0;
   for (const ibv_sge& sge : list) {
-    to = store(to, sge);
     length += sge.length;
+    to = store(to, sge);
   }
   return length;
 }
@@ -47,10 +52,12 @@ inline int set_sges(const Qp& qp, roce::SendRequest& request, const ibv_sge* lis
   const uint64_t length = copy_sges(request.tail(), {list, count});
   request.sge_count = static_cast<uint8_t>(count);
   request.length = static_cast<uint32_t>(std::min<uint64_t>(length, UINT32_MAX));
-  if (request.kind().is_atomic() && length != sizeof(uint64_t)) {
-    return reject("an atomic's SGEs must have a length of 8 in all");
-  }
   return 0;
+}
+
+inline int check_atomic_length(const roce::SendRequest& request) {
+  if (!request.kind().is_atomic() || request.length == sizeof(uint64_t)) return 0;
+  return reject("an atomic's SGEs must have a length of 8 in all");
 }
 
 inline int append_inline(const Qp& qp, roce::SendRequest& request, const void* data, size_t size) {

@@ -7,7 +7,17 @@
 
 namespace uroce::pmd {
 
+namespace {
+
 using wire::kBurstSize;
+
+// Not every port pads a short frame, and old data must not show in the padding.
+[[gnu::noinline]] uint32_t pad(const wire::TxFrame& frame) {
+  std::memset(frame.data + frame.size, 0, kMinFrameSize - frame.size);
+  return kMinFrameSize;
+}
+
+}  // namespace
 
 MbufLink::MbufLink(const Plan& plan, const Endpoints& ends, Counters& counters)
     : port_id_(plan.port_id),
@@ -35,44 +45,57 @@ void MbufLink::set_up(bool up) {
   blocked_since_ = kNever;
 }
 
-inline size_t MbufLink::take() {
-  rte_mbuf** const mbufs = received_.data();
+inline size_t MbufLink::take(rte_mbuf** mbufs) {
   return rx_ring_ != nullptr ? rx_ring_->take(mbufs, kBurstSize)
                              : rte_eth_rx_burst(port_id_, queue_, mbufs, kBurstSize);
 }
 
 std::span<const wire::RxFrame> MbufLink::receive(Time now) {
-  if (received_count_ != 0) free_received();
+  if (received_count_ >= kPoolBatch) free_received();
   if (is_blocked()) [[unlikely]] {
     retry(now);
   }
-  size_t count = take();
-  if (count == 0) return {};
-  note_taken({received_.data(), count});
-  received_count_ = count;
-  rte_mempool* const pool = received_[0]->pool;
-  bool chained = false;
-  bool plain = true;
-  for (size_t i = 0; i < count; ++i) {
-    const rte_mbuf* mbuf = received_[i];
-    rx_frames_[i] = {data_of(mbuf), mbuf->data_len, mbuf->vlan_tci,
-                     (mbuf->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) != 0};
-    __builtin_prefetch(data_of(mbuf));
-    chained |= mbuf->nb_segs > 1;
-    plain &= mbuf->pool == pool && RTE_MBUF_DIRECT(mbuf) && rte_mbuf_refcnt_read(mbuf) == 1;
+  rte_mbuf** const first = &received_[received_count_];
+  const std::span mbufs(first, take(first));
+  if (mbufs.empty()) {
+    if (received_count_ != 0) free_received();
+    return {};
   }
-  received_pool_ = plain && !chained ? pool : nullptr;
-  if (chained) [[unlikely]] {
-    count = gather_chains(count);
+  note_taken(mbufs);
+  if (received_count_ == 0) received_pool_ = mbufs[0]->pool;
+  received_count_ += mbufs.size();
+
+  // A plain mbuf is direct, has one segment and one owner, and is of the same pool as the others.
+  // For any other, some bit of `unusual` is set.
+  const auto pool = reinterpret_cast<uintptr_t>(received_pool_);
+  uintptr_t unusual = 0;
+  for (wire::RxFrame* frame = rx_frames_.data(); const rte_mbuf* mbuf : mbufs) {
+    const uint64_t flags = mbuf->ol_flags;
+    unusual |= (reinterpret_cast<uintptr_t>(mbuf->pool) ^ pool) |
+               (flags & (RTE_MBUF_F_INDIRECT | RTE_MBUF_F_EXTERNAL)) |
+               ((mbuf->nb_segs | rte_mbuf_refcnt_read(mbuf)) ^ 1U);
+    const uint8_t* data = data_of(mbuf);
+    __builtin_prefetch(data);
+    *frame = {data, mbuf->data_len};
+    if ((flags & RTE_MBUF_F_RX_VLAN_STRIPPED) != 0) [[unlikely]] {
+      frame->stripped_vlan = mbuf->vlan_tci;
+      frame->vlan_stripped = true;
+    }
+    ++frame;
   }
-  return {rx_frames_.data(), count};
+  if (unusual == 0) [[likely]] {
+    return {rx_frames_.data(), mbufs.size()};
+  }
+  received_pool_ = nullptr;
+  return {rx_frames_.data(), gather_chains(mbufs)};
 }
 
 // Returns how many frames are left.
-size_t MbufLink::gather_chains(size_t count) {
+[[gnu::noinline]] size_t MbufLink::gather_chains(std::span<rte_mbuf* const> mbufs) {
+  const size_t count = mbufs.size();
   size_t kept = 0;
   for (size_t i = 0; i < count; ++i) {
-    const rte_mbuf* mbuf = received_[i];
+    const rte_mbuf* mbuf = mbufs[i];
     wire::RxFrame frame = rx_frames_[i];
     if (mbuf->nb_segs > 1) {
       frame.size = mbuf->pkt_len;
@@ -87,7 +110,7 @@ size_t MbufLink::gather_chains(size_t count) {
   return kept;
 }
 
-void MbufLink::free_received() {
+[[gnu::noinline]] void MbufLink::free_received() {
   const size_t count = std::exchange(received_count_, 0);
   note_given({received_.data(), count});
   if (received_pool_ != nullptr) {
@@ -114,19 +137,21 @@ void MbufLink::transmit(size_t count, Time now) {
     return;
   }
   rte_mbuf** mbufs = &tx_mbufs_[missing_];
-  for (size_t i = 0; i < count; ++i) {
-    const wire::TxFrame& frame = tx_frames_[missing_ + i];
-    // Not every port pads, and old data must not show in the padding.
-    if (frame.size < kMinFrameSize)
-      std::memset(frame.data + frame.size, 0, kMinFrameSize - frame.size);
-    mbufs[i]->pkt_len = mbufs[i]->data_len = std::max(frame.size, kMinFrameSize);
+  for (const wire::TxFrame* frame = &tx_frames_[missing_];
+       rte_mbuf * mbuf : std::span(mbufs, count)) {
+    uint32_t size = frame->size;
+    if (size < kMinFrameSize) [[unlikely]] {
+      size = pad(*frame);
+    }
+    mbuf->pkt_len = mbuf->data_len = size;
+    ++frame;
   }
   const size_t sent = send(mbufs, count);
   if (sent < count || blocked_since_ != kNever) [[unlikely]] {
     keep_or_discard({mbufs + sent, count - sent}, sent > 0, now);
   }
   missing_ += count;
-  refill();
+  if (count > 1 || missing_ >= kPoolBatch) refill();
 }
 
 inline size_t MbufLink::send(rte_mbuf** mbufs, size_t count) const {
@@ -136,20 +161,21 @@ inline size_t MbufLink::send(rte_mbuf** mbufs, size_t count) const {
                              : rte_eth_tx_burst(port_id_, queue_, mbufs, count);
 }
 
-void MbufLink::refill() {
+[[gnu::noinline]] void MbufLink::refill() {
   if (missing_ == 0 ||
       rte_mempool_get_bulk(pool_, reinterpret_cast<void**>(tx_mbufs_.data()), missing_) != 0) {
     return;
   }
   note_taken({tx_mbufs_.data(), missing_});
-  for (size_t i = 0; i < missing_; ++i) {
-    rte_pktmbuf_reset(tx_mbufs_[i]);
-    tx_frames_[i].data = data_of(tx_mbufs_[i]);
+  const std::span fresh(tx_mbufs_.data(), std::exchange(missing_, 0));
+  for (wire::TxFrame* frame = tx_frames_.data(); rte_mbuf * mbuf : fresh) {
+    rte_pktmbuf_reset(mbuf);
+    frame++->data = data_of(mbuf);
   }
-  missing_ = 0;
 }
 
-void MbufLink::keep_or_discard(std::span<rte_mbuf*> unsent, bool progress, Time now) {
+[[gnu::noinline]] void MbufLink::keep_or_discard(std::span<rte_mbuf*> unsent, bool progress,
+                                                 Time now) {
   if (progress) blocked_since_ = kNever;
   if (!unsent.empty()) blocked_since_ = std::min(blocked_since_, now);
   stalled_ = blocked_since_ <= now - kStallTimeout;
@@ -168,7 +194,7 @@ void MbufLink::discard(std::span<rte_mbuf*> mbufs) {
   free_mbufs(mbufs);
 }
 
-void MbufLink::retry(Time now) {
+[[gnu::noinline]] void MbufLink::retry(Time now) {
   if (backlog_count_ != 0) {
     const size_t sent = send(backlog_.data(), backlog_count_);
     keep_or_discard(std::span(backlog_).first(backlog_count_).subspan(sent), sent > 0, now);

@@ -35,13 +35,17 @@ class MbufLink final : public wire::Link {
   /// While the port is down, all that is sent is discarded.
   void set_up(bool up);
   /// Whether receive() has frames to send again, or mbufs to fetch.
-  [[nodiscard]] bool is_blocked() const { return (backlog_count_ | missing_) != 0; }
+  [[nodiscard]] bool is_blocked() const { return backlog_count_ != 0 || missing_ >= kPoolBatch; }
 
  private:
+  /// The mbufs of lone frames go to and from the pool this many at a time, so that such a frame
+  /// does not pay for a call of its own.
+  static constexpr size_t kPoolBatch = 8;
+
   using Mbufs = std::array<rte_mbuf*, wire::kBurstSize>;
 
-  size_t take();
-  size_t gather_chains(size_t count);
+  size_t take(rte_mbuf** mbufs);
+  size_t gather_chains(std::span<rte_mbuf* const> mbufs);
   void free_received();
   void refill();
   size_t send(rte_mbuf** mbufs, size_t count) const;
@@ -59,6 +63,7 @@ class MbufLink final : public wire::Link {
   MbufRing* const tx_ring_;
   Counters& counters_;
 
+  /// How many mbufs of earlier bursts and of the last one have yet to be freed.
   size_t received_count_ = 0;
   /// Set if the received mbufs can all go straight back to this pool.
   rte_mempool* received_pool_ = nullptr;
@@ -68,7 +73,7 @@ class MbufLink final : public wire::Link {
   /// Since when there has been a backlog or an empty pool, and no progress.
   Time blocked_since_ = kNever;
 
-  Mbufs received_{};
+  std::array<rte_mbuf*, kPoolBatch + wire::kBurstSize> received_{};
   std::array<wire::RxFrame, wire::kBurstSize> rx_frames_;
   Mbufs tx_mbufs_{};
   std::array<wire::TxFrame, wire::kBurstSize> tx_frames_;

@@ -1,6 +1,6 @@
 #include "pmd/ethdev/rx_filter.h"
 
-#include "pmd/host/roce_match.h"
+#include "roce/wire/frame.h"
 
 namespace uroce::pmd {
 namespace {
@@ -103,7 +103,7 @@ bool RxFilter::is_ours(const rte_mbuf& mbuf, NetworkLock& lock) {
   if (type != wire::kEtherTypeArp) {
     const std::optional<IpAddress> to = destination_of(*frame);
     if (!to || (!to->is_multicast() && !has_address(*to))) return false;
-    if (type == wire::kEtherTypeIpv4 ? is_roce_v4(frame->payload) : is_roce_v6(frame->payload)) {
+    if (wire::EthernetPayload{frame->payload, type}.is_roce()) {
       if (to->is_multicast() && !lock) lock.lock();
       return !to->is_multicast() || network_.has_joined(*to);
     }
@@ -119,20 +119,15 @@ std::optional<Frame> RxFilter::read(const rte_mbuf& mbuf, size_t most) {
   if (size < sizeof(Ethernet) + sizeof(VlanTag)) return {};
   const auto* data = static_cast<const uint8_t*>(rte_pktmbuf_read(&mbuf, 0, size, scratch_.data()));
   if (data == nullptr) return {};
+  const auto payload = wire::EthernetPayload::of({data, size});
   // Field by field: a copy of all 14 bytes stalls the loads that follow it.
-  Frame frame{{load<MacAddress>(data), load<MacAddress>(data + offsetof(Ethernet, source)),
-               load<Be16>(data + offsetof(Ethernet, type))},
-              Bytes(data, size).subspan(sizeof(Ethernet))};
+  const Frame frame{
+      {load<MacAddress>(data), load<MacAddress>(data + offsetof(Ethernet, source)), payload.type},
+      payload.bytes};
   if (frame.header.destination != mac_ && (data[0] & 1) == 0) return {};
-  uint16_t vlan = 0;
-  if ((mbuf.ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) != 0) {
-    vlan = mbuf.vlan_tci;
-  } else if (frame.header.type == wire::kEtherTypeVlan) {
-    const auto tag = load<VlanTag>(frame.payload.data());
-    vlan = tag.control;
-    frame.header.type = tag.type;
-    frame.payload = frame.payload.subspan(sizeof tag);
-  }
+  const bool was_stripped = (mbuf.ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) != 0;
+  if (was_stripped && payload.tagged) return {};
+  const uint16_t vlan = was_stripped ? mbuf.vlan_tci : payload.vlan;
   if ((vlan & VlanTag::kIdMask) != network_.vlan_id()) return {};
   return frame;
 }

@@ -3,12 +3,13 @@
 #include <cstddef>
 #include <utility>
 
-#include "pmd/host/roce_match.h"
+#include "roce/wire/frame.h"
 
 namespace uroce::pmd {
 namespace {
 
 using wire::Ethernet;
+using wire::EthernetPayload;
 using wire::Ipv4;
 using wire::Ipv6;
 using wire::RxFrame;
@@ -17,31 +18,25 @@ using wire::VlanTag;
 
 enum class Addressee : uint8_t { not_roce, us, another };
 
-[[gnu::always_inline]] inline Addressee addressee_of(uint16_t type, Bytes packet,
+[[gnu::always_inline]] inline Addressee addressee_of(const EthernetPayload& payload,
                                                      const HostNetwork& network) {
-  if (type == wire::kEtherTypeIpv4) {
-    if (!is_roce_v4(packet)) return Addressee::not_roce;
+  if (!payload.is_roce()) return Addressee::not_roce;
+  const Bytes packet = payload.bytes;
+  if (payload.type == wire::kEtherTypeIpv4) {
     const auto to = load<Ipv4Bytes>(&packet[offsetof(Ipv4, destination)]);
     if (network.addresses().contains(to)) [[likely]] {
       return Addressee::us;
     }
     return network.has_joined(IpAddress::from_v4(to)) ? Addressee::us : Addressee::another;
   }
-  if (type != wire::kEtherTypeIpv6 || !is_roce_v6(packet)) return Addressee::not_roce;
   const auto to = load<IpAddress>(&packet[offsetof(Ipv6, destination)]);
   const bool ours = to.is_multicast() ? network.has_joined(to) : network.addresses().contains(to);
   return ours ? Addressee::us : Addressee::another;
 }
 
 bool is_for_joined_group(const TxFrame& frame, const HostNetwork& network) {
-  if (frame.size < sizeof(Ethernet) + sizeof(VlanTag)) return false;
-  uint16_t type = load<Ethernet>(frame.data).type;
-  Bytes packet = Bytes(frame.data, frame.size).subspan(sizeof(Ethernet));
-  if (type == wire::kEtherTypeVlan) {
-    type = load<VlanTag>(packet.data()).type;
-    packet = packet.subspan(sizeof(VlanTag));
-  }
-  return addressee_of(type, packet, network) == Addressee::us;
+  return frame.size >= wire::kShortestFrame &&
+         addressee_of(EthernetPayload::of({frame.data, frame.size}), network) == Addressee::us;
 }
 
 bool is_at(const uint8_t* field, const MacAddress& mac) {
@@ -50,16 +45,17 @@ bool is_at(const uint8_t* field, const MacAddress& mac) {
 
 /// How many frames at the start of `rest` are untagged IPv4, and like `model` in all that decides
 /// whose they are.
-size_t count_alike(const RxFrame& model, std::span<const RxFrame> rest) {
+[[gnu::noinline]] size_t count_alike(const RxFrame& model, std::span<const RxFrame> rest) {
   constexpr size_t kIp = sizeof(Ethernet);
   const auto key_of = [](const RxFrame& frame) {
-    // The Ethernet header and the IP version; fragment and protocol; address and UDP ports.
-    return std::tuple(load<uint64_t>(frame.data), load<uint64_t>(frame.data + 8),
-                      load<uint32_t>(frame.data + kIp + offsetof(Ipv4, fragment)),
-                      load<uint64_t>(frame.data + kIp + offsetof(Ipv4, destination)));
+    // The Ethernet header and the IP version; fragment and protocol; destination address and port.
+    return std::tuple(
+        load<uint64_t>(frame.data), load<uint64_t>(frame.data + 8),
+        load<uint32_t>(frame.data + kIp + offsetof(Ipv4, fragment)),
+        load<uint32_t>(frame.data + kIp + offsetof(Ipv4, destination)),
+        load<uint16_t>(frame.data + kIp + sizeof(Ipv4) + offsetof(wire::Udp, destination_port)));
   };
-  if (rest.empty() || model.vlan_stripped ||
-      load<Ethernet>(model.data).type != wire::kEtherTypeIpv4) {
+  if (model.vlan_stripped || load<Ethernet>(model.data).type != wire::kEtherTypeIpv4) {
     return 0;
   }
   const auto wanted = key_of(model);
@@ -102,7 +98,7 @@ void HostLink::impair(const Impairment& impairment) {
   lower_ = &impaired_;
 }
 
-void HostLink::follow_adapter(Time now) {
+[[gnu::noinline]] void HostLink::follow_adapter(Time now) {
   const Adapter::State state = adapter_.state();
   own_status_.link_up = state.up;
   const std::lock_guard held(network_);
@@ -110,7 +106,7 @@ void HostLink::follow_adapter(Time now) {
   if (&status_ == &own_status_ || had_memory_for(follow)) followed_ = state;
 }
 
-std::span<const RxFrame> HostLink::receive(Time now) {
+[[gnu::flatten]] std::span<const RxFrame> HostLink::receive(Time now) {
   if (!looped_.empty()) [[unlikely]] {
     return receive_with_loopback(now);
   }
@@ -130,7 +126,7 @@ inline std::span<const RxFrame> HostLink::receive_from_adapter(Time now) {
 }
 
 // The adapter and the loopback take turns, so that neither can starve the other.
-std::span<const RxFrame> HostLink::receive_with_loopback(Time now) {
+[[gnu::noinline]] std::span<const RxFrame> HostLink::receive_with_loopback(Time now) {
   if (lent_ > 0) {
     looped_.pop(std::exchange(lent_, 0));
     if (const auto frames = receive_from_adapter(now); !frames.empty()) return frames;
@@ -148,7 +144,7 @@ inline bool HostLink::drop(Counter reason) {
 }
 
 [[gnu::always_inline]] inline bool HostLink::is_for_engine(const RxFrame& frame, Time now) {
-  if (frame.size < sizeof(Ethernet) + sizeof(VlanTag)) return drop(&Counters::rx_bad_header);
+  if (frame.size < wire::kShortestFrame) return drop(&Counters::rx_bad_header);
   const MacAddress& mac = status_.mac;
   if (!is_at(frame.data, mac)) [[unlikely]] {
     if (!is_to_group(frame.data)) return drop(&Counters::rx_other_mac);
@@ -156,50 +152,49 @@ inline bool HostLink::drop(Counter reason) {
     if (is_at(frame.data + offsetof(Ethernet, source), mac)) return drop(&Counters::rx_own_frames);
   }
 
-  uint16_t type = load<Be16>(frame.data + offsetof(Ethernet, type));
-  Bytes packet = frame.bytes().subspan(sizeof(Ethernet));
-  uint16_t vlan = frame.vlan_stripped ? frame.stripped_vlan : 0;
-  if (type == wire::kEtherTypeVlan) {
-    if (frame.vlan_stripped) return drop(&Counters::rx_other_vlan);
-    const auto tag = load<VlanTag>(packet.data());
-    vlan = tag.control;
-    type = tag.type;
-    packet = packet.subspan(sizeof tag);
-  }
+  const auto payload = EthernetPayload::of(frame.bytes());
+  if (payload.tagged && frame.vlan_stripped) return drop(&Counters::rx_other_vlan);
+  const uint16_t vlan = frame.vlan_stripped ? frame.stripped_vlan : payload.vlan;
   if ((vlan & VlanTag::kIdMask) != network_.vlan_id()) return drop(&Counters::rx_other_vlan);
 
-  const Addressee addressee = addressee_of(type, packet, network_);
+  const Addressee addressee = addressee_of(payload, network_);
   if (addressee == Addressee::us) [[likely]] {
     return true;
   }
   if (addressee == Addressee::another) return drop(&Counters::rx_other_address);
   auto header = load<Ethernet>(frame.data);
-  header.type = type;
-  give_to_network({header, packet}, now);
+  header.type = payload.type;
+  give_to_network({header, payload.bytes}, now);
   return false;
 }
 
-void HostLink::give_to_network(const Frame& frame, Time now) {
+[[gnu::noinline]] void HostLink::give_to_network(const Frame& frame, Time now) {
   const std::lock_guard held(network_);
   network_.take(frame, now);
 }
 
 // A burst that is all RoCE goes up as it is.
-std::span<const RxFrame> HostLink::sift(std::span<const RxFrame> frames, Time now) {
+inline std::span<const RxFrame> HostLink::sift(std::span<const RxFrame> frames, Time now) {
   size_t count = 0;
   while (is_for_engine(frames[count], now)) {
-    count += 1 + count_alike(frames[count], frames.subspan(count + 1));
+    if (++count != frames.size()) count += count_alike(frames[count - 1], frames.subspan(count));
     if (count == frames.size()) return frames;
   }
-  std::ranges::copy(frames.first(count), burst_.begin());
-  for (const RxFrame& frame : frames.subspan(count + 1)) {
+  return sift_after(count, frames, now);
+}
+
+[[gnu::noinline]] std::span<const RxFrame> HostLink::sift_after(size_t refused,
+                                                                std::span<const RxFrame> frames,
+                                                                Time now) {
+  size_t count = std::ranges::copy(frames.first(refused), burst_.begin()).out - burst_.begin();
+  for (const RxFrame& frame : frames.subspan(refused + 1)) {
     if (is_for_engine(frame, now)) burst_[count++] = frame;
   }
   return {burst_.data(), count};
 }
 
 // Whichever link comes first does the network's work.
-void HostLink::run_network(Time now) {
+[[gnu::noinline]] void HostLink::run_network(Time now) {
   if (network_.has_work(now)) {
     const std::lock_guard held(network_);
     if (now >= network_.deadline()) had_memory_for([&] { network_.run_timers(now); });
@@ -222,15 +217,15 @@ std::span<TxFrame> HostLink::reserve() {
 
 void HostLink::transmit(size_t count, Time now) {
   const std::span<TxFrame> frames = reserved_.first(count);
-  const wire::NetworkStatus& status = status_;
-  bool may_come_back = false;
+  // The last four bytes tell most MACs apart, and loop_back() compares all six.
+  const auto own = load<uint32_t>(&status_.mac.bytes[2]);
   for (const TxFrame& frame : frames) {
-    may_come_back |= is_to_group(frame.data) || is_at(frame.data, status.mac);
+    if (is_to_group(frame.data) || load<uint32_t>(frame.data + 2) == own) [[unlikely]] {
+      count = loop_back(frames);
+      break;
+    }
   }
-  if (may_come_back) [[unlikely]] {
-    count = loop_back(frames);
-  }
-  if (!status.link_up) [[unlikely]] {
+  if (!status_.link_up) [[unlikely]] {
     counters_.tx_discards += count;
   } else if (count > 0) {
     lower_->transmit(count, now);
@@ -238,7 +233,7 @@ void HostLink::transmit(size_t count, Time now) {
 }
 
 // Returns how many frames are left for the wire, which it has moved to the front.
-size_t HostLink::loop_back(std::span<TxFrame> frames) {
+[[gnu::noinline]] size_t HostLink::loop_back(std::span<TxFrame> frames) {
   size_t left = 0;
   for (const TxFrame& frame : frames) {
     const bool only_ours = is_at(frame.data, status_.mac);

@@ -35,6 +35,9 @@ class HostLink final : public wire::Link {
   std::span<const wire::RxFrame> receive_from_adapter(Time now);
   std::span<const wire::RxFrame> receive_with_loopback(Time now);
   std::span<const wire::RxFrame> sift(std::span<const wire::RxFrame> frames, Time now);
+  /// The frame at `refused` is the first that is not for the engine.
+  std::span<const wire::RxFrame> sift_after(size_t refused, std::span<const wire::RxFrame> frames,
+                                            Time now);
   bool is_for_engine(const wire::RxFrame& frame, Time now);
   bool drop(Counter reason);
   void give_to_network(const Frame& frame, Time now);

@@ -16,15 +16,15 @@ class BufferList {
       : keys_(keys), pd_(pd), list_(list.data()) {}
 
   [[nodiscard]] Cause write(uint32_t offset, Bytes data) const {
-    for (const ibv_sge* sge = list_; !data.empty(); ++sge, offset = 0) {
-      const Piece piece = piece_at(sge, offset, data.size(), IBV_ACCESS_LOCAL_WRITE);
-      if (piece.denial != Cause::none) return piece.denial;
-      if (!piece.is_null && !memory::place(piece.host, data.first(piece.size))) {
-        return Cause::local_fault;
-      }
-      data = data.subspan(piece.size);
+    if (data.empty()) return Cause::none;
+    const ibv_sge* sge = list_;
+    const Piece piece = piece_at(sge, offset, data.size(), IBV_ACCESS_LOCAL_WRITE);
+    if (piece.denial != Cause::none) return piece.denial;
+    const bool is_last = piece.size == data.size();
+    if (!piece.is_null && !memory::place(piece.host, data.first(piece.size))) {
+      return Cause::local_fault;
     }
-    return Cause::none;
+    return is_last ? Cause::none : write_rest(keys_, pd_, sge + 1, data.subspan(piece.size));
   }
 
   /// Sets `data` to where `size` bytes lie, if they are in one piece of real memory. Otherwise it
@@ -62,6 +62,11 @@ class BufferList {
     if (access.denial != Cause::none) return {access.denial};
     return {Cause::none, access.entry->at(sge->addr + offset), size,
             access.entry->kind == KeyEntry::Kind::null_region};
+  }
+
+  [[gnu::noinline]] static Cause write_rest(const KeyTable& keys, Serial pd, const ibv_sge* list,
+                                            Bytes data) {
+    return BufferList(keys, pd, {list, 0}).write(0, data);
   }
 
   [[gnu::noinline]] static Cause gather(const KeyTable& keys, Serial pd, const ibv_sge* list,

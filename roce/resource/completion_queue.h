@@ -3,8 +3,10 @@
 
 #include <infiniband/verbs.h>
 
+#include <algorithm>
 #include <atomic>
 #include <bit>
+#include <span>
 #include <utility>
 
 #include "roce/base/spin_lock.h"
@@ -46,15 +48,24 @@ class CompletionQueue {
   void pop(uint32_t count) {
     head_.store(head_.load(std::memory_order_relaxed) + count, std::memory_order_release);
   }
+  /// Moves the oldest entries to `to`, and returns how many.
+  uint32_t take(std::span<ibv_wc> to) {
+    const uint32_t head = head_.load(std::memory_order_relaxed);
+    const auto count = static_cast<uint32_t>(
+        std::min<size_t>(tail_.load(std::memory_order_acquire) - head, to.size()));
+    for (uint32_t i = 0; i < count; ++i) to[i] = at(head + i).wc;
+    head_.store(head + count, std::memory_order_release);
+    return count;
+  }
   /// Takes out the entries of a QP that makes no more.
   void purge(QpNumber qp);
 
   // The engines' side, under `engines_lock`. The poller sees an entry once it is published.
-  /// The next entry, for the engine to fill; null if there is no room.
+  /// The next entry, zeroed for the engine to fill; null if there is no room.
   [[nodiscard]] Completion* append(uint8_t engine) {
     if (filled_ - head_.load(std::memory_order_acquire) == capacity_ || overrun) return nullptr;
     Completion& entry = at(filled_++);
-    entry.writer = engine;
+    entry = {.writer = engine};
     return &entry;
   }
   /// True if the engine had no unpublished entry before.

@@ -80,6 +80,15 @@ inline constexpr auto kRequestKinds = [] {
   return kinds;
 }();
 
+/// A bit for each enum ibv_wr_opcode that a type of QP has.
+constexpr uint16_t opcodes_of(ibv_qp_type type) {
+  uint16_t bits = 0;
+  for (size_t opcode = 0; opcode < kRequestKinds.size(); ++opcode) {
+    if (kRequestKinds[opcode].allowed.has(type)) bits |= 1U << opcode;
+  }
+  return bits;
+}
+
 struct RemoteOperands {
   uint64_t address;
   MemoryKey key;

@@ -3,12 +3,14 @@
 namespace uroce::roce {
 namespace {
 
-ibv_wc failed(const Qp& qp, uint64_t id, ibv_wc_opcode opcode, Cause cause) {
-  return {.wr_id = id,
-          .status = info_of(cause).status,
-          .opcode = opcode,
-          .vendor_err = static_cast<uint32_t>(cause),
-          .qp_num = value_of(qp.number)};
+void push_failure(Context& context, Qp& qp, CompletionQueue& cq, uint64_t id, ibv_wc_opcode opcode,
+                  Cause cause) {
+  push_completion(context, qp, cq, [&](Completion& entry) {
+    entry.wc.wr_id = id;
+    entry.wc.status = info_of(cause).status;
+    entry.wc.opcode = opcode;
+    entry.wc.vendor_err = static_cast<uint32_t>(cause);
+  });
 }
 
 }  // namespace
@@ -25,10 +27,10 @@ void report_overrun(Context& context, Qp& qp, CompletionQueue& cq) {
 void complete_failed_send(Context& context, Qp& qp, Cause cause) {
   const SendRequest& request = qp.sends.front();
   const auto opcode = static_cast<ibv_wc_opcode>(request.kind().completion);
-  const ibv_wc wc = failed(qp, request.id, opcode, cause);
+  const uint64_t id = request.id;
   qp.sends.pop();
   context.count(cause == Cause::flushed ? Counter::req_cqe_flush_error : Counter::req_cqe_error);
-  push_completion(context, qp, *qp.send_cq, wc);
+  push_failure(context, qp, *qp.send_cq, id, opcode, cause);
 }
 
 SharedReceiveQueue* srq_of(Context& context, const Qp& qp) {
@@ -52,14 +54,14 @@ Cause take_shared_receive(Context& context, Qp& qp, SharedReceiveQueue& srq, uin
 }
 
 void complete_failed_receive(Context& context, Qp& qp, Cause cause) {
-  const ibv_wc wc = failed(qp, qp.receives.front().id, IBV_WC_RECV, cause);
+  const uint64_t id = qp.receives.front().id;
   qp.receives.pop();
   qp.responder.holds_receive = false;
   const SharedReceiveQueue* srq = srq_of(context, qp);
   // A destroyed XRC SRQ takes its receives with it.
   if (qp.receive_cq == nullptr && srq == nullptr) return;
   context.count(cause == Cause::flushed ? Counter::resp_cqe_flush_error : Counter::resp_cqe_error);
-  push_completion(context, qp, receive_cq_of(qp, srq), wc);
+  push_failure(context, qp, receive_cq_of(qp, srq), id, IBV_WC_RECV, cause);
 }
 
 }  // namespace uroce::roce

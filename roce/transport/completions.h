@@ -1,5 +1,5 @@
-// Finishing work requests: each leaves its queue first, so that its slot is free by the time the
-// program sees the completion.
+// Finishing work requests. Each leaves its queue before its completion is published, so that its
+// slot is free by the time the program sees the completion.
 #pragma once
 
 #include "roce/transport/context.h"
@@ -8,27 +8,30 @@ namespace uroce::roce {
 
 [[gnu::cold, gnu::noinline]] void report_overrun(Context& context, Qp& qp, CompletionQueue& cq);
 
-inline void push_completion(Context& context, Qp& qp, CompletionQueue& cq, const ibv_wc& wc,
-                            bool solicited = false, uint16_t vlan = 0) {
+/// `fill` gets an entry with the time and the QP's number, and zeros in the other fields.
+template <class Fill>
+void push_completion(Context& context, Qp& qp, CompletionQueue& cq, Fill fill) {
   const bool has_room = context.completions().push(cq, [&](Completion& entry) {
-    entry.wc = wc;
+    entry.wc.qp_num = value_of(qp.number);
     entry.time = context.now();
-    entry.vlan = vlan;
-    entry.solicited = solicited;
+    fill(entry);
   });
-  if (!has_room) report_overrun(context, qp, cq);
+  if (!has_room) [[unlikely]] {
+    report_overrun(context, qp, cq);
+  }
 }
 
 /// Ends the request at the head of the send queue, which has succeeded.
 inline void complete_send(Context& context, Qp& qp) {
   const SendRequest& request = qp.sends.front();
-  if (!qp.signals_all && !request.has(IBV_SEND_SIGNALED)) return qp.sends.pop();
-  const ibv_wc wc{.wr_id = request.id,
-                  .opcode = static_cast<ibv_wc_opcode>(request.kind().completion),
-                  .byte_len = request.length,
-                  .qp_num = value_of(qp.number)};
+  if (qp.signals_all || request.has(IBV_SEND_SIGNALED)) {
+    push_completion(context, qp, *qp.send_cq, [&](Completion& entry) {
+      entry.wc.wr_id = request.id;
+      entry.wc.opcode = static_cast<ibv_wc_opcode>(request.kind().completion);
+      entry.wc.byte_len = request.length;
+    });
+  }
   qp.sends.pop();
-  push_completion(context, qp, *qp.send_cq, wc);
 }
 
 /// Ends the UC or UD requests that have been sent. For a short time, a datagram that waits for its
@@ -69,24 +72,44 @@ inline CompletionQueue& receive_cq_of(const Qp& qp, const SharedReceiveQueue* sr
   return qp.receive_cq != nullptr ? *qp.receive_cq : *srq->cq;
 }
 
-/// Ends the receive in use, whose message `packet` has finished. `wc` has the fields that depend on
-/// the operation.
+/// The fields of a receive's completion that depend on the operation.
+struct ReceivedMessage {
+  ibv_wc_opcode opcode;
+  uint32_t length;
+  QpNumber source;
+  wire::Extra extra;
+  unsigned flags = 0;
+  /// A VLAN's priority takes its place.
+  uint8_t service_level = 0;
+};
+
+/// Ends the receive in use, whose message `packet` has finished.
 inline void complete_receive(Context& context, Qp& qp, CompletionQueue& cq,
-                             const wire::Packet& packet, wire::Extra extra, ibv_wc wc) {
-  if (extra == wire::Extra::immediate) {
-    wc.wc_flags |= IBV_WC_WITH_IMM;
-    wc.imm_data = packet.immediate().raw;
-  } else if (extra == wire::Extra::invalidate) {
-    wc.wc_flags |= IBV_WC_WITH_INV;
-    wc.invalidated_rkey = packet.ieth().key;
-  }
-  wc.wr_id = qp.receives.front().id;
-  wc.qp_num = value_of(qp.number);
-  wc.pkey_index = qp.attributes.pkey_index;
-  if (packet.vlan != 0) wc.sl = static_cast<uint8_t>(packet.vlan >> wire::VlanTag::kPriorityShift);
+                             const wire::Packet& packet, const ReceivedMessage& message) {
+  const uint64_t id = qp.receives.front().id;
   qp.receives.pop();
   qp.responder.holds_receive = false;
-  push_completion(context, qp, cq, wc, packet.bth.solicited(), packet.vlan);
+  push_completion(context, qp, cq, [&](Completion& entry) {
+    ibv_wc& wc = entry.wc;
+    wc.wr_id = id;
+    wc.opcode = message.opcode;
+    wc.byte_len = message.length;
+    wc.src_qp = value_of(message.source);
+    wc.wc_flags = message.flags;
+    wc.pkey_index = qp.attributes.pkey_index;
+    wc.sl = message.service_level;
+    if (message.extra == wire::Extra::immediate) {
+      wc.wc_flags |= IBV_WC_WITH_IMM;
+      wc.imm_data = packet.immediate().raw;
+    } else if (message.extra == wire::Extra::invalidate) {
+      wc.wc_flags |= IBV_WC_WITH_INV;
+      wc.invalidated_rkey = packet.ieth().key;
+    }
+    entry.solicited = packet.bth.solicited();
+    if (packet.vlan == 0) return;
+    entry.vlan = packet.vlan;
+    wc.sl = static_cast<uint8_t>(packet.vlan >> wire::VlanTag::kPriorityShift);
+  });
 }
 
 /// Ends the receive at the front of qp.receives with an error.

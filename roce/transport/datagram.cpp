@@ -97,12 +97,9 @@ void receive_datagram(Context& context, Qp& qp, const wire::Packet& packet) {
   // ConnectX marks an IPv4 datagram so, and older UCX drops one that is not marked. A VLAN's
   // priority takes its place.
   const uint8_t service_level = packet.is_v4() ? 2 : 0;
-  complete_receive(context, qp, *qp.receive_cq, packet, packet.info->extra,
-                   {.opcode = IBV_WC_RECV,
-                    .byte_len = length,
-                    .src_qp = value_of(deth.source_qp()),
-                    .wc_flags = IBV_WC_GRH,
-                    .sl = service_level});
+  complete_receive(
+      context, qp, *qp.receive_cq, packet,
+      {IBV_WC_RECV, length, deth.source_qp(), packet.info->extra, IBV_WC_GRH, service_level});
 }
 
 }  // namespace uroce::roce

@@ -31,8 +31,8 @@ size_t Engine::poll(Time now) {
   size_t received = frames.size();
   if (received != 0) rx_.process(frames, Origin::link);
   if (handover_.engines() > 1) received += receive_handed_over();
-  if (std::min({timers_.next_expiry(), scheduler_.next_ack_scan(), management_.deadline()}) <=
-      now_) {
+  if (timers_.next_expiry() <= now_ || scheduler_.next_ack_scan() <= now_ ||
+      management_.deadline() <= now_) {
     run_timers();
   }
   return received + send_bursts(received < wire::kBurstSize / 2 ? kMostBurstsPerStep : 1);
@@ -144,7 +144,7 @@ inline size_t Engine::send_bursts(size_t most_bursts) {
   for (size_t bytes = 0; has_packets_to_send();) {
     const size_t count = send_burst();
     frames += count;
-    if (count < wire::kBurstSize || --most_bursts == 0) break;
+    if (--most_bursts == 0 || count < wire::kBurstSize / 2) break;
     bytes += count * batch_.last_frame_size();
     if (bytes >= kMostBytesPerStep) break;
   }

@@ -85,7 +85,7 @@ void Path::set_class(uint8_t traffic_class, uint8_t priority) {
   uint8_t* ip = &headers_[ip_offset_];
   if (is_v4_) {
     ip[offsetof(wire::Ipv4, traffic_class)] = traffic_class;
-    ipv4_sum_ = ~wire::checksum_finish(wire::checksum_add(0, {ip, sizeof(wire::Ipv4)}));
+    ipv4_sum_ = ~raw(Be16(wire::checksum_finish(wire::checksum_add(0, {ip, sizeof(wire::Ipv4)}))));
   } else {
     store(ip, Be32((load<Be32>(ip) & 0xF00FFFFF) | uint32_t{traffic_class} << 20));
   }

@@ -56,11 +56,12 @@ class Path {
       constexpr size_t kWholeVectors = 48;
       static_assert(kWholeVectors >= wire::kShortestFrame + sizeof(Ipv4) + sizeof(Udp));
       std::memcpy(frame, headers_.data(), kWholeVectors);
-      const auto length = static_cast<uint16_t>(sizeof(Ipv4) + udp_length);
-      // The sum of two folded values needs only one more carry (RFC 1071).
-      const uint32_t sum = ipv4_sum_ + length;
-      store(ip + offsetof(Ipv4, total_length), Be16(length));
-      store(ip + offsetof(Ipv4, checksum), Be16(static_cast<uint16_t>(~(sum + (sum >> 16)))));
+      // The Internet checksum may be summed in either byte order (RFC 1071).
+      const uint16_t length = raw(Be16(static_cast<uint16_t>(sizeof(Ipv4) + udp_length)));
+      uint16_t sum = 0;
+      const bool carry = __builtin_add_overflow(ipv4_sum_, length, &sum);
+      store(ip + offsetof(Ipv4, total_length), length);
+      store(ip + offsetof(Ipv4, checksum), static_cast<uint16_t>(~(sum + (carry ? 1 : 0))));
       store(ip + sizeof(Ipv4) + offsetof(Udp, length), Be16(udp_length));
     } else {
       using wire::Ipv6;
@@ -77,7 +78,7 @@ class Path {
   uint64_t reversed_ipv4_ = 0;
   uint32_t epoch_ = 0;
   uint16_t frame_limit_ = 0;
-  /// The checksum's sum over the IPv4 header with a length of zero, folded to 16 bits.
+  /// The checksum's sum over the IPv4 header with a length of zero, in network byte order.
   uint16_t ipv4_sum_ = 0;
   uint8_t ip_offset_ = 0;
   uint8_t header_size_ = 0;

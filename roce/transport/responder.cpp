@@ -168,10 +168,8 @@ Cause Responder::execute_send(uint32_t offset) {
       !keys.invalidate(MemoryKey{uint32_t{packet_.ieth().key}}, pd_, qp_.serial)) {
     return Cause::remote_invalidate;
   }
-  complete_receive(context_, qp_, receive_cq_of(qp_, srq_), packet_, info_.extra,
-                   {.opcode = IBV_WC_RECV,
-                    .byte_len = offset + packet_.size(),
-                    .src_qp = value_of(qp_.attributes.peer)});
+  complete_receive(context_, qp_, receive_cq_of(qp_, srq_), packet_,
+                   {IBV_WC_RECV, offset + packet_.size(), qp_.attributes.peer, info_.extra});
   return Cause::none;
 }
 
@@ -201,10 +199,9 @@ Cause Responder::execute_write(uint32_t offset) {
     if (info_.last()) context_.count_write_placed();
   }
   if (has_immediate) {
-    complete_receive(context_, qp_, receive_cq_of(qp_, srq_), packet_, info_.extra,
-                     {.opcode = IBV_WC_RECV_RDMA_WITH_IMM,
-                      .byte_len = static_cast<uint32_t>(range.size),
-                      .src_qp = value_of(qp_.attributes.peer)});
+    complete_receive(context_, qp_, receive_cq_of(qp_, srq_), packet_,
+                     {IBV_WC_RECV_RDMA_WITH_IMM, static_cast<uint32_t>(range.size),
+                      qp_.attributes.peer, info_.extra});
   }
   return Cause::none;
 }

@@ -11,9 +11,10 @@
 namespace uroce::roce {
 namespace {
 
-/// The last two stages take this many bytes at a time, so that the payloads which the ICRC has read
-/// are still in the first-level cache when they are placed.
-constexpr size_t kBytesPerGroup = 16 * 1024;
+/// The last two stages take large packets a few at a time, so that the payloads which the ICRC has
+/// read are still in the first-level cache when they are placed.
+constexpr size_t kLargePacket = 512;
+constexpr size_t kLargePacketsPerGroup = 4;
 
 /// The opcodes whose handler is compiled for that opcode alone: RC's SENDs and WRITEs, the middle
 /// of a READ response, and the ACK.
@@ -39,28 +40,31 @@ bool has_congestion_mark(const wire::Packet& packet) {
 
 }  // namespace
 
-void RxPipeline::process(std::span<const wire::RxFrame> frames, Origin origin) {
+[[gnu::flatten]] void RxPipeline::process(std::span<const wire::RxFrame> frames, Origin origin) {
   origin_ = origin;
-  const size_t count = parse(frames);
-  for (size_t next = 0; next < count;) {
-    const size_t end = std::min(count, next + kBytesPerGroup / unchecked_[next].size + 1);
-    const size_t intact_end = next + count_intact(next, end);
-    const Descriptor* last = descriptors_.data() + intact_end;
-    for (const Descriptor* first = descriptors_.data() + next; first != last;) {
-      first = kHandlers[first->packet.bth.opcode](*this, first, last);
+  const Descriptor* next = descriptors_.data();
+  const wire::Unchecked* unchecked = unchecked_.data();
+  for (size_t left = parse(frames); left != 0;) {
+    // The first packet's size stands for the group's, as a burst is mostly of one size.
+    const size_t group =
+        unchecked->size > kLargePacket ? std::min(left, kLargePacketsPerGroup) : left;
+    const size_t intact = next->frame->icrc_checked ? 1 : wire::count_intact({unchecked, group});
+    const bool has_bad_icrc = intact != group && !next->frame->icrc_checked;
+    for (const Descriptor* end = next + intact; next != end;) {
+      next = kHandlers[next->packet.bth.opcode](*this, next, end);
     }
-    if (intact_end != end) context_.count(Counter::rx_icrc_errors);
-    next = std::min(intact_end + 1, end);
+    if (has_bad_icrc) [[unlikely]] {
+      context_.count(Counter::rx_icrc_errors);
+      ++next;
+      ++unchecked;
+      --left;
+    }
+    unchecked += intact;
+    left -= intact;
   }
 }
 
-inline size_t RxPipeline::count_intact(size_t first, size_t end) const {
-  size_t next = first;
-  while (next != end && descriptors_[next].frame->icrc_checked) ++next;
-  return next - first + wire::count_intact({unchecked_.data() + next, end - next});
-}
-
-[[gnu::flatten]] inline size_t RxPipeline::parse(std::span<const wire::RxFrame> frames) {
+inline size_t RxPipeline::parse(std::span<const wire::RxFrame> frames) {
   Descriptor* descriptor = descriptors_.data();
   wire::Unchecked* unchecked = unchecked_.data();
   // Neighbouring frames are often for one QP. Management has no QP object.
@@ -140,8 +144,8 @@ inline void RxPipeline::handle(const Descriptor& descriptor, uint8_t opcode) {
     return handle_without_qp(descriptor, origin_);
   }
   context_.count_received(opcode, descriptor.frame->size);
-  if (qp->transport != wire::Transport::ud) return deliver_connected(*qp, descriptor, opcode);
-  deliver_unicast_datagram(*qp, descriptor);
+  if (qp->transport == wire::Transport::ud) return deliver_unicast_datagram(*qp, descriptor);
+  deliver_connected(*qp, descriptor, opcode);
 }
 
 [[gnu::noinline]] void RxPipeline::deliver_unicast_datagram(Qp& qp, const Descriptor& descriptor) {

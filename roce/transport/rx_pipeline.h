@@ -34,9 +34,6 @@ class RxPipeline {
   bool steer(const Descriptor& descriptor, Origin origin);
   void hand_over(size_t engine, const wire::RxFrame& frame);
 
-  /// How many descriptors from `first` on have the right ICRC.
-  [[nodiscard]] size_t count_intact(size_t first, size_t end) const;
-
   /// Handles descriptors from `next` on while their opcode stays the same, and returns the first
   /// that it left. There is one handler, which the compiler specialises for the common opcodes.
   using Handler = const Descriptor* (*)(RxPipeline&, const Descriptor* next, const Descriptor* end);

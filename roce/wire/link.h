@@ -20,11 +20,11 @@ struct RxFrame {
   uint32_t size = 0;
   /// The 802.1Q control word, if the port took the tag out of the frame.
   uint16_t stripped_vlan = 0;
-  bool vlan_stripped = false;
+  bool vlan_stripped : 1 = false;
   /// Another process can write to it.
-  bool exposed = false;
+  bool exposed : 1 = false;
   /// The link has found the ICRC right, so the engine need not compute it.
-  bool icrc_checked = false;
+  bool icrc_checked : 1 = false;
 
   [[nodiscard]] Bytes bytes() const { return {data, size}; }
 };

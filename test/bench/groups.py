@@ -1,6 +1,7 @@
 """Every group of cases, in the order in which they are run."""
 
 import embedded
+import instructions
 import lossy
 import paths
 import soft_roce
@@ -8,6 +9,7 @@ import speed
 import stock
 
 GROUPS = [
+    instructions.BY_CALLGRIND,
     speed.ON_MEMIF,
     speed.ON_OTHER_PORTS,
     speed.BY_SIZE,

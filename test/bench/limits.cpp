@@ -115,7 +115,8 @@ TEST(quick_queue_depths) {
       must(receive());
       post(pair.a, {.flags = 0});
     }
-    CHECK(receive() == ENOMEM && try_post(pair.a, {}) == ENOMEM);
+    CHECK(receive() == ENOMEM);
+    CHECK(try_post(pair.a, {}) == ENOMEM);
     for (uint64_t id = 0; id < kDepth; ++id) CHECK_EQ(device.success().wr_id, id);
   }
 }
@@ -130,7 +131,8 @@ TEST(quick_cq_entries) {
   for (ibv_recv_wr wr{}; wr.wr_id < kEntries; ++wr.wr_id) must(ibv_post_recv(qp, &wr, nullptr));
   for (uint64_t id = 0; id < kEntries; ++id) {
     ibv_wc wc{};
-    CHECK(ibv_poll_cq(device.cq, 1, &wc) == 1 && wc.wr_id == id);
+    CHECK(ibv_poll_cq(device.cq, 1, &wc) == 1);
+    CHECK(wc.wr_id == id);
   }
 }
 

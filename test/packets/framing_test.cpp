@@ -54,7 +54,8 @@ TEST(pitfall_odd_lengths_are_padded_and_the_icrc_covers_the_pad) {
       s.in(read(2 * count, s.source.remote(), size));
       s.out(message(response, 2 * count));
       for (const uint32_t offset : {0, 1000, 2000}) {
-        CHECK(s.landing.holds(offset, bytes(size)) && s.landing.bytes[offset + size] == 0);
+        CHECK(s.landing.holds(offset, bytes(size)));
+        CHECK(s.landing.bytes[offset + size] == 0);
       }
     }
   }
@@ -182,7 +183,8 @@ TEST(the_path_sets_the_ip_header_and_the_flow_label_the_source_port) {
     s.in(write_only(0, {}, {}));
     s.out(ack(0));
     const Envelope& sent = s.last_envelope;
-    CHECK(sent.source == s.envelope.destination && sent.destination == s.envelope.source);
+    CHECK(sent.source == s.envelope.destination);
+    CHECK(sent.destination == s.envelope.source);
     CHECK_EQ(sent.destination_mac, s.peer.mac());
     CHECK_EQ(sent.traffic_class & 0xFC, 0x68);
     CHECK_EQ(sent.hop_limit, 9);

@@ -67,7 +67,8 @@ TEST(pitfall_all_opcodes_and_lengths_to_a_live_connected_qp) {
     for_all_junk(s, s.qp->qp_num, 0, [&s] {
       const std::vector<Packet> answers = s.take_all();
       if (answers.empty()) return;
-      CHECK(answers.size() == 1 && answers[0].opcode == ack(0).opcode);
+      CHECK(answers.size() == 1);
+      CHECK(answers[0].opcode == ack(0).opcode);
       CHECK(answers[0].syndrome > kNoCredits);
       while (s.host.poll_event()) continue;
       s.reconnect();

@@ -32,7 +32,9 @@ TEST(mid_burst_a_write_needs_the_key_pd_range_and_right_of_its_own_region) {
       if (psn == 2) rest.insert(rest.begin(), write_only(1, Data(8), small.remote()));
       s.post_receive(1);
       refuses_in_burst(s, rest, kRemoteAccess);
-      CHECK(small.is_zero() && local.is_zero() && foreign.is_zero());
+      CHECK(small.is_zero());
+      CHECK(local.is_zero());
+      CHECK(foreign.is_zero());
     }
   }
 }

@@ -124,7 +124,8 @@ TEST(pitfall_moving_to_err_in_traffic_completes_each_request_once_in_order) {
     for (uint64_t id = cq == a.cq ? 1 : 0; id <= kCount; ++id) {
       const ibv_wc wc = a.completion(cq);
       if (wc.status != status || id == kCount / 2) status = IBV_WC_WR_FLUSH_ERR;
-      CHECK(wc.wr_id == id && wc.status == status);
+      CHECK(wc.wr_id == id);
+      CHECK(wc.status == status);
     }
     world.run_for(1s);
     a.expect_no_completion(cq);
@@ -141,7 +142,8 @@ TEST(pitfall_path_mtu_4096_is_refused_on_a_1500_byte_link_with_the_reason) {
   test::must(test::to_init(config).apply(qp));
   CHECK_EQ(test::to_rtr(config, {pair.b.station.address(), 2}).apply(qp), EINVAL);
   const std::string reason = uroce_last_error();
-  CHECK(reason.find("4096") != std::string::npos && reason.find("1500") != std::string::npos);
+  CHECK(reason.find("4096") != std::string::npos);
+  CHECK(reason.find("1500") != std::string::npos);
 }
 
 TEST(pitfall_a_path_mtu_mismatch_gives_a_prompt_error_and_has_its_own_counter) {

@@ -40,7 +40,8 @@ TEST(atomics_carry_their_operands_and_return_the_old_value) {
   s.in({atomic_ack(0, 0x0102030405060708), atomic_ack(1, 9)});
   CHECK_EQ(s.completes(1).opcode, IBV_WC_COMP_SWAP);
   CHECK_EQ(s.completes(2).opcode, IBV_WC_FETCH_ADD);
-  CHECK(s.landing.word(8) == 0x0102030405060708 && s.landing.word(0) == 9);
+  CHECK(s.landing.word(8) == 0x0102030405060708);
+  CHECK(s.landing.word(0) == 9);
 }
 
 TEST(atomic_write_and_flush_take_a_psn_and_a_read_slot_each) {

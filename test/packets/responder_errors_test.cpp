@@ -64,7 +64,9 @@ TEST(an_error_in_mid_send_is_reported_on_the_receive_in_use) {
     s.in({send(kFirst, 0, chunk(0)), next});
     s.out(nak(1, kInvalidRequest));
     const ibv_wc wc = s.host.completion();
-    CHECK(wc.wr_id == 1 && wc.status != IBV_WC_SUCCESS && wc.status != IBV_WC_WR_FLUSH_ERR);
+    CHECK(wc.wr_id == 1);
+    CHECK(wc.status != IBV_WC_SUCCESS);
+    CHECK(wc.status != IBV_WC_WR_FLUSH_ERR);
     s.completes(2, IBV_WC_WR_FLUSH_ERR);
     s.dies();
   }
@@ -196,7 +198,9 @@ TEST(a_bad_key_pd_range_or_right_is_a_remote_access_error) {
       refuses(s, {packet}, kRemoteAccess, IBV_EVENT_QP_ACCESS_ERR);
     }
   }
-  CHECK(small.is_zero() && local.is_zero() && foreign.is_zero());
+  CHECK(small.is_zero());
+  CHECK(local.is_zero());
+  CHECK(foreign.is_zero());
 }
 
 TEST(a_write_that_would_overrun_its_region_is_refused_at_its_first_packet) {
@@ -247,7 +251,9 @@ TEST(a_send_that_invalidates_a_bad_key_fails_its_receive) {
   // Soft-RoCE answers with an ACK and hardware with a NAK.
   CHECK_EQ(s.take_all().size(), 1);
   const ibv_wc wc = s.host.completion();
-  CHECK(wc.wr_id == 1 && wc.status != IBV_WC_SUCCESS && wc.status != IBV_WC_WR_FLUSH_ERR);
+  CHECK(wc.wr_id == 1);
+  CHECK(wc.status != IBV_WC_SUCCESS);
+  CHECK(wc.status != IBV_WC_WR_FLUSH_ERR);
   s.dies();
 }
 
@@ -255,7 +261,8 @@ TEST(an_xrc_request_for_an_unknown_srq_is_refused) {
   Script s({.type = IBV_QPT_XRC_RECV});
   s.in(write_only(0, bytes(8), s.landing.remote()).with(&Packet::srq, 0x123456));
   const std::vector<Packet> answers = s.take_all();
-  CHECK(answers.size() == 1 && answers[0].syndrome > kSequence);
+  CHECK(answers.size() == 1);
+  CHECK(answers[0].syndrome > kSequence);
   CHECK(s.landing.is_zero());
 }
 
@@ -267,7 +274,8 @@ TEST(an_xrc_message_cannot_change_its_srq_half_way) {
   s.in({send(kFirst, 0, chunk(0)).with(&Packet::srq, test::number_of(first)),
         send(kLast, 1, chunk(1)).with(&Packet::srq, test::number_of(other))});
   const std::vector<Packet> answers = s.take_all();
-  CHECK(answers.size() == 1 && answers[0].syndrome > kSequence);
+  CHECK(answers.size() == 1);
+  CHECK(answers[0].syndrome > kSequence);
   CHECK_EQ(s.landing.word(kMtu), 0);
 }
 

@@ -69,7 +69,9 @@ TEST(no_ack_overtakes_read_data) {
   std::vector<Packet> rest = s.take_all();
   // The atomic's answer covers the WRITE before it, so an ACK for that is optional.
   std::erase_if(rest, [](const Packet& packet) { return packet.psn == 40; });
-  CHECK(rest.size() == 2 && rest[0].psn == 41 && rest[1].psn == 42);
+  CHECK(rest.size() == 2);
+  CHECK(rest[0].psn == 41);
+  CHECK(rest[1].psn == 42);
 }
 
 TEST(no_nak_overtakes_read_data) {

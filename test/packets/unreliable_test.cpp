@@ -57,7 +57,8 @@ TEST(uc_keeps_what_a_broken_write_has_placed_and_takes_the_next_message) {
   s.in({write(kFirst, 0, chunk(0), s.landing.remote(), 3 * kMtu),
         write(kLast, 2, chunk(2)).immediate(7)});
   s.no_completion();
-  CHECK(s.landing.holds(0, chunk(0)) && s.landing.holds(kMtu, Data(2 * kMtu)));
+  CHECK(s.landing.holds(0, chunk(0)));
+  CHECK(s.landing.holds(kMtu, Data(2 * kMtu)));
   s.in(send(kOnly, 3, bytes(8)));
   CHECK_EQ(s.completes(1).opcode, IBV_WC_RECV);
 }
