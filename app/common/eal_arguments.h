@@ -11,6 +11,7 @@ class EalArguments {
   EalArguments() = default;
   explicit EalArguments(std::vector<std::string> words) : words_(std::move(words)) {}
 
+  [[nodiscard]] bool empty() const { return words_.empty(); }
   [[nodiscard]] bool name_a_port() const;
   [[nodiscard]] bool set_a_log_level() const;
 

@@ -28,6 +28,13 @@ OptionGroup port_option_group(PortOptions& port) {
   return {
       "Port",
       {
+          {"--udp", "ADDR|NAME",
+           "Run on UDP sockets at this address or interface, with no privilege",
+           set_text(port.udp)},
+          {"--udp-buffer", "BYTES", "The socket's receive buffer (4 MiB, or net.core.rmem_max)",
+           set_size(port.udp_buffer, 1, INT32_MAX)},
+          {"--udp-no-offload", "", "Send one packet to a datagram, with UDP checksum 0",
+           set_flag(port.udp_offload, false)},
           {"--iface", "NAME", "Run on this kernel interface, with its addresses, routes and MTU",
            set_text(port.interface)},
           {"--ip", "ADDR/LEN", "An IPv4 or IPv6 address of the port; may be repeated",
@@ -57,14 +64,25 @@ OptionGroup port_option_group(PortOptions& port) {
 }
 
 void check_port_options(const OptionNames& given) {
-  if (!given.contains("--iface")) return;
+  const bool on_udp = given.contains("--udp");
+  for (const char* name : {"--udp-buffer", "--udp-no-offload"}) {
+    if (given.contains(name) && !on_udp) refuse(EINVAL, name, " goes with --udp");
+  }
+  for (const char* name : {"--iface", "--rx-descriptors", "--pool-size", "--eal", "--link-wait"}) {
+    if (given.contains(name) && on_udp) refuse(EINVAL, name, " does not go with --udp");
+  }
+  if (!on_udp && !given.contains("--iface")) return;
   for (const char* name : {"--ip", "--gateway", "--vlan", "--mtu", "--neighbour", "--mac", "--tap",
                            "--port-id", "--tx-descriptors", "--pause", "--pfc", "--promiscuous"}) {
     if (given.contains(name)) {
-      refuse(EINVAL, name, " does not go with --iface, which follows the kernel's settings: ",
-             "change those instead");
+      refuse(EINVAL, name, " does not go with ", on_udp ? "--udp" : "--iface",
+             ", which follows the kernel's settings: change those instead");
     }
   }
+}
+
+udp::Options udp_options(const PortOptions& port, udp::Log log) {
+  return {port.udp, port.udp_buffer, port.udp_offload, log};
 }
 
 uroce_port_attr port_attr(const PortOptions& port) {
@@ -84,8 +102,11 @@ uroce_port_attr port_attr(const PortOptions& port) {
       .pool_size = port.pool_size,
       .pause = port.pause,
       .flags = (port.promiscuous ? uint64_t{UROCE_PORT_PROMISCUOUS} : 0) |
+               (port.udp_offload ? 0 : uint64_t{UROCE_PORT_UDP_NO_OFFLOAD}) |
                (port.pfc_priority ? uint64_t{UROCE_PORT_PFC} : 0),
       .pfc_priority = port.pfc_priority.value_or(0),
+      .udp = null_if_empty(port.udp),
+      .udp_buffer = port.udp_buffer,
   };
 }
 

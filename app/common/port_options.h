@@ -7,6 +7,7 @@
 #include <string>
 
 #include "app/common/command_line.h"
+#include "pmd/udp/options.h"
 
 namespace uroce::app {
 
@@ -18,6 +19,8 @@ struct PortOptions {
   std::string mac;
   std::string tap;
   std::string interface;
+  std::string udp;
+  uint32_t udp_buffer = 0;
   uint32_t mtu = 0;
   uint32_t rx_descriptors = 0;
   uint32_t tx_descriptors = 0;
@@ -27,6 +30,7 @@ struct PortOptions {
   uint16_t port_id = 0;
   uint16_t vlan_id = 0;
   bool promiscuous = false;
+  bool udp_offload = true;
 };
 
 /// Options that write to `port`.
@@ -34,6 +38,8 @@ OptionGroup port_option_group(PortOptions& port);
 
 /// Refuses options that contradict each other.
 void check_port_options(const OptionNames& given);
+
+udp::Options udp_options(const PortOptions& port, udp::Log log);
 
 /// The result points into `port`.
 uroce_port_attr port_attr(const PortOptions& port);

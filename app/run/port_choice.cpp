@@ -49,9 +49,9 @@ OptionGroup port_choice_group(PortChoice& port, std::string title) {
 
 void check_port_choice(const PortChoice& port, const OptionNames& given) {
   check_port_options(given);
-  if (given.contains("--iface")) return;
+  if (given.contains("--udp") || given.contains("--iface")) return;
   if (!EalArguments(port.eal).name_a_port()) {
-    refuse(EINVAL, "there is no port: give --iface NAME, or --eal with a --vdev or -a in it");
+    refuse(EINVAL, "there is no port: give --iface or --udp, or --eal with a --vdev or -a in it");
   }
   if (!given.contains("--ip")) refuse(EINVAL, "the port needs an address: give --ip ADDR/LEN");
 }

@@ -3,7 +3,8 @@
 
 #include "lib/base/boundary.h"
 #include "lib/device/open.h"
-#include "pmd/ethdev/ethdev_port.h"
+#include "pmd/host/impairable_port.h"
+#include "pmd/host/settings.h"
 
 namespace uroce::lib {
 namespace {
@@ -19,9 +20,7 @@ struct RunningHook {
 thread_local RunningHook running;
 
 std::vector<pmd::HookedLink*> hooked_links(pmd::Port& port) {
-  auto* ethdev = dynamic_cast<pmd::EthdevPort*>(&port);
-  if (ethdev == nullptr) refuse(EOPNOTSUPP, "the device is not on a DPDK port");
-  return ethdev->hooked_links();
+  return pmd::ImpairablePort::of(port).hooked_links();
 }
 
 pmd::HookedLink::Hook adapt(ibv_context* context, FrameHook* hook, void* argument) {

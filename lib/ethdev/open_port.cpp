@@ -1,5 +1,6 @@
 #include "lib/ethdev/open_port.h"
 
+#include "pmd/udp/udp_port.h"
 #include "roce/base/error.h"
 #include "roce/transport/handover.h"
 
@@ -35,12 +36,16 @@ std::optional<uint8_t> pfc_priority_of(const uroce_port_attr& attr) {
   return attr.pfc_priority;
 }
 
-pmd::EthdevOptions ethdev_options(const uroce_port_attr& attr, PortLog log) {
+void check_flags(const uroce_port_attr& attr) {
   constexpr uint64_t kKnownFlags = UROCE_PORT_PROMISCUOUS | UROCE_PORT_APPLICATION_ANSWERS |
-                                   UROCE_PORT_INTERRUPTS | UROCE_PORT_PFC;
+                                   UROCE_PORT_UDP_NO_OFFLOAD | UROCE_PORT_INTERRUPTS | UROCE_PORT_PFC;
   if ((attr.flags & ~kKnownFlags) != 0) {
     refuse(EOPNOTSUPP, "uroce_port_attr.flags has bits that this release does not know");
   }
+}
+
+pmd::EthdevOptions ethdev_options(const uroce_port_attr& attr, PortLog log) {
+  check_flags(attr);
   if (attr.pause > UROCE_PAUSE_BOTH) {
     refuse(EINVAL, "uroce_port_attr.pause is ", attr.pause, ": give one of enum uroce_pause");
   }
@@ -79,7 +84,7 @@ void refuse_any(std::initializer_list<std::pair<const char*, bool>> settings,
   }
 }
 
-void refuse_what_the_kernel_decides(const uroce_port_attr& attr) {
+void refuse_what_the_kernel_decides(const uroce_port_attr& attr, std::string_view name) {
   refuse_any(
       {
           {"an address", given(attr.address)},
@@ -98,7 +103,7 @@ void refuse_what_the_kernel_decides(const uroce_port_attr& attr) {
           {"pools", attr.pools != nullptr},
           {"next_hop", attr.next_hop != nullptr},
       },
-      text("on interface ", pmd::in_quotes(attr.interface), ", whose settings are the kernel's"));
+      text("on ", name, ", whose settings are the kernel's"));
 }
 
 void refuse_what_clashes(const uroce_port_attr& attr) {
@@ -133,10 +138,13 @@ auto asking_application(const uroce_port_attr& attr) {
 }  // namespace
 
 std::unique_ptr<pmd::EthdevPort> open_port(const uroce_port_attr& attr, PortLog log) {
+  refuse_any({{"udp_buffer", attr.udp_buffer != 0},
+              {"UROCE_PORT_UDP_NO_OFFLOAD", has_flag(attr, UROCE_PORT_UDP_NO_OFFLOAD)}},
+             "without udp");
   const pmd::EthdevOptions options = ethdev_options(attr, log);
   refuse_what_clashes(attr);
   if (attr.interface != nullptr) {
-    refuse_what_the_kernel_decides(attr);
+    refuse_what_the_kernel_decides(attr, text("interface ", pmd::in_quotes(attr.interface)));
     return pmd::EthdevPort::open_on_interface(options, attr.interface);
   }
   pmd::HostSettings settings = pmd::parse_settings(or_empty(attr.address), or_empty(attr.gateway),
@@ -144,6 +152,21 @@ std::unique_ptr<pmd::EthdevPort> open_port(const uroce_port_attr& attr, PortLog 
   settings.answers = !has_flag(attr, UROCE_PORT_APPLICATION_ANSWERS);
   if (attr.next_hop != nullptr) settings.next_hop = asking_application(attr);
   return pmd::EthdevPort::open(options, settings, or_empty(attr.tap));
+}
+
+std::unique_ptr<pmd::Port> open_udp_port(const uroce_port_attr& attr, PortLog log) {
+  check_flags(attr);
+  refuse_what_clashes(attr);
+  refuse_what_the_kernel_decides(attr, "a UDP socket");
+  refuse_any({{"an interface", attr.interface != nullptr},
+              {"receive descriptors", attr.rx_descriptors != 0},
+              {"pool_size", attr.pool_size != 0}},
+             "with udp");
+  return std::make_unique<udp::UdpPort>(udp::Options{
+      .name = attr.udp,
+      .buffer_size = static_cast<uint32_t>(std::min<uint64_t>(attr.udp_buffer, INT32_MAX)),
+      .offload = !has_flag(attr, UROCE_PORT_UDP_NO_OFFLOAD),
+      .log = log});
 }
 
 }  // namespace uroce::lib

@@ -1,4 +1,4 @@
-// Opens a DPDK port, with no device on it yet.
+// Opens a port, with no device on it yet.
 #pragma once
 
 #include <uroce/port.h>
@@ -11,5 +11,8 @@ using PortLog = void (*)(std::string_view line);
 
 /// The EAL must be running. Throws Error.
 std::unique_ptr<pmd::EthdevPort> open_port(const uroce_port_attr& attr, PortLog log);
+
+/// For an `attr` with `udp`. It needs no EAL. Throws Error.
+std::unique_ptr<pmd::Port> open_udp_port(const uroce_port_attr& attr, PortLog log);
 
 }  // namespace uroce::lib

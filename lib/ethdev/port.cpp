@@ -38,8 +38,9 @@ namespace pmd = uroce::pmd;
 
 ibv_context* uroce_open_device(const uroce_port_attr* port, const uroce_device_attr* device) {
   return lib::null_on_error([&] {
-    auto opened = lib::open_port(lib::read_sized(&lib::required(port, "port"), "uroce_port_attr"),
-                                 lib::log_trouble);
+    const uroce_port_attr attr = lib::read_sized(&lib::required(port, "port"), "uroce_port_attr");
+    if (attr.udp != nullptr) return lib::open_device(lib::open_udp_port(attr, lib::log), device);
+    auto opened = lib::open_port(attr, lib::log_trouble);
     pmd::EthdevPort& ethdev = *opened;
     std::unique_ptr<ibv_context, int (*)(ibv_context*)> context(
         lib::open_device(std::move(opened), device), uroce_close_device);
@@ -109,8 +110,11 @@ int uroce_reset_port(ibv_context* context) {
 }
 
 int uroce_set_impairment(ibv_context* context, const uroce_impairment* impairment) {
-  return lib::on_ethdev(context, [&](pmd::EthdevPort& port) {
+  return lib::errno_of([&] {
     const uroce_impairment asked = lib::read_sized(impairment, "uroce_impairment");
-    port.impair({asked.seed, asked.loss, asked.duplication, asked.reordering, asked.corruption});
+    lib::with_port(&lib::required(context, "context"), [&asked](pmd::Port& port) {
+      pmd::ImpairablePort::of(port).impair(
+          {asked.seed, asked.loss, asked.duplication, asked.reordering, asked.corruption});
+    });
   });
 }

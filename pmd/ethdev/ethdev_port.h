@@ -5,9 +5,8 @@
 #include <memory>
 
 #include "pmd/ethdev/options.h"
-#include "pmd/host/impairment.h"
+#include "pmd/host/impairable_port.h"
 #include "pmd/host/own_network.h"
-#include "pmd/port.h"
 
 namespace uroce::pmd {
 
@@ -15,7 +14,7 @@ class RxFilter;
 class MbufRing;
 
 /// The functions here throw Error.
-class EthdevPort : public Port {
+class EthdevPort : public ImpairablePort {
  public:
   /// Opens a port on which we are the IP host. `tap` names a kernel interface to make, or is empty.
   static std::unique_ptr<EthdevPort> open(EthdevOptions options, const HostSettings& settings,
@@ -29,9 +28,6 @@ class EthdevPort : public Port {
 
   /// Refuses on a kernel interface.
   virtual OwnNetwork& own_network() = 0;
-  virtual void impair(const Impairment& impairment) = 0;
-  /// One for each queue.
-  virtual std::vector<HookedLink*> hooked_links() = 0;
 
   /// Null unless the application receives for that engine.
   virtual RxFilter* rx_filter(size_t engine) = 0;

@@ -21,10 +21,19 @@ bool has_own_checksum(Bytes frame) {
   return type != wire::kEtherTypeArp;
 }
 
+size_t udp_payload_offset(Bytes frame) {
+  const bool is_v4 = load<wire::Ethernet>(frame.data()).type == wire::kEtherTypeIpv4;
+  return sizeof(wire::Ethernet) + (is_v4 ? sizeof(wire::Ipv4) : sizeof(wire::Ipv6)) +
+         sizeof(wire::Udp);
+}
+
 }  // namespace
 
-ImpairedLink::ImpairedLink(wire::Link& lower, size_t frame_size, Counters& counters)
-    : lower_(lower, frame_size, counters), counters_(counters), queue_(frame_size) {
+ImpairedLink::ImpairedLink(wire::Link& lower, size_t frame_size, Counters& counters, Damage damage)
+    : lower_(lower, frame_size, counters),
+      counters_(counters),
+      damage_(damage),
+      queue_(frame_size) {
   held_.reserve(frame_size);
 }
 
@@ -76,7 +85,8 @@ ImpairedLink::Fate ImpairedLink::draw_fate(MutableBytes frame) {
   if (happens(rates_.loss, counters_.impair_lost)) return Fate::lost;
   if (happens(rates_.corruption, counters_.impair_corrupted)) {
     if (!has_own_checksum(frame)) return Fate::lost;
-    const MutableBytes packet = frame.subspan(sizeof(wire::Ethernet));
+    const MutableBytes packet = frame.subspan(
+        damage_ == Damage::udp_payload ? udp_payload_offset(frame) : sizeof(wire::Ethernet));
     const uint32_t bit = random_.below(static_cast<uint32_t>(8 * packet.size()));
     packet[bit / 8] ^= 1U << (bit % 8);
   }

@@ -24,7 +24,11 @@ class ImpairedLink final : public wire::Link {
   /// A frame that is held back goes out after this long, if too few others come to overtake it.
   static constexpr Duration kLongestHold = std::chrono::microseconds(100);
 
-  ImpairedLink(wire::Link& lower, size_t frame_size, Counters& counters);
+  /// Where corruption may strike.
+  enum class Damage : uint8_t { ip_packet, udp_payload };
+
+  ImpairedLink(wire::Link& lower, size_t frame_size, Counters& counters,
+               Damage damage = Damage::ip_packet);
 
   /// Throws Error if a rate is no probability.
   void set(const Impairment& impairment);
@@ -49,6 +53,7 @@ class ImpairedLink final : public wire::Link {
 
   HookedLink lower_;
   Counters& counters_;
+  Damage damage_;
   Impairment rates_;
   Random random_{0};
   std::span<wire::TxFrame> reserved_;

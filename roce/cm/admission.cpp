@@ -28,7 +28,8 @@ Verdict find_listener(const Host& host, const Service& service, ibv_qp_type type
   }
   if (!service.is_well_formed()) return RejectReason::application;
   const SocketAddress wanted = service.destination();
-  const bool loopback = is_loopback(wanted.ip) || is_loopback(service.source().ip);
+  const bool loopback =
+      (is_loopback(wanted.ip) || is_loopback(service.source().ip)) && !is_loopback(path.local);
   if (loopback ? !host.owns(path.remote) : !host.owns(wanted.ip)) return RejectReason::application;
   const auto listener = host.registry.listener(space_of(service), wanted);
   if (!listener) {
@@ -52,7 +53,7 @@ Verdict judge(Host& host, const Req& req, Path path, Time now) {
   }
   const auto type = passive_qp_type(req);
   if (!type) return RejectReason::bad_transport;
-  const auto largest = host.path_mtu();
+  const auto largest = host.path_mtu(path);
   if (!largest || req.mtu < IBV_MTU_256 || req.mtu > *largest) return RejectReason::bad_mtu;
 
   path.mtu = static_cast<ibv_mtu>(req.mtu);
@@ -71,7 +72,8 @@ Verdict judge(const Host& host, const SidrReq& req, const Path& path) {
   return find_listener(host, req.service, IBV_QPT_UD, path);
 }
 
-Message::Body refusal(const Host& host, const Message& request, RejectReason reason) {
+Message::Body refusal(const Host& host, const Message& request, const Path& path,
+                      RejectReason reason) {
   if (const auto* lookup = std::get_if<SidrReq>(&request.body)) {
     return SidrRep{.receiver = lookup->sender,
                    .status = reason == RejectReason::bad_service_id ? LookupStatus::no_service
@@ -80,7 +82,7 @@ Message::Body refusal(const Host& host, const Message& request, RejectReason rea
                    .port = lookup->service.port};
   }
   Rej rej{.receiver = request.sender(), .subject = Subject::request, .reason = reason};
-  if (const auto mtu = host.path_mtu(); mtu && reason == RejectReason::bad_mtu) {
+  if (const auto mtu = reason == RejectReason::bad_mtu ? host.path_mtu(path) : std::nullopt) {
     rej.info_length = 1;
     rej.info[0] = static_cast<uint8_t>(*mtu << 4);
   }
@@ -105,7 +107,7 @@ void turn_away(Host& host, const Message& request, const Path& arrival, RejectRe
   } else if (reason != RejectReason::stale_connection) {
     ++host.counters.bad_request;
   }
-  host.send(arrival, encode({request.transaction, refusal(host, request, reason)}));
+  host.send(arrival, encode({request.transaction, refusal(host, request, arrival, reason)}));
 }
 
 }  // namespace uroce::cm

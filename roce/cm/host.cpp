@@ -12,9 +12,10 @@ void Host::send(const Path& path, const Mad& mad) {
   sender.send({path.local, path.remote, path.traffic_class, mad});
 }
 
-std::optional<ibv_mtu> Host::path_mtu() const {
+std::optional<ibv_mtu> Host::path_mtu(const Path& path) const {
+  const uint32_t largest = network.route_mtu(path.local, path.remote);
   for (const ibv_mtu mtu : {IBV_MTU_4096, IBV_MTU_2048, IBV_MTU_1024, IBV_MTU_512, IBV_MTU_256}) {
-    if ((128U << mtu) + wire::kMtuOverhead <= network.status().mtu) return mtu;
+    if ((128U << mtu) + wire::kMtuOverhead <= largest) return mtu;
   }
   return {};
 }

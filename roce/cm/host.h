@@ -31,8 +31,8 @@ struct Host {
 
   [[nodiscard]] Guid guid() const { return network.status().mac.eui64(); }
 
-  /// The largest path MTU that the link carries; none if even the smallest does not fit.
-  [[nodiscard]] std::optional<ibv_mtu> path_mtu() const;
+  /// The largest path MTU that the route carries; none if even the smallest does not fit.
+  [[nodiscard]] std::optional<ibv_mtu> path_mtu(const Path& path) const;
 
   [[nodiscard]] bool owns(const IpAddress& address) const;
 

@@ -15,6 +15,14 @@ bool means_this_host(const IpAddress& address) {
   return address.is_unspecified() || is_loopback(address);
 }
 
+/// Devices on UDP sockets can each have a loopback address of their own, and reach one another.
+bool is_other_device(const Host& host, const IpAddress& address) {
+  if (!is_loopback(address) || host.owns(address)) return false;
+  if (std::ranges::none_of(host.network.status().addresses, is_loopback)) return false;
+  const std::optional<IpAddress> source = host.network.source_for(address);
+  return source && is_loopback(*source);
+}
+
 /// Linux's choice, which gives each connection its own UDP source port.
 uint32_t flow_label_of(const Route& route) {
   return (31U * route.source.port + route.destination.port) & 0xFFFFF;
@@ -40,7 +48,7 @@ std::optional<Route> Id::route_to(const SocketAddress& destination) const {
   std::optional<IpAddress> local;
   if (route_.path) local = route_.path->local;
 
-  if (means_this_host(destination.ip)) {
+  if (means_this_host(destination.ip) && !is_other_device(host_, destination.ip)) {
     if (!local) local = host_.any_address(destination.ip);
     if (!local) return {};
     if (destination.ip.is_unspecified()) route.destination.ip = *local;
@@ -49,7 +57,7 @@ std::optional<Route> Id::route_to(const SocketAddress& destination) const {
     }
     route.path = host_.path(*local, *local);
   } else {
-    if (is_loopback(route.source.ip)) return {};
+    if (is_loopback(route.source.ip) && !is_loopback(destination.ip)) return {};
     if (!local) local = host_.network.source_for(destination.ip);
     if (!local) return {};
     route.source.ip = *local;
@@ -106,8 +114,8 @@ void Id::continue_resolving(Time now) {
 void Id::resolve_route() {
   require(State::addr_resolved, "an id resolves its route once, after its address is resolved");
   make_room();
-  const std::optional<ibv_mtu> mtu = host_.path_mtu();
-  if (!mtu || !route_.path) return report({.type = EventType::route_error, .status = -EMSGSIZE});
+  const std::optional<ibv_mtu> mtu = route_.path ? host_.path_mtu(*route_.path) : std::nullopt;
+  if (!mtu) return report({.type = EventType::route_error, .status = -EMSGSIZE});
   Path& path = *route_.path;
   path.mtu = *mtu;
   path.flow_label = flow_label_of(route_);

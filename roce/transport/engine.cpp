@@ -23,7 +23,9 @@ constexpr size_t kMostBytesPerStep = 96 * 1024;
 Engine::Engine(const EngineParts& parts, const EngineOptions& options)
     : Context(parts.link, parts.network, parts.resources, parts.events, parts.index, options),
       handover_(parts.handover),
-      rx_(*this, parts.handover, parts.first == nullptr ? management_ : parts.first->management_) {}
+      rx_(*this, parts.handover, parts.first == nullptr ? management_ : parts.first->management_) {
+  link_.allow_holding();
+}
 
 size_t Engine::poll(Time now) {
   const std::span<const wire::RxFrame> frames = link_.receive(std::max(now, now_));
@@ -47,7 +49,7 @@ void Engine::catch_up(Time now) {
   advance(now);
   take_doorbells();
   scheduler_.schedule_delayed_acks(now_, now_);
-  while (scheduler_.has_acks() && send_burst() != 0) continue;
+  while (scheduler_.has_acks() && send_burst() != 0) link_.flush(now_);
   completions_.publish();
 }
 
@@ -148,6 +150,7 @@ inline size_t Engine::send_bursts(size_t most_bursts) {
     bytes += count * batch_.last_frame_size();
     if (bytes >= kMostBytesPerStep) break;
   }
+  if (frames >= wire::kBurstSize) link_.flush(now_);
   completions_.publish();
   return frames;
 }

@@ -52,6 +52,12 @@ class Link {
   /// take at once; the other buffers stay its own.
   virtual void transmit(size_t count, Time now) = 0;
 
+  /// After this call the link may hold back the end of a full burst, to send it together with the
+  /// next. The caller must then flush() when no more follow. A link that wraps another need pass
+  /// on neither call.
+  virtual void allow_holding() {}
+  virtual void flush(Time /*now*/) {}
+
   /// Whether frames for this QP had better wait, while those for others go. The answer stays the
   /// same from a reserve() to its transmit().
   [[nodiscard]] bool holds_up(const IpAddress& address, QpNumber qp) {

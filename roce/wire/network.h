@@ -24,6 +24,8 @@ struct NetworkStatus {
   std::vector<IpAddress> addresses;
   /// Hardware moves the frames, so a long delay means a queue and not a busy CPU.
   bool is_nic = false;
+  /// How many bytes of packets may wait for the port before it drops some; 0 if it does not say.
+  uint32_t receive_buffer = 0;
 };
 
 struct NextHop {
@@ -57,6 +59,12 @@ class Network {
 
   /// The local address from which to reach `destination`; none if there is no route.
   [[nodiscard]] virtual std::optional<IpAddress> source_for(const IpAddress& destination) = 0;
+
+  /// The largest IP packet that the route carries, as far as is known. Never throws.
+  [[nodiscard]] virtual uint32_t route_mtu(const IpAddress& /*source*/,
+                                           const IpAddress& /*destination*/) const {
+    return status().mtu;
+  }
 
   /// Joins are counted: each needs a leave. Throws Error if the port refuses.
   virtual void join(const IpAddress& group, Time now) = 0;

@@ -1,6 +1,8 @@
 """The manual and the man pages are true to the product, and to each other."""
 
+import ipaddress
 import json
+import os
 import re
 import tempfile
 from pathlib import Path
@@ -75,13 +77,16 @@ def test_every_function_and_flag_that_is_named_exists():
 
 def test_the_counters_page_has_those_of_the_daemon_and_no_others(build_dir):
     """No other process has a port, a connection manager and rings at once."""
-    port = ["--eal", "--vdev=net_null0,no-rx=1", "--ip", "192.0.2.1/24"]
-    with tempfile.TemporaryDirectory() as folder:
-        place = ["--runtime-dir", folder]
-        with Process(build_dir / TOOLS["uroced.8"], *place, *port) as daemon:
-            daemon.wait_for("serving user")
-            listing = output_of(build_dir / TOOLS["uroce-run.1"], *place, "--list", "--json")
-    counters = set(json.loads(listing)["processes"][0]["counters"]) | {"round_trip_ns"}
+    counters = {"round_trip_ns"}
+    own_loopback = str(ipaddress.ip_address("127.1.0.0") + os.getpid())
+    for port in (["--eal", "--vdev=net_null0,no-rx=1", "--ip", "192.0.2.1/24"],
+                 ["--udp", own_loopback]):
+        with tempfile.TemporaryDirectory() as folder:
+            place = ["--runtime-dir", folder]
+            with Process(build_dir / TOOLS["uroced.8"], *place, *port) as daemon:
+                daemon.wait_for("serving user")
+                listing = output_of(build_dir / TOOLS["uroce-run.1"], *place, "--list", "--json")
+        counters |= set(json.loads(listing)["processes"][0]["counters"])
     cells = re.findall(r"^\| (`.*?) \|", (ROOT / "doc/counters.md").read_text(), re.M)
     documented = set(re.findall(r"`(\w+)`", " ".join(cells)))
     of_an_opcode = re.compile(r"[rt]x_((rc|uc|ud|xrc)_\w+|cnp)_(packets|bytes)")

@@ -10,8 +10,8 @@ namespace {
 
 constexpr const char* kDescription =
     "Runs RoCEv2 traffic, checks the data, and prints rates and latencies.\n"
-    "With no port it makes both ends itself. With --iface, or the EAL's --vdev or -a, it is one\n"
-    "end of a link: the initiator if it has a --peer, and otherwise the target.\n"
+    "With no port it makes both ends itself. With --udp, --iface, or the EAL's --vdev or -a, it\n"
+    "is one end of a link: the initiator if it has a --peer, and otherwise the target.\n"
     "With -i or --cmdline-file it takes commands instead.";
 
 void forbid(const app::OptionNames& given, std::initializer_list<std::string_view> names,
@@ -26,10 +26,10 @@ void forbid(const app::OptionNames& given, const app::OptionGroup& group, std::s
 }
 
 void choose_mode(Settings& settings, const app::OptionNames& given) {
-  const bool on_interface = given.contains("--iface");
+  const bool on_interface = given.contains("--udp") || given.contains("--iface");
   if (!on_interface && !settings.eal.name_a_port()) {
     constexpr std::string_view kNoPort =
-        "needs a port: give --iface NAME, or name one before -- with the EAL's --vdev or -a";
+        "needs a port: give --iface or --udp, or name one before -- with the EAL's --vdev or -a";
     forbid(given, connection_options(settings), kNoPort);
     forbid(given, manual_options(settings), kNoPort);
     forbid(given, {"--ip", "--gateway", "--neighbour", "--mac", "--tap", "--port-id"}, kNoPort);

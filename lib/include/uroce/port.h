@@ -1,4 +1,5 @@
-/* Opening a device on a DPDK port. device.h explains the structs that start with `size`. */
+/* Opening a device on a DPDK port or a UDP socket. device.h explains the structs that start with
+ * `size`. */
 #ifndef UROCE_PORT_H
 #define UROCE_PORT_H
 
@@ -23,6 +24,8 @@ enum uroce_port_flags {
   /* With `pools`: the application answers ARP, neighbour discovery and ping for the device's
    * addresses, and reports its multicast groups. The device only asks and learns. */
   UROCE_PORT_APPLICATION_ANSWERS = 1 << 1,
+  /* With `udp`: one packet to a datagram, with UDP checksum 0. It is several times slower. */
+  UROCE_PORT_UDP_NO_OFFLOAD = 1 << 2,
   /* Sets up receive interrupts, for uroce_wait_engine() and the progress thread to sleep on. A port
    * whose driver has none opens all the same. */
   UROCE_PORT_INTERRUPTS = 1 << 3,
@@ -80,10 +83,16 @@ struct uroce_port_attr {
   void* next_hop_argument;
   /* With UROCE_PORT_PFC: the IEEE 802.1p priority, 0 to 7. */
   uint64_t pfc_priority;
+  /* Runs on UDP sockets instead of on `port_id`, with no EAL and no privilege. It names an address
+   * of this host, or an interface for all of its addresses. Routes, MTU and link state follow the
+   * kernel's, so of the other fields only `udp_buffer` and UROCE_PORT_UDP_NO_OFFLOAD may be set. */
+  const char* udp;
+  /* The receive buffer to ask for, in bytes: 4 MiB by default. net.core.rmem_max caps it. */
+  uint64_t udp_buffer;
 };
 
-/* The EAL must be running. `device` may be NULL. On failure returns NULL and sets errno, and
- * uroce_last_error() says why. */
+/* The EAL must be running, except for `udp`. `device` may be NULL. On failure returns NULL and sets
+ * errno, and uroce_last_error() says why. */
 struct ibv_context* uroce_open_device(const struct uroce_port_attr* port,
                                       const struct uroce_device_attr* device);
 
