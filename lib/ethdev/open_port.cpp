@@ -38,7 +38,8 @@ std::optional<uint8_t> pfc_priority_of(const uroce_port_attr& attr) {
 
 void check_flags(const uroce_port_attr& attr) {
   constexpr uint64_t kKnownFlags = UROCE_PORT_PROMISCUOUS | UROCE_PORT_APPLICATION_ANSWERS |
-                                   UROCE_PORT_UDP_NO_OFFLOAD | UROCE_PORT_INTERRUPTS | UROCE_PORT_PFC;
+                                   UROCE_PORT_UDP_NO_OFFLOAD | UROCE_PORT_INTERRUPTS |
+                                   UROCE_PORT_PFC;
   if ((attr.flags & ~kKnownFlags) != 0) {
     refuse(EOPNOTSUPP, "uroce_port_attr.flags has bits that this release does not know");
   }

@@ -7,6 +7,7 @@ import paths
 import soft_roce
 import speed
 import stock
+import udp
 
 GROUPS = [
     instructions.BY_CALLGRIND,
@@ -18,6 +19,9 @@ GROUPS = [
     stock.ON_PORT,
     stock.ON_HOST,
     stock.BESIDE_TCP,
+    udp.ON_SOCKETS,
+    udp.BESIDE_TCP,
+    udp.BESIDE_INTERFACE,
     soft_roce.IN_GUEST,
     lossy.SIMULATED,
     paths.QUICK,
