@@ -9,6 +9,11 @@
 
 namespace uroce::pmd {
 
+struct FileId {
+  uint64_t device = 0;
+  uint64_t inode = 0;
+};
+
 class Sharing {
  public:
   virtual ~Sharing() = default;
@@ -17,7 +22,11 @@ class Sharing {
   /// processes', and speaks through `management` for those that die.
   virtual void serve(roce::Resources& resources, roce::ManagementPort& management) = 0;
 
-  virtual std::unique_ptr<cm::Registry> cm_registry(uint64_t seed) = 0;
+  virtual std::unique_ptr<cm::Registry> cm_registry(uint64_t secret) = 0;
+
+  /// One process at a time may have an XRC domain on a file. False if another has.
+  virtual bool claim_xrc_file(const FileId& file) = 0;
+  virtual void release_xrc_file(const FileId& file) noexcept = 0;
 };
 
 }  // namespace uroce::pmd

@@ -10,14 +10,13 @@
 namespace uroce::lib {
 namespace {
 
-/// Each user of the device's seed needs a stream of its own.
-uint64_t stream(uint64_t seed, uint64_t number) { return Random(seed + number).next(); }
-
 std::unique_ptr<cm::Registry> registry_for(Device& device) {
-  const uint64_t seed = stream(device.seed(), 1);
-  auto* sharing = dynamic_cast<pmd::Sharing*>(&device.port());
-  return sharing != nullptr ? sharing->cm_registry(seed)
-                            : std::make_unique<cm::LocalRegistry>(seed);
+  if (auto* sharing = dynamic_cast<pmd::Sharing*>(&device.port())) {
+    return sharing->cm_registry(device.new_secret());
+  }
+  auto comm_ids = std::make_unique<roce::LocalLedger>(
+      Permutation(cm::kCommIdBits, device.new_secret()), [&device] { return device.now(); });
+  return std::make_unique<cm::LocalRegistry>(std::move(comm_ids), device.new_secret());
 }
 
 }  // namespace
@@ -26,7 +25,7 @@ CmService::CmService(Device& device)
     : device_(device),
       registry_(registry_for(device)),
       manager_(device.engine().management(), device.port().network(), *registry_,
-               stream(device.seed(), 2)) {
+               device.new_secret()) {
   device.engine().management().set_agent(&manager_);
 }
 
@@ -108,7 +107,7 @@ std::unique_ptr<CmEvent> CmService::take_event(CmChannel& channel) {
                             : endpoints_.at(next->id);
   auto event = std::make_unique<CmEvent>(*next, endpoint, listener);
   if (is_request) endpoints_.emplace(next->id, endpoint);
-  const std::optional<cm::Event> happened = manager_.get_event(channel);
+  const std::optional<cm::Event> happened = manager_.get_event(channel, now());
   owner.unlock();
 
   if (!happened || !endpoint->react(*happened, *event)) return nullptr;

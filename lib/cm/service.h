@@ -22,9 +22,8 @@ class CmChannel final : public rdma_event_channel, public cm::Channel {
   [[nodiscard]] const EventFd& descriptor() const { return descriptor_; }
 
  private:
-  void set_readable(bool readable) noexcept override {
-    readable ? descriptor_.raise() : descriptor_.lower();
-  }
+  void event_added() noexcept override { descriptor_.raise(); }
+  void event_removed() noexcept override { descriptor_.lower(); }
 
   CmService& service_;
   ibv_context* context_;

@@ -49,11 +49,10 @@ size_t engine_count(pmd::Port& port) {
 
 Device::Device(std::unique_ptr<pmd::Port> port, const uroce_device_attr& attr)
     : flags_(checked_flags(attr.flags)),
-      seed_(attr.seed != 0 ? attr.seed : fresh_seed()),
-
+      seeded_secrets_(attr.seed != 0 ? std::optional<Random>(attr.seed) : std::nullopt),
       port_(std::move(port)),
       quota_(attr.limits),
-      resources_({seed_, has(UROCE_DEVICE_PREDICTABLE_IDS)}),
+      resources_(id_policy(), [this] { return now(); }),
       handover_(engine_count(*port_)),
       events_(name_.verbs(), contexts, handover_.engines() > 1) {
   for (wire::Link* link : port_->links()) {
@@ -87,7 +86,12 @@ Device::~Device() {
   engine().management().set_agent(nullptr);
 }
 
-uint64_t Device::fresh_seed() {
+roce::IdPolicy Device::id_policy() {
+  return {[this] { return new_secret(); }, has(UROCE_DEVICE_PREDICTABLE_IDS)};
+}
+
+uint64_t Device::new_secret() {
+  if (seeded_secrets_) return seeded_secrets_->next();
   std::random_device source;
   return uint64_t{source()} << 32 | source();
 }

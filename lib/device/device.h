@@ -10,6 +10,7 @@
 #include "lib/device/locked_engine.h"
 #include "lib/device/progress.h"
 #include "lib/device/quota.h"
+#include "lib/device/wall_clock.h"
 #include "pmd/port.h"
 
 namespace uroce::lib {
@@ -87,7 +88,6 @@ class Device final {
   // These never change.
   [[nodiscard]] bool has(uroce_device_flags flag) const { return (flags_ & flag) != 0; }
   [[nodiscard]] bool needs_locks() const { return !has(UROCE_DEVICE_SINGLE_THREADED); }
-  [[nodiscard]] uint64_t seed() const { return seed_; }
   [[nodiscard]] const uroce_limits& limits() const { return quota_.limits(); }
   [[nodiscard]] Time now() const { return port_->now(); }
   [[nodiscard]] const LockedEngines& engines() const { return engines_; }
@@ -103,10 +103,13 @@ class Device final {
   [[nodiscard]] roce::PortCounters counters() const;
   [[nodiscard]] Time next_deadline() const;
   roce::Resources& resources() { return resources_; }
+  /// For making numbers unguessable. It is truly random, unless the device has a seed.
+  uint64_t new_secret();
   Quota& quota() { return quota_; }
   void set_recovery(uint32_t flags);
   void port_event(ibv_event_type type) { events_.port_event(type); }
 
+  WallClock wall_clock;
   std::vector<Context*> contexts;
   /// By the device and inode of the file that they were opened with.
   std::map<std::pair<uint64_t, uint64_t>, std::weak_ptr<XrcDomain>> xrc_domains;
@@ -115,11 +118,12 @@ class Device final {
   std::unique_ptr<Presence> presence;
 
  private:
-  static uint64_t fresh_seed();
+  roce::IdPolicy id_policy();
   void revive();
 
   uint32_t flags_;
-  uint64_t seed_;
+  /// Set if uroce_device_attr.seed is.
+  std::optional<Random> seeded_secrets_;
   bool has_port_ = true;
   /// From a fork until the child's first control verb, which starts the progress thread again.
   std::atomic<bool> is_dormant_ = false;

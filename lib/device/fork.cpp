@@ -44,13 +44,20 @@ void Device::after_fork_in_parent() { engines_.unlock(); }
 void Device::after_fork_in_child(bool has_port) {
   for (const auto& engine : engines_) engine->lock.reset();
   has_port_ = has_port;
-  seed_ = fresh_seed();
+  // Each child of a server must have keys of its own, even if the device was given a seed.
+  seeded_secrets_.reset();
+  resources_.keys.reorder(id_policy());
+  resources_.xrc_srqs.reorder(id_policy());
   if (progress_) progress_->after_fork();
   is_dormant_ = true;
 
   // The groups were joined, and the CM's ids made, for the parent. So nothing is said of them.
   for (auto& groups = resources_.multicast_groups; !groups.empty(); groups.erase(groups.begin())) {
     quota_.give_back(&uroce_limits::mcast_grp);
+  }
+  // The XRC domains' files stay claimed by the parent.
+  for (const auto& [file, inherited] : std::exchange(xrc_domains, {})) {
+    if (const auto domain = inherited.lock()) domain->claimed_on = nullptr;
   }
   parents_services_.push_back(connection_manager.release());
   engine().management().forget_queued();

@@ -11,4 +11,5 @@ device_sources = files(
   'object.cpp',
   'progress.cpp',
   'quota.cpp',
+  'wall_clock.cpp',
 )

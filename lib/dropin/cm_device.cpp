@@ -81,10 +81,6 @@ bool CmFile::wants(const cm::Event& event) const {
   return found != entries_.end() && found->second.uid != 0;
 }
 
-void CmFile::set_readable(bool readable) noexcept {
-  readable ? descriptor_.raise() : descriptor_.lower();
-}
-
 int CmFile::get_event(const CmCommand& command) {
   const auto room =
       command.room_for<rdma_ucm_event_resp>(command.body<rdma_ucm_get_event>().response);
@@ -93,7 +89,7 @@ int CmFile::get_event(const CmCommand& command) {
     if (empty()) return false;
     // If this fails for want of memory, the event is still there.
     fill(room, describe(*front()));
-    manager_.get_event(*this);
+    manager_.get_event(*this, device_.now());
     fetched_at_ = device_.now();
     reader_ = std::this_thread::get_id();
     return true;

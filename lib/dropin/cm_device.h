@@ -50,7 +50,8 @@ class CmFile final : private cm::Channel {
   };
 
   [[nodiscard]] bool wants(const cm::Event& event) const override;
-  void set_readable(bool readable) noexcept override;
+  void event_added() noexcept override { descriptor_.raise(); }
+  void event_removed() noexcept override { descriptor_.lower(); }
 
   LockedId lock(uint32_t handle);
 

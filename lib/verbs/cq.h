@@ -38,6 +38,8 @@ class Cq final : public Object, public Face<ibv_cq_ex>, public roce::CompletionQ
   SpinLock poll_lock;
   /// The entry that an extended poll is at.
   roce::Completion current{};
+  /// The last wall-clock timestamp that was read.
+  Duration last_wallclock{};
   /// Its place among the CQs that have events in their channel.
   boost::intrusive::list_member_hook<> fired_hook;
   uint32_t times_fired = 0;

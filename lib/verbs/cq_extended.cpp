@@ -38,9 +38,11 @@ Result read_field(ibv_cq_ex* cq) {
   return current_of(cq).wc.*Field;
 }
 
-uint64_t read_wallclock(ibv_cq_ex* cq) {
-  const Duration age = owner_of<Cq>(cq).device().now() - current_of(cq).time;
-  return Duration(std::chrono::system_clock::now().time_since_epoch() - age).count();
+uint64_t read_wallclock(ibv_cq_ex* verbs) {
+  Cq& cq = owner_of<Cq>(verbs);
+  cq.last_wallclock =
+      cq.device().wall_clock.convert(cq.device().port(), cq.current.time, cq.last_wallclock);
+  return cq.last_wallclock.count();
 }
 
 }  // namespace

@@ -12,21 +12,34 @@ constexpr size_t kQueueAlignment = 64;
 /// Its top half would name a kernel driver, and we are none.
 constexpr uint64_t kQueueResourceType = 0;
 
+bool is_exclusive(int flags) { return (flags & O_CREAT) != 0 && (flags & O_EXCL) != 0; }
+
+// A domain's receive QPs and SRQs live in one process's engine, where no other can reach them.
+void claim_among_processes(Device& device, XrcDomain& domain, int flags) {
+  auto* sharing = dynamic_cast<pmd::Sharing*>(&device.port());
+  if (sharing != nullptr && !sharing->claim_xrc_file(domain.file_id)) {
+    refuse(is_exclusive(flags) ? EEXIST : EBUSY,
+           "another process has an XRC domain on the file, and processes cannot share one: ",
+           "give each its own file, or fd -1");
+  }
+  domain.claimed_on = sharing;
+}
+
 std::shared_ptr<XrcDomain> domain_of_file(Device& device, int fd, int flags) {
   struct stat file{};
   if (fstat(fd, &file) != 0) refuse_with_errno("the XRC domain's fd");
   std::erase_if(device.xrc_domains, [](const auto& entry) { return entry.second.expired(); });
   std::weak_ptr<XrcDomain>& known = device.xrc_domains[{file.st_dev, file.st_ino}];
   if (auto domain = known.lock()) {
-    if ((flags & O_CREAT) != 0 && (flags & O_EXCL) != 0) {
+    if (is_exclusive(flags))
       refuse(EEXIST, "the file has an XRC domain already, and O_EXCL is set");
-    }
     return domain;
   }
+  auto domain = std::make_shared<XrcDomain>(device.resources().next_serial());
+  domain->file_id = {file.st_dev, file.st_ino};
+  claim_among_processes(device, *domain, flags);
   if ((flags & O_CREAT) == 0) refuse(ENOENT, "the file has no XRC domain: set O_CREAT");
-  auto domain = std::make_shared<XrcDomain>(
-      XrcDomain{device.resources().next_serial(),
-                opened(fcntl(fd, F_DUPFD_CLOEXEC, 0), "the XRC domain's fd")});
+  domain->file = opened(fcntl(fd, F_DUPFD_CLOEXEC, 0), "the XRC domain's fd");
   known = domain;
   return domain;
 }
@@ -92,7 +105,7 @@ Xrcd::Xrcd(Context& context, const ibv_xrcd_init_attr& attr) : Object(context, K
   if (attr.fd != -1) {
     domain = domain_of_file(device(), attr.fd, attr.oflags);
   } else if ((attr.oflags & O_CREAT) != 0) {
-    domain = std::make_shared<XrcDomain>(XrcDomain{device().resources().next_serial()});
+    domain = std::make_shared<XrcDomain>(device().resources().next_serial());
   } else {
     refuse(EINVAL, "an XRC domain with no file needs O_CREAT");
   }

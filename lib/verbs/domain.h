@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/device/context.h"
+#include "pmd/sharing.h"
 
 namespace uroce::lib {
 
@@ -56,9 +57,19 @@ class QueueMemory {
 
 /// What the handles that were opened with one file share.
 struct XrcDomain {
+  explicit XrcDomain(roce::Serial its_serial) : serial(its_serial) {}
+  XrcDomain(const XrcDomain&) = delete;
+  XrcDomain& operator=(const XrcDomain&) = delete;
+  ~XrcDomain() {
+    if (claimed_on != nullptr) claimed_on->release_xrc_file(file_id);
+  }
+
   roce::Serial serial;
   /// Keeps the inode's number from being used for another file.
   Descriptor file;
+  pmd::FileId file_id;
+  /// Set if the device is shared, and this process has claimed the file there.
+  pmd::Sharing* claimed_on = nullptr;
 };
 
 struct Xrcd final : Object, Face<ibv_xrcd> {

@@ -4,6 +4,7 @@
 
 #include "lib/verbs/operations.h"
 #include "roce/transport/qp_control.h"
+#include "roce/wire/syndrome.h"
 
 namespace uroce::lib {
 namespace {
@@ -106,6 +107,11 @@ class Purge {
   QpNumber number_;
   std::array<Use<Cq>, 2> cqs_;
 };
+
+/// For how long the QP repeats a request that gets no answer. Its peer is taken to do the same.
+Duration retry_time(const Qp& qp) {
+  return wire::timeout_of(qp.attributes.timeout) * (qp.attributes.retry_count + 1);
+}
 
 int limit_rate(ibv_qp* verbs, ibv_qp_rate_limit_attr* attr) {
   return control(verbs->context, [&](Device&) {
@@ -305,6 +311,7 @@ int uroce_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
     if (pair.state == IBV_QPS_RESET) return Purge(*qp).run(owner);
     // It may still change engines.
     if (pair.state == IBV_QPS_INIT) return;
+    pair.device.resources().qps.note_connected(qp->qp_num, retry_time(pair));
     for (ibv_cq* cq : {qp->send_cq, qp->recv_cq}) {
       if (cq != nullptr) owner_of<Cq>(cq).feed_from(&LockedEngine::of(pair));
     }

@@ -3,6 +3,7 @@
 #include "pmd/shared/client_network.h"
 #include "pmd/shared/cm_registry.h"
 #include "pmd/shared/open.h"
+#include "pmd/shared/shared_ledger.h"
 #include "pmd/sharing.h"
 
 namespace uroce::shared {
@@ -34,8 +35,14 @@ class ClientPort final : public Port,
   void after_fork() noexcept override;
 
   void serve(roce::Resources& resources, roce::ManagementPort& management) override;
-  std::unique_ptr<cm::Registry> cm_registry(uint64_t seed) override {
-    return std::make_unique<CmRegistry>([this]() -> Member& { return member(); }, seed);
+  std::unique_ptr<cm::Registry> cm_registry(uint64_t secret) override {
+    return std::make_unique<CmRegistry>([this]() -> Member& { return member(); }, secret);
+  }
+  bool claim_xrc_file(const pmd::FileId& file) override {
+    return member().registry.claim(name_of_xrc_file(file.device, file.inode));
+  }
+  void release_xrc_file(const pmd::FileId& file) noexcept override {
+    member_->registry.release(name_of_xrc_file(file.device, file.inode));
   }
 
  private:
@@ -109,8 +116,8 @@ void ClientPort::serve(roce::Resources& resources, roce::ManagementPort& managem
 }
 
 void ClientPort::share_qp_numbers() {
-  resources_->qps.share(
-      [this](uint32_t block) { return member().registry.claim(name_of_qp_block(block)); });
+  resources_->qps.share(std::make_unique<SharedLedger>(
+      [this]() -> Claims& { return member().claims; }, Claims::Numbers::qp));
 }
 
 pmd::Rest ClientPort::rest(Time now) {
@@ -137,8 +144,9 @@ std::span<wire::TxFrame> ClientPort::reserve() {
   return reserved_;
 }
 
-void ClientPort::transmit(size_t count, Time /*now*/) {
+void ClientPort::transmit(size_t count, Time now) {
   if (!member_) return;
+  member_->steering.expire(now);
   for (const wire::TxFrame& frame : std::span(reserved_).first(count)) {
     if (!send({frame.data, frame.size})) ++counters_.ring_no_receiver;
   }
@@ -188,7 +196,7 @@ void ClientPort::closed(Slot slot) {
 bool ClientPort::is_for_us(const roce::ManagementDatagram& datagram) const {
   const std::optional<cm::Message> message = cm::decode(datagram.mad);
   return message && network_.is_ours(datagram.remote) &&
-         slot_of(message->receiver()) == member_->slot();
+         member_->steering.owner(message->receiver()) == member_->slot();
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "pmd/shared/cm_registry.h"
 
+#include "pmd/shared/shared_ledger.h"
 #include "pmd/shared/steering.h"
 
 namespace uroce::shared {
@@ -11,85 +12,123 @@ Mode mode_of(const cm::Binding& binding) {
   return binding.reuse_address ? Mode::shared : Mode::exclusive;
 }
 
+rings::Range range_of(const cm::Binding& binding) {
+  return range_of_port(binding.space, binding.address.port,
+                       range_of_address(binding.address.ip, binding.family_only));
+}
+
 rings::Range whole_port(const cm::Binding& binding) {
   return range_of_port(binding.space, binding.address.port, range_of_address({}, false));
 }
 
-[[noreturn]] void refuse_as_taken(const cm::Binding& binding) {
-  refuse(EADDRINUSE, binding.address, " is taken by another process of the device");
+Claims::Place<Claims::PortRecord> place_of(const cm::Binding& binding) {
+  return Claims::record_of(binding.space, binding.address.port);
+}
+
+Claims::PortRecord record_of(const cm::Binding& binding, const Claims& claims) {
+  return {range_of(binding), claims.registry().self(), binding.reuse_address ? 1U : 0U};
+}
+
+bool is_owned(const Claims::PortRecord& record, const Claims& claims) {
+  return record.owner != rings::Identity{} && claims.registry().is_alive(record.owner);
 }
 
 }  // namespace
 
-uint16_t CmRegistry::bind(cm::IdHandle owner, const cm::Binding& binding) {
-  constexpr uint32_t kDraws = 1024;
-  for (uint32_t draw = 0; draw < kDraws; ++draw) {
-    if (const std::optional<uint16_t> port = try_bind(owner, binding)) return *port;
-    if (binding.address.port != 0) refuse_as_taken(binding);
-  }
-  refuse(EADDRNOTAVAIL, "the device's processes have taken the ephemeral ports: destroy some ids");
-}
+CmRegistry::CmRegistry(const std::function<Member&()>& member, uint64_t secret)
+    : LocalRegistry(
+          std::make_unique<SharedLedger>([member]() -> Claims& { return member().claims; },
+                                         Claims::Numbers::comm_id),
+          secret),
+      member_(member) {}
 
-std::optional<uint16_t> CmRegistry::try_bind(cm::IdHandle owner, cm::Binding binding) {
-  rings::LockFile& ports = member_().ports;
-  const bool is_ephemeral = binding.address.port == 0;
-  const uint16_t port = binding.address.port = LocalRegistry::bind(owner, binding);
-  const rings::Range range =
-      range_of_port(binding.space, port, range_of_address(binding.address.ip, binding.family_only));
-  try {
-    tenancies_[owner] = {binding, range};
-    ranges_.insert(range);
-    const bool is_used = is_ephemeral && ports.find(whole_port(binding));
-    if (!is_used && ports.lock(range, mode_of(binding))) return port;
-  } catch (...) {
-    unbind(owner);
-    throw;
-  }
-  unbind(owner);
-  return {};
-}
-
-void CmRegistry::listen(cm::IdHandle owner) {
+bool CmRegistry::claim_binding(const cm::Binding& binding, bool needs_whole_port) {
+  constexpr size_t kFewLocks = 4;
   Member& member = member_();
-  Tenancy& tenancy = tenancies_.at(owner);
-  const cm::Binding& binding = tenancy.binding;
-  if (!member.ports.lock(tenancy.range, Mode::exclusive)) refuse_as_taken(binding);
+  Claims& claims = member.claims;
+  // Looking first keeps a bind that must fail from taking the lock, and disturbing the port's
+  // owner.
+  const bool is_taken = needs_whole_port ? is_owned(claims.read(place_of(binding)), claims) ||
+                                               member.ports.find(whole_port(binding))
+                                         : clashes_with_record(binding);
+  if (is_taken || !member.ports.lock(range_of(binding), mode_of(binding))) return false;
+
+  const auto take_if_free = [&](Claims::PortRecord& record) {
+    if (is_owned(record, claims)) return false;
+    record = record_of(binding, claims);
+    return true;
+  };
   try {
-    LocalRegistry::listen(owner);
-  } catch (const Error&) {
-    member.ports.lock(tenancy.range, mode_of(binding));
+    const bool is_free = !clashes_with_record(binding);
+    const bool is_recorded =
+        is_free && locked_.size() >= kFewLocks && claims.update(place_of(binding), take_if_free);
+    if (is_free && !is_recorded) locked_.insert(range_of(binding));
+    unlock(binding);
+    return is_free;
+  } catch (...) {
+    unlock(binding);
     throw;
   }
-  tenancy.listening = true;
-  // In this order, and the reverse in unbind(): whoever sees that the port has a listener can find
-  // it.
-  if (!member.registry.claim(name_of_listener(tenancy.range))) refuse_as_taken(binding);
-  member.registry.enlist(name_of_listeners(binding.space, binding.address.port));
 }
 
-void CmRegistry::unbind(cm::IdHandle owner) {
-  LocalRegistry::unbind(owner);
-  const auto entry = tenancies_.extract(owner);
-  if (!entry) return;
-  const auto& [binding, range, listening] = entry.mapped();
-  if (listening) {
-    rings::Registry& registry = member_().registry;
-    if (!LocalRegistry::has_listener(binding.space, binding.address.port)) {
-      registry.release(name_of_listeners(binding.space, binding.address.port));
-    }
-    registry.release(name_of_listener(range));
+bool CmRegistry::claim_listener(const cm::Binding& binding) {
+  if (!lock_exclusively(binding)) return false;
+  // In this order, and the reverse in release_binding(): whoever sees that the port has a listener
+  // can find it.
+  rings::Registry& registry = member_().registry;
+  if (!registry.claim(name_of_listener(range_of(binding)))) return false;
+  registry.enlist(name_of_listeners(binding.space, binding.address.port));
+  return true;
+}
+
+bool CmRegistry::lock_exclusively(const cm::Binding& binding) {
+  Member& member = member_();
+  const rings::Range range = range_of(binding);
+  std::multiset<rings::Range> fresh{range};
+  if (!member.ports.lock(range, Mode::exclusive)) return false;
+  if (!locked_.contains(range)) {
+    locked_.merge(fresh);
+    member.claims.write(place_of(binding), {});
   }
-  unlock(entry.mapped());
+  cm::Binding exclusive = binding;
+  exclusive.reuse_address = false;
+  if (!clashes_with_record(exclusive)) return true;
+  member.ports.lock(range, mode_of(binding));
+  return false;
 }
 
-// The kernel knows only the process, so what our other ids cover of the range stays locked.
-void CmRegistry::unlock(const Tenancy& tenancy) {
+void CmRegistry::release_binding(const cm::Binding& binding, bool was_listening) noexcept {
+  Member& member = member_();
+  if (was_listening) {
+    if (!LocalRegistry::has_listener(binding.space, binding.address.port)) {
+      member.registry.release(name_of_listeners(binding.space, binding.address.port));
+    }
+    member.registry.release(name_of_listener(range_of(binding)));
+  }
+  if (locked_.extract(range_of(binding))) {
+    unlock(binding);
+  } else {
+    member.claims.write(place_of(binding), {});
+  }
+}
+
+bool CmRegistry::clashes_with_record(const cm::Binding& binding) const {
+  const Claims& claims = member_().claims;
+  const Claims::PortRecord record = claims.read(place_of(binding));
+  const rings::Range range = range_of(binding);
+  const bool overlaps = record.range.start < range.end() && range.start < record.range.end();
+  const bool both_share = record.is_shared != 0 && binding.reuse_address;
+  return overlaps && !both_share && record.owner != claims.registry().self() &&
+         is_owned(record, claims);
+}
+
+// The kernel merges all of a process's locks, so it cannot tell which binding a part belongs to.
+void CmRegistry::unlock(const cm::Binding& binding) noexcept {
   rings::LockFile& ports = member_().ports;
-  const rings::Range range = tenancy.range;
-  ranges_.extract(range);
+  const rings::Range range = range_of(binding);
   uint64_t from = range.start;
-  for (auto other = ranges_.lower_bound({whole_port(tenancy.binding).start, 0});
-       other != ranges_.end() && other->start < range.end() && from < range.end(); ++other) {
+  for (auto other = locked_.lower_bound({whole_port(binding).start, 0});
+       other != locked_.end() && other->start < range.end() && from < range.end(); ++other) {
     if (other->start > from) ports.unlock({from, other->start - from});
     from = std::max(from, other->end());
   }
@@ -104,10 +143,6 @@ bool CmRegistry::has_listener(cm::PortSpace space, uint16_t port) const {
 bool CmRegistry::has_missed_listener(const cm::Service& service) const {
   return listening_process(member_().registry, service) ||
          !has_listener(static_cast<cm::PortSpace>(service.space), service.port);
-}
-
-cm::CommId CmRegistry::allocate_id() {
-  return allocate_id_from(value_of(member_().slot()) << kCommIdBits, (1U << kCommIdBits) - 1);
 }
 
 void CmRegistry::release_id(cm::CommId id) noexcept {

@@ -1,6 +1,7 @@
 #include "pmd/shared/daemon_port.h"
 
 #include "pmd/shared/cm_registry.h"
+#include "pmd/shared/shared_ledger.h"
 
 namespace uroce::shared {
 namespace {
@@ -67,12 +68,12 @@ DaemonPort::DaemonPort(std::unique_ptr<pmd::Port> uplink, const Place& place, ui
 
 void DaemonPort::serve(roce::Resources& resources, roce::ManagementPort& management) {
   management_ = &management;
-  resources.qps.share(
-      [this](uint32_t block) { return member_.registry.claim(name_of_qp_block(block)); });
+  resources.qps.share(std::make_unique<SharedLedger>([this]() -> Claims& { return member_.claims; },
+                                                     Claims::Numbers::qp));
 }
 
-std::unique_ptr<cm::Registry> DaemonPort::cm_registry(uint64_t seed) {
-  return std::make_unique<CmRegistry>([this]() -> Member& { return member_; }, seed);
+std::unique_ptr<cm::Registry> DaemonPort::cm_registry(uint64_t secret) {
+  return std::make_unique<CmRegistry>([this]() -> Member& { return member_; }, secret);
 }
 
 pmd::Rest DaemonPort::rest(Time now) {
@@ -90,6 +91,7 @@ void DaemonPort::append_counters(std::vector<pmd::NamedCount>& counts) const {
 }
 
 std::span<const wire::RxFrame> DaemonPort::receive(Time now) {
+  member_.steering.expire(now);
   size_t count = 0;
   for (const wire::RxFrame& frame : wire_.receive(now)) {
     if (!forward_to_clients(frame)) unowned_[count++] = frame;

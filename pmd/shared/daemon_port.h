@@ -30,7 +30,13 @@ class DaemonPort final : public pmd::Port,
   void append_counters(std::vector<pmd::NamedCount>& counts) const override;
 
   void serve(roce::Resources& resources, roce::ManagementPort& management) override;
-  std::unique_ptr<cm::Registry> cm_registry(uint64_t seed) override;
+  std::unique_ptr<cm::Registry> cm_registry(uint64_t secret) override;
+  bool claim_xrc_file(const pmd::FileId& file) override {
+    return member_.registry.claim(name_of_xrc_file(file.device, file.inode));
+  }
+  void release_xrc_file(const pmd::FileId& file) noexcept override {
+    member_.registry.release(name_of_xrc_file(file.device, file.inode));
+  }
 
  private:
   std::span<const wire::RxFrame> receive(Time now) override;

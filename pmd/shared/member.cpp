@@ -6,7 +6,7 @@ Member::Member(const Place& place, rings::Mesh::Observer& observer, rings::Count
                uint32_t ring_lines, std::shared_ptr<const rings::DeviceFiles> inherited)
     : membership(rings::Membership::join([&] { return locate(place); }, std::move(inherited))),
       ports(membership.files->ports),
-      steering(registry),
+      steering(registry, claims),
       mesh(membership, observer, counters, ring_lines, record.file()) {
   written_.reserve(rings::kSlotCount);
 }

@@ -39,8 +39,9 @@ class Member {
 
   rings::Membership membership;
   rings::Registry& registry = membership.registry;
-  /// The CM's bindings.
+  /// The records of `claims`, and the locks of the CM's bindings.
   rings::LockFile ports;
+  Claims claims{registry, ports};
   DisconnectRecord record;
   Steering steering;
   rings::Mesh mesh;

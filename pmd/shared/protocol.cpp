@@ -5,7 +5,7 @@
 namespace uroce::shared {
 namespace {
 
-enum Kind : uint8_t { kQpBlock = 3, kGroup, kListener, kListeners };
+enum Kind : uint8_t { kBlock = 3, kGroup, kListener, kListeners, kXrcFile };
 
 /// A port has this many places for IPv4 addresses, and then as many for IPv6.
 constexpr uint64_t kFamilySize = uint64_t{1} << 32;
@@ -45,7 +45,11 @@ struct StatusFile {
 
 }  // namespace
 
-rings::Name name_of_qp_block(uint32_t index) { return {kQpBlock, index}; }
+rings::Name name_of_block(uint32_t index) { return {kBlock, index}; }
+
+rings::Name name_of_xrc_file(uint64_t device, uint64_t inode) {
+  return {kXrcFile, mixed(device, inode)};
+}
 
 rings::Name name_of_group(const IpAddress& group) { return {kGroup, hash_of(group)}; }
 

@@ -15,7 +15,9 @@ inline constexpr rings::Name kDaemon{1};
 /// The processes that have their addresses from a daemon, living or not.
 inline constexpr rings::Name kNetworked{2};
 
-rings::Name name_of_qp_block(uint32_t index);
+rings::Name name_of_block(uint32_t index);
+/// Held by the process that has an XRC domain on the file.
+rings::Name name_of_xrc_file(uint64_t device, uint64_t inode);
 rings::Name name_of_group(const IpAddress& group);
 
 /// The addresses that a binding covers, as a range of those of one port.
@@ -24,12 +26,6 @@ rings::Range range_of_port(cm::PortSpace space, uint16_t port, rings::Range addr
 rings::Name name_of_listener(rings::Range range);
 /// The list of the processes that listen on the port, at any address.
 rings::Name name_of_listeners(cm::PortSpace space, uint16_t port);
-
-/// A CM id starts with the slot of its process.
-inline constexpr int kCommIdBits = 32 - rings::kSlotBits;
-constexpr Slot slot_of(cm::CommId id) {
-  return static_cast<Slot>(static_cast<uint32_t>(id) >> kCommIdBits);
-}
 
 /// Any bytes make a valid one.
 struct Note {

@@ -2,21 +2,49 @@
 
 #include <algorithm>
 
+#include "roce/resource/qp_table.h"
+
 namespace uroce::shared {
 
-Slot Steering::find_owner(uint32_t block) noexcept {
-  const auto found = block == unowned_ ? std::nullopt : registry_.owner(name_of_qp_block(block));
+std::optional<Slot> BlockOwners::owner_of(uint32_t number) noexcept {
+  const uint32_t block = claims_.permutation(numbers_).inverse(number) / block_size_;
+  if (owners_[block] != kUnknown) return owners_[block];
+  if (block == unowned_) return {};
+  const auto found = claims_.registry().owner(Claims::name_of(numbers_, block));
   if (found) {
-    owners_[block] = static_cast<uint16_t>(value_of(*found) + 1);
+    owners_[block] = *found;
   } else {
     unowned_ = block;
   }
+  return found;
+}
+
+Steering::Steering(const rings::Registry& registry, const Claims& claims)
+    : registry_(registry),
+      qp_owners_(claims, Claims::Numbers::qp, roce::QpTable::kBits),
+      comm_id_owners_(claims, Claims::Numbers::comm_id, cm::kCommIdBits) {}
+
+Slot Steering::find_owner(QpNumber qp) noexcept {
+  const std::optional<Slot> found = qp_owners_.owner_of(value_of(qp) & kMask24);
+  if (found) recent_qps_[value_of(qp) % recent_qps_.size()] = {qp, *found};
   return found.value_or(registry_.slot());
 }
 
+void Steering::forget_owners(Time now) noexcept {
+  expiry_ = now + roce::QpTable::kUnconnectedRest / 2;
+  qp_owners_.forget_all();
+  comm_id_owners_.forget_all();
+  recent_qps_.fill({});
+}
+
 void Steering::forget(Slot slot) noexcept {
-  std::ranges::replace(owners_, static_cast<uint16_t>(value_of(slot) + 1), uint16_t{0});
-  std::erase_if(requests_, [slot](const auto& request) { return request.second == slot; });
+  qp_owners_.forget(slot);
+  comm_id_owners_.forget(slot);
+  recent_qps_.fill({});
+  for (auto request = requests_.begin(); request != requests_.end();) {
+    const auto& [requester, open] = *request++;
+    if (open.listener == slot) close_request(requester);
+  }
 }
 
 std::span<const Slot> Steering::members(Bytes frame) noexcept {
@@ -51,34 +79,39 @@ Slot Steering::addressee(Bytes frame) noexcept {
 }
 
 std::optional<Slot> Steering::addressee(const cm::Message& message, const IpAddress& sender) {
-  using cm::PeerName;
+  const Requester requester{sender, message.sender()};
   if (const auto* req = std::get_if<cm::Req>(&message.body)) {
-    return admitter(PeerName::of_request(sender, req->guid, req->sender), req->service);
+    return steer_request(requester, req->service);
   }
   if (const auto* lookup = std::get_if<cm::SidrReq>(&message.body)) {
-    return admitter(PeerName::of_lookup(sender, lookup->sender), lookup->service);
+    return steer_request(requester, lookup->service);
   }
-  if (message.receiver() != cm::CommId{}) return slot_of(message.receiver());
-  // A peer that gives up before the REP has not learnt our id.
-  const auto* rej = std::get_if<cm::Rej>(&message.body);
-  if (rej == nullptr) return {};
-  const auto request = requests_.find(PeerName::of_request(sender, rej->info, rej->sender));
-  if (request == requests_.end()) return {};
-  return request->second;
+  // Any other message from a requester means that it has stopped repeating its request.
+  const std::optional<Slot> listener = close_request(requester);
+  // A requester that gives up before the REP does not know the receiver's id.
+  return message.receiver() != cm::CommId{} ? owner(message.receiver()) : listener;
 }
 
-std::optional<Slot> Steering::admitter(const cm::PeerName& request, const cm::Service& service) {
+std::optional<Slot> Steering::steer_request(const Requester& requester,
+                                            const cm::Service& service) {
   constexpr size_t kMostRequests = 16'384;
-  if (const auto known = requests_.find(request); known != requests_.end()) return known->second;
+  if (const auto known = requests_.find(requester); known != requests_.end()) {
+    return known->second.listener;
+  }
   const std::optional<Slot> found = listening_process(registry_, service);
   if (!found) return {};
-  requests_by_age_.push_back(request);
-  requests_.emplace(request, *found);
-  if (requests_by_age_.size() > kMostRequests) {
-    requests_.erase(requests_by_age_.front());
-    requests_by_age_.pop_front();
-  }
+  std::list<Requester> newest{requester};
+  requests_.emplace(requester, OpenRequest{*found, newest.begin()});
+  requests_by_age_.splice(requests_by_age_.end(), newest);
+  if (requests_.size() > kMostRequests) close_request(requests_by_age_.front());
   return found;
+}
+
+std::optional<Slot> Steering::close_request(Requester requester) noexcept {
+  const auto request = requests_.extract(requester);
+  if (!request) return {};
+  requests_by_age_.erase(request.mapped().age);
+  return request.mapped().listener;
 }
 
 std::optional<Slot> listening_process(const rings::Registry& registry, const cm::Service& service) {

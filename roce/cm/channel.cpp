@@ -36,12 +36,12 @@ void Channel::link(Nodes nodes) {
   nodes.place.key() = next_serial_++;
   nodes.place.mapped() = events_.insert(std::move(nodes.event)).position;
   order_.insert(std::move(nodes.place));
-  if (order_.size() == 1) set_readable(true);
+  event_added();
 }
 
 Channel::Nodes Channel::unlink(Events::iterator entry) {
   Order::node_type place = order_.extract(entry->first.second);
-  if (empty()) set_readable(false);
+  event_removed();
   return {events_.extract(entry), std::move(place)};
 }
 

@@ -52,8 +52,9 @@ class Channel {
 
   /// An event that is not wanted is dropped as it happens.
   [[nodiscard]] virtual bool wants(const Event& /*event*/) const { return true; }
-  /// Called when empty() changes.
-  virtual void set_readable(bool readable) noexcept = 0;
+  /// Called for each event, since an edge-triggered poller expects a wake-up for each.
+  virtual void event_added() noexcept = 0;
+  virtual void event_removed() noexcept = 0;
 
   void link(Nodes nodes);
   Nodes unlink(Events::iterator entry);

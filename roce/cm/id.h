@@ -89,6 +89,7 @@ class Id final : private ExchangeOwner {
   /// Makes this the id of a request that `listener` received.
   void adopt(Id& listener, const Service& service, const Path& path);
   void take_request(const Message& request);
+  [[nodiscard]] bool is_backlog_full() const { return waiting_.size() >= backlog_; }
   void count_reported(const Event& event);
   void move_to(Channel& channel);
   void close(Time now);

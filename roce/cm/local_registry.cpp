@@ -18,6 +18,14 @@ bool clash(const Binding& one, const Binding& other) {
   return covers(one, other.address.ip) || covers(other, one.address.ip);
 }
 
+[[noreturn]] void refuse_as_taken(const Binding& binding, const Binding& other) {
+  refuse(EADDRINUSE, binding.address, " is taken by an id that is bound to ", other.address);
+}
+
+[[noreturn]] void refuse_as_taken_elsewhere(const Binding& binding) {
+  refuse(EADDRINUSE, binding.address, " is taken by another process of the device");
+}
+
 template <class Iterator>
 struct Range {
   std::pair<Iterator, Iterator> ends;
@@ -28,78 +36,113 @@ struct Range {
 
 }  // namespace
 
-auto LocalRegistry::tenants(PortSpace space, uint16_t port) const {
+auto LocalRegistry::bindings_of(PortSpace space, uint16_t port) const {
   return Range<Ports::const_iterator>{ports_.equal_range({space, port})};
 }
 
-uint16_t LocalRegistry::free_port(PortSpace space) {
-  // Fresh draws, as a walk from one draw would slow down on the runs that it builds.
-  constexpr uint32_t kDraws = 64;
-  for (uint32_t attempt = 0; attempt < kDraws + kEphemeralPorts; ++attempt) {
-    const uint32_t offset = attempt < kDraws ? random_.below(kEphemeralPorts) : attempt - kDraws;
-    const auto port = static_cast<uint16_t>(kFirstEphemeralPort + offset);
-    if (!ports_.contains({space, port})) return port;
-  }
-  refuse(EADDRNOTAVAIL, "all ", kEphemeralPorts,
-         " ephemeral ports are taken: destroy ids, or bind them to a port with REUSEADDR");
-}
-
-void LocalRegistry::check_free(IdHandle owner, const Binding& binding) const {
-  for (const auto& [key, tenant] : tenants(binding.space, binding.address.port)) {
-    if (tenant.owner != owner && clash(binding, tenant.binding)) {
-      refuse(EADDRINUSE, binding.address, " is taken by an id that is bound to ",
-             tenant.binding.address);
-    }
+void LocalRegistry::check_free(const Binding& binding, const BoundIds* ignored) const {
+  for (const auto& [key, other] : bindings_of(binding.space, binding.address.port)) {
+    if (&other != ignored && clash(binding, other.binding)) refuse_as_taken(binding, other.binding);
   }
 }
 
 uint16_t LocalRegistry::bind(IdHandle owner, const Binding& binding) {
-  Tenant tenant{owner, binding};
-  uint16_t& port = tenant.binding.address.port;
-  if (port == 0) port = free_port(binding.space);
-  check_free(owner, tenant.binding);
-  Ports fresh{{{binding.space, port}, tenant}};
-  Ports::iterator& tenancy = tenancies_[owner];
-  tenancy = ports_.insert(fresh.extract(fresh.begin()));
-  return port;
+  Ports::iterator& entry = bound_ids_[owner];
+  try {
+    entry = binding.address.port != 0 ? add_chosen_port(binding) : add_ephemeral_port(binding);
+  } catch (...) {
+    bound_ids_.erase(owner);
+    throw;
+  }
+  ++entry->second.count;
+  return entry->second.binding.address.port;
+}
+
+auto LocalRegistry::try_add(const Binding& binding, bool needs_whole_port) -> Ports::iterator {
+  // Allocated first, so that nothing can fail once the claim is made.
+  Ports fresh{{{binding.space, binding.address.port}, {binding}}};
+  if (!claim_binding(binding, needs_whole_port)) return ports_.end();
+  return ports_.insert(fresh.extract(fresh.begin()));
+}
+
+auto LocalRegistry::add_chosen_port(const Binding& binding) -> Ports::iterator {
+  check_free(binding);
+  const auto [first, last] = ports_.equal_range({binding.space, binding.address.port});
+  const auto same =
+      std::find_if(first, last, [&](const auto& entry) { return entry.second.binding == binding; });
+  if (same != last) return same;
+  const auto added = try_add(binding, false);
+  if (added == ports_.end()) refuse_as_taken_elsewhere(binding);
+  return added;
+}
+
+// The search goes on from where the last one stopped, so a port is used again as late as possible.
+auto LocalRegistry::add_ephemeral_port(Binding binding) -> Ports::iterator {
+  constexpr uint32_t kBindsBetweenSearches = 4096;
+  const bool starts_in_range = binds_outside_range_ == 0;
+  if (!starts_in_range) --binds_outside_range_;
+  for (const bool in_range : {starts_in_range, !starts_in_range}) {
+    uint16_t& cursor = port_cursors_[in_range ? 1 : 0];
+    for (uint32_t step = 0; step <= UINT16_MAX; ++step) {
+      const auto port = static_cast<uint16_t>(port_order_.forward(cursor++));
+      const bool is_in_range = port >= kFirstEphemeralPort && port <= kLastEphemeralPort;
+      if (is_in_range != in_range || port < kFirstUnprivilegedPort) continue;
+      if (ports_.contains({binding.space, port})) continue;
+      binding.address.port = port;
+      if (const auto added = try_add(binding, true); added != ports_.end()) return added;
+    }
+    binds_outside_range_ = in_range ? kBindsBetweenSearches : 0;
+  }
+  refuse(EADDRNOTAVAIL, "all ports from ", kFirstUnprivilegedPort,
+         " up are taken: destroy ids, or bind them to one port with REUSEADDR");
 }
 
 void LocalRegistry::listen(IdHandle owner) {
-  Tenant& tenant = tenancies_.at(owner)->second;
-  Binding exclusive = tenant.binding;
+  BoundIds& bound = bound_ids_.at(owner)->second;
+  if (bound.count > 1) refuse_as_taken(bound.binding, bound.binding);
+  Binding exclusive = bound.binding;
   exclusive.reuse_address = false;
-  check_free(owner, exclusive);
-  tenant = {owner, exclusive, true};
+  check_free(exclusive, &bound);
+  if (!claim_listener(bound.binding)) refuse_as_taken_elsewhere(bound.binding);
+  bound.binding = exclusive;
+  bound.listener = owner;
 }
 
 void LocalRegistry::unbind(IdHandle owner) {
-  if (const auto tenancy = tenancies_.extract(owner)) ports_.erase(tenancy.mapped());
+  const auto id = bound_ids_.extract(owner);
+  if (!id || --id.mapped()->second.count != 0) return;
+  const auto entry = ports_.extract(id.mapped());
+  release_binding(entry.mapped().binding, entry.mapped().listener.has_value());
 }
 
 bool LocalRegistry::has_listener(PortSpace space, uint16_t port) const {
-  return std::ranges::any_of(tenants(space, port),
-                             [](const auto& entry) { return entry.second.listening; });
+  return std::ranges::any_of(bindings_of(space, port),
+                             [](const auto& entry) { return entry.second.listener.has_value(); });
 }
 
 std::optional<IdHandle> LocalRegistry::listener(PortSpace space,
                                                 const SocketAddress& address) const {
-  for (const auto& [key, tenant] : tenants(space, address.port)) {
-    if (tenant.listening && covers(tenant.binding, address.ip)) return tenant.owner;
+  for (const auto& [key, bound] : bindings_of(space, address.port)) {
+    if (bound.listener && covers(bound.binding, address.ip)) return bound.listener;
   }
   return {};
 }
 
-CommId LocalRegistry::allocate_id_from(uint32_t base, uint32_t random_bits) {
-  if (taken_ids_.size() > random_bits - random_bits / 8) refuse(ENOMEM, "no CM id is free");
-  for (;;) {
-    const CommId id{base | (static_cast<uint32_t>(random_.next()) & random_bits)};
-    if (id != CommId{} && taken_ids_.insert(id).second) return id;
+CommId LocalRegistry::allocate_id() {
+  const uint32_t number = id_pool_.take(
+      [this](uint32_t each) { return each != 0 && !ids_in_use_.contains(CommId{each}); });
+  try {
+    ids_in_use_.insert(CommId{number});
+  } catch (const std::bad_alloc&) {
+    id_pool_.give_back(number, {});
+    throw;
   }
+  return CommId{number};
 }
 
 void LocalRegistry::release_id(CommId id) noexcept {
-  taken_ids_.erase(std::exchange(resting_[longest_resting_], id));
-  longest_resting_ = (longest_resting_ + 1) % kRestingIds;
+  ids_in_use_.erase(id);
+  id_pool_.give_back(static_cast<uint32_t>(id), roce::kNumberRest);
 }
 
 std::optional<CommId> LocalRegistry::holder(const PeerName& name) const {

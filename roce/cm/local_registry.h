@@ -1,64 +1,79 @@
-// The registry of a device that one process has to itself.
+// The registry of one process. A shared device extends it to settle ports with the other processes.
 #pragma once
 
 #include <map>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
-#include <vector>
 
-#include "roce/base/random.h"
 #include "roce/cm/registry.h"
+#include "roce/resource/number_pool.h"
 
 namespace uroce::cm {
 
 class LocalRegistry : public Registry {
  public:
-  /// Linux's default range.
+  /// Linux's default range of ephemeral ports.
   static constexpr uint16_t kFirstEphemeralPort = 32768;
-  static constexpr uint16_t kEphemeralPorts = 28232;
-  /// A released id rests until this many more have been released.
-  static constexpr size_t kRestingIds = 4096;
+  static constexpr uint16_t kLastEphemeralPort = 60999;
+  /// When that range is full, any other port from here up is used.
+  static constexpr uint16_t kFirstUnprivilegedPort = 1024;
 
-  explicit LocalRegistry(uint64_t seed) : random_(seed), resting_(kRestingIds) {}
+  /// Communication ids come from `comm_ids`. `secret` sets the order of the ephemeral ports.
+  LocalRegistry(std::unique_ptr<roce::BlockLedger> comm_ids, uint64_t secret)
+      : port_order_(16, secret), id_pool_(std::move(comm_ids), kCommIdBits, "CM ids") {}
 
-  uint16_t bind(IdHandle owner, const Binding& binding) override;
-  void listen(IdHandle owner) override;
-  void unbind(IdHandle owner) override;
+  uint16_t bind(IdHandle owner, const Binding& binding) final;
+  void listen(IdHandle owner) final;
+  void unbind(IdHandle owner) final;
   [[nodiscard]] bool has_listener(PortSpace space, uint16_t port) const override;
   [[nodiscard]] std::optional<IdHandle> listener(PortSpace space,
-                                                 const SocketAddress& address) const override;
+                                                 const SocketAddress& address) const final;
 
-  CommId allocate_id() override { return allocate_id_from(0, UINT32_MAX); }
+  CommId allocate_id() final;
   void release_id(CommId id) noexcept override;
 
-  void claim(const PeerName& name, CommId holder) override { peers_.emplace(name, holder); }
-  void release(const PeerName& name) noexcept override { peers_.erase(name); }
-  [[nodiscard]] std::optional<CommId> holder(const PeerName& name) const override;
-
- protected:
-  /// One that has only bits of `random_bits` added to `base`. Throws Error if few are left.
-  CommId allocate_id_from(uint32_t base, uint32_t random_bits);
+  void claim(const PeerName& name, CommId holder) final { peers_.emplace(name, holder); }
+  void release(const PeerName& name) noexcept final { peers_.erase(name); }
+  [[nodiscard]] std::optional<CommId> holder(const PeerName& name) const final;
 
  private:
-  struct Tenant {
-    IdHandle owner{};
+  /// The ids that have one and the same binding. There is more than one only with REUSEADDR.
+  struct BoundIds {
     Binding binding;
-    bool listening = false;
+    uint32_t count = 0;
+    std::optional<IdHandle> listener;
   };
-  using Ports = std::multimap<std::pair<PortSpace, uint16_t>, Tenant>;
+  using Ports = std::multimap<std::pair<PortSpace, uint16_t>, BoundIds>;
 
-  [[nodiscard]] auto tenants(PortSpace space, uint16_t port) const;
-  uint16_t free_port(PortSpace space);
-  void check_free(IdHandle owner, const Binding& binding) const;
+  // A shared device overrides these. They are called once for each distinct binding, after it has
+  // been checked against this process's others.
 
-  Random random_;
+  /// False if another process has a binding that clashes or, with `needs_whole_port`, any binding.
+  virtual bool claim_binding(const Binding& /*binding*/, bool /*needs_whole_port*/) { return true; }
+  /// False if another process shares the binding.
+  virtual bool claim_listener(const Binding& /*binding*/) { return true; }
+  virtual void release_binding(const Binding& /*binding*/, bool /*was_listening*/) noexcept {}
+
+  [[nodiscard]] auto bindings_of(PortSpace space, uint16_t port) const;
+  /// Throws Error if `binding` clashes with any of this process's, other than `ignored`.
+  void check_free(const Binding& binding, const BoundIds* ignored = nullptr) const;
+  /// These give an entry whose count may be 0. The first gives ports_.end() if claim_binding()
+  /// fails.
+  Ports::iterator try_add(const Binding& binding, bool needs_whole_port);
+  Ports::iterator add_chosen_port(const Binding& binding);
+  Ports::iterator add_ephemeral_port(Binding binding);
+
   Ports ports_;
-  std::unordered_map<IdHandle, Ports::iterator> tenancies_;
-  /// In use or resting.
-  std::unordered_set<CommId> taken_ids_;
-  std::vector<CommId> resting_;
-  size_t longest_resting_ = 0;
+  std::unordered_map<IdHandle, Ports::iterator> bound_ids_;
+  Permutation port_order_;
+  /// Where the search for a free port goes on, outside the usual range and inside it.
+  std::array<uint16_t, 2> port_cursors_{};
+  /// After the usual range was found full: how many binds go by before it is searched again.
+  uint32_t binds_outside_range_ = 0;
+
+  roce::NumberPool id_pool_;
+  std::unordered_set<CommId> ids_in_use_;
   std::map<PeerName, CommId> peers_;
 };
 

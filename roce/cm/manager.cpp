@@ -6,6 +6,25 @@
 #include "roce/wire/inet.h"
 
 namespace uroce::cm {
+namespace {
+
+/// For a message that cannot name our end of its exchange: the request that it makes or withdraws.
+std::optional<PeerName> request_name(const Message& message, const Path& path) {
+  if (const auto* req = std::get_if<Req>(&message.body)) {
+    return PeerName::of_request(path.remote, req->guid, req->sender);
+  }
+  if (const auto* lookup = std::get_if<SidrReq>(&message.body)) {
+    return PeerName::of_lookup(path.remote, lookup->sender);
+  }
+  // A peer that gives up before our REP does not know our id, and sends its GUID instead.
+  const auto* rej = std::get_if<Rej>(&message.body);
+  if (rej != nullptr && rej->receiver == CommId{} && rej->reason == RejectReason::timeout) {
+    return PeerName::of_request(path.remote, rej->info, rej->sender);
+  }
+  return {};
+}
+
+}  // namespace
 
 Manager::Manager(roce::ManagementSender& sender, wire::Network& network, Registry& registry,
                  uint64_t seed)
@@ -25,10 +44,14 @@ Id& Manager::create_id(Channel& channel, PortSpace space, ibv_qp_type qp_type) {
   IdHandle handle{};
   while (handle == IdHandle{} || ids_.contains(handle)) handle = IdHandle{++last_handle_};
   auto id = std::make_unique<Id>(host_, handle, channel, space, qp_type);
-  // When both ends disconnect at once, an id has a DREQ and a DREP in the queue.
-  allow_burst(2 * (ids_.size() + 1));
-  return *ids_.emplace(handle, std::move(id)).first->second;
+  Id& added = *ids_.emplace(handle, std::move(id)).first->second;
+  update_burst();
+  return added;
 }
+
+// When both ends disconnect at once, each id has a DREQ and a DREP in the queue. Destroying a
+// listener rejects its deferred requests.
+void Manager::update_burst() { allow_burst(2 * ids_.size() + deferred_.size()); }
 
 Id& Manager::id(IdHandle handle) const {
   const auto found = ids_.find(handle);
@@ -43,7 +66,9 @@ uint32_t Manager::destroy_id(Id& id, Time now) {
   };
   while (!id.waiting_.empty()) destroy(*ids_.at(*id.waiting_.begin()));
   const uint32_t reported = id.events_reported_;
+  const IdHandle handle = id.handle();
   destroy(id);
+  while (admit_deferred(handle, now)) continue;
   return reported;
 }
 
@@ -57,9 +82,14 @@ uint32_t Manager::migrate_id(Id& id, Channel& channel) {
   return id.events_reported_;
 }
 
-std::optional<Event> Manager::get_event(Channel& channel) {
+std::optional<Event> Manager::get_event(Channel& channel, Time now) {
   std::optional<Event> event = channel.pop();
-  if (event) ids_.at(event->id)->count_reported(*event);
+  if (!event) return {};
+  ids_.at(event->id)->count_reported(*event);
+  if (event->type == EventType::connect_request) {
+    const Id& listener = *ids_.at(event->listener);
+    while (!listener.is_backlog_full() && admit_deferred(listener.handle(), now)) continue;
+  }
   return event;
 }
 
@@ -96,29 +126,15 @@ void Manager::receive(const roce::ManagementDatagram& datagram, Time now) {
   }
 }
 
-std::optional<CommId> Manager::addressee(const Message& message, const Path& path) const {
-  const Registry& registry = host_.registry;
-  if (const auto* req = std::get_if<Req>(&message.body)) {
-    return registry.holder(PeerName::of_request(path.remote, req->guid, req->sender));
-  }
-  if (const auto* lookup = std::get_if<SidrReq>(&message.body)) {
-    return registry.holder(PeerName::of_lookup(path.remote, lookup->sender));
-  }
-  // A peer that gives up before our REP has not learnt our id.
-  const auto* rej = std::get_if<Rej>(&message.body);
-  if (rej != nullptr && rej->receiver == CommId{} && rej->reason == RejectReason::timeout) {
-    return registry.holder(PeerName::of_request(path.remote, rej->info, rej->sender));
-  }
-  return message.receiver();
-}
-
 void Manager::dispatch(const Message& message, const Path& path, Time now) {
-  const std::optional<CommId> receiver = addressee(message, path);
+  const std::optional<PeerName> request = request_name(message, path);
+  const std::optional<CommId> receiver =
+      request ? host_.registry.holder(*request) : message.receiver();
+  const bool is_withdrawal = request && std::holds_alternative<Rej>(message.body);
+  if (is_withdrawal && deferred_.erase(*request)) return;
   Exchange* exchange = receiver ? exchanges_.find(*receiver) : nullptr;
   if (exchange != nullptr) exchange->make_room();
-  const bool is_request =
-      std::holds_alternative<Req>(message.body) || std::holds_alternative<SidrReq>(message.body);
-  if (is_request && !receiver) {
+  if (request && !is_withdrawal && !receiver) {
     admit(message, path, now);
   } else if (exchange != nullptr && exchange->path().remote != path.remote) {
     ++host_.counters.drop_wrong_address;
@@ -147,11 +163,7 @@ void Manager::admit(const Message& message, const Path& path, Time now) {
   if (listener.options().own_type_only && admission->qp_type != listener.qp_type()) {
     return turn_away(host_, message, path, RejectReason::application);
   }
-  if (listener.waiting_.size() >= listener.backlog_) {
-    // No reject: the peer asks again, and by then there may be room.
-    ++host_.counters.drop_backlog;
-    return;
-  }
+  if (listener.is_backlog_full()) return defer(listener, message, path);
   Id& id = create_id(*listener.channel_, listener.space(), admission->qp_type);
   try {
     id.adopt(listener, admission->service, admission->path);
@@ -160,6 +172,26 @@ void Manager::admit(const Message& message, const Path& path, Time now) {
     destroy_id(id, now);
     throw;
   }
+}
+
+void Manager::defer(const Id& listener, const Message& request, const Path& path) {
+  const PeerName name = request_name(request, path).value_or(PeerName{});
+  // A listener that has never fetched a request may never do so, and gets less memory.
+  const size_t limit = listener.events_reported_ != 0 ? DeferredRequests::kMost
+                                                      : DeferredRequests::kMostForUnusedListener;
+  if (deferred_.size() >= limit) {
+    // No REJ, as in Linux: the peer repeats its request, and by then there may be room.
+    ++host_.counters.drop_backlog;
+  } else if (!deferred_.push(listener.handle(), {name, request, path})) {
+    ++host_.counters.duplicate;
+  }
+  update_burst();
+}
+
+bool Manager::admit_deferred(IdHandle listener, Time now) {
+  const std::optional<DeferredRequests::Request> request = deferred_.pop(listener);
+  if (request) shielded([&] { dispatch(request->message, request->path, now); });
+  return request.has_value();
 }
 
 void Manager::unreachable(const roce::ManagementDatagram& datagram, Time now) {

@@ -6,6 +6,7 @@
 #include <memory>
 #include <unordered_map>
 
+#include "roce/cm/deferred_requests.h"
 #include "roce/cm/id.h"
 
 namespace uroce::cm {
@@ -29,7 +30,7 @@ class Manager final : public roce::ManagementAgent {
   /// For a process that is ending. The channels must still be there.
   void destroy_all_ids(Time now);
 
-  std::optional<Event> get_event(Channel& channel);
+  std::optional<Event> get_event(Channel& channel, Time now);
 
   /// For so long, a request of ours that finds nobody listening is sent again before it fails.
   void set_listener_grace(Duration grace) { host_.listener_grace = grace; }
@@ -46,15 +47,20 @@ class Manager final : public roce::ManagementAgent {
 
  private:
   void dispatch(const Message& message, const Path& path, Time now);
-  [[nodiscard]] std::optional<CommId> addressee(const Message& message, const Path& path) const;
   void answer_stranger(const Message& message, const Path& path);
   void admit(const Message& message, const Path& path, Time now);
+  void defer(const Id& listener, const Message& request, const Path& path);
+  /// Admits the oldest request that was deferred for `listener`. False if there is none.
+  bool admit_deferred(IdHandle listener, Time now);
+  /// Lets QP1 queue all that the program's next commands may send.
+  void update_burst();
   /// The engine's calls may not throw, and to the peer a lack of memory is just a lost message.
   void shielded(auto&& work) noexcept;
 
   ExchangeTable exchanges_;
   Host host_;
   std::unordered_map<IdHandle, std::unique_ptr<Id>> ids_;
+  DeferredRequests deferred_;
   uint32_t last_handle_ = 0;
 };
 

@@ -18,6 +18,7 @@ enum class IdHandle : uint32_t {};
 
 /// Names one end of an exchange on the wire. Zero is "not known yet".
 enum class CommId : uint32_t {};
+inline constexpr int kCommIdBits = 32;
 
 enum class PortSpace : uint16_t { tcp = 0x0106, udp = 0x0111, ib = 0x013F };
 

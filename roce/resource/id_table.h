@@ -1,95 +1,83 @@
-// Hands out 24-bit numbers, and finds the object behind one in two loads.
+// Hands out the indexes of keys and the numbers of XRC SRQs, and finds the object behind one.
 #pragma once
 
-#include <array>
-#include <bitset>
-#include <cstdlib>
 #include <functional>
-#include <memory>
-#include <vector>
 
-#include "roce/base/random.h"
+#include "roce/base/permutation.h"
+#include "roce/resource/id_map.h"
 #include "roce/wire/ids.h"
 
 namespace uroce::roce {
 
 struct IdPolicy {
-  uint64_t seed = 0;
-  /// Count up from the smallest number instead of drawing at random.
+  /// Each call gives a secret that tells nothing about the others.
+  std::function<uint64_t()> new_secret;
+  /// Count up from the smallest number, and keep numbers small by reusing them early.
   bool predictable = false;
 };
 
-/// Numbers come in blocks of 256, drawn at random so that a stale or guessed one rarely names
-/// anything. A freed number rests behind at least half a block of others.
-class IdPool {
+/// Goes round all 24-bit numbers in a secret order, and skips those in use. A freed number is not
+/// given out again for at least half a lap. With predictable ids the order is the natural one, and
+/// a lap is only as long as the numbers in use require.
+class IdCycle {
  public:
-  static constexpr uint32_t kBlockSize = 256;
-  static constexpr uint32_t kBlockCount = (kMask24 + 1) / kBlockSize;
-
   /// It gives out no number below `smallest`, and never 0xFFFFFF.
-  IdPool(IdPolicy policy, uint32_t smallest);
+  IdCycle(const IdPolicy& policy, uint32_t smallest);
 
-  /// For numbers that other pools draw on too: `claim` takes a block's index, and says whether we
-  /// may have it. The blocks that we have so far give no more numbers.
-  void share(std::function<bool(uint32_t)> claim);
+  /// Starts on another secret order.
+  void reorder(const IdPolicy& policy);
 
-  uint32_t add(void* object);
-  /// False if the number is taken.
-  bool add_as(uint32_t id, void* object);
-  void remove(uint32_t id) noexcept;
+  /// The next number that is not in `map` and that `accept` agrees to. Throws Error if none is.
+  uint32_t next(IdMap& map, const std::function<bool(uint32_t)>& accept = nullptr);
+  /// Takes `id` out of `map`. If the cycle would reach it too soon, it stays there with no object
+  /// until the cycle has passed it.
+  void release(IdMap& map, uint32_t id) const noexcept;
 
-  [[nodiscard]] void* find(uint32_t id) const {
-    const Block* block = directory_[(id & kMask24) / kBlockSize];
-    return block == nullptr ? nullptr : block->objects[id % kBlockSize];
-  }
-
-  /// A byte that outlives the number's uses, for the tag of a key.
-  uint8_t& generation(uint32_t id) { return block_of(id).generations[id % kBlockSize]; }
+  /// A byte for the number that next() has just given. It is secret, and differs in each of 256
+  /// laps.
+  [[nodiscard]] uint8_t tag_of(uint32_t id) const;
 
  private:
-  struct Block {
-    std::array<void*, kBlockSize> objects{};
-    std::array<uint32_t, kBlockSize> next_free{};
-    std::array<uint8_t, kBlockSize> generations{};
-    std::bitset<kBlockSize> queued;
-    bool is_ours = true;
-  };
+  static constexpr uint32_t kAllNumbers = kMask24 + 1;
+  static constexpr uint32_t kShortestLap = 256;
 
-  struct Free {
-    void operator()(void* memory) const { std::free(memory); }
-  };
-
-  Block& block_of(uint32_t id) { return *directory_[id / kBlockSize]; }
-  void add_any_block();
-  /// False if another pool has it.
-  bool add_block(uint32_t index);
-  void enqueue(uint32_t id);
-  uint32_t dequeue();
-
-  /// From calloc, so that only its pages in use take memory.
-  std::unique_ptr<Block*[], Free> directory_;  // NOLINT(*-avoid-c-arrays)
-  std::vector<std::unique_ptr<Block>> blocks_;
-  uint32_t oldest_free_ = 0;
-  uint32_t newest_free_ = 0;
-  uint32_t free_count_ = 0;
   uint32_t smallest_;
-  uint32_t last_drawn_block_ = 0;
-  bool predictable_;
-  Random random_;
-  std::function<bool(uint32_t)> claim_;
+  bool is_predictable_;
+  Permutation order_;
+  uint32_t lap_length_;
+  uint32_t position_ = 0;
+  uint32_t laps_ = 0;
 };
 
 template <class T>
-class IdTable : private IdPool {
+class IdTable {
  public:
-  using IdPool::generation;
-  using IdPool::IdPool;
-  using IdPool::remove;
-  using IdPool::share;
+  IdTable(const IdPolicy& policy, uint32_t smallest) : cycle_(policy, smallest) {}
 
-  uint32_t add(T& object) { return IdPool::add(&object); }
-  bool add_as(uint32_t id, T& object) { return IdPool::add_as(id, &object); }
-  [[nodiscard]] T* find(uint32_t id) const { return static_cast<T*>(IdPool::find(id)); }
+  uint32_t add(T& object) {
+    const uint32_t id = cycle_.next(map_);
+    map_.put({.id = id, .object = &object});
+    return id;
+  }
+
+  /// False if the number is taken.
+  bool add_as(uint32_t id, T& object) {
+    if (find(id) != nullptr) return false;
+    map_.put({.id = id, .object = &object});
+    return true;
+  }
+
+  void remove(uint32_t id) noexcept { cycle_.release(map_, id); }
+
+  [[nodiscard]] T* find(uint32_t id) const { return static_cast<T*>(map_.find(id)); }
+
+  // As in IdCycle.
+  [[nodiscard]] uint8_t tag_of(uint32_t id) const { return cycle_.tag_of(id); }
+  void reorder(const IdPolicy& policy) { cycle_.reorder(policy); }
+
+ private:
+  IdMap map_;
+  IdCycle cycle_;
 };
 
 }  // namespace uroce::roce

@@ -39,12 +39,11 @@ void KeyTable::add(KeyEntry& entry, std::optional<MemoryKey> wanted) {
     return;
   }
   const uint32_t index = entries_.add(entry);
-  entry.key = MemoryKey{index << 8 | entries_.generation(index)};
+  entry.key = MemoryKey{index << 8 | entries_.tag_of(index)};
 }
 
 void KeyTable::remove(KeyEntry& entry) noexcept {
   unbind(entry);
-  entries_.generation(index_of(entry.key)) = static_cast<uint8_t>(value_of(entry.key) + 1);
   entries_.remove(index_of(entry.key));
 }
 

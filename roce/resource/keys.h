@@ -75,7 +75,10 @@ struct Binding {
 
 class KeyTable {
  public:
-  explicit KeyTable(IdPolicy policy) : entries_(policy, 1) {}
+  explicit KeyTable(const IdPolicy& policy) : entries_(policy, 1) {}
+
+  /// For the child of a fork, whose keys would otherwise be the same as its parent's next ones.
+  void reorder(const IdPolicy& policy) { entries_.reorder(policy); }
 
   /// Gives `entry` its key. It stays the caller's, and in place until remove().
   void add(KeyEntry& entry, std::optional<MemoryKey> wanted = std::nullopt);

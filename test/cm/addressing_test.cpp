@@ -95,9 +95,10 @@ TEST(a_request_beyond_the_backlog_gets_in_once_there_is_room) {
   must(uroce_cm_listen(scene.server.listen(), 2));
   for (int i = 0; i < 3; ++i) scene.client.connect(scene.server.address());
   scene.client.expect_nothing();
-  CHECK_EQ(scene.server.host.counter("cm_drop_backlog"), 1);
+  CHECK_EQ(scene.server.host.counter("cm_connections"), 2);
   for (int i = 0; i < 3; ++i) scene.server.accept();
   for (int i = 0; i < 3; ++i) scene.client.expect(RDMA_CM_EVENT_ESTABLISHED);
+  CHECK_EQ(scene.client.host.counter("cm_resent"), 0);
 }
 
 TEST(a_host_can_connect_to_itself_by_any_of_its_names) {

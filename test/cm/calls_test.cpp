@@ -1,9 +1,28 @@
 // Channels, and calls that are wrong or come at the wrong time.
 #include <fcntl.h>
 
+#include <sys/epoll.h>
+
+#include "pmd/kernel/descriptor.h"
 #include "test/cm/program.h"
 
 namespace uroce::test {
+
+TEST(an_event_that_queues_behind_an_unread_one_gives_an_edge) {
+  Scene scene;
+  const Descriptor poller(epoll_create1(0));
+  epoll_event edge{.events = EPOLLIN | EPOLLET};
+  must(epoll_ctl(poller.get(), EPOLL_CTL_ADD, scene.server.channel->fd, &edge));
+  scene.server.listen();
+  for (int count = 0; count < 3; ++count) {
+    scene.client.connect(scene.server.address());
+    scene.client.expect_nothing();
+    CHECK_EQ(epoll_wait(poller.get(), &edge, 1, 0), 1);
+    CHECK_EQ(epoll_wait(poller.get(), &edge, 1, 0), 0);
+  }
+  for (int count = 0; count < 3; ++count) CHECK(scene.server.poll());
+  CHECK(!scene.server.has_event());
+}
 
 TEST(a_channel_is_readable_while_it_has_events) {
   Scene scene;

@@ -200,7 +200,7 @@ TEST(destroy_and_migrate_tell_how_many_events_were_fetched) {
   QuietChannel other;
   CHECK_EQ(rig.manager.migrate_id(listener, other), 1);
   CHECK(rig.channel.empty());
-  CHECK_EQ(rig.manager.get_event(other).value().listener, listener.handle());
+  CHECK_EQ(rig.manager.get_event(other, rig.now).value().listener, listener.handle());
   CHECK_EQ(rig.manager.destroy_id(listener, rig.now), 2);
   const IdHandle handle = id.handle();
   CHECK_EQ(rig.manager.destroy_id(id, rig.now), 1);
@@ -217,37 +217,62 @@ TEST(a_program_may_give_only_its_own_reject_reasons) {
   CHECK_EQ(rig.sent<Rej>().reason, RejectReason::bad_vendor_option);
 }
 
-TEST(a_released_communication_id_rests_before_it_is_drawn_again) {
-  // With this seed the generator's low 32 bits repeat within a few hundred draws.
-  constexpr uint64_t kSeed = 68121;
-  constexpr size_t kDraws = 500;
-  Random same(kSeed);
-  LocalRegistry registry(kSeed);
-  std::set<uint32_t> raw;
-  std::set<CommId> drawn;
-  for (size_t i = 0; i < kDraws; ++i) {
-    raw.insert(static_cast<uint32_t>(same.next()));
-    const CommId id = registry.allocate_id();
-    drawn.insert(id);
-    registry.release_id(id);
+TEST(deferred_requests_are_reported_once_each_in_order_unless_withdrawn) {
+  Rig rig;
+  rig.listen(Rig::kPort, PortSpace::tcp, 1);
+  for (const uint32_t i : {1, 2, 3, 2, 4, 4}) rig.deliver(rig.request(CommId{i}, QpNumber{i}));
+  rig.deliver(
+      Rej{.sender = CommId{3}, .reason = RejectReason::timeout, .info = rig.peer.mac().eui64()});
+  for (const uint32_t i : {1, 2, 4}) {
+    CHECK_EQ(rig.expect(EventType::connect_request).terms.qp, QpNumber{i});
   }
-  CHECK(raw.size() < kDraws);
-  CHECK_EQ(drawn.size(), kDraws);
+  CHECK(rig.is_quiet());
 }
 
-TEST(every_ephemeral_port_can_be_had_once) {
-  LocalRegistry registry(1);
+TEST(destroying_a_listener_rejects_its_deferred_requests) {
+  Rig rig;
+  Id& listener = rig.listen(Rig::kPort, PortSpace::tcp, 1);
+  for (const uint32_t i : {1, 2}) rig.deliver(rig.request(CommId{i}, QpNumber{i}));
+  rig.manager.destroy_id(listener, rig.now);
+  rig.outbox.pop_front();
+  CHECK_EQ(rig.sent<Rej>().receiver, CommId{2});
+}
+
+TEST(churn_repeats_no_communication_id) {
+  // Among this many ids drawn at random, about ten would repeat.
+  constexpr size_t kDraws = 300'000;
+  Rig rig;
+  std::vector<CommId> drawn(kDraws);
+  for (CommId& id : drawn) rig.registry.release_id(id = rig.registry.allocate_id());
+  std::ranges::sort(drawn);
+  CHECK(std::ranges::adjacent_find(drawn) == drawn.end());
+}
+
+TEST(ephemeral_ports_come_from_linuxs_range_and_then_from_all_unprivileged_ones) {
+  Rig rig;
   std::set<uint16_t> ports;
   const auto bind = [&](uint32_t owner) {
-    return registry.bind(IdHandle{owner}, {PortSpace::tcp});
+    return rig.registry.bind(IdHandle{owner}, {PortSpace::tcp});
   };
-  for (uint32_t i = 1; i <= LocalRegistry::kEphemeralPorts; ++i) ports.insert(bind(i));
-  CHECK_EQ(ports.size(), LocalRegistry::kEphemeralPorts);
-  CHECK_EQ(*ports.begin(), 32768);
-  CHECK_EQ(*ports.rbegin(), 60999);
+  uint32_t bound = 0;
+  for (const auto& [first, last] : {std::pair{32768U, 60999U}, {1024U, 65535U}}) {
+    while (bound <= last - first) ports.insert(bind(++bound));
+    CHECK_EQ(ports.size(), bound);
+    CHECK_EQ(*ports.begin(), first);
+    CHECK_EQ(*ports.rbegin(), last);
+  }
   CHECK_EQ(error_of([&] { bind(0); }), EADDRNOTAVAIL);
-  registry.unbind(IdHandle{1});
+  rig.registry.unbind(IdHandle{1});
   CHECK(ports.contains(bind(1)));
+}
+
+TEST(a_freed_ephemeral_port_is_used_again_only_after_all_the_others) {
+  Rig rig;
+  std::set<uint16_t> ports;
+  for (uint32_t port = 32768; port <= 60999; ++port) {
+    CHECK(ports.insert(rig.registry.bind(IdHandle{1}, {PortSpace::tcp})).second);
+    rig.registry.unbind(IdHandle{1});
+  }
 }
 
 }  // namespace uroce::cm

@@ -74,7 +74,7 @@ void Rig::run_for(Duration duration) {
 }
 
 Event Rig::expect(EventType type, const char* file, int line) {
-  std::optional<Event> event = manager.get_event(channel);
+  std::optional<Event> event = manager.get_event(channel, now);
   if (!event) test::fail("there is no event", file, line);
   test::check_equal(event->type, type, "the event", file, line);
   return *event;

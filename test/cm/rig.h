@@ -13,7 +13,8 @@ namespace uroce::cm {
 using namespace std::chrono_literals;
 
 class QuietChannel final : public Channel {
-  void set_readable(bool /*readable*/) noexcept override {}
+  void event_added() noexcept override {}
+  void event_removed() noexcept override {}
 };
 
 /// The two hosts have the addresses and GUIDs of those in test/captures.
@@ -69,7 +70,8 @@ class Rig final : private roce::ManagementSender {
   Time now = fabric.now();
   std::deque<roce::ManagementDatagram> outbox;
   QuietChannel channel;
-  LocalRegistry registry{1};
+  LocalRegistry registry{
+      std::make_unique<roce::LocalLedger>(Permutation(kCommIdBits, 1), [this] { return now; }), 1};
   Manager manager;
 
  private:

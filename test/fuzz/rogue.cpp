@@ -1,7 +1,7 @@
 #include "test/fuzz/rogue.h"
 
 #include "pmd/rings/mesh.h"
-#include "roce/resource/id_table.h"
+#include "roce/resource/qp_table.h"
 #include "test/support/check.h"
 
 namespace uroce::fuzz {
@@ -25,7 +25,10 @@ Descriptor file_with(Bytes content) {
 
 Rogue::Rogue(const shared::Place& place, QpNumber qp, const IpAddress& group)
     : membership_(rings::Membership::join([&] { return shared::locate(place); })) {
-  membership_.registry.claim(shared::name_of_qp_block(value_of(qp) / roce::IdPool::kBlockSize));
+  constexpr auto kQps = shared::Claims::Numbers::qp;
+  const uint32_t position = claims_.permutation(kQps).inverse(value_of(qp));
+  membership_.registry.claim(
+      shared::Claims::name_of(kQps, position / roce::NumberPool::block_size(roce::QpTable::kBits)));
   membership_.registry.enlist(shared::name_of_group(group));
 }
 

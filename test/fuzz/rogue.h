@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 
+#include "pmd/shared/claims.h"
 #include "pmd/shared/open.h"
 #include "pmd/shared/protocol.h"
 #include "test/fuzz/input.h"
@@ -16,6 +17,7 @@ class Rogue {
   Rogue(const shared::Place& place, QpNumber qp, const IpAddress& group);
 
   [[nodiscard]] const rings::Registry& registry() const { return membership_.registry; }
+  [[nodiscard]] const shared::Claims& claims() const { return claims_; }
 
   /// An empty input gives a good greeting, which tell() and write() send if there has been none.
   void greet(Input& input, rings::Slot to, Bytes record = {});
@@ -40,6 +42,8 @@ class Rogue {
   Callee& callee(rings::Slot slot);
 
   rings::Membership membership_;
+  rings::LockFile ports_{membership_.files->ports};
+  shared::Claims claims_{membership_.registry, ports_};
   std::map<rings::Slot, Callee> callees_;
   std::deque<rings::Socket> others_;
   std::deque<rings::RingMemory> rings_;

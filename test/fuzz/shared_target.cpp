@@ -48,9 +48,11 @@ class Household {
                                   &listener, nullptr, RDMA_PS_TCP));
     test::must(uroce_cm_bind_addr(listener, test::Address("::")));
     test::must(uroce_cm_listen(listener, 4));
-    const uint32_t block = qps_.front()->qp_num / roce::IdPool::kBlockSize;
     daemon_slot_ = rogue_->registry().owner(shared::kDaemon).value();
-    client_slot_ = rogue_->registry().owner(shared::name_of_qp_block(block)).value();
+    client_slot_ = shared::Steering(rogue_->registry(), rogue_->claims())
+                       .owner(QpNumber{qps_.front()->qp_num});
+    first_comm_id_ =
+        cm::CommId{rogue_->claims().permutation(shared::Claims::Numbers::comm_id).forward(0)};
   }
 
   void run() {
@@ -120,7 +122,7 @@ class Household {
     const cm::Service service =
         cm::Service::of(cm::PortSpace::tcp, {{from, 40000}, {uplink_.address(), test::kPort}});
     const cm::CommId theirs{input_.below(4)};
-    const cm::CommId ours{input_.flag() ? value_of(client_slot_) << shared::kCommIdBits : 0};
+    const cm::CommId ours = input_.flag() ? first_comm_id_ : cm::CommId{};
     const cm::Req request{.sender = theirs,
                           .service = service,
                           .qp = QpNumber{input_.below(4)},
@@ -244,6 +246,8 @@ class Household {
   ibv_cq* cq_ = test::must(uroce_create_cq(client_.get(), 64, nullptr, nullptr, 0));
   GuardedMemory memory_{pd_};
   std::vector<ibv_qp*> qps_;
+  /// The id that the client gives to the first request that it takes.
+  cm::CommId first_comm_id_{};
   rings::Slot daemon_slot_{};
   rings::Slot client_slot_{};
 };

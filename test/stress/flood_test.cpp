@@ -141,13 +141,13 @@ Frame request(const Siege& siege, const IpAddress& source, uint32_t number) {
                   kUdBits, 1);
 }
 
-TEST(a_flood_of_requests_that_nobody_fetches_fills_only_the_backlog) {
+TEST(a_flood_of_requests_that_nobody_fetches_fills_only_the_backlog_and_its_queue) {
   Siege siege;
   rdma_cm_id* listener = siege.victim.listen();
   const auto outcome = siege.flood(
-      1s, [&](uint32_t number) { return request(siege, Siege::stranger(number), number); });
+      2s, [&](uint32_t number) { return request(siege, Siege::stranger(number), number); });
   check_withstood(outcome, 4 * kMib);
-  CHECK_EQ(siege.victim.host.counter("cm_drop_backlog"), Siege::kFramesPerSecond - 1024);
+  CHECK_EQ(siege.victim.host.counter("cm_drop_backlog"), 2 * Siege::kFramesPerSecond - 1024 - 4096);
   Program::destroy(listener);
   siege.check_connects();
 }

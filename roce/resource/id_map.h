@@ -1,0 +1,61 @@
+// The hash table in which a packet's QP number, key or SRQ number is looked up.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace uroce::roce {
+
+/// Linear probing in a table that is at most half full, so a lookup nearly always reads one cache
+/// line. Inserting and erasing move entries.
+class IdMap {
+ public:
+  static constexpr uint32_t kEmpty = UINT32_MAX;
+
+  struct Entry {
+    uint32_t id = kEmpty;
+    /// For the map's user. It fills what would be padding.
+    uint32_t note = 0;
+    void* object = nullptr;
+  };
+
+  /// Null if `id` is absent, or is present with no object.
+  [[nodiscard]] void* find(uint32_t id) const { return entries_[place_of(id)].object; }
+
+  [[nodiscard]] bool contains(uint32_t id) const { return entries_[place_of(id)].id == id; }
+  [[nodiscard]] size_t size() const { return size_; }
+
+  /// `id` must be present.
+  Entry& at(uint32_t id) { return entries_[place_of(id)]; }
+  /// Includes the empty ones.
+  std::span<Entry> entries() { return entries_; }
+
+  /// Allocates what the next put() needs, so that it cannot fail.
+  void reserve_one();
+  /// Replaces the entry with the same id, if there is one.
+  void put(const Entry& entry);
+  void erase(uint32_t id) noexcept;
+
+ private:
+  static constexpr size_t kSmallest = 16;
+
+  /// The multiplication spreads numbers that count up, which would otherwise form one long run.
+  [[nodiscard]] size_t home_of(uint32_t id) const {
+    return (id * uint64_t{0x9E3779B97F4A7C15}) >> 32 & mask_;
+  }
+
+  /// Where `id` is, or else the empty entry where it would go.
+  [[nodiscard]] size_t place_of(uint32_t id) const {
+    size_t place = home_of(id);
+    while (entries_[place].id != id && entries_[place].id != kEmpty) place = (place + 1) & mask_;
+    return place;
+  }
+
+  std::vector<Entry> entries_{kSmallest};
+  size_t mask_ = kSmallest - 1;
+  size_t size_ = 0;
+};
+
+}  // namespace uroce::roce
