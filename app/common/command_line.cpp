@@ -4,7 +4,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
-#include <iostream>
+#include <cstring>
 
 #include "roce/base/error.h"
 
@@ -37,6 +37,20 @@ void declare(CLI::App& parser, const OptionGroup& group) {
   }
 }
 
+/// Also takes the other spelling of --neighbour, and joins a list that the shell cut at its blanks.
+Words normalised(std::span<const std::string> arguments) {
+  Words words;
+  for (std::string word : arguments) {
+    if (word.starts_with("--neighbor")) word.insert(strlen("--neighbo"), "u");
+    if (!words.empty() && words.back().ends_with(',') && !word.starts_with('-')) {
+      words.back() += " " + word;
+    } else {
+      words.push_back(word);
+    }
+  }
+  return words;
+}
+
 void set_option(const Option& option, const std::string& value) {
   try {
     option.set(value);
@@ -55,7 +69,8 @@ std::optional<OptionNames> parse_command_line(const Program& program,
   parser.allow_extras();
   for (const OptionGroup& group : program.groups) declare(parser, group);
   try {
-    parser.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
+    const Words words = normalised(arguments);
+    parser.parse(Words(words.rbegin(), words.rend()));
   } catch (const CLI::Success& request) {
     parser.exit(request);
     return std::nullopt;
@@ -63,7 +78,9 @@ std::optional<OptionNames> parse_command_line(const Program& program,
     refuse(EINVAL, printable(error.what()), "; --help lists the options");
   }
   if (const auto extras = parser.remaining(); !extras.empty()) {
-    refuse(EINVAL, "'", printable(extras.front()), "' is not an option; --help lists them");
+    const std::optional<std::string> meant = nearest_option(program, extras.front());
+    refuse(EINVAL, quote(extras.front()), " is not an option",
+           meant ? text(": did you mean '", *meant, "'?") : "; --help lists them");
   }
 
   OptionNames given;
@@ -78,16 +95,19 @@ std::optional<OptionNames> parse_command_line(const Program& program,
   return given;
 }
 
-bool has_option(const Program& program, std::string_view argument) {
+std::optional<std::string> nearest_option(const Program& program, std::string_view argument) {
   const std::string_view name = argument.substr(0, argument.find('='));
-  if (name == "-h" || name == "--help" || name == "--version") return true;
-  return std::ranges::any_of(program.groups, [&](const OptionGroup& group) {
-    return std::ranges::find(group.options, name, &Option::name) != group.options.end();
-  });
+  Words names{"-h", "--help", "--version"};
+  for (const OptionGroup& group : program.groups) {
+    for (const Option& option : group.options) names.push_back(option.name);
+  }
+  if (std::ranges::count(names, name) != 0) return std::string(name);
+  // Any two short options are a letter apart.
+  return name.starts_with('-') && name.size() > 3 ? nearest(name, names) : std::nullopt;
 }
 
 Setter set_flag(bool& field, bool value) {
-  return [&field, value](std::string_view) { field = value; };
+  return [&field, value](std::string_view word) { field = word == "off" ? !value : value; };
 }
 
 Setter set_text(std::string& field) {
@@ -100,7 +120,8 @@ Setter set_text(std::string& field) {
 Setter add_to_list(std::string& list) {
   return [&list](std::string_view word) {
     if (word.empty()) refuse(EINVAL, "the value is empty");
-    list += text(list.empty() ? "" : ",", word);
+    for (const std::string_view item : split_list(word))
+      list += text(list.empty() ? "" : ",", item);
   };
 }
 

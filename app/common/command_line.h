@@ -3,11 +3,7 @@
 
 #include <functional>
 #include <limits>
-#include <optional>
 #include <set>
-#include <span>
-#include <string>
-#include <vector>
 
 #include "app/common/parse.h"
 
@@ -44,8 +40,8 @@ using OptionNames = std::set<std::string, std::less<>>;
 std::optional<OptionNames> parse_command_line(const Program& program,
                                               std::span<const std::string> arguments);
 
-/// Whether `argument` is one of the program's options, with or without "=value".
-bool has_option(const Program& program, std::string_view argument);
+/// The program's option that `argument` names or misspells, with or without "=value".
+std::optional<std::string> nearest_option(const Program& program, std::string_view argument);
 
 template <class Number>
 Setter set_number(Number& field, uint64_t least = 0,
@@ -63,6 +59,7 @@ Setter set_size(Number& field, uint64_t least = 0,
   };
 }
 
+/// The setter stores `value`, or the opposite if it is given "off".
 Setter set_flag(bool& field, bool value = true);
 Setter set_text(std::string& field);
 /// Each use of the option adds to a list with commas between its items.

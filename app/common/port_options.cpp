@@ -9,7 +9,7 @@ namespace {
 
 Setter set_pause(uint32_t& pause) {
   return [&pause](std::string_view word) {
-    static constexpr std::array<std::string_view, 4> kModes{"off", "rx", "tx", "both"};
+    static constexpr std::array<Choice, 4> kModes{{{"off", 0}, {"rx", 1}, {"tx", 2}, {"both", 3}}};
     pause = UROCE_PAUSE_OFF + parse_choice(word, kModes);
   };
 }
@@ -44,7 +44,7 @@ OptionGroup port_option_group(PortOptions& port) {
           {"--vlan", "ID", "The VLAN that the addresses are on", set_number(port.vlan_id, 1, 4094)},
           {"--mtu", "BYTES", "The largest IP packet; 4200 allows a path MTU of 4096",
            set_size(port.mtu, 1, UINT16_MAX)},
-          {"--neighbour", "ADDR=MAC", "A neighbour that is never asked for; may be repeated",
+          {"--neighbour", "ADDR=MAC", "A static ARP or neighbour entry; may be repeated",
            add_to_list(port.neighbours)},
           {"--mac", "MAC", "Replace the port's own MAC address", set_text(port.mac)},
           {"--tap", "NAME", "Make a kernel interface that carries all other traffic",

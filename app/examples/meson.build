@@ -1,4 +1,5 @@
-install_data('Makefile', 'forwarder.cpp', 'pingpong.c', 'stream.h', 'stream_receiver.c',
+install_data('Makefile', 'drive_testpmd.py',
+  'forwarder.cpp', 'pingpong.c', 'stream.h', 'stream_receiver.c',
   install_dir: get_option('datadir') / 'uroce/examples',
   install_tag: 'devel',
 )

@@ -63,19 +63,19 @@ void apply_to_a_frame(const prompt::Call& call) {
   }
   frame.seal();
   if (const std::optional<prompt::Frame> again = prompt::Frame::parse(frame.bytes())) {
-    std::ignore = again->record().mismatch(call);
+    std::ignore = call.mismatch(again->record());
   }
 }
 
 void read_line(const std::string& line) {
-  prompt::Words words = prompt::split_words(line);
+  app::Words words = prompt::split_words(line);
   if (words.empty()) return;
   for (std::string& word : words) {
     word = prompt::expand(word, [](const std::string& name) { return text(name, "$"); });
   }
   // Each of these walks the whole table, so a line gets only one of them.
   if (line.back() == '\t') {
-    prompt::continuations(inert_commands(), words, [](auto) { return prompt::Words{"qp0"}; });
+    prompt::continuations(inert_commands(), words, [](auto) { return app::Words{"qp0"}; });
   } else if (words.front() == "help") {
     prompt::help_on(inert_commands(), std::span(words).subspan(1));
   } else {

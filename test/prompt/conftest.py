@@ -7,6 +7,8 @@ import pytest
 from process import PATIENCE
 
 HERE = Path(__file__).parent
+# A worker lcore, even on a machine of one CPU.
+LCORES = f"--lcores=(0,1)@({','.join(map(str, os.sched_getaffinity(0)))})"
 
 
 @dataclass

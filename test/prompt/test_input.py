@@ -12,15 +12,20 @@ MISTAKES = {
     "show port xstast all": "unknown word 'xstast': did you mean 'show port xstats'?",
     "cre qp a": "unknown word 'cre': did you mean 'create qp'?",
     "fault answer": "goes on with one of: nak, rnr, credits, silence",
+    "replay": "unknown word 'replay': 'help' lists the commands",
+    "show weather": "unknown word 'weather': 'show' goes on with one of: port, ",
+    "expect completion q count 0": "count: give 1 or more",
+    "set size 1,024": "may be one number or a list",
+    "fill m hex 1 2": "is not pairs of hexadecimal digits",
     "help creat": "'creat'",
-    "post write q lenght 5": "'lenght' has no place in 'post write QP ...': did you mean 'length'?",
+    "post write q lenght 5": "'lenght' is not an option of 'post write QP ...': did you mean",
     "post write qq": "there is no qp 'qq': did you mean 'q'?",
-    "post write m": "'m' is of the kind mr, not qp",
+    "post write m": "'m' is an object of type mr, not qp",
     "post send q length": "'length' lacks its value",
     "post send q length 1 length 2": "'length' is given twice",
     "post send q offset 64k length 1": "run past the 65536 bytes of mr 'm'",
     "post send q": "cannot post send: ",
-    "post write q": "knows of no region at its peer",
+    "post write q": "knows of no MR at its peer",
     "create mr big size 64x": "size: '64x' is not a size",
     "create mr big size -1": "'-1' is not a size",
     "create qp q": "the name 'q' is taken",
@@ -33,7 +38,7 @@ MISTAKES = {
     "fault drop tx opcode write-frist": "did you mean 'write-first'?",
     "fault drop tx nth 0": "nth: '0' is too few",
     "fault drop rx probability 2": "'2' is not a probability",
-    "send frame ack rkey 1": "no place for such a 'rkey'",
+    "send frame ack rkey 1": "has no field 'rkey'",
     "send frame send-only payload 8k": "this port takes 14 to",
     "show port stats 2": "there is no port '2'",
     "show frames": "until 'capture start'",
@@ -58,7 +63,27 @@ def test_a_piped_mistake_is_named_and_the_prompt_goes_on(prompt):
     assert len(complaints) == len(MISTAKES), done.stderr
     for number, (complaint, words) in enumerate(zip(complaints, MISTAKES.values()), len(start) + 1):
         assert complaint.startswith(f"line {number}: ") and words in complaint
-    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "alive")
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "alive")
+
+
+def test_what_people_type_is_taken(prompt):
+    output = prompt.succeed("""
+        create mr m size 1.5k access remote-read, local-write
+        fill m hex 00 FF 0x17, 2a offset 1
+        compare m length 5 hex 0000ff172a
+        send raw 02 00 00 00 00 02 02 00 00 00 00 01 88 b5 00 00
+        add neighbor 192.0.2.9 02:00:00:00:00:09
+        show neighbors
+        set size 64, 4k
+        set rate 2 Gbps
+        show config
+        ? wait
+        exit
+        echo too late""").splitlines()
+    assert re.fullmatch(r"mr m: size 1536 .* access local-write,remote-read", output[0])
+    assert [line.split()[:4] for line in output[1:]] == [
+        ["address", "192.0.2.9", "state", "permanent"], ["op", "send", "size", "64"],
+        ["op", "send", "size", "4096"], ["wait", "TIME", "Wait", "for"]]
 
 
 def test_a_file_stops_at_its_mistake_and_names_the_line(prompt):
@@ -116,7 +141,7 @@ def test_an_interrupt_ends_a_script_and_keeps_its_capture(prompt):
 
 
 @pytest.mark.parametrize("options, status, words", [
-    ("-i --json", 2, "--json does not go with the prompt"),
+    ("-i --junit no/such.xml", 1, "cannot create 'no/such.xml'"),
     ("-i --role peer", 2, "--role needs a port"),
     ("--verbs-device x --mtu 1500", 2, "--mtu is for a port of our own"),
     ("--verbs-device no-such", 1, "there is no RDMA device 'no-such'"),

@@ -4,13 +4,15 @@ import re
 from pathlib import Path
 
 import pytest
+from conftest import LCORES
 
 SCRIPTS = Path(__file__).with_name("scripts")
 
 
 @pytest.mark.parametrize("script", sorted(SCRIPTS.glob("*.txt")), ids=lambda path: path.stem)
 def test_script(prompt, script):
-    prompt.succeed(f'load "{script}"')
+    done = prompt.run(LCORES, "--", "--cmdline-file", script)
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout
 
 
 def test_neighbours_are_listed(prompt):
@@ -28,17 +30,17 @@ def test_a_switch_means_what_it_says_whatever_the_command_line(prompt, options):
 
 
 UNMET = {
-    "expect completion q within 0": "none came",
+    "expect completion q within 0": "no completion came",
     "post write q length 1\nexpect completion q opcode read": "opcode is write, not read",
     "post write q length 1\nexpect completion q id > 2": "id is 2, not > 2",
     "post write q length 1\nexpect completion q imm 1": "it has no imm",
-    "post write q length 1\nexpect no completion q": "there came id 4",
+    "post write q length 1\nexpect no completion q": "this completion came: id 4",
     "expect frame tx opcode send-only within 0": "the last were",
-    "expect no frame rx opcode ack": "there came",
+    "expect no frame rx opcode ack": "this frame matched",
     "expect qp q state err within 0": "state is rts, not err",
     "expect counter tx_rc_write_only_packets != 4 within 0": "it is 4",
-    "expect event qp-fatal within 0": "none came",
-    "set pkey 1 0x8001\nexpect no event": "there came event pkey-change",
+    "expect event qp-fatal within 0": "no event came",
+    "set pkey 1 0x8001\nexpect no event": "this event came: event pkey-change",
     "fault drop rx opcode cnp\nexpect fault 1 hits 1 within 0": "hits is 0, not 1",
     "expect value 2*3 < 6": "they are 6 and 6",
     "fill m offset 9 hex 01\ncompare m byte 0": "offset 9 holds 0x01, not 0x00",
@@ -80,6 +82,22 @@ def test_a_list_that_fits_in_part_says_how_many_were_posted(prompt):
     send, receive = done.stderr.splitlines()
     assert send.startswith("line 2: cannot post write after the first 256: ")
     assert receive.startswith("line 6: cannot post a receive after the first 256: ")
+
+
+def test_cm_frames_are_shown_and_matched_by_name(prompt):
+    output = prompt.succeed("""
+        both: create qp q
+        create qp r
+        capture start
+        connect qp r no-wait
+        expect frame rx cm rej reason invalid-service-id
+        peer: accept qp q
+        connect qp q
+        expect frame tx cm RTU
+        show frames""")
+    assert re.findall(r"[rt]x cm .*", output)[:5] == [
+        "tx cm REQ", "rx cm REJ reason invalid-service-id", "tx cm REQ", "rx cm REP", "tx cm RTU"]
+    assert "ud-send-only" not in output
 
 
 def fields(listing):

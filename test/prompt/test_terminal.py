@@ -17,7 +17,7 @@ UP, LEFT, HOME, DELETE = "\x1b[A", "\x1b[D", "\x01", "\x1b[3~"
 def on_terminal(prompt, *arguments):
     environment = {**os.environ, "TERM": "xterm", "LC_ALL": "C.UTF-8", "HOME": str(prompt.folder)}
     with pexpect.spawn(str(prompt.program), [*arguments, "-i"], env=environment, encoding="utf-8",
-                       timeout=PATIENCE, dimensions=(50, 200)) as child:
+                       cwd=prompt.folder, timeout=PATIENCE, dimensions=(50, 200)) as child:
         child.delaybeforesend = None
         child.expect_exact(PROMPT)
         yield child
@@ -52,6 +52,12 @@ def test_completion_knows_commands_options_values_and_objects(terminal):
     terminal.expect_exact("info  stats  xstats")
     terminal.expect_exact(PROMPT + "show port ")
     assert "Details of port 1" in enter(terminal, "i\t1")
+
+
+def test_file_names_complete(prompt, terminal):
+    (prompt.folder / "Tests").mkdir()
+    (prompt.folder / "Tests/first one.txt").write_text("echo loaded")
+    assert enter(terminal, "load Te\tf\tkee\t") == "loaded"
 
 
 def test_a_mistake_leaves_it_running_and_help_helps(terminal):

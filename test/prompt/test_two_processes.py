@@ -1,16 +1,15 @@
 """The generators, and the shipped checks, in one process and between two."""
 
-import os
 import re
 from contextlib import ExitStack
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
+from conftest import LCORES
 from process import Process
 
 CHECKS = Path(__file__).parents[2] / "app/testpmd/checks"
-# A worker lcore, even on a machine of one CPU.
-LCORES = f"--lcores=(0,1)@({','.join(map(str, os.sched_getaffinity(0)))})"
 
 
 @pytest.fixture
@@ -38,7 +37,9 @@ def every_check():
 
 
 def test_uroce_passes_every_check_in_one_process(prompt):
-    assert passed(prompt.succeed(f'load "{CHECKS}/all.txt"')) == every_check()
+    output = prompt.succeed(f'load "{CHECKS}/all.txt"')
+    assert passed(output) == every_check()
+    assert output.endswith(f"\n{len(every_check())} passed, 0 failed\n")
 
 
 def test_uroce_passes_every_check_across_a_link(start):
@@ -59,11 +60,22 @@ def test_a_peer_that_misbehaves_fails_just_those_checks(prompt, start):
     all_three = prompt.folder / "all"
     all_three.write_text("".join(f"load {name} keep-going\n" for name in sabotage))
     peer = start("peer", "--role", "peer", "--cmdline-file", all_three)
-    tester = start("tester", "--cmdline-file", all_three)
+    tester = start("tester", "--cmdline-file", all_three, "--junit", prompt.folder / "junit.xml")
     for words in ("expect frame rx nak invalid-request", "the other end has given up"):
         assert words in tester.fail()
     assert re.search(r"nak-remote-access:\d+: expect completion.*\n.* rem-op-err", peer.fail())
     assert passed(tester.stdout) == passed(peer.stdout) == {"out-of-range"}
+    assert tester.stdout.endswith("FAILED: misaligned-atomic, nak-remote-access\n"
+                                  "1 passed, 2 failed\n")
+    cases = ElementTree.parse(prompt.folder / "junit.xml").findall("testsuite/testcase")
+    assert [(case.get("name"), len(case)) for case in cases] == list(zip(sabotage, [1, 1, 0]))
+    assert re.search(r"misaligned-atomic:\d+: tester: expect frame rx nak invalid-request.*"
+                     r"frames at the tester.* nak remote-operation", cases[0][0].text, re.S)
+
+
+def test_the_end_under_test_is_told_to_take_its_role(prompt):
+    done = prompt.run(*prompt.memif("peer"), "--cmdline-file", CHECKS / "all.txt")
+    assert done.returncode == 1 and "start it with --role peer" in done.stderr
 
 
 def test_traffic_runs_on_while_the_prompt_shows_and_impairs_it(prompt):
@@ -130,6 +142,17 @@ def test_traffic_that_fails_fails_the_script(prompt):
         stop""")
     done = prompt.run(LCORES, "--", "--cmdline-file", "s")
     assert done.returncode == 1 and re.search(r"s:7: stop: QP 0x\w+ failed", done.stderr)
+
+
+def test_the_prompt_serves_one_initiator_after_another(prompt, start):
+    (prompt.folder / "target").write_text("set keep-serving on\nstart\nsync within 30\nstop")
+    (prompt.folder / "initiator").write_text("".join(
+        f"set count {count}\nstart\nexpect traffic state done within 30\n" for count in (5, 6)
+    ) + "sync")
+    peer = start("peer", "--role", "peer", "--cmdline-file", prompt.folder / "target")
+    peer.wait_for("listening")
+    start("tester", "--cmdline-file", prompt.folder / "initiator").succeed()
+    assert re.findall(r"^send +65536 +1 +16 +(\d+)", peer.succeed(), re.M) == ["5", "6"]
 
 
 def test_the_prompt_is_the_target_of_a_plain_run(prompt, start):

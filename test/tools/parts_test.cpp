@@ -13,7 +13,7 @@ bool gets(std::vector<std::string> words, std::string_view added) {
   return std::ranges::count(app::EalArguments(std::move(words)).completed(1), added) == 1;
 }
 
-bool is_refused(Bytes bytes) {
+bool is_refused(std::string_view bytes) {
   try {
     decode(bytes);
     return false;
@@ -61,25 +61,52 @@ TEST(percentiles_are_within_one_percent) {
 }
 
 TEST(a_control_message_of_the_wrong_length_is_refused) {
-  std::vector<uint8_t> bytes = encode(Offer{.ids = {.qps = {17, 18}}});
-  CHECK(std::get<Offer>(decode(bytes)).ids.qps == std::vector<uint32_t>{17, 18});
-  for (size_t size = 0; size < bytes.size(); ++size) CHECK(is_refused(Bytes(bytes).first(size)));
-  bytes.push_back(0);
-  CHECK(is_refused(bytes));
+  const std::string bytes = encode({.ids = {.qps = {17, 18}}, .reason = "a \"word\"\n"});
+  CHECK(decode(bytes).ids.qps == std::vector<uint32_t>{17, 18});
+  CHECK_EQ(decode(bytes).reason, "a \"word\"\n");
+  for (size_t size = 0; size < bytes.size(); ++size) CHECK(is_refused(bytes.substr(0, size)));
+  CHECK(is_refused(bytes + "0"));
 }
 
 TEST(a_control_message_with_a_field_out_of_range_is_refused) {
-  constexpr size_t kKind = 7;
-  constexpr size_t kReliable = 23;
-  for (const size_t low_byte : {kKind, kReliable}) {
-    std::vector<uint8_t> bytes = encode(Offer{});
-    bytes[low_byte] = 200;
-    CHECK(is_refused(bytes));
+  const std::string bytes = encode({.plan = {.retry = 111}});
+  for (const char* value : {"256", "-1", "1.5", "null", "[]"}) {
+    const test::Note note(value);
+    CHECK(is_refused(std::string(bytes).replace(bytes.find("111"), 3, value)));
   }
+  CHECK(is_refused(std::string(kLargestEncoding, '[')));
 }
 
-TEST(an_offer_of_the_most_qps_fits_a_receive) {
-  CHECK(encode(Offer{.ids = {.qps = std::vector<uint32_t>(kMostQps)}}).size() <= kLargestEncoding);
+TEST(the_largest_control_message_fits_a_receive) {
+  const Message largest{.ids = {.qps = std::vector<uint32_t>(kMostQps, kMask24)},
+                        .reason = std::string(kLongestReason, '\1')};
+  CHECK(encode(largest).size() <= kLargestEncoding);
+}
+
+TEST(sizes_may_have_fractions_blanks_and_ranges) {
+  using Sizes = std::vector<uint32_t>;
+  CHECK(app::parse_sizes("1.5k, 0.25M,64 KiB", 0, UINT32_MAX) == Sizes{1536, 262144, 65536});
+  CHECK(app::parse_sizes("64..256,1k-3k", 0, UINT32_MAX) == Sizes{64, 128, 256, 1024, 2048, 3072});
+  CHECK(app::parse_sizes("0..2", 0, UINT32_MAX) == Sizes{0, 1, 2});
+  CHECK(app::parse_sizes("2g..4294967295", 0, UINT32_MAX) == Sizes{1U << 31, UINT32_MAX});
+  CHECK(app::parse_sizes("64,512", 0, UINT32_MAX) == Sizes{64, 512});
+  CHECK(app::parse_sizes("100,200", 0, UINT32_MAX) == Sizes{100, 200});
+  CHECK(app::parse_sizes("1, 500", 0, UINT32_MAX) == Sizes{1, 500});
+}
+
+TEST(rates_are_decimal_and_times_have_units) {
+  for (const char* word : {"2.5Gbps", "2.5 Gb/s", "2500mbit/s"}) {
+    const test::Note note(word);
+    CHECK_EQ(app::parse_rate(word).per_second, 2.5e9);
+    CHECK(app::parse_rate(word).counts_bits);
+  }
+  for (const char* word : {"1500/s", "1.5k/s", "1.5kmsg/s"}) {
+    const test::Note note(word);
+    CHECK_EQ(app::parse_rate(word).per_second, 1500);
+    CHECK(!app::parse_rate(word).counts_bits);
+  }
+  CHECK_EQ(app::parse_duration("1.5h"), std::chrono::minutes(90));
+  CHECK_EQ(app::parse_duration("2min"), std::chrono::seconds(120));
 }
 
 }  // namespace

@@ -26,6 +26,7 @@ CASES = [
     ("--op fetch-add", ATOMIC_ACKNOWLEDGE, 4 + 7, "message 5 of QP 0 returned 4, not 5"),
     ("--op compare-swap", ATOMIC_ACKNOWLEDGE, 4 + 7, "message 5 of QP 0 returned 4, not 5"),
     ("--op fetch-add --count 6", FETCH_ADD, 12 + 7, "6 atomics counted up to 5"),
+    ("--request-reply", SEND_MIDDLE, 1, "message 5 of QP 0 has 0x.. at offset 1025,"),
     ("--ping-pong", SEND_MIDDLE, 1, "message 5 of QP 0 has 0x.. at offset 1025,"),
 ]
 

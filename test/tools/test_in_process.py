@@ -33,6 +33,8 @@ def test_no_arguments_and_no_rights_show_send_write_and_read(rig, build_dir):
     table = process.succeed()
     for operation in ("send", "write", "read"):
         assert re.search(rf"^{operation} +65536 +1 +16 +[1-9]\d* .* M?B$", table, re.M), table
+    assert re.search(r"^OK: \d+ messages. All the data that arrived was right", table, re.M), table
+    assert "tx_packets" not in table and "uroce-testpmd -i " in table
     # After the first line comes progress and nothing else.
     progress = [line.split() for line in process.stderr.splitlines()[1:]]
     assert [(words[0], words[-1]) for words in progress] == [
@@ -99,6 +101,86 @@ def test_uc_counts_what_it_loses_and_checks_the_rest(rig):
     for run in rig.run(options, ONE_CORE)["runs"]:
         assert 100 < run["lost"] < 400
         assert run["checked_bytes"] == (2000 - run["lost"]) * 5000
+
+
+def test_trouble_is_shown_after_the_results_and_before_the_verdict(rig):
+    text = rig.start("--op read --count 200 --loss 2% --qp-timeout 8", ONE_CORE).succeed()
+    assert re.search(r"^read .*^impair_lost +[1-9].*^OK: 200 messages", text, re.M | re.S), text
+    assert "wait_" not in text and "Try next" not in text
+
+
+def test_unchecked_data_is_not_called_right(rig):
+    assert "The data was not checked" in rig.start("--count 1 --no-check", ONE_CORE).succeed()
+
+
+def test_lists_and_ranges_make_a_run_for_each_combination(rig):
+    report = rig.run("--op write --qps 1, 3 --size 1.5k..6k --count 10", ONE_CORE)
+    assert [(run["qps"], run["size"]) for run in report["runs"]] == [
+        (qps, size) for qps in (1, 3) for size in (1536, 3072, 6144)
+    ]
+    assert_all_checked(report, 10)
+
+
+@pytest.mark.parametrize("lcores", [ONE_CORE, TWO_LCORES], ids=["one_core", "two_lcores"])
+def test_bidirectional_traffic_is_checked_both_ways(rig, lcores):
+    options = "--bidirectional --size 5000 --count 300 --qps 2 --loss 1% --qp-timeout 10"
+    report = rig.run(f"--op {EVERY_OPERATION} {options}", lcores)
+    assert_all_checked(report, 2 * 300)
+    for counters in report["counters"].values():
+        assert counters["tx_rc_send_first_packets"] >= 2 * 300
+
+
+def test_a_timed_bidirectional_run_ends_both_directions(rig):
+    report = rig.run("--op write-imm --size 64 --bidirectional --duration 100ms", ONE_CORE)
+    (run,) = report["runs"]
+    assert run["checked_bytes"] == run["bytes"]
+    for counters in report["counters"].values():
+        assert counters["rx_rc_write_only_immediate_packets"] > 0
+
+
+def test_ud_checks_what_arrives_and_counts_the_rest(rig):
+    options = "--transport ud --size 0,1,4k --qps 3 --count 1000 --loss 10% --bidirectional"
+    report = rig.run(options, ONE_CORE)
+    for run in report["runs"]:
+        assert (run["transport"], run["messages"]) == ("ud", 2000)
+        assert 0 < run["lost"] < 400
+        assert run["checked_bytes"] == (2000 - run["lost"]) * run["size"]
+    assert report["counters"]["target"]["rx_ud_send_only_immediate_packets"] > 2400
+
+
+@pytest.mark.parametrize("shape", ["--qps 64", "--qps 3 --depth 100 --loss 1% --qp-timeout 8"])
+def test_each_request_and_its_reply_are_checked(rig, shape):
+    for run in rig.run(f"--request-reply --size 32,5000 --count 3000 {shape}", ONE_CORE)["runs"]:
+        assert (run["messages"], run["checked_bytes"]) == (3000, 2 * 3000 * run["size"])
+        assert run["latency_ns"]["samples"] > 0
+
+
+@pytest.mark.parametrize("rate", ["8Mbps", "1kmsg/s"])
+def test_a_rate_is_never_exceeded(rig, rate):
+    (run,) = rig.run(f"--op send --size 1000 --qps 2 --count 200 --rate {rate}", ONE_CORE)["runs"]
+    assert run["messages_per_second"] <= 1000
+    assert run["rate_held"] == (run["messages_per_second"] >= 980)
+
+
+def test_a_rate_that_was_not_reached_is_named(rig):
+    text = rig.start("--op send --count 100 --rate 100000Gbps", ONE_CORE).succeed()
+    assert "more than 2% below the --rate" in text
+
+
+def test_statistics_come_as_json_lines_and_add_up(rig):
+    options = "--op send --size 64 --count 300 --rate 1000/s --loss 10% --qp-timeout 8"
+    output = rig.start(f"{options} --stats-period 50ms --json", ONE_CORE).succeed()
+    *lines, report = map(json.loads, output.splitlines())
+    for end, name, counter in [("initiator", "resends", "retransmitted_packets"),
+                               ("target", "naks_tx", "nak_sequence_sent")]:
+        periods = [line["stats"] for line in lines if line["stats"]["end"] == end]
+        assert 0 < sum(period["messages"] for period in periods) <= 300
+        assert 0 < sum(period[name] for period in periods) <= report["counters"][end][counter]
+
+
+def test_statistics_come_as_text(rig):
+    text = rig.start("--op read --duration 100ms --stats-period 20ms", ONE_CORE).succeed()
+    assert re.search(r"initiator +read .* Gb/s +resends \d+ .* naks-rx \d+ .* cnps-rx 0", text)
 
 
 def test_json_is_alone_on_standard_output_and_adds_up(rig):

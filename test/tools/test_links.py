@@ -1,5 +1,6 @@
 """Two processes move checked data over each kind of port."""
 
+import json
 import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -106,6 +107,23 @@ def test_exit_survives_a_slow_interrupt_thread(rig, attempt):
         end.succeed()
 
 
+def test_a_target_keeps_serving_after_a_good_initiator_and_a_failed_one(rig):
+    link = LINKS["af_packet"](rig)
+    target = rig.listen(link, "--keep-serving")
+    for options, status in [("--count 7", 0), ("--path-mtu 4096", 1), ("--count 9", 0)]:
+        assert rig.start(f"--peer {TARGET} --op send {options}", link.initiator).wait() == status
+    target.wait_for('"messages":9')
+    target.signal()
+    assert "the initiator failed" in target.fail()
+    reports = [json.loads(line) for line in target.stdout.splitlines()]
+    assert [[run["messages"] for run in each["runs"]] for each in reports[:3]] == [[7], [], [9]]
+
+
+def test_both_ends_of_a_bidirectional_run_report_both_directions(rig):
+    for end in rig.pair(LINKS["memif"](rig), "--bidirectional --size 3k --count 100"):
+        assert_all_checked(results(end), 200)
+
+
 def test_ping_pong(rig):
     for end in rig.pair(LINKS["memif"](rig), "--ping-pong --count 200"):
         assert results(end)["runs"][0]["checked_bytes"] == 2 * 200 * 64
@@ -120,6 +138,7 @@ def test_ping_pong(rig):
         "--op compare-swap",
         "--op write-imm --transport uc",
         "--ping-pong",
+        "--request-reply --qps 3",
     ],
 )
 def test_connection_by_hand(rig, options):

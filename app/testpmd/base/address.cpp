@@ -7,7 +7,7 @@ namespace uroce::testpmd {
 
 Address Address::parse(std::string_view word) {
   if (const auto ip = IpAddress::parse(word)) return Address(std::bit_cast<ibv_gid>(*ip));
-  refuse(EINVAL, "'", app::printable(word), "' is not an address like 192.0.2.1 or 2001:db8::1");
+  refuse(EINVAL, app::quote(word), " is not an address like 192.0.2.1 or 2001:db8::1");
 }
 
 unsigned Address::shared_bits(const Address& other) const {

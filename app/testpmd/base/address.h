@@ -27,4 +27,8 @@ class Address {
   ibv_gid gid_;
 };
 
+inline const sockaddr* as_sockaddr(const sockaddr_storage& address) {
+  return reinterpret_cast<const sockaddr*>(&address);
+}
+
 }  // namespace uroce::testpmd

@@ -1,34 +1,79 @@
 #include "app/testpmd/base/device.h"
 
 #include <algorithm>
-
-#include "roce/base/error.h"
+#include <filesystem>
+#include <fstream>
+#include <map>
 
 namespace uroce::testpmd {
 namespace {
 
-ibv_context* open_device(const app::PortOptions& options, uroce_device_attr attr) {
-  const uroce_port_attr port = app::port_attr(options);
+constexpr uint8_t kPortNumber = 1;
+
+ibv_context* open_port(const uroce_port_attr& port, uroce_device_attr attr) {
   attr.size = sizeof attr;
   return must(uroce_open_device(&port, &attr), "open the port");
 }
 
-}  // namespace
-
-Device::Device(const app::PortOptions& port, const uroce_device_attr& attr)
-    : context_(open_device(port, attr)),
-      pd_(must(uroce_alloc_pd(context()), "allocate a protection domain")) {}
-
-bool Device::link_is_up() const { return query_port().state == IBV_PORT_ACTIVE; }
-
-void Device::require_link() const {
-  if (!link_is_up()) refuse(ENETDOWN, kLinkIsDown);
+ibv_context* open_system_device(const Provider& verbs, std::string_view name) {
+  int count = 0;
+  const Handle<ibv_device*, ibv_free_device_list> list(ibv_get_device_list(&count));
+  Words names;
+  for (ibv_device* device : std::span(list.get(), list ? count : 0)) {
+    if (names.emplace_back(ibv_get_device_name(device)) != name) continue;
+    return verbs.check(ibv_open_device(device), text("open ", quote(name)));
+  }
+  refuse(ENODEV, "there is no RDMA device ", quote(name), ": the system has ",
+         names.empty() ? "none" : join(names, ", "));
 }
 
-uint32_t Device::largest_path_mtu() const { return mtu_bytes(query_port().active_mtu); }
+Record system_counters(const ibv_device& device) {
+  std::map<std::string, uint64_t> sorted;
+  for (const char* folder : {"counters", "hw_counters"}) {
+    std::error_code absent;
+    const std::string path = text(device.ibdev_path, "/ports/", kPortNumber, "/", folder);
+    for (const auto& file : std::filesystem::directory_iterator(path, absent)) {
+      uint64_t count = 0;
+      if (std::ifstream(file.path()) >> count) sorted[file.path().filename()] = count;
+    }
+  }
+  sorted.erase("lifespan");
+  Record record;
+  for (const auto& [name, count] : sorted) record.add(name, count);
+  return record;
+}
+
+}  // namespace
+
+Device::Device(const app::PortOptions& port, uroce_device_attr attr)
+    : context_(open_port(app::port_attr(port), attr), verbs.close_device) {}
+
+Device::Device(std::string_view name)
+    : verbs{.system = true}, context_(open_system_device(verbs, name), verbs.close_device) {}
+
+Owned<ibv_pd> Device::allocate_pd() const {
+  return {verbs.check(verbs.alloc_pd(context()), "allocate a protection domain"), verbs.dealloc_pd};
+}
+
+ibv_context* Device::uroce() const {
+  if (!is_uroce()) refuse(EOPNOTSUPP, "this command needs a uroce port, not a --verbs-device");
+  return context();
+}
+
+ibv_port_attr Device::query_port() const {
+  ibv_port_attr attr{};
+  verbs.check(verbs.query_port(context(), kPortNumber, &attr), "query the port");
+  return attr;
+}
+
+ibv_device_attr Device::query_device() const {
+  ibv_device_attr attr{};
+  verbs.check(verbs.query_device(context(), &attr), "query the device");
+  return attr;
+}
 
 uint32_t Device::choose_path_mtu(uint32_t wanted) const {
-  const uint32_t largest = largest_path_mtu();
+  const uint32_t largest = mtu_bytes(query_port().active_mtu);
   if (wanted > largest) {
     refuse(EMSGSIZE, "a path MTU of ", wanted, " does not fit this port's link, which allows ",
            largest, ": give --path-mtu ", largest, ", or raise the link's MTU (--mtu)");
@@ -37,18 +82,23 @@ uint32_t Device::choose_path_mtu(uint32_t wanted) const {
 }
 
 uint8_t Device::most_reads_in_flight() const {
-  ibv_device_attr attr{};
-  must(uroce_query_device(context(), &attr), "query the device");
+  const ibv_device_attr attr = query_device();
   return std::min({attr.max_qp_rd_atom, attr.max_qp_init_rd_atom, UINT8_MAX});
 }
 
-std::vector<Address> Device::addresses() const {
-  std::vector<Address> all;
-  for (const ibv_gid_entry& entry : gids()) all.emplace_back(entry.gid);
+std::vector<ibv_gid_entry> Device::gids() const {
+  std::vector<ibv_gid_entry> all(query_port().gid_tbl_len * query_device().phys_port_cnt);
+  const ssize_t count = verbs.query_gid_table(context(), all.data(), all.size(), 0);
+  verbs.check(count < 0 ? static_cast<int>(-count) : 0, "read the port's addresses");
+  all.resize(count);
+  std::erase_if(all, [](const ibv_gid_entry& entry) {
+    return entry.port_num != kPortNumber || entry.gid_type != IBV_GID_TYPE_ROCE_V2;
+  });
   return all;
 }
 
-ibv_ah_attr path_from(std::vector<ibv_gid_entry> sources, const Address& peer) {
+ibv_gid_entry Device::source_for(const Address& peer) const {
+  std::vector<ibv_gid_entry> sources = gids();
   std::erase_if(sources, [&](const ibv_gid_entry& entry) {
     const Address ours(entry.gid);
     return ours.is_ipv4() != peer.is_ipv4() || ours.is_link_local() != peer.is_link_local();
@@ -57,54 +107,25 @@ ibv_ah_attr path_from(std::vector<ibv_gid_entry> sources, const Address& peer) {
     refuse(EADDRNOTAVAIL, "the port has no ", peer.is_ipv4() ? "IPv4" : "IPv6",
            " address from which to reach ", peer.str(), ": give it one (--ip)");
   }
-  const ibv_gid_entry source = std::ranges::max(sources, {}, [&](const ibv_gid_entry& entry) {
+  return std::ranges::max(sources, {}, [&](const ibv_gid_entry& entry) {
     return peer.shared_bits(Address(entry.gid));
   });
-  return {.grh = {.dgid = peer.gid(),
-                  .sgid_index = static_cast<uint8_t>(source.gid_index),
-                  .hop_limit = 64},
+}
+
+ibv_ah_attr Device::path_to(const Address& peer) const {
+  const auto source = static_cast<uint8_t>(source_for(peer).gid_index);
+  return {.grh = {.dgid = peer.gid(), .sgid_index = source, .hop_limit = 64},
           .is_global = 1,
-          .port_num = 1};
+          .port_num = kPortNumber};
 }
 
-void Device::impair(const Faults& faults, uint64_t seed) const {
-  const uroce_impairment impairment{.size = sizeof(uroce_impairment),
-                                    .seed = seed,
-                                    .loss = faults.loss,
-                                    .duplication = faults.duplication,
-                                    .reordering = faults.reordering,
-                                    .corruption = faults.corruption};
-  must(uroce_set_impairment(context(), faults == Faults{} ? nullptr : &impairment),
-       "impair the port");
-}
-
-std::vector<uroce_counter> Device::all_counters() const {
-  const int count = uroce_query_counters(context(), nullptr, 0);
-  std::vector<uroce_counter> all(std::max(count, 0));
-  if (count < 0 || uroce_query_counters(context(), all.data(), all.size()) < 0) {
-    fail_to("read the counters");
-  }
-  return all;
-}
-
-std::vector<uroce_counter> Device::counters() const {
-  std::vector<uroce_counter> all = all_counters();
-  std::erase_if(all, [](const uroce_counter& counter) { return counter.value == 0; });
-  return all;
-}
-
-ibv_port_attr Device::query_port() const {
-  ibv_port_attr attr{};
-  must(uroce_query_port(context(), 1, &attr), "query the port");
-  return attr;
-}
-
-std::vector<ibv_gid_entry> Device::gids() const {
-  std::vector<ibv_gid_entry> entries(query_port().gid_tbl_len);
-  const ssize_t count = uroce_query_gid_table(context(), entries.data(), entries.size(), 0);
-  if (count < 0) fail_to("read the port's addresses");
-  entries.resize(count);
-  return entries;
+Record Device::counters() const {
+  if (!is_uroce()) return system_counters(*context_->device);
+  std::vector<uroce_counter> all(std::max(uroce_query_counters(context(), nullptr, 0), 0));
+  must(uroce_query_counters(context(), all.data(), all.size()) < 0 ? -1 : 0, "read the counters");
+  Record record;
+  for (const uroce_counter& counter : all) record.add(counter.name, counter.value);
+  return record;
 }
 
 }  // namespace uroce::testpmd

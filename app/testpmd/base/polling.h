@@ -8,7 +8,7 @@
 
 namespace uroce::testpmd {
 
-/// Or at its end.
+/// Also true at the end of the file.
 inline bool is_readable(int fd) {
   pollfd wanted{fd, POLLIN};
   return poll(&wanted, 1, 0) > 0;

@@ -1,12 +1,10 @@
-// Verbs objects that free themselves, and verbs that throw the library's own account of a failure.
+// Verbs objects that free themselves, and verbs that throw with the library's error message.
 #pragma once
-
-#include <uroce/uroce.h>
 
 #include <memory>
 #include <span>
-#include <string_view>
 
+#include "app/testpmd/base/provider.h"
 #include "roce/base/bytes.h"
 
 namespace uroce::testpmd {
@@ -19,22 +17,16 @@ struct Releaser {
 template <class T, auto kRelease>
 using Handle = std::unique_ptr<T, Releaser<kRelease>>;
 
+/// A Handle whose function is that of a Provider.
+template <class T>
+using Owned = std::unique_ptr<T, int (*)(T*)>;
+
 using Cq = Handle<ibv_cq, uroce_destroy_cq>;
 using Mr = Handle<ibv_mr, uroce_dereg_mr>;
 using Qp = Handle<ibv_qp, uroce_destroy_qp>;
 
-/// Throws "cannot `action`", and why.
-[[noreturn]] void fail_to(std::string_view action);
-
-template <class T>
-T* must(T* object, std::string_view action) {
-  if (object == nullptr) fail_to(action);
-  return object;
-}
-
-inline void must(int status, std::string_view action) {
-  if (status != 0) fail_to(action);
-}
+/// Provider::check() for a call to uroce.
+auto must(auto result, std::string_view action) { return Provider{}.check(result, action); }
 
 /// Throws an Error that explains a failed completion: ETIMEDOUT if the peer did not answer.
 [[noreturn]] void fail_completion(const ibv_wc& completion);
@@ -46,9 +38,11 @@ inline void post_send(ibv_qp* qp, ibv_send_wr& first) {
   if (const int error = ibv_post_send(qp, &first, &bad)) fail_data_verb("post a request", error);
 }
 
-inline void post_receive(ibv_qp* qp, ibv_recv_wr& first) {
+/// Posts to the SRQ, or to the QP if that is null.
+inline void post_receive(ibv_qp* qp, ibv_recv_wr& first, ibv_srq* srq = nullptr) {
   ibv_recv_wr* bad = nullptr;
-  if (const int error = ibv_post_recv(qp, &first, &bad)) fail_data_verb("post a receive", error);
+  const int error = srq ? ibv_post_srq_recv(srq, &first, &bad) : ibv_post_recv(qp, &first, &bad);
+  if (error != 0) fail_data_verb("post a receive", error);
 }
 
 /// Drives the device, and returns the part of `room` that it filled, all with successes.
@@ -85,23 +79,17 @@ class Buffer {
   Mr mr_;
 };
 
-/// All that it takes to bring a connected QP to RTS.
-struct Connection {
-  ibv_ah_attr path;
-  uint32_t path_mtu;
-  uint32_t remote_qp;
-  uint32_t send_psn;
-  uint32_t receive_psn;
-  uint8_t timeout;
-  uint8_t retry;
-  uint8_t reads_in_flight;
-};
-
-/// An RC or UC QP in INIT. `number` 0 leaves the choice to the device.
-Qp create_qp(ibv_pd* pd, ibv_cq* cq, ibv_qp_type type, ibv_qp_cap capacity, uint32_t number = 0);
-
-void connect_qp(ibv_qp* qp, const Connection& connection);
+inline constexpr uint32_t kDefaultQkey = 0x11111111;
 
 constexpr uint32_t mtu_bytes(ibv_mtu mtu) { return 128U << mtu; }
+
+/// The attributes that ibv_modify_qp requires to move a QP of this type to INIT, RTR or RTS.
+int required_mask(ibv_qp_type type, ibv_qp_state state);
+
+/// An RC, UC or UD QP in INIT. `number` 0 leaves the choice to the device.
+Qp create_qp(ibv_pd* pd, ibv_qp_init_attr_ex init, uint32_t number = 0);
+
+/// Moves the QP to RTS. It retries after RNR NAKs for ever.
+void connect_qp(ibv_qp* qp, ibv_qp_attr attr);
 
 }  // namespace uroce::testpmd

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "roce/base/error.h"
-
 namespace uroce::testpmd {
 namespace {
 
@@ -22,19 +20,19 @@ Channel::Channel(const Device& device, Interval timeout)
       cq_(must(uroce_create_cq(device.context(), kReceiveSlots + 1, nullptr, nullptr, 0),
                "create a completion queue")),
       qp_(create_qp(
-          device.pd(), cq_.get(), IBV_QPT_RC,
-          {.max_send_wr = 1, .max_recv_wr = kReceiveSlots, .max_send_sge = 1, .max_recv_sge = 1})) {
+          device.pd(),
+          {nullptr, cq_.get(), cq_.get(), nullptr, {1, kReceiveSlots, 1, 1}, IBV_QPT_RC})) {
   buffer_.register_in(device.pd());
   for (uint32_t slot = 0; slot < kReceiveSlots; ++slot) expect_message(slot);
 }
 
-void Channel::connect(Connection connection) {
-  connection.timeout = timer_code(resend_interval());
-  connection.retry = kRetries;
+void Channel::connect(ibv_qp_attr attr) {
+  attr.timeout = timer_code(resend_interval());
+  attr.retry_cnt = kRetries;
   // The smallest, so that the ends can still talk over a link that drops the traffic's packets.
-  connection.path_mtu = mtu_bytes(IBV_MTU_256);
-  connect_qp(qp_.get(), connection);
-  path_ = connection.path;
+  attr.path_mtu = IBV_MTU_256;
+  connect_qp(qp_.get(), attr);
+  path_ = attr.ah_attr;
   last_heard_ = last_sent_ = Clock::now();
 }
 
@@ -52,15 +50,16 @@ std::optional<Message> Channel::receive(Instant now) {
       if (!delivered()) post_oldest();
       continue;
     }
-    Message message =
-        decode(buffer_.bytes().subspan(completion.wr_id * kLargestEncoding, completion.byte_len));
+    const uint8_t* slot = &buffer_.bytes()[completion.wr_id * kLargestEncoding];
+    Message message = decode({reinterpret_cast<const char*>(slot), completion.byte_len});
     expect_message(completion.wr_id);
-    if (!std::holds_alternative<Heartbeat>(message)) return message;
+    if (message.kind != Message::Kind::kHeartbeat) return message;
   }
   if (now - last_heard_ > timeout_) {
     refuse(ETIMEDOUT, fmt::format("the peer has been silent for {:g} s", seconds(timeout_)));
   }
-  if (delivered() && now - last_sent_ > timeout_ / kHeartbeatsPerTimeout) send(Heartbeat{});
+  if (delivered() && now - last_sent_ > timeout_ / kHeartbeatsPerTimeout)
+    send({Message::Kind::kHeartbeat});
   return std::nullopt;
 }
 
@@ -70,7 +69,7 @@ Interval Channel::resend_interval() const {
 
 void Channel::post_oldest() {
   constexpr size_t kOffset = kReceiveSlots * kLargestEncoding;
-  const std::vector<uint8_t>& bytes = unacknowledged_.front();
+  const std::string& bytes = unacknowledged_.front();
   std::ranges::copy(bytes, &buffer_.bytes()[kOffset]);
   ibv_sge sge = buffer_.sge(kOffset, bytes.size());
   ibv_send_wr request{

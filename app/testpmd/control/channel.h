@@ -1,7 +1,6 @@
 #pragma once
 
 #include <deque>
-#include <optional>
 
 #include "app/testpmd/base/clock.h"
 #include "app/testpmd/control/message.h"
@@ -11,13 +10,13 @@ namespace uroce::testpmd {
 /// An RC QP beside the traffic that carries the control messages, and notices a silent peer.
 class Channel {
  public:
-  /// Bears silence for `timeout`.
+  /// The peer counts as gone once it has been silent for `timeout`.
   Channel(const Device& device, Interval timeout);
 
   [[nodiscard]] uint32_t qp_number() const { return qp_->qp_num; }
 
   /// The path MTU, timeout and retry count are the channel's own.
-  void connect(Connection connection);
+  void connect(ibv_qp_attr attr);
   [[nodiscard]] const ibv_ah_attr& path() const { return path_; }
 
   void send(Message message);
@@ -42,7 +41,7 @@ class Channel {
   Qp qp_;
   ibv_ah_attr path_{};
   /// The oldest is in flight.
-  std::deque<std::vector<uint8_t>> unacknowledged_;
+  std::deque<std::string> unacknowledged_;
   Instant last_heard_;
   Instant last_sent_;
 };

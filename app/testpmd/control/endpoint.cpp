@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "app/testpmd/base/console.h"
-#include "roce/base/error.h"
 
 namespace uroce::testpmd {
 namespace {
@@ -22,7 +21,7 @@ constexpr auto kLimitAfterFailure = std::chrono::milliseconds(500);
 Endpoint::Endpoint(const Device& device, const Settings& settings, Role role)
     : device_(device), settings_(settings), role_(role) {}
 
-void Endpoint::drive(std::initializer_list<Endpoint*> ends) noexcept {
+void Endpoint::drive(const std::vector<Endpoint*>& ends) noexcept {
   while (!std::ranges::all_of(ends, &Endpoint::done_)) {
     Pace pace = Pace::kIdle;
     for (Endpoint* end : ends) {
@@ -39,23 +38,31 @@ void Endpoint::drive(std::initializer_list<Endpoint*> ends) noexcept {
 }
 
 Outcome Endpoint::take_outcome() {
-  if (timed_out_) {
-    outcome_.error += "\n  ";
-    outcome_.error += link_was_up_ ? explain_timeout() : std::string(kLinkIsDown);
+  if (std::exchange(timed_out_, false)) {
+    outcome_.error += "\n  " + (link_was_up_ ? explain_timeout() : std::string(kLinkIsDown));
   }
   outcome_.ends.push_back({role_, device_.counters()});
-  return std::move(outcome_);
+  return std::exchange(outcome_, {});
+}
+
+void Endpoint::create_run(Plan plan, const FixedIds& ids) {
+  plan.path_mtu = device_.choose_path_mtu(plan.path_mtu);
+  validate(plan);
+  run_.emplace(device_, plan, role_, ids);
 }
 
 void Endpoint::connect_run(const ibv_ah_attr& path, const QpSetIds& remote) {
   run_->connect(path, remote);
-  if (monitored()) monitor_->on_connected(path.grh.dgid, run_->qp_set());
+  if (on_run_connected) on_run_connected(path.grh.dgid, run_->qp_set());
 }
 
-RunResult& Endpoint::end_run(Instant now) {
-  traffic_ = nullptr;
-  return outcome_.runs.emplace_back(run_->end(now));
+void Endpoint::observe_run(Instant now, bool prints_progress) {
+  run_->observe(now, settings_, prints_progress && !settings_.prompt.wanted());
+  const bool time_is_up = run_->age(now) >= settings_.run.duration.value_or(Interval::max());
+  if (outcome_.interrupted || (role_ == Role::kInitiator && time_is_up)) run_->stop();
 }
+
+RunResult& Endpoint::end_run(Instant now) { return outcome_.runs.emplace_back(run_->end(now)); }
 
 void Endpoint::close(Instant now, Interval quiet, Interval limit) {
   if (running()) end_run(now);
@@ -64,13 +71,13 @@ void Endpoint::close(Instant now, Interval quiet, Interval limit) {
 }
 
 Endpoint::Pace Endpoint::step() {
-  if (traffic_ == nullptr) {
+  if (!running()) {
     moved_ = uroce_poll(device_.context()) > 0;
     return tick(Clock::now());
   }
-  if (traffic_->step()) {
+  if (run_->step()) {
     moved_ = true;
-    if (traffic_->finished()) return tick(Clock::now());
+    if (run_->source_is_done()) return tick(Clock::now());
   }
   if (++steps_ % kStepsPerClockRead != 0) return Pace::kBusy;
   const Instant now = Clock::now();
@@ -79,19 +86,34 @@ Endpoint::Pace Endpoint::step() {
 
 Endpoint::Pace Endpoint::tick(Instant now) {
   next_tick_ = now + kTick;
-  if (!closing_ && (monitored() ? monitor_->stop_asked() : interrupted())) handle_interrupt(now);
-  if (monitored() && running() && now >= next_sample_) {
-    next_sample_ = now + Monitor::kPeriod;
-    monitor_->publish(run_->result(now));
-  }
+  const bool at_prompt = settings_.prompt.wanted();
+  if (!closing_ && (at_prompt ? stop_asked_.load() : interrupted())) handle_interrupt(now);
+  if (at_prompt && running() && now >= next_sample_) publish_sample(now);
   if (closing_) {
     linger(now);
   } else {
     advance(now);
   }
-  traffic_ = running() ? &run_->traffic() : nullptr;
+
   if (std::exchange(moved_, false)) return Pace::kBusy;
   return running() ? Pace::kStalled : Pace::kIdle;
+}
+
+void Endpoint::publish_sample(Instant now) {
+  next_sample_ = now + kSamplePeriod;
+  RunResult run = run_->result(now);
+  const std::scoped_lock lock(sample_mutex_);
+  const std::optional<RunResult>& last = sample_.run;
+  const bool goes_on = last && last->elapsed < run.elapsed && last->messages <= run.messages;
+  sample_.rate =
+      goes_on ? rate_of(run.messages - last->messages, run.plan.size, run.elapsed - last->elapsed)
+              : run.rate();
+  sample_.run = std::move(run);
+}
+
+Endpoint::Sample Endpoint::sample() const {
+  const std::scoped_lock lock(sample_mutex_);
+  return sample_;
 }
 
 void Endpoint::handle_interrupt(Instant now) {
@@ -106,18 +128,23 @@ void Endpoint::handle_interrupt(Instant now) {
 
 void Endpoint::linger(Instant now) {
   if (!peer_was_notified(now) || moved_) closing_->quiet_since = now;
-  done_ = now >= std::min(closing_->quiet_since + closing_->quiet, closing_->limit);
+  if (now >= std::min(closing_->quiet_since + closing_->quiet, closing_->limit)) finish();
+}
+
+void Endpoint::finish() {
+  done_ = true;
+  if (!settings_.run.keep_serving || interrupted_at_ || !listen_again()) return;
+
+  closing_.reset();
+  done_ = false;
 }
 
 void Endpoint::fail(const std::exception& error) noexcept {
-  if (closing_) {
-    // The outcome is settled, and the peer may rightly be gone.
-    done_ = true;
-    return;
-  }
-  const auto* refusal = dynamic_cast<const Error*>(&error);
-  timed_out_ = refusal != nullptr && refusal->code() == ETIMEDOUT;
   try {
+    // The outcome is then settled, and the peer may rightly be gone.
+    if (closing_) return finish();
+    const auto* refusal = dynamic_cast<const Error*>(&error);
+    timed_out_ = refusal != nullptr && refusal->code() == ETIMEDOUT;
     outcome_.error = error.what();
     link_was_up_ = device_.link_is_up();
     close(Clock::now(), kQuietAfterFailure, kLimitAfterFailure);

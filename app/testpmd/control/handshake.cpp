@@ -1,227 +1,161 @@
 #include "app/testpmd/control/handshake.h"
 
 #include <fmt/core.h>
-#include <uroce/cm.h>
 
 #include "app/testpmd/base/console.h"
 #include "app/testpmd/base/polling.h"
-#include "roce/base/error.h"
 
 namespace uroce::testpmd {
 namespace {
 
-using CmId = Handle<rdma_cm_id, uroce_cm_destroy_id>;
-using CmEvent = Handle<rdma_cm_event, uroce_cm_ack_event>;
-
-template <class Value>
-void set_option(const CmId& id, int option, Value value) {
-  must(uroce_cm_set_option(id.get(), RDMA_OPTION_ID, option, &value, sizeof value),
-       "set an option of the connection");
+void set_option(rdma_cm_id* id, int option, auto value) {
+  must(uroce_cm_set_option(id, RDMA_OPTION_ID, option, &value, sizeof value), "set a CM option");
 }
 
-const sockaddr* as_sockaddr(const sockaddr_storage& address) {
-  return reinterpret_cast<const sockaddr*>(&address);
+rdma_conn_param parameters_of(const Channel& channel) {
+  return {.private_data = kProtocolVersion.data(),
+          .private_data_len = kProtocolVersion.size(),
+          .retry_count = 7,
+          .rnr_retry_count = 7,
+          .qp_num = channel.qp_number()};
 }
 
-class CmHandshake : public Handshake {
- protected:
-  CmHandshake(const Device& device, Channel& channel, const Settings& settings)
-      : device_(device),
-        settings_(settings),
-        deadline_(Clock::now() + settings.timeout),
-        channel_(channel),
-        events_(must(uroce_cm_create_event_channel(device.context()), "start connecting")) {
-    make_non_blocking(events_->fd);
+bool speaks_our_protocol(const rdma_cm_event& event) {
+  const rdma_conn_param& given = event.param.conn;
+  return std::string_view(static_cast<const char*>(given.private_data), given.private_data_len)
+      .starts_with(kProtocolVersion);
+}
+
+}  // namespace
+
+Handshake::Handshake(const Device& device, const Settings& settings)
+    : device_(device),
+      settings_(settings),
+      deadline_(Clock::now() + settings.timeout),
+      events_(must(uroce_cm_create_event_channel(device.context()), "start connecting")) {
+  make_non_blocking(events_->fd);
+  if (settings.role == Role::kInitiator) {
+    note(text("connecting to ", settings.peer->str(), " port ", settings.cm_port));
+    return;
   }
+  listener_ = create_id();
+  set_option(listener_.get(), RDMA_OPTION_ID_AFONLY, 0);
+  const sockaddr_storage any = Address(ibv_gid{}).with_port(settings.cm_port);
+  must(uroce_cm_bind_addr(listener_.get(), as_sockaddr(any)), "listen");
+  must(uroce_cm_listen(listener_.get(), 1), "listen");
+  Words addresses;
+  for (const ibv_gid_entry& entry : device.gids()) addresses.push_back(Address(entry.gid).str());
+  note(text("listening on port ", settings.cm_port, " of ", join(addresses)));
+}
 
-  [[nodiscard]] CmId create_id() const {
-    constexpr uint8_t kCmRetries = 15;
-    rdma_cm_id* created = nullptr;
-    must(uroce_cm_create_id(events_.get(), &created, nullptr, RDMA_PS_TCP), "start connecting");
-    CmId id(created);
-    set_option(id, UROCE_CM_OPTION_RETRIES, kCmRetries);
-    set_option(id, UROCE_CM_OPTION_RESPONSE_TIMEOUT, timer_code(settings_.timeout / kCmRetries));
-    return id;
-  }
+Handshake::CmId Handshake::create_id() const {
+  constexpr uint8_t kCmRetries = 15;
+  rdma_cm_id* created = nullptr;
+  must(uroce_cm_create_id(events_.get(), &created, nullptr, RDMA_PS_TCP), "start connecting");
+  CmId id(created);
+  set_option(created, UROCE_CM_OPTION_RETRIES, kCmRetries);
+  set_option(created, UROCE_CM_OPTION_RESPONSE_TIMEOUT, timer_code(settings_.timeout / kCmRetries));
+  return id;
+}
 
-  [[nodiscard]] CmEvent next_event() const {
-    rdma_cm_event* event = nullptr;
-    if (uroce_cm_get_event(events_.get(), &event) == 0) return CmEvent(event);
-    if (errno != EAGAIN) fail_to("wait for the connection");
-    return nullptr;
-  }
+bool Handshake::advance(Channel& channel, Instant now) {
+  rdma_cm_event* event = nullptr;
+  const int status = uroce_cm_get_event(events_.get(), &event);
+  if (errno != EAGAIN) must(status, "wait for the connection");
+  const Handle<rdma_cm_event, uroce_cm_ack_event> taken(status == 0 ? event : nullptr);
+  return settings_.role == Role::kInitiator ? advance_active(taken.get(), channel, now)
+                                            : advance_passive(taken.get(), channel, now);
+}
 
-  [[nodiscard]] rdma_conn_param parameters() const {
-    return {.private_data = kProtocolVersion.data(),
-            .private_data_len = kProtocolVersion.size(),
-            .retry_count = 7,
-            .rnr_retry_count = 7,
-            .qp_num = channel_.qp_number()};
-  }
-
-  void connect_channel(const CmId& id) const {
-    const auto attributes = [&id](ibv_qp_state state) {
-      ibv_qp_attr attr{.qp_state = state};
-      int mask = 0;
-      must(uroce_cm_init_qp_attr(id.get(), &attr, &mask), "connect a QP");
-      return attr;
-    };
-    const ibv_qp_attr receiving = attributes(IBV_QPS_RTR);
-    channel_.connect({.path = receiving.ah_attr,
-                      .remote_qp = receiving.dest_qp_num,
-                      .send_psn = attributes(IBV_QPS_RTS).sq_psn,
-                      .receive_psn = receiving.rq_psn});
-  }
-
-  static bool speaks_our_protocol(const rdma_cm_event& event) {
-    const rdma_conn_param& given = event.param.conn;
-    return std::string_view(static_cast<const char*>(given.private_data), given.private_data_len)
-        .starts_with(kProtocolVersion);
-  }
-
-  const Device& device_;
-  const Settings& settings_;
-  Instant deadline_;
-
- private:
-  Channel& channel_;
-  Handle<rdma_event_channel, uroce_cm_destroy_event_channel> events_;
-};
-
-class ActiveSide final : public CmHandshake {
- public:
-  ActiveSide(const Device& device, Channel& channel, const Settings& settings)
-      : CmHandshake(device, channel, settings) {
-    note(fmt::format("connecting to {} port {}", settings.peer->str(), settings.cm_port));
-  }
-
-  bool advance(Instant now) override {
-    if (!id_) {
-      if (now > deadline_) device_.require_link();
-      if (device_.link_is_up()) resolve(now);
-      return false;
-    }
-    const CmEvent event = next_event();
-    if (event && event->status != -ETIMEDOUT) return handle(*event);
-    // The connection manager's timers end at about our deadline, and either may be seen first.
-    if (event || now > deadline_) {
-      fail(fmt::format(
-          "{} in {:g} s: check that the host is there, on this link and VLAN or behind "
-          "the --gateway, and that uroce-testpmd is listening on it",
-          resolved_ ? "no answer" : "the host was unreachable", seconds(settings_.timeout)));
-    }
-    return false;
-  }
-
- private:
-  void resolve(Instant now) {
-    const Address& peer = *settings_.peer;
+bool Handshake::advance_active(const rdma_cm_event* event, Channel& channel, Instant now) {
+  const auto timeout_ms =
+      static_cast<int>(std::min(seconds(settings_.timeout) * 1000, double{INT32_MAX}));
+  if (!id_) {
+    if (!device_.link_is_up() && now > deadline_) refuse(ENETDOWN, kLinkIsDown);
+    if (!device_.link_is_up()) return false;
     id_ = create_id();
     deadline_ = now + settings_.timeout;
-    must(uroce_cm_resolve_addr(id_.get(), nullptr, as_sockaddr(peer.with_port(settings_.cm_port)),
-                               timeout_ms()),
-         text("reach ", peer.str()));
+    const sockaddr_storage peer = settings_.peer->with_port(settings_.cm_port);
+    must(uroce_cm_resolve_addr(id_.get(), nullptr, as_sockaddr(peer), timeout_ms),
+         text("reach ", settings_.peer->str()));
   }
-
-  bool handle(const rdma_cm_event& event) {
-    switch (event.event) {
-      case RDMA_CM_EVENT_ADDR_RESOLVED:
-        resolved_ = true;
-        must(uroce_cm_resolve_route(id_.get(), timeout_ms()), "find a route");
-        return false;
-      case RDMA_CM_EVENT_ROUTE_RESOLVED: {
-        const rdma_conn_param request = parameters();
-        must(uroce_cm_connect(id_.get(), &request), "connect");
-        return false;
-      }
-      case RDMA_CM_EVENT_CONNECT_RESPONSE:
-        if (!speaks_our_protocol(event)) fail(kOtherProgram);
-        connect_channel(id_);
-        must(uroce_cm_establish(id_.get()), "connect");
-        return true;
-      default:
-        fail(uroce_cm_status_str(&event));
-    }
+  // The connection manager's timers end at about our deadline, and either may be seen first.
+  if (event == nullptr ? now > deadline_ : event->status == -ETIMEDOUT) {
+    fail(fmt::format(
+        "{} in {:g} s: check that the host is there, on this link and VLAN or behind "
+        "the --gateway, and that uroce-testpmd is listening on it",
+        resolved_ ? "no answer" : "the host was unreachable", seconds(settings_.timeout)));
   }
-
-  [[nodiscard]] int timeout_ms() const {
-    return static_cast<int>(std::min(seconds(settings_.timeout) * 1000, double{INT32_MAX}));
-  }
-
-  [[noreturn]] void fail(std::string_view reason) const {
-    refuse(ECONNREFUSED, "cannot connect to ", settings_.peer->str(), " port ", settings_.cm_port,
-           ": ", reason);
-  }
-
-  static constexpr std::string_view kOtherProgram =
-      "what listens there is not uroce-testpmd of this release: check --cm-port";
-
-  CmId id_;
-  bool resolved_ = false;
-};
-
-/// Takes the first testpmd that calls. Later ones find nobody listening.
-class PassiveSide final : public CmHandshake {
- public:
-  PassiveSide(const Device& device, Channel& channel, const Settings& settings)
-      : CmHandshake(device, channel, settings), listener_(create_id()) {
-    set_option(listener_, RDMA_OPTION_ID_AFONLY, 0);
-    const Address any(ibv_gid{});
-    must(uroce_cm_bind_addr(listener_.get(), as_sockaddr(any.with_port(settings.cm_port))),
-         "listen");
-    must(uroce_cm_listen(listener_.get(), 1), "listen");
-    std::string addresses;
-    for (const Address& address : device.addresses()) addresses += text(" ", address.str());
-    note(fmt::format("listening on port {} of{}", settings.cm_port, addresses));
-  }
-
-  bool advance(Instant now) override {
-    const CmEvent event = next_event();
-    if (!event) {
-      if (settings_.timeout_given && now > deadline_) give_up();
+  if (event == nullptr) return false;
+  const rdma_conn_param request = parameters_of(channel);
+  switch (event->event) {
+    case RDMA_CM_EVENT_ADDR_RESOLVED:
+      resolved_ = true;
+      must(uroce_cm_resolve_route(id_.get(), timeout_ms), "find a route");
       return false;
-    }
-    if (event->event == RDMA_CM_EVENT_ESTABLISHED) return true;
-    if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST) {
-      refuse(ECONNABORTED,
-             "the initiator did not finish connecting: ", uroce_cm_status_str(event.get()));
-    }
-    answer(CmId(event->id), speaks_our_protocol(*event));
-    return false;
+    case RDMA_CM_EVENT_ROUTE_RESOLVED:
+      must(uroce_cm_connect(id_.get(), &request), "connect");
+      return false;
+    case RDMA_CM_EVENT_CONNECT_RESPONSE:
+      if (!speaks_our_protocol(*event)) {
+        fail(
+            "the program that listens there is not uroce-testpmd of this release: check --cm-port");
+      }
+      connect_channel(channel);
+      must(uroce_cm_establish(id_.get()), "connect");
+      return true;
+    default:
+      fail(uroce_cm_status_str(event));
   }
+}
 
- private:
-  void answer(CmId id, bool welcome) {
-    if (!welcome) {
-      note("turned away a caller that is not uroce-testpmd of this release");
-      must(uroce_cm_reject(id.get(), nullptr, 0), "reject a connection");
-      return;
-    }
-    id_ = std::move(id);
-    connect_channel(id_);
-    const rdma_conn_param reply = parameters();
-    must(uroce_cm_accept(id_.get(), &reply), "accept the connection");
-    listener_.reset();
-  }
-
-  void give_up() const {
-    device_.require_link();
+bool Handshake::advance_passive(const rdma_cm_event* event, Channel& channel, Instant now) {
+  accepted_ = id_ != nullptr;
+  if (event == nullptr) {
+    if (accepted_ || !settings_.timeout_given || now <= deadline_) return false;
+    if (!device_.link_is_up()) refuse(ENETDOWN, kLinkIsDown);
     refuse(ETIME, fmt::format("nobody connected in {:g} s: start the other end with --peer, or "
                               "leave out --timeout to wait for it",
                               seconds(settings_.timeout)));
   }
+  if (event->event == RDMA_CM_EVENT_ESTABLISHED) return true;
+  if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST) {
+    refuse(ECONNABORTED, "the initiator did not finish connecting: ", uroce_cm_status_str(event));
+  }
+  CmId id(event->id);
+  if (accepted_ || !speaks_our_protocol(*event)) {
+    note(accepted_ ? "rejected a second initiator"
+                   : "rejected a program that is not uroce-testpmd of this release");
+    must(uroce_cm_reject(id.get(), nullptr, 0), "reject a connection");
+    return false;
+  }
+  id_ = std::move(id);
+  accepted_ = true;
+  connect_channel(channel);
+  const rdma_conn_param reply = parameters_of(channel);
+  must(uroce_cm_accept(id_.get(), &reply), "accept the connection");
+  if (!settings_.run.keep_serving) listener_.reset();
+  return false;
+}
 
-  CmId listener_;
-  CmId id_;
-};
+void Handshake::connect_channel(Channel& channel) const {
+  ibv_qp_attr receiving{.qp_state = IBV_QPS_RTR};
+  ibv_qp_attr sending{.qp_state = IBV_QPS_RTS};
+  int mask = 0;
+  for (ibv_qp_attr* attr : {&receiving, &sending})
+    must(uroce_cm_init_qp_attr(id_.get(), attr, &mask), "connect a QP");
+  receiving.sq_psn = sending.sq_psn;
+  channel.connect(receiving);
+}
 
-}  // namespace
+void Handshake::disconnect() {
+  id_.reset();
+  deadline_ = Clock::now() + settings_.timeout;
+}
 
-std::unique_ptr<Handshake> make_handshake(const Device& device, Channel& channel,
-                                          const Settings& settings) {
-  if (settings.role == Role::kTarget)
-    return std::make_unique<PassiveSide>(device, channel, settings);
-  return std::make_unique<ActiveSide>(device, channel, settings);
+void Handshake::fail(std::string_view reason) const {
+  refuse(ECONNREFUSED, "cannot connect to ", settings_.peer->str(), " port ", settings_.cm_port,
+         ": ", reason);
 }
 
 }  // namespace uroce::testpmd

@@ -1,4 +1,3 @@
-// How the two ends' channels come to be connected.
 #pragma once
 
 #include "app/testpmd/control/channel.h"
@@ -6,17 +5,35 @@
 
 namespace uroce::testpmd {
 
-/// Destroying it hangs up.
+/// Connects the control channel through the connection manager: the initiator is the active side,
+/// and the target listens. Functions here never wait, and throw Error.
 class Handshake {
  public:
-  virtual ~Handshake() = default;
+  Handshake(const Device& device, const Settings& settings);
 
-  /// Returns true once the channel is connected. Never waits. Throws Error.
-  virtual bool advance(Instant now) = 0;
+  /// Returns true once the channel is connected.
+  bool advance(Channel& channel, Instant now);
+  /// With --keep-serving, the next advance() then waits for another initiator.
+  void disconnect();
+  [[nodiscard]] bool has_accepted() const { return accepted_; }
+
+ private:
+  using CmId = Handle<rdma_cm_id, uroce_cm_destroy_id>;
+
+  [[nodiscard]] CmId create_id() const;
+  bool advance_active(const rdma_cm_event* event, Channel& channel, Instant now);
+  bool advance_passive(const rdma_cm_event* event, Channel& channel, Instant now);
+  void connect_channel(Channel& channel) const;
+  [[noreturn]] void fail(std::string_view reason) const;
+
+  const Device& device_;
+  const Settings& settings_;
+  Instant deadline_;
+  Handle<rdma_event_channel, uroce_cm_destroy_event_channel> events_;
+  CmId listener_;
+  CmId id_;
+  bool resolved_ = false;
+  bool accepted_ = false;
 };
-
-/// Through the connection manager: the initiator calls its peer, and the target listens.
-std::unique_ptr<Handshake> make_handshake(const Device& device, Channel& channel,
-                                          const Settings& settings);
 
 }  // namespace uroce::testpmd

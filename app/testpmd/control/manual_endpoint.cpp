@@ -5,15 +5,13 @@
 #include <numeric>
 
 #include "app/testpmd/base/console.h"
-#include "roce/base/error.h"
 
 namespace uroce::testpmd {
 
 ManualEndpoint::ManualEndpoint(const Device& device, const Settings& settings)
     : Endpoint(device, settings, settings.role) {
-  Plan plan = settings.plans.front();
-  plan.path_mtu = device.choose_path_mtu(plan.path_mtu);
-  run_.emplace(device, plan, role_, settings.local);
+  const Plan& plan = settings.plans.front();
+  create_run(plan, settings.local);
   while (!run_->fault_in()) continue;
 
   const FixedIds& fixed = settings.remote;
@@ -25,8 +23,8 @@ ManualEndpoint::ManualEndpoint(const Device& device, const Settings& settings)
   const QpSetIds& ids = run_->qp_set().ids();
   std::string line = fmt::format("ready: QP {:#x}, PSN {:#x}", ids.qps.front(), ids.psn);
   if (role_ == Role::kTarget) {
-    line += fmt::format(", R_Key {:#x} for {} bytes at {:#x}", ids.rkey,
-                        run_->qp_set().layout().bytes, ids.address);
+    line += fmt::format(", R_Key {:#x} for {} bytes at {:#x}", ids.rkey, layout_of(plan, role_).end,
+                        ids.address);
     run_->start();
   }
   note(line);
@@ -34,21 +32,15 @@ ManualEndpoint::ManualEndpoint(const Device& device, const Settings& settings)
 }
 
 void ManualEndpoint::advance(Instant now) {
-  if (!running()) {
-    start(now);
-    return;
-  }
-  run_->observe(now, /*prints_progress=*/role_ == Role::kInitiator || messages_ > 0);
-  if (const uint64_t messages = run_->traffic().totals().messages; messages != messages_) {
+  if (!running()) return start(now);
+  observe_run(now, /*prints_progress=*/role_ == Role::kInitiator || messages_ > 0);
+  if (const uint64_t messages = run_->messages(); messages != messages_) {
     if (messages_ == 0 && role_ == Role::kTarget) run_->restart_clock(now);
     messages_ = messages;
     last_progress_ = now;
   }
-  if (role_ == Role::kInitiator) {
-    step_initiator(now);
-  } else {
-    step_target(now);
-  }
+  if (role_ == Role::kInitiator) return step_initiator(now);
+  step_target(now);
 }
 
 void ManualEndpoint::on_interrupt(Instant now) {
@@ -61,48 +53,40 @@ std::string ManualEndpoint::explain_timeout() const {
 }
 
 void ManualEndpoint::start(Instant now) {
-  if (now - last_progress_ > settings_.timeout) device_.require_link();
+  if (!device_.link_is_up() && now - last_progress_ > settings_.timeout)
+    refuse(ENETDOWN, kLinkIsDown);
   if (!device_.link_is_up()) return;
   run_->start();
   last_progress_ = now;
 }
 
 void ManualEndpoint::step_initiator(Instant now) {
-  Traffic& traffic = run_->traffic();
-  if (outcome_.interrupted || run_->age(now) >= settings_.duration.value_or(Interval::max())) {
-    traffic.stop();
-  }
-  if (traffic.finished()) {
-    conclude(now);
-  } else if (now - last_progress_ > settings_.timeout) {
-    fail_on_timeout();
-  }
+  if (run_->source_is_done()) return conclude(now);
+  if (now - last_progress_ > settings_.timeout) fail_on_timeout();
 }
 
 void ManualEndpoint::step_target(Instant now) {
   const Plan& plan = run_->plan();
   const bool silent = now - last_progress_ > settings_.timeout;
   // Plain UC WRITEs pass unseen, so there is no first message to wait for.
-  if (messages_ == 0 && (plan.reliable || plan.notifies())) {
+  if (messages_ == 0 && (plan.reliable() || plan.notifies())) {
     if (silent && settings_.timeout_given) fail_on_timeout();
     return;
   }
   const bool counting = plan.count != 0;
-  if (counting && silent && plan.reliable) fail_on_timeout();
+  if (counting && silent && plan.reliable()) fail_on_timeout();
   if ((counting && (messages_ >= plan.count || silent)) ||
-      run_->age(now) >= settings_.duration.value_or(Interval::max())) {
+      run_->age(now) >= settings_.run.duration.value_or(Interval::max())) {
     conclude(now);
   }
 }
 
 void ManualEndpoint::conclude(Instant now) {
   const Plan& plan = run_->plan();
-  if (role_ == Role::kInitiator) {
-    close(now, std::chrono::milliseconds(100), settings_.timeout);
-    return;
-  }
+  if (role_ == Role::kInitiator)
+    return close(now, std::chrono::milliseconds(100), settings_.timeout);
   RunResult& result = end_run(messages_ > 0 ? last_progress_ : now);
-  if (!plan.reliable && plan.count != 0 && !outcome_.interrupted) {
+  if (!plan.reliable() && plan.count != 0 && !outcome_.interrupted) {
     result.lost = plan.count - std::min(plan.count, result.messages);
   }
   // If the last acknowledgement was lost, the request comes again after a timeout or two.

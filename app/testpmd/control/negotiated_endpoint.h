@@ -1,4 +1,3 @@
-// The ends of a link between two testpmds, which agree on each run over a channel.
 #pragma once
 
 #include "app/testpmd/control/endpoint.h"
@@ -6,42 +5,39 @@
 
 namespace uroce::testpmd {
 
-class NegotiatedEndpoint : public Endpoint {
+/// An end whose peer is another testpmd. Over a control channel, the initiator offers each of its
+/// plans in turn, and the target serves whatever it is offered.
+class NegotiatedEndpoint final : public Endpoint {
  public:
-  /// Connects the channels of two ends in this process, which then need no connection manager.
-  static void join(NegotiatedEndpoint& one, NegotiatedEndpoint& other);
-
- protected:
   NegotiatedEndpoint(const Device& device, const Settings& settings, Role role);
 
-  virtual void on_connected() {}
-  virtual void on_prepared() = 0;
-  /// Returns false if the message is out of turn.
-  virtual bool handle(const Message& message, Instant now) = 0;
-  virtual void step_run(Instant now) = 0;
-
-  [[nodiscard]] bool connected() const { return connected_; }
-  void disconnect(Instant now);
-  /// Leads to on_prepared().
-  void prepare_run(const Plan& plan);
-  /// Adds what the other end knows of the last run.
-  void merge(const Finish& sent, const Result& arrived);
-
-  Channel channel_;
+  /// Connects an initiator to a target in this process, with no connection manager. Throws Error.
+  void join(NegotiatedEndpoint& target);
 
  private:
-  void advance(Instant now) final;
-  void notify_peer() final;
-  bool peer_was_notified(Instant now) final;
-  [[nodiscard]] std::string explain_timeout() const final;
+  enum class State : uint8_t { kConnecting, kIdle, kPreparing, kPrepared, kRunning };
 
-  std::unique_ptr<Handshake> handshake_;
-  bool connected_ = false;
-  bool preparing_ = false;
+  void advance(Instant now) override;
+  void on_interrupt(Instant now) override;
+  void notify_peer() override;
+  bool peer_was_notified(Instant now) override;
+  bool listen_again() override;
+  [[nodiscard]] std::string explain_timeout() const override;
+
+  [[nodiscard]] bool prints_progress() const;
+  void await_next_run(Instant now);
+  void prepare_run(const Plan& plan);
+  void announce_run();
+  void start_run();
+  /// Returns false if the message is out of turn.
+  bool handle(const Message& message, Instant now);
+  void disconnect(Instant now);
+
+  std::optional<Channel> channel_;
+  std::optional<Handshake> handshake_;
+  State state_ = State::kConnecting;
+  QpSetIds offered_ids_;
   bool peer_has_left_ = false;
 };
-
-std::unique_ptr<NegotiatedEndpoint> make_initiator(const Device& device, const Settings& settings);
-std::unique_ptr<NegotiatedEndpoint> make_target(const Device& device, const Settings& settings);
 
 }  // namespace uroce::testpmd

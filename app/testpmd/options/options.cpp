@@ -1,19 +1,16 @@
 #include "app/testpmd/options/options.h"
 
-#include <algorithm>
+#include "app/testpmd/base/names.h"
 
 namespace uroce::testpmd {
 namespace {
 
-using app::set_flag;
-using app::set_number;
-using app::set_size;
-using app::Setter;
+using app::set_flag, app::set_number, app::set_size, app::Setter;
 
 Setter add_operations(std::vector<Operation>& operations) {
   return [&operations](std::string_view list) {
-    std::array<std::string_view, kOperations.size()> names;
-    std::ranges::transform(kOperations, names.begin(), &OperationInfo::name);
+    std::vector<Choice> names;
+    for (const OperationInfo& info : kOperations) names.push_back({info.name, names.size()});
     for (const std::string_view word : app::split_list(list)) {
       operations.push_back(static_cast<Operation>(app::parse_choice(word, names)));
     }
@@ -22,24 +19,23 @@ Setter add_operations(std::vector<Operation>& operations) {
 
 Setter add_sizes(std::vector<uint32_t>& sizes) {
   return [&sizes](std::string_view list) {
-    for (const std::string_view word : app::split_list(list)) {
-      sizes.push_back(app::parse_size(word, 0, kLargestMessage));
-    }
+    std::ranges::copy(app::parse_sizes(list, 0, kLargestMessage), std::back_inserter(sizes));
   };
 }
 
 Setter set_path_mtu(uint32_t& mtu) {
   return [&mtu](std::string_view word) {
-    static constexpr std::array<std::string_view, 5> kMtus{"256", "512", "1024", "2048", "4096"};
-    mtu = 256U << app::parse_choice(std::to_string(app::parse_size(word, 256, 4096)), kMtus);
+    mtu = app::parse_size(word, 256, 4096);
+    app::parse_choice(text(mtu), kPathMtus);
   };
 }
 
-Setter set_transport(bool& reliable) {
-  return [&reliable](std::string_view word) {
-    static constexpr std::array<std::string_view, 2> kTransports{"rc", "uc"};
-    reliable = app::parse_choice(word, kTransports) == 0;
-  };
+Setter set_choice(auto& field, Choices choices) {
+  return [&field, choices](std::string_view word) { field = app::parse_choice(word, choices); };
+}
+
+Setter set_device_flag(Settings& settings, uint32_t flag) {
+  return [&settings, flag](std::string_view) { settings.device.flags |= flag; };
 }
 
 Setter set_duration(auto& field) {
@@ -54,8 +50,6 @@ Setter set_key(std::optional<uint32_t>& key) {
   return [&key](std::string_view word) { key = app::parse_number(word, 0, UINT32_MAX); };
 }
 
-}  // namespace
-
 app::OptionGroup traffic_options(RunOptions& run) {
   Plan& plan = run.plan;
   return {
@@ -64,18 +58,25 @@ app::OptionGroup traffic_options(RunOptions& run) {
           {"--op", "LIST",
            "send, send-imm, write, write-imm, read, fetch-add, compare-swap (send,write,read)",
            add_operations(run.operations)},
-          {"--size", "LIST", "Message sizes, such as 64,4k,1MiB (64k; 64 for --ping-pong)",
+          {"--size", "LIST", "Message sizes, such as 64,4k, or 64..1m in doubling steps (64k)",
            add_sizes(run.sizes)},
           {"--ping-pong", "", "Measure one-way SEND latency", set_flag(plan.ping_pong)},
+          {"--request-reply", "", "The target answers each SEND, taking them from one SRQ",
+           set_flag(plan.request_reply)},
+          {"--bidirectional", "", "Both ends send at once, on the same QPs",
+           set_flag(plan.bidirectional)},
+          {"--rate", "RATE", "Send at this rate, such as 2Gbps or 100kmsg/s (no limit)",
+           [&plan](std::string_view word) { plan.rate = app::parse_rate(word); }},
           {"--duration", "SECONDS", "Length of each run (1, unless --count is given)",
            set_duration(run.duration)},
           {"--count", "N", "Messages in each run", set_size(plan.count, 1, UINT64_MAX - 1)},
           {"--depth", "N", "Messages in flight on each QP (2 to 128, by size)",
            set_size(plan.depth, 1, kLargestDepth)},
-          {"--batch", "N", "Messages posted at once, the last signalled (depth / 4, at most 32)",
+          {"--batch", "N", "Messages in each post; the last is signalled (depth / 4, at most 32)",
            set_size(plan.batch, 1, kLargestDepth)},
-          {"--qps", "N", "Queue pairs (1)", set_size(plan.qps, 1, kMostQps)},
-          {"--idle-qps", "N", "More queue pairs at each end, which carry nothing (0)",
+          {"--qps", "LIST", "Numbers of QPs, such as 1,16 or 1..64 (1)",
+           [&run](std::string_view list) { run.qp_counts = app::parse_sizes(list, 1, kMostQps); }},
+          {"--idle-qps", "N", "Extra QPs at each end that carry no traffic (0)",
            set_size(plan.idle_qps, 0, kMostIdleQps)},
           {"--region", "BYTES", "Sweep this much of the target's memory, with --no-check",
            set_size(plan.region, 0, kLargestRegion)},
@@ -89,12 +90,13 @@ app::OptionGroup qp_options(Plan& plan) {
   return {
       "Queue pairs",
       {
-          {"--transport", "TYPE", "rc or uc (rc)", set_transport(plan.reliable)},
+          {"--transport", "TYPE", "rc, uc or ud (rc)",
+           set_choice(plan.transport, Choices(kQpTypes).first(3))},
           {"--path-mtu", "BYTES", "256, 512, 1024, 2048 or 4096 (the largest that fits the link)",
            set_path_mtu(plan.path_mtu)},
-          {"--qp-timeout", "N", "Resend after 4.096 us * 2^N (14, which is 67 ms)",
+          {"--qp-timeout", "N", "ACK timeout of 4.096 us * 2^N (14, which is 67 ms)",
            set_number(plan.qp_timeout, 1, 31)},
-          {"--retry", "N", "Resends before giving up, 0 to 7 (7)", set_number(plan.retry, 0, 7)},
+          {"--retry", "N", "Retries before the QP fails, 0 to 7 (7)", set_number(plan.retry, 0, 7)},
           {"--traffic-class", "N", "The IP header's DSCP and ECN byte (0)",
            set_number(plan.traffic_class)},
           {"--priority", "N", "The VLAN tag's priority, 0 to 7 (0)",
@@ -104,13 +106,32 @@ app::OptionGroup qp_options(Plan& plan) {
 
 app::OptionGroup fault_options(Plan& plan) {
   Faults& faults = plan.faults;
-  return {"Impairment of the frames that each end sends",
+  return {
+      "Impairment of the frames that each end sends",
+      {
+          {"--loss", "P", "Drop this share of frames, such as 0.01 or 1%",
+           set_probability(faults.loss)},
+          {"--duplicate", "P", "Send this share of frames twice",
+           set_probability(faults.duplication)},
+          {"--reorder", "P", "Send this share of frames late", set_probability(faults.reordering)},
+          {"--corrupt", "P", "Corrupt this share of frames", set_probability(faults.corruption)},
+          {"--seed", "N", "Seed of the impairments and the data (1)", set_number(plan.seed)},
+      }};
+}
+
+}  // namespace
+
+std::vector<app::OptionGroup> run_options(RunOptions& run) {
+  return {traffic_options(run), qp_options(run.plan), fault_options(run.plan)};
+}
+
+app::OptionGroup long_run_options(RunOptions& run) {
+  return {"Long runs",
           {
-              {"--loss", "P", "Drop this share, such as 0.01 or 1%", set_probability(faults.loss)},
-              {"--duplicate", "P", "Send this share twice", set_probability(faults.duplication)},
-              {"--reorder", "P", "Send this share late", set_probability(faults.reordering)},
-              {"--corrupt", "P", "Damage this share", set_probability(faults.corruption)},
-              {"--seed", "N", "Picks the faults and the data (1)", set_number(plan.seed)},
+              {"--stats-period", "SECONDS", "Print the rates, resends, NAKs and CNPs this often",
+               set_duration(run.stats_period)},
+              {"--keep-serving", "", "As the target, serve one initiator after another",
+               set_flag(run.keep_serving)},
           }};
 }
 
@@ -119,14 +140,14 @@ app::OptionGroup connection_options(Settings& settings) {
           {
               {"--peer", "ADDR", "The other end's address; without it, this end listens",
                [&settings](std::string_view word) { settings.peer = Address::parse(word); }},
-              {"--cm-port", "N", "The port to listen on or connect to (18515)",
+              {"--cm-port", "N", "The CM port to listen on or connect to (18515)",
                set_number(settings.cm_port, 1)},
           }};
 }
 
 app::OptionGroup manual_options(Settings& settings) {
   constexpr uint32_t kFirstOrdinaryQp = 2;
-  constexpr uint32_t kLastOrdinaryQp = kLargest24Bit - 1;
+  constexpr uint32_t kLastOrdinaryQp = kMask24 - 1;
   FixedIds& local = settings.local;
   FixedIds& remote = settings.remote;
   return {"Connection by hand",
@@ -134,14 +155,14 @@ app::OptionGroup manual_options(Settings& settings) {
               {"--remote-qpn", "N", "The peer's QP number: connect to it with no handshake",
                set_number(remote.first_qp, kFirstOrdinaryQp, kLastOrdinaryQp)},
               {"--remote-psn", "N", "The first PSN that the peer sends (0)",
-               set_number(remote.psn, 0, kLargest24Bit)},
+               set_number(remote.psn, 0, kMask24)},
               {"--remote-rkey", "N", "The R_Key of the peer's memory", set_key(remote.rkey)},
               {"--remote-iova", "N", "The address of the peer's memory (0)",
                set_number(remote.address)},
               {"--qpn", "N", "This end's QP number",
                set_number(local.first_qp, kFirstOrdinaryQp, kLastOrdinaryQp)},
               {"--psn", "N", "The first PSN that this end sends (0)",
-               set_number(local.psn, 0, kLargest24Bit)},
+               set_number(local.psn, 0, kMask24)},
               {"--rkey", "N", "The R_Key of this end's memory", set_key(local.rkey)},
               {"--iova", "N", "The address of this end's memory (0)", set_number(local.address)},
               {"--target", "", "Receive the traffic instead of sending it",
@@ -150,41 +171,39 @@ app::OptionGroup manual_options(Settings& settings) {
 }
 
 app::OptionGroup prompt_options(PromptOptions& prompt) {
-  static constexpr std::array<std::string_view, 2> kRoles{"tester", "peer"};
-  return {"Prompt",
-          {
-              {"-i", "", "Take commands from the terminal or a pipe", set_flag(prompt.interactive)},
-              {"--interactive", "", "The same", set_flag(prompt.interactive)},
-              {"--cmdline-file", "FILE", "Run a script, and leave unless -i; may be repeated",
-               [&prompt](std::string_view path) { prompt.scripts.emplace_back(path); }},
-              {"--verbs-device", "NAME", "Run the commands on this RDMA device of the system",
-               app::set_text(prompt.verbs_device)},
-              {"--role", "ROLE", "Whose lines to run: tester, or peer (with --verbs-device)",
-               [&prompt](std::string_view word) { prompt.role = app::parse_choice(word, kRoles); }},
-          }};
+  return {
+      "Prompt",
+      {
+          {"-i", "", "Take commands from the terminal or a pipe", set_flag(prompt.interactive)},
+          {"--interactive", "", "The same as -i", set_flag(prompt.interactive)},
+          {"--cmdline-file", "FILE", "Run a script, then exit unless -i is given; may be repeated",
+           [&prompt](std::string_view path) { prompt.scripts.emplace_back(path); }},
+          {"--verbs-device", "NAME", "Run the commands on this RDMA device of the system",
+           app::set_text(prompt.verbs_device)},
+          {"--role", "ROLE", "Run the lines labelled tester: or peer: (peer with --verbs-device)",
+           set_choice(prompt.role, kSides)},
+          {"--junit", "FILE", "Write a JUnit XML report, with a test case for each check",
+           app::set_text(prompt.junit)},
+      }};
 }
 
 app::OptionGroup general_options(Settings& settings) {
-  return {"General",
-          {
-              {"--timeout", "SECONDS", "How long to bear a silent peer or a dead link (5)",
-               set_duration(settings.timeout)},
-              {"--window", "N", "Packets that one QP may have unacknowledged",
-               set_size(settings.device.window, 1)},
-              {"--textbook", "", "Recover from loss by plain go-back-N",
-               [&settings](std::string_view) {
-                 settings.device.flags |= UROCE_DEVICE_TEXTBOOK_RECOVERY;
-               }},
-              {"--no-congestion-control", "", "No ECN, no CNPs and no delay window",
-               [&settings](std::string_view) {
-                 settings.device.flags |= UROCE_DEVICE_NO_CONGESTION_CONTROL;
-               }},
-              {"--predictable-ids", "", "Count QP numbers and keys up from small values",
-               [&settings](std::string_view) {
-                 settings.device.flags |= UROCE_DEVICE_PREDICTABLE_IDS;
-               }},
-              {"--json", "", "Print the results as JSON", set_flag(settings.json)},
-          }};
+  return {
+      "General",
+      {
+          {"--timeout", "SECONDS", "Give up on a silent peer or a dead link after this long (5)",
+           set_duration(settings.timeout)},
+          {"--window", "N", "Packets that one QP may have unacknowledged",
+           set_size(settings.device.window, 1)},
+          {"--textbook", "", "Recover from loss by plain go-back-N",
+           set_device_flag(settings, UROCE_DEVICE_TEXTBOOK_RECOVERY)},
+          {"--no-congestion-control", "", "Turn off ECN, CNPs and the delay-based window",
+           set_device_flag(settings, UROCE_DEVICE_NO_CONGESTION_CONTROL)},
+          {"--predictable-ids", "", "Count QP numbers and keys up from small values",
+           set_device_flag(settings, UROCE_DEVICE_PREDICTABLE_IDS)},
+          {"--json", "", "Print JSON: the results, or an object for each command",
+           set_flag(settings.json)},
+      }};
 }
 
 }  // namespace uroce::testpmd

@@ -1,14 +1,14 @@
-// The tables of options.
+// The tables of options. Each writes to its argument.
 #pragma once
 
 #include "app/testpmd/options/settings.h"
 
 namespace uroce::testpmd {
 
-// Each group writes to its argument.
-app::OptionGroup traffic_options(RunOptions& run);
-app::OptionGroup qp_options(Plan& plan);
-app::OptionGroup fault_options(Plan& plan);
+/// The options of the runs, which the initiator decides. The prompt's `set` has them too.
+std::vector<app::OptionGroup> run_options(RunOptions& run);
+/// The options that each end has for itself. `set` has these as well.
+app::OptionGroup long_run_options(RunOptions& run);
 app::OptionGroup connection_options(Settings& settings);
 app::OptionGroup manual_options(Settings& settings);
 app::OptionGroup prompt_options(PromptOptions& prompt);

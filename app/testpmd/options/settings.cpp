@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "app/testpmd/options/options.h"
-#include "roce/base/error.h"
 
 namespace uroce::testpmd {
 namespace {
@@ -50,7 +49,6 @@ void choose_mode(Settings& settings, const app::OptionNames& given) {
 }
 
 void check_prompt(Settings& settings, const app::OptionNames& given) {
-  forbid(given, {"--json"}, "does not go with the prompt");
   forbid(given, manual_options(settings), "does not go with the prompt: use 'connect qp' there");
   if (given.contains("--verbs-device")) {
     constexpr std::string_view kOwn = "is for a port of our own, and not for a --verbs-device";
@@ -60,26 +58,28 @@ void check_prompt(Settings& settings, const app::OptionNames& given) {
   }
   choose_mode(settings, given);
   if (settings.mode != Mode::kInProcess) return;
-  forbid(given, {"--role"}, "needs a port, as without one this process plays both");
+  forbid(given, {"--role"},
+         "needs a port, as without one this process is both the tester and the peer");
 }
 
 void check_manual(const Settings& settings) {
   if (settings.plans.size() > 1) {
-    refuse(EINVAL, "a connection by hand makes one run: give one --op and one --size");
+    refuse(EINVAL, "a connection by hand makes one run: give one --op, one --size and one --qps");
   }
   const Plan& plan = settings.plans.front();
+  if (plan.bidirectional) refuse(EINVAL, "--bidirectional needs the CM: leave out --remote-qpn");
   if (plan.marks_batches()) {
-    refuse(EINVAL, "a plain WRITE tells a hand-set target nothing, so it cannot be checked: ",
+    refuse(EINVAL, "a plain WRITE gives the target no completion, so it cannot be checked: ",
            "use --op write-imm, or --no-check");
   }
   if (settings.role == Role::kInitiator && plan.family() != Family::kSend &&
       !settings.remote.rkey) {
     refuse(EINVAL, "--op ", plan.name(), " needs --remote-rkey, the key of the peer's memory");
   }
-  if (settings.role == Role::kTarget && plan.count != 0 && !plan.reliable && !plan.notifies()) {
+  if (settings.role == Role::kTarget && plan.count != 0 && !plan.reliable() && !plan.notifies()) {
     refuse(EINVAL, "a target cannot --count plain UC WRITEs: use --op write-imm");
   }
-  if (std::max(settings.local.first_qp, settings.remote.first_qp) + plan.qps > kLargest24Bit) {
+  if (std::max(settings.local.first_qp, settings.remote.first_qp) + plan.qps > kMask24) {
     refuse(EINVAL, "--qps ", plan.qps, " would count past the last QP number: start lower");
   }
 }
@@ -89,54 +89,65 @@ std::span<const std::string> split(std::span<const std::string> arguments,
                                    const app::Program& program, app::EalArguments& eal) {
   const auto divide = std::ranges::find(arguments, "--");
   if (divide == arguments.end() &&
-      (arguments.empty() || app::has_option(program, arguments.front()))) {
+      (arguments.empty() || app::nearest_option(program, arguments[0])))
     return arguments;
-  }
   eal = app::EalArguments({arguments.begin(), divide});
   for (const std::string& word : std::span(arguments.begin(), divide)) {
-    if (app::has_option(program, word)) {
-      refuse(EINVAL, app::printable(word), " is not an EAL option: put -- before it");
-    }
+    const std::optional<std::string> ours = app::nearest_option(program, word);
+    if (!ours) continue;
+    const bool exact = word.substr(0, word.find('=')) == *ours;
+    refuse(EINVAL, app::printable(word), " is not an EAL option: ",
+           exact ? "put -- before it" : text("did you mean '", *ours, "', after --?"));
   }
   return {divide == arguments.end() ? divide : divide + 1, arguments.end()};
 }
 
 }  // namespace
 
-std::vector<Plan> make_plans(RunOptions run, Mode mode) {
+void make_plans(Settings& settings) {
+  RunOptions run = settings.run;
+  Plan& plan = run.plan;
+  if (run.keep_serving &&
+      (settings.mode != Mode::kConnectionManager || settings.role != Role::kTarget)) {
+    refuse(EINVAL, "--keep-serving is for a target: an end that has a port and no --peer");
+  }
+  const bool at_prompt = settings.prompt.wanted();
   if (run.operations.empty()) {
-    run.operations = {Operation::kSend};
-    if (mode != Mode::kManual && !run.plan.ping_pong) {
+    run.operations = {plan.reliable() ? Operation::kSend : Operation::kSendImm};
+    if (plan.reliable() && !plan.replies() && settings.mode != Mode::kManual && !at_prompt) {
       run.operations = {Operation::kSend, Operation::kWrite, Operation::kRead};
     }
-    if (!run.plan.reliable) run.operations = {Operation::kSendImm};
   }
-  if (run.sizes.empty()) run.sizes = {run.plan.ping_pong ? 64U : 64U << 10};
+  if (run.sizes.empty() && plan.replies()) run.sizes = {64};
+  if (run.sizes.empty()) run.sizes = {plan.transport == IBV_QPT_UD ? 1024U : 65536U};
 
-  std::vector<Plan> plans;
   for (const Operation operation : run.operations) {
-    run.plan.operation = operation;
-    for (const uint32_t size : run.sizes) {
-      run.plan.size = size;
-      plans.push_back(with_defaults(run.plan));
-      validate(plans.back());
-      if (run.plan.family() == Family::kAtomic) break;
+    plan.operation = operation;
+    for (const uint32_t qps : run.qp_counts) {
+      plan.qps = qps;
+      for (const uint32_t size : run.sizes) {
+        plan.size = size;
+        validate(settings.plans.emplace_back(with_defaults(plan)));
+        if (plan.family() == Family::kAtomic) break;
+      }
     }
   }
-  return plans;
+  // At the prompt, a single run goes on until `stop`.
+  if (!run.duration && plan.count == 0 && settings.role == Role::kInitiator &&
+      (!at_prompt || settings.plans.size() > 1)) {
+    settings.run.duration = std::chrono::seconds(1);
+  }
 }
 
 std::optional<Settings> read_settings(std::span<const std::string> arguments) {
   Settings settings;
   RunOptions& run = settings.run;
-  const std::array run_groups{traffic_options(run), qp_options(run.plan), fault_options(run.plan)};
-  app::Program program{std::string(kProgram),
-                       "[EAL options] -- [options]",
-                       kDescription,
-                       {run_groups.begin(), run_groups.end()}};
+  const std::vector<app::OptionGroup> run_groups = run_options(run);
+  app::Program program{std::string(kProgram), "[EAL options] -- [options]", kDescription,
+                       run_groups};
   program.groups.insert(
       program.groups.end(),
-      {app::port_option_group(settings.port), connection_options(settings),
+      {long_run_options(run), app::port_option_group(settings.port), connection_options(settings),
        manual_options(settings), prompt_options(settings.prompt), general_options(settings)});
   const auto given = app::parse_command_line(program, split(arguments, program, settings.eal));
   if (!given) return std::nullopt;
@@ -146,7 +157,7 @@ std::optional<Settings> read_settings(std::span<const std::string> arguments) {
     check_prompt(settings, *given);
     return settings;
   }
-  forbid(*given, {"--role"}, "is for scripts: give --cmdline-file or -i");
+  forbid(*given, {"--role", "--junit"}, "is for scripts: give --cmdline-file or -i");
   settings.device.flags |= UROCE_DEVICE_SINGLE_THREADED | UROCE_DEVICE_KEEPS_POLLING;
   choose_mode(settings, *given);
   settings.timeout_given = given->contains("--timeout");
@@ -159,11 +170,8 @@ std::optional<Settings> read_settings(std::span<const std::string> arguments) {
   if (run.plan.ping_pong) {
     forbid(*given, {"--depth", "--batch"}, "does not go with --ping-pong's single message");
   }
-  settings.plans = make_plans(run, settings.mode);
-  settings.duration = run.duration;
-  if (!run.duration && run.plan.count == 0 && settings.role == Role::kInitiator) {
-    settings.duration = std::chrono::seconds(1);
-  }
+  if (run.plan.request_reply) forbid(*given, {"--batch"}, "does not go with --request-reply");
+  make_plans(settings);
   if (settings.mode == Mode::kManual) check_manual(settings);
   return settings;
 }

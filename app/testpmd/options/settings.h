@@ -1,9 +1,6 @@
 // All that the command line decides.
 #pragma once
 
-#include <optional>
-#include <span>
-
 #include "app/common/eal_arguments.h"
 #include "app/testpmd/base/clock.h"
 #include "app/testpmd/traffic/qp_set.h"
@@ -14,19 +11,27 @@ inline constexpr std::string_view kProgram = "uroce-testpmd";
 
 enum class Mode : uint8_t { kInProcess, kConnectionManager, kManual };
 
-/// There is a run for each operation at each size, and otherwise they are alike.
+/// There is a run for each operation, QP count and size, and otherwise they are alike.
 struct RunOptions {
   Plan plan;
   std::vector<Operation> operations;
   std::vector<uint32_t> sizes;
+  std::vector<uint32_t> qp_counts{1};
+  /// Of each run.
   std::optional<Interval> duration;
+  std::optional<Interval> stats_period;
+  bool keep_serving = false;
 };
+
+/// The two ends, as the labels of a script call them.
+inline constexpr std::array<Choice, 2> kSides{{{"tester", 0}, {"peer", 1}}};
 
 struct PromptOptions {
   bool interactive = false;
   std::vector<std::string> scripts;
   std::string verbs_device;
-  /// 0 for the tester, and 1 for the peer.
+  std::string junit;
+  /// One of kSides.
   std::optional<size_t> role;
 
   [[nodiscard]] bool wanted() const {
@@ -48,9 +53,7 @@ struct Settings {
 
   /// One for each run. A path MTU of 0 stands for the largest that fits.
   std::vector<Plan> plans;
-  /// Of each run.
-  std::optional<Interval> duration;
-  /// How long to bear a silent peer or a dead link.
+  /// How long to wait for a silent peer or a dead link.
   Interval timeout = std::chrono::seconds(5);
   /// Without one, a target waits as long as it takes for its initiator to turn up.
   bool timeout_given = false;
@@ -61,8 +64,8 @@ struct Settings {
   RunOptions run;
 };
 
-/// Throws Error if one of them cannot run.
-std::vector<Plan> make_plans(RunOptions run, Mode mode);
+/// Makes the plans from the run options, the mode and the role. Throws Error if one cannot run.
+void make_plans(Settings& settings);
 
 /// Returns nothing if it has answered --help or --version. Throws Error.
 std::optional<Settings> read_settings(std::span<const std::string> arguments);

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "app/testpmd/base/console.h"
 #include "app/testpmd/base/polling.h"
 #include "app/testpmd/prompt/commands/commands.h"
 #include "app/testpmd/prompt/language/lines.h"
@@ -12,42 +13,47 @@ namespace {
 
 using namespace std::chrono_literals;
 
+class OnExit {
+ public:
+  explicit OnExit(std::function<void()> action) : action_(std::move(action)) {}
+  ~OnExit() { action_(); }
+
+ private:
+  std::function<void()> action_;
+};
+
 /// An error that already says where it was, in the innermost script.
 class Located : public Error {
  public:
   using Error::Error;
 };
 
-void read_more(FILE* file, Lines& lines) {
-  std::array<char, 4096> block{};
-  const size_t size = std::fread(block.data(), 1, block.size(), file);
-  if (std::ferror(file) != 0) refuse_with_errno("cannot read it");
-  lines.feed({block.data(), size});
-  if (size < block.size()) lines.finish();
+Words files_starting_with(const std::string& begun) {
+  const std::string folder = begun.substr(0, begun.rfind('/') + 1);
+  Words paths;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder + ".", ignored)) {
+    const std::string path = folder + entry.path().filename().string();
+    if (path.starts_with(begun)) paths.push_back(entry.is_directory(ignored) ? path + "/" : path);
+  }
+  return paths;
 }
 
 }  // namespace
 
-Session::Session(Settings given, std::span<const Device> devices) : settings(std::move(given)) {
-  const auto side = static_cast<Side>(settings.prompt.role.value_or(devices.empty() ? 1 : 0));
-  if (devices.empty()) {
-    nodes_.emplace_back(side, settings.prompt.verbs_device).peer = settings.peer;
-  } else if (devices.size() == 1) {
-    nodes_.emplace_back(side, devices[0]).peer = settings.peer;
-  } else {
-    nodes_.emplace_back(Side::kTester, devices[0]).peer = devices[1].addresses().back();
-    nodes_.emplace_back(Side::kPeer, devices[1]).peer = devices[0].addresses().back();
+Session::Session(Settings given, std::span<const Device> own_devices)
+    : settings(std::move(given)), devices(own_devices), checks(settings.prompt.junit) {
+  const auto side = static_cast<Side>(settings.prompt.role.value_or(devices[0].is_uroce() ? 0 : 1));
+  here_ = &nodes_.emplace_back(side, devices[0]);
+  here_->peer = settings.peer;
+  if (devices.size() > 1) {
+    nodes_.emplace_back(Side::kPeer, devices[1]).peer =
+        Address(devices[0].source_for(*settings.peer).gid);
   }
   for (Node& node : nodes_) {
     node.recovery = settings.device.flags &
                     (UROCE_DEVICE_TEXTBOOK_RECOVERY | UROCE_DEVICE_NO_CONGESTION_CONTROL);
   }
-  here_ = &nodes_.front();
-}
-
-Node* Session::node_at(uint64_t side) {
-  const auto found = std::ranges::find(nodes_, static_cast<Side>(side), &Node::side);
-  return found == nodes_.end() ? nullptr : &*found;
 }
 
 // Returns the ends in this process that the line is for.
@@ -55,8 +61,7 @@ std::vector<Node*> Session::take_label(Words& words) {
   static constexpr std::array<Choice, 3> kLabels{{{"tester", 1}, {"peer", 2}, {"both", 3}}};
   const size_t colon = words.empty() ? std::string::npos : words.front().find(':');
   if (colon == std::string::npos) return {&nodes_.front()};
-  const uint64_t chosen =
-      parse_argument(choice("label", kLabels), words.front().substr(0, colon)).numbers.front();
+  const uint64_t chosen = app::parse_choice(words.front().substr(0, colon), kLabels);
   if (words.front().erase(0, colon + 1).empty()) words.erase(words.begin());
   std::vector<Node*> ends;
   for (Node& node : nodes_) {
@@ -65,11 +70,12 @@ std::vector<Node*> Session::take_label(Words& words) {
   return ends;
 }
 
-void Session::run_line(std::string_view line) {
+void Session::execute(Words words) {
   constexpr int kMostSettlingSteps = 64;
-  Words words = split_words(line);
   const std::vector<Node*> ends = take_label(words);
   if (words.empty()) return;
+  // A line for the other process is skipped, but a mistake in it is still a mistake.
+  if (ends.empty() && join(words).find('$') == std::string::npos) parse(all_commands(), words);
   for (Node* end : ends) {
     here_ = end;
     Words expanded;
@@ -82,35 +88,111 @@ void Session::run_line(std::string_view line) {
   for (int steps = 0; steps < kMostSettlingSteps && step();) ++steps;
 }
 
-void Session::run_script(const std::string& path) {
-  constexpr size_t kDeepest = 16;
-  if (scripts_.size() == kDeepest) refuse(ELOOP, "scripts load each other without end");
-  const std::filesystem::path full =
-      scripts_.empty() ? std::filesystem::path(path) : scripts_.back().parent_path() / path;
-  const std::string shown = app::printable(full.string());
-  const Handle<FILE, std::fclose> file(std::fopen(full.c_str(), "re"));
-  if (!file) refuse_with_errno("cannot open ", shown);
-  scripts_.push_back(full);
-  const std::unique_ptr<Session, void (*)(Session*)> leave(
-      this, [](Session* session) { session->scripts_.pop_back(); });
-
-  Lines lines;
+void Session::locate_errors(const std::string& place, const std::string& line,
+                            const std::function<void()>& work) {
+  constexpr size_t kFramesReported = 20;
   try {
-    while (!quitting) {
-      if (const std::optional<std::string> line = lines.next()) {
-        if (take_signal()) refuse(EINTR, "interrupted");
-        run_line(*line);
-      } else if (lines.finished()) {
-        break;
-      } else {
-        read_more(file.get(), lines);
-      }
-    }
+    work();
   } catch (const Located&) {
     throw;
   } catch (const Error& error) {
-    throw Located(error.code(), text(shown, ":", lines.number(), ": ", error.what()));
+    if (place.empty()) throw;
+    std::string details = text(place, app::printable(line), "\n", error.what(), "\n");
+    for (Node& node : nodes_) {
+      const std::string frames =
+          node.device.is_uroce() ? node.frame_hook().last_frames(kFramesReported) : "";
+      const std::string side = name_of(kSides, static_cast<uint64_t>(node.side()));
+      if (!frames.empty()) details += text("The last frames at the ", side, ":", frames, "\n");
+    }
+    checks.fail(error.code() == Unmet::kCode, place + error.what(), details);
+    throw Located(error.code(), place + error.what());
   }
+}
+
+void Session::run_line(const std::string& line, const std::string& place, size_t number) {
+  bool is_command = true;
+  const auto run = [&] {
+    const Words words = split_words(line);
+    is_command = !words.empty();
+    execute(words);
+  };
+  if (reply_ || !settings.json) return locate_errors(place, line, run);
+  reply_ = Reply{number, line};
+  const OnExit print_reply([&] {
+    if (is_command) testpmd::print(as_json(*reply_));
+    reply_.reset();
+  });
+  try {
+    locate_errors(place, line, run);
+  } catch (const Error& error) {
+    report(error);
+    throw;
+  }
+}
+
+void Session::report(const Error& error) {
+  if (!settings.json) note(error.what());
+  if (!reply_) return;
+  reply_->status = error.code() == Unmet::kCode ? "unmet" : "error";
+  reply_->error += text(reply_->error.empty() ? "" : "\n", error.what());
+}
+
+void Session::run_lines(int fd, const std::string& prefix, bool stops_at_error) {
+  for (Lines lines; !quitting;) {
+    const std::string place = text(prefix, lines.number() + 1, ": ");
+    std::optional<std::string> line;
+    locate_errors(place, {}, [&] {
+      while (!(line = lines.next()) && !lines.finished() && wait_for_input(fd)) lines.read_from(fd);
+      // A signal may end a pipe that is idle, but leaves a script unfinished.
+      if (line ? take_signal() : stops_at_error && !lines.finished()) refuse(EINTR, "interrupted");
+    });
+    if (!line) return;
+    try {
+      run_line(*line, place, lines.number());
+    } catch (const Error& error) {
+      if (stops_at_error || error.code() == EINTR) throw;
+      report(error);
+    }
+  }
+}
+
+void Session::run_script(const std::string& path) {
+  constexpr size_t kDeepest = 16;
+  const std::filesystem::path full =
+      scripts_.empty() ? std::filesystem::path(path) : scripts_.back().parent_path() / path;
+  const std::string shown = app::printable(full.string());
+  if (scripts_.size() == kDeepest) refuse(ELOOP, "scripts load each other without end");
+  const Descriptor file(open(full.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file.is_open()) refuse_with_errno("cannot open ", shown);
+  scripts_.push_back(full);
+  const OnExit leave([this] { scripts_.pop_back(); });
+  run_lines(file.get(), shown + ":", /*stops_at_error=*/true);
+}
+
+void Session::run_check(const std::string& script, const std::function<void()>& work) {
+  checks.begin(script);
+  const OnExit end([this] { checks.end(); });
+  locate_errors(app::printable(script) + ": ", {}, work);
+}
+
+void Session::print(std::string_view lines) {
+  if (!reply_) return testpmd::print(lines);
+  reply_->output += lines;
+}
+
+void Session::show(const Record& record, std::string_view lines) {
+  print(lines);
+  if (reply_) reply_->records.push_back(record);
+}
+
+void Session::show(const Outcome& outcome) {
+  print(as_text(outcome));
+  if (reply_) reply_->runs.insert(reply_->runs.end(), outcome.runs.begin(), outcome.runs.end());
+}
+
+void Session::remember(const std::string& kind, const Record& record) {
+  latest_[kind] = record;
+  show(record, {});
 }
 
 std::string Session::look_up(const std::string& name) {
@@ -124,13 +206,15 @@ std::string Session::look_up(const std::string& name) {
   std::string owner = name.substr(0, dot);
   std::string rest = name.substr(dot + 1);
   if (owner == "completion" || owner == "frame" || owner == "event") {
-    if (!latest.contains(owner)) refuse(ENOENT, "no ", owner, " has been taken yet");
-    return latest[owner].at(rest).text;
+    if (!latest_.contains(owner)) refuse(ENOENT, "no ", owner, " has been taken yet");
+    return latest_[owner].at(rest).text;
   }
   const Node* node = here_;
-  if (const Choices all = sides(); std::ranges::count(all, owner, &Choice::name) != 0) {
-    node = node_at(std::ranges::find(all, owner, &Choice::name)->value);
-    if (node == nullptr) refuse(ENOENT, "the ", owner, " is not in this process");
+  if (owner == "tester" || owner == "peer") {
+    const auto found =
+        std::ranges::find(nodes_, static_cast<Side>(app::parse_choice(owner, kSides)), &Node::side);
+    if (found == nodes_.end()) refuse(ENOENT, "the ", owner, " is not in this process");
+    node = &*found;
     dot = std::min(rest.find('.'), rest.size());
     owner = rest.substr(0, dot);
     rest.erase(0, dot + 1);
@@ -138,11 +222,12 @@ std::string Session::look_up(const std::string& name) {
   return node->find(owner, {})->record().at(rest).text;
 }
 
-Words Session::complete(Words words) {
+Words Session::complete(Words words, const std::string& begun) {
   const bool at_start = words.empty();
   const std::vector<Node*> ends = take_label(words);
   const Node& node = ends.empty() ? nodes_.front() : *ends.front();
-  Words next = continuations(all_commands(), words, [&node](std::string_view placeholder) {
+  Words next = continuations(all_commands(), words, [&](std::string_view placeholder) {
+    if (placeholder == "FILE") return files_starting_with(begun);
     Words names;
     if (placeholder == "PORT") names = {"all"};
     if (placeholder == "COUNTER") {
@@ -160,8 +245,11 @@ Words Session::complete(Words words) {
 
 Address Session::destination(const Call& call) {
   if (call.has("to")) return Address::parse(call.text("to"));
-  if (!here_->peer) refuse(EDESTADDRREQ, "the peer is not known: give 'set peer ADDR' first");
-  return *here_->peer;
+  if (here_->peer) return *here_->peer;
+  refuse(EDESTADDRREQ, "this end has no peer: give --peer ADDR, or 'set peer ADDR'",
+         here_->side() == Side::kTester
+             ? ". If it is the end under test, start it with --role peer instead"
+             : "");
 }
 
 bool Session::step() {
@@ -174,7 +262,7 @@ bool Session::step() {
 // It spins while frames come, unless the traffic's lcores are there to take them.
 void Session::rest(Instant now) const {
   const Interval quiet = now - last_moved_;
-  if (quiet < 200us && !(generator && !generator->done())) return;
+  if (quiet < 200us && (!traffic || traffic->done())) return;
   std::this_thread::sleep_for(quiet < 100ms ? 100us : 1000us);
 }
 
@@ -201,7 +289,7 @@ bool Session::wait_for_input(int fd) {
 }
 
 void Session::finish() {
-  generator.reset();
+  traffic.reset();
   for (Node& node : nodes_) node.reset();
   last_moved_ = Clock::now();
   const Instant limit = last_moved_ + 200ms;

@@ -6,6 +6,8 @@
 #include <clocale>
 #include <cwchar>
 
+#include "app/testpmd/base/console.h"
+
 namespace uroce::testpmd::prompt {
 namespace {
 
@@ -92,22 +94,27 @@ unsigned char Terminal::complete() {
   const LineInfo* line = el_line(editor_.get());
   const std::string_view typed(line->buffer, line->cursor);
   const size_t start = typed.find_last_of(" \t") + 1;
-  const std::string begun = keyword(typed.substr(start));
+  const std::string begun(typed.substr(start));
   Words candidates;
   try {
-    candidates = session_.complete(split_words(typed.substr(0, start)));
+    candidates = session_.complete(split_words(typed.substr(0, start)), begun);
   } catch (const Error&) {
     return CC_ERROR;
   }
-  std::erase_if(candidates, [&](const auto& word) { return !keyword(word).starts_with(begun); });
+  std::erase_if(candidates,
+                [&](const auto& word) { return !keyword(word).starts_with(keyword(begun)); });
   if (candidates.empty()) return CC_ERROR;
-  const std::string sure = common_start(candidates) + (candidates.size() == 1 ? " " : "");
-  if (sure.size() > begun.size()) {
-    el_insertstr(editor_.get(), sure.c_str() + begun.size());
+  std::string rest = common_start(candidates).erase(0, begun.size());
+  // A file's name may have blanks.
+  if (candidates.size() > 1) rest = rest.substr(0, rest.find(' '));
+  if (rest.find(' ') != std::string::npos) rest = text("\"", rest, "\"");
+  if (candidates.size() == 1 && !candidates.front().ends_with('/')) rest += ' ';
+  if (!rest.empty()) {
+    el_insertstr(editor_.get(), rest.c_str());
     return CC_REFRESH;
   }
   std::ranges::sort(candidates);
-  print(text("\n", join(candidates, "  "), "\n"));
+  print(text("\n", app::printable(join(candidates, "  ")), "\n"));
   return CC_REDISPLAY;
 }
 

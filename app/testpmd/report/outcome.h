@@ -1,12 +1,7 @@
 // What there is to report.
 #pragma once
 
-#include <uroce/device.h>
-
-#include <optional>
-#include <string>
-#include <vector>
-
+#include "app/testpmd/base/names.h"
 #include "app/testpmd/report/histogram.h"
 #include "app/testpmd/traffic/plan.h"
 
@@ -14,7 +9,7 @@ namespace uroce::testpmd {
 
 struct Rate {
   double messages_per_second = 0;
-  /// Of payload, in one direction.
+  /// Of payload.
   double gigabits_per_second = 0;
 };
 
@@ -26,15 +21,21 @@ inline Rate rate_of(uint64_t messages, uint32_t size, Interval elapsed) {
 
 struct RunResult {
   Plan plan;
+  /// In a bidirectional run, those of both directions.
   uint64_t messages = 0;
   /// By both ends together, as far as this one knows.
   uint64_t checked_bytes = 0;
-  /// UC messages that were sent and did not arrive, where that can be told.
+  /// UC or UD messages that were sent and did not arrive, where that can be told.
   std::optional<uint64_t> lost;
   Interval elapsed{};
   Histogram latency;
 
   [[nodiscard]] Rate rate() const { return rate_of(messages, plan.size, elapsed); }
+  /// Whether it came within 2% of the plan's rate, if that has one.
+  [[nodiscard]] bool held_rate() const {
+    const double wanted = plan.messages_per_second() * (plan.bidirectional ? 2 : 1);
+    return rate().messages_per_second >= 0.98 * wanted;
+  }
 };
 
 struct Quantile {
@@ -47,7 +48,7 @@ inline constexpr std::array<Quantile, 6> kQuantiles{
 
 struct EndCounters {
   Role role;
-  std::vector<uroce_counter> counters;
+  Record counters;
 };
 
 inline const char* name_of(Role role) { return role == Role::kInitiator ? "initiator" : "target"; }
@@ -60,8 +61,39 @@ struct Outcome {
   bool interrupted = false;
 };
 
-/// Both are what goes to standard output.
-std::string as_table(const Outcome& outcome);
-std::string as_json(const Outcome& outcome);
+/// What one end did since its last line of progress or statistics.
+struct Period {
+  Role role;
+  Plan plan;
+  /// From the start of the run to the end of the period.
+  Interval age;
+  Interval length;
+  uint64_t messages = 0;
+  /// From recovery_events(), or empty in a line of progress.
+  Record events;
+};
+
+/// What one command of the prompt did.
+struct Reply {
+  size_t line = 0;
+  std::string command;
+  /// "ok", "unmet" or "error".
+  std::string_view status = "ok";
+  std::string error;
+  std::string output;
+  std::vector<Record> records;
+  std::vector<RunResult> runs;
+};
+
+/// Adds up a device's counters into resends, timeouts, NAKs and CNPs.
+Record recovery_events(const Record& counters);
+
+/// The results, the counters that mean trouble, and the verdict.
+std::string as_text(const Outcome& outcome);
+std::string as_text(const Period& period);
+
+std::string as_json(const Outcome& outcome, bool one_line);
+std::string as_json(const Period& period);
+std::string as_json(const Reply& reply);
 
 }  // namespace uroce::testpmd

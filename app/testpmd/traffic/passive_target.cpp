@@ -2,7 +2,6 @@
 // message sequence numbers.
 #include "app/testpmd/traffic/pattern.h"
 #include "app/testpmd/traffic/traffic.h"
-#include "roce/base/error.h"
 
 namespace uroce::testpmd {
 namespace {
@@ -10,16 +9,20 @@ namespace {
 class PassiveTarget final : public Traffic {
  public:
   explicit PassiveTarget(const QpSet& qp_set)
-      : qp_set_(qp_set), plan_(qp_set.plan()), context_(qp_set.cq()->context), msns_(plan_.qps) {
+      : qp_set_(qp_set),
+        plan_(qp_set.plan()),
+        layout_(layout_of(plan_, Role::kTarget)),
+        msns_(plan_.qps) {
     if (!plan_.check || plan_.family() != Family::kRead) return;
     for (uint32_t qp_index = 0; qp_index < plan_.qps; ++qp_index) {
-      for (uint32_t slot = 0; slot < qp_set.layout().slots; ++slot) {
-        pattern_of(plan_, qp_set.layout(), qp_index, slot).fill(qp_set.slot(qp_index, slot));
+      for (uint32_t slot = 0; slot < layout_.slots; ++slot) {
+        pattern_of(plan_, layout_, qp_index, slot)
+            .fill(qp_set.slot(layout_.offset(qp_index, slot)));
       }
     }
   }
 
-  bool step() override { return uroce_poll(context_) > 0; }
+  bool step() override { return uroce_poll(qp_set_.send_cq()->context) > 0; }
 
   void update_totals() override {
     for (uint32_t qp_index = 0; qp_index < plan_.qps; ++qp_index) {
@@ -30,7 +33,7 @@ class PassiveTarget final : public Traffic {
                          .vendor_err = status.vendor_err,
                          .qp_num = qp_set_.qp(qp_index)->qp_num});
       }
-      totals_.messages += (status.msn - msns_[qp_index]) & kLargest24Bit;
+      totals_.messages += (status.msn - msns_[qp_index]) & kMask24;
       msns_[qp_index] = status.msn;
     }
   }
@@ -40,7 +43,7 @@ class PassiveTarget final : public Traffic {
     if (!plan_.check || plan_.family() != Family::kAtomic) return;
     uint64_t sum = 0;
     for (uint32_t qp_index = 0; qp_index < plan_.qps; ++qp_index) {
-      sum += load<uint64_t>(qp_set_.slot(qp_index, 0).data());
+      sum += load<uint64_t>(qp_set_.slot(layout_.offset(qp_index, 0)).data());
     }
     if (sum != messages) {
       refuse(EBADMSG, "the data check failed: ", messages, " atomics counted up to ", sum);
@@ -50,7 +53,7 @@ class PassiveTarget final : public Traffic {
  private:
   const QpSet& qp_set_;
   const Plan plan_;
-  ibv_context* context_;
+  const Layout layout_;
   std::vector<uint32_t> msns_;
 };
 

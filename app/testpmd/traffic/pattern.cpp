@@ -53,4 +53,10 @@ void fail_check(uint32_t qp_index, uint64_t number, std::string_view fault) {
   refuse(EBADMSG, "the data check failed: message ", number, " of QP ", qp_index, " ", fault);
 }
 
+void check_length(const Plan& plan, uint32_t qp_index, uint64_t number, const ibv_wc& receive) {
+  const uint32_t length = receive.byte_len - plan.grh_size();
+  if (length != plan.size)
+    fail_check(qp_index, number, text("has ", length, " bytes, not ", plan.size));
+}
+
 }  // namespace uroce::testpmd

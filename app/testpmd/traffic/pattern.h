@@ -1,8 +1,6 @@
 // The bytes that a checked message carries.
 #pragma once
 
-#include <string_view>
-
 #include "app/testpmd/traffic/plan.h"
 #include "roce/base/bytes.h"
 
@@ -11,7 +9,7 @@ namespace uroce::testpmd {
 /// Differs from message to message and from word to word, so that stale and misplaced bytes show.
 class Pattern {
  public:
-  /// For the message with this number among those of one QP, which is the index of a QP.
+  /// For the message with this number among those of the QP with this index.
   Pattern(uint64_t seed, uint32_t qp_index, uint64_t number);
 
   void fill(MutableBytes bytes) const;
@@ -31,11 +29,14 @@ class Pattern {
 inline Pattern pattern_of(const Plan& plan, const Layout& target, uint32_t qp_index,
                           uint64_t number) {
   const bool by_slot =
-      plan.family() == Family::kRead || (plan.family() == Family::kWrite && !plan.reliable);
+      plan.family() == Family::kRead || (plan.family() == Family::kWrite && !plan.reliable());
   return {plan.seed, qp_index, by_slot ? number % target.slots : number};
 }
 
 /// Throws the Error of a failed check: "message N of QP L" and then `fault`.
 [[noreturn]] void fail_check(uint32_t qp_index, uint64_t number, std::string_view fault);
+
+/// Fails the check unless the receive has the plan's size.
+void check_length(const Plan& plan, uint32_t qp_index, uint64_t number, const ibv_wc& receive);
 
 }  // namespace uroce::testpmd

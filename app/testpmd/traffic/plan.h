@@ -4,8 +4,8 @@
 #include <infiniband/verbs.h>
 
 #include <array>
-#include <cstdint>
-#include <string_view>
+
+#include "app/common/parse.h"
 
 namespace uroce::testpmd {
 
@@ -18,7 +18,7 @@ enum class Operation : uint8_t {
   kWriteImm,
   kRead,
   kFetchAdd,
-  kCompareSwap,
+  kCompareSwap
 };
 
 enum class Family : uint8_t { kSend, kWrite, kRead, kAtomic };
@@ -59,8 +59,14 @@ struct Faults {
 
 struct Plan {
   Operation operation = Operation::kSend;
-  bool reliable = true;
+  /// An ibv_qp_type: RC, UC or UD.
+  uint8_t transport = IBV_QPT_RC;
+  /// The target answers each SEND. Ping-pong has one in flight in all, and request-reply `depth` on
+  /// each QP, which the target takes from one SRQ.
   bool ping_pong = false;
+  bool request_reply = false;
+  /// The target sends the same traffic back, on the same QPs.
+  bool bidirectional = false;
   bool check = true;
   uint32_t size = 0;
   /// Messages in flight on each QP.
@@ -78,8 +84,10 @@ struct Plan {
   uint8_t retry = 7;
   uint8_t traffic_class = 0;
   uint8_t priority = 0;
-  /// Messages over all QPs, or 0 to go on until told to stop.
+  /// Messages over all QPs in each direction, or 0 to go on until told to stop.
   uint64_t count = 0;
+  /// Over all QPs in each direction. It is 0 for no limit.
+  app::RateLimit rate;
   uint64_t seed = 1;
   Faults faults;
 
@@ -87,7 +95,20 @@ struct Plan {
     return kOperations[static_cast<size_t>(operation)];
   }
   [[nodiscard]] Family family() const { return info().family; }
-  [[nodiscard]] std::string_view name() const { return ping_pong ? "ping-pong" : info().name; }
+  [[nodiscard]] std::string_view name() const {
+    if (!replies()) return info().name;
+    return ping_pong ? "ping-pong" : "request-reply";
+  }
+  [[nodiscard]] bool reliable() const { return transport == IBV_QPT_RC; }
+  [[nodiscard]] bool replies() const { return ping_pong || request_reply; }
+  [[nodiscard]] bool sends(Role role) const { return bidirectional || role == Role::kInitiator; }
+  [[nodiscard]] bool receives(Role role) const { return bidirectional || role == Role::kTarget; }
+  [[nodiscard]] bool uses_srq(Role role) const { return request_reply && role == Role::kTarget; }
+  /// The bytes that the GRH takes at the start of each receive.
+  [[nodiscard]] uint32_t grh_size() const { return transport == IBV_QPT_UD ? sizeof(ibv_grh) : 0; }
+  [[nodiscard]] double messages_per_second() const {
+    return rate.per_second / (rate.counts_bits ? 8.0 * size : 1);
+  }
 
   /// Whether a message carries data from the end that posts it.
   [[nodiscard]] bool pushes() const {
@@ -118,16 +139,18 @@ uint32_t receive_depth(const Plan& plan, Role role);
 /// Where the messages lie in one end's memory. Unchecked and with no region, they all share one
 /// slot, which stays in the cache.
 struct Layout {
+  uint64_t start = 0;
   uint32_t slots = 1;
   uint64_t slot_stride = 0;
   uint64_t qp_stride = 0;
-  uint64_t bytes = 0;
+  uint64_t end = 0;
 
   [[nodiscard]] uint64_t offset(uint32_t qp_index, uint64_t number) const {
-    return qp_index * qp_stride + number % slots * slot_stride;
+    return start + qp_index * qp_stride + number % slots * slot_stride;
   }
 };
 
+/// In a bidirectional run each end has both layouts, and the initiator's follows the target's.
 Layout layout_of(const Plan& plan, Role role);
 
 }  // namespace uroce::testpmd

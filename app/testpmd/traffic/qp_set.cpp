@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "roce/base/error.h"
+#include "app/testpmd/base/names.h"
 
 namespace uroce::testpmd {
 namespace {
@@ -32,25 +32,30 @@ QpSet::QpSet(const Device& device, const Plan& plan, Role role, const FixedIds& 
       plan_(plan),
       role_(role),
       fixed_(fixed),
-      layout_(layout_of(plan, role)),
-      buffer_(affordable(layout_.bytes, plan)),
+      buffer_(affordable(layout_of(plan, plan.bidirectional ? Role::kInitiator : role).end, plan)),
       ids_{.psn = fixed.psn} {
-  const ibv_qp_cap capacity{.max_send_wr = send_depth(plan, role),
-                            .max_recv_wr = receive_depth(plan, role),
-                            .max_send_sge = 1,
-                            .max_recv_sge = 1,
-                            .max_inline_data = plan.inlined() ? plan.size : 0};
-  const uint32_t entries = plan.qps * (capacity.max_send_wr + capacity.max_recv_wr);
-  cq_.reset(must(uroce_create_cq(device.context(), std::max(entries, 1U), nullptr, nullptr, 0),
-                 "create a completion queue for this --depth and --qps"));
-  for (uint32_t qp_index = 0; qp_index < plan.qps; ++qp_index) {
-    qps_.push_back(create_qp(device.pd(), cq(), plan.reliable ? IBV_QPT_RC : IBV_QPT_UC, capacity,
-                             fixed.first_qp == 0 ? 0 : fixed.first_qp + qp_index));
+  const ibv_qp_cap capacity{send_depth(plan, role), receive_depth(plan, role), 1, 1,
+                            plan.inlined() ? plan.size : 0};
+  const auto create_cq = [&] {
+    const uint32_t entries = plan.qps * (capacity.max_send_wr + capacity.max_recv_wr);
+    return Cq(must(uroce_create_cq(device.context(), std::max(entries, 1U), nullptr, nullptr, 0),
+                   "create a completion queue for this --depth and --qps"));
+  };
+  send_cq_ = create_cq();
+  if (plan.bidirectional) receive_cq_ = create_cq();
+  if (plan.uses_srq(role)) {
+    ibv_srq_init_attr attr{.attr = {plan.qps * capacity.max_recv_wr, 1}};
+    srq_.reset(
+        must(uroce_create_srq(device.pd(), &attr), "create an SRQ for this --depth and --qps"));
+  }
+  ibv_qp_init_attr_ex init{nullptr, send_cq(), receive_cq(),
+                           srq(),   capacity,  static_cast<ibv_qp_type>(plan.transport)};
+  for (uint32_t index = 0; index < plan.qps; ++index) {
+    qps_.push_back(create_qp(device.pd(), init, fixed.first_qp == 0 ? 0 : fixed.first_qp + index));
     ids_.qps.push_back(qps_.back()->qp_num);
   }
-  while (idle_qps_.size() < plan.idle_qps) {
-    idle_qps_.push_back(create_qp(device.pd(), cq(), qps_.front()->qp_type, kIdleCapacity, 0));
-  }
+  init.cap = kIdleCapacity;
+  while (idle_qps_.size() < plan.idle_qps) idle_qps_.push_back(create_qp(device.pd(), init));
 }
 
 bool QpSet::fault_in() {
@@ -61,7 +66,7 @@ bool QpSet::fault_in() {
   faulted_in_ += slice.size();
   if (slice.size() < cold.size()) return false;
   // A fixed key goes first, before the device can choose the same one.
-  if (role_ == Role::kTarget) expose_memory();
+  if (plan_.receives(role_)) expose_memory();
   buffer_.register_in(device_.pd());
   return true;
 }
@@ -73,19 +78,23 @@ void QpSet::connect(ibv_ah_attr path, const QpSetIds& remote) {
   remote_ = remote;
   path.grh.traffic_class = plan_.traffic_class;
   path.sl = plan_.priority;
-  Connection connection{.path = path,
-                        .path_mtu = plan_.path_mtu,
-                        .send_psn = ids_.psn,
-                        .receive_psn = remote.psn,
-                        .timeout = plan_.qp_timeout,
-                        .retry = plan_.retry,
-                        .reads_in_flight = device_.most_reads_in_flight()};
-  for (uint32_t qp_index = 0; qp_index < plan_.qps; ++qp_index) {
-    connection.remote_qp = remote.qps[qp_index];
-    connect_qp(qp(qp_index), connection);
+  if (plan_.transport == IBV_QPT_UD) {
+    address_handle_.reset(must(uroce_create_ah(device_.pd(), &path), "reach the peer"));
   }
-  connection.reads_in_flight = kIdleDepth;
-  for (const Qp& idle : idle_qps_) connect_qp(idle.get(), connection);
+  const uint64_t mtu = app::parse_choice(text(plan_.path_mtu), kPathMtus);
+  ibv_qp_attr attr{.path_mtu = static_cast<ibv_mtu>(mtu),
+                   .rq_psn = remote.psn,
+                   .sq_psn = ids_.psn,
+                   .ah_attr = path,
+                   .timeout = plan_.qp_timeout,
+                   .retry_cnt = plan_.retry};
+  attr.max_rd_atomic = attr.max_dest_rd_atomic = device_.most_reads_in_flight();
+  for (uint32_t index = 0; index < plan_.qps; ++index) {
+    attr.dest_qp_num = remote.qps[index];
+    connect_qp(qp(index), attr);
+  }
+  attr.max_rd_atomic = attr.max_dest_rd_atomic = kIdleDepth;
+  for (const Qp& idle : idle_qps_) connect_qp(idle.get(), attr);
 }
 
 void QpSet::expose_memory() {

@@ -3,10 +3,10 @@
 #include <arpa/inet.h>
 
 #include <algorithm>
+#include <deque>
 
 #include "app/testpmd/traffic/pattern.h"
 #include "app/testpmd/traffic/traffic.h"
-#include "roce/base/error.h"
 
 namespace uroce::testpmd {
 namespace {
@@ -16,20 +16,22 @@ class Sender final : public Traffic {
   explicit Sender(const QpSet& qp_set)
       : qp_set_(qp_set),
         plan_(qp_set.plan()),
+        layout_(layout_of(plan_, Role::kInitiator)),
         remote_layout_(layout_of(plan_, Role::kTarget)),
         progress_(plan_.qps),
-        sges_(plan_.batch, qp_set.sge(0, 0)),
+        sges_(plan_.batch, qp_set.sge(layout_.start)),
         requests_(plan_.batch + (plan_.marks_batches() ? 1 : 0)),
         unstarted_(plan_.count == 0 ? UINT64_MAX : plan_.count) {}
 
   bool step() override {
     if (!primed_) prime();
-    const auto completions = poll_completions(qp_set_.cq(), completions_);
+    const auto completions = poll_completions(qp_set_.send_cq(), completions_);
     for (const ibv_wc& completion : completions) {
       const auto batch = std::bit_cast<Batch>(completion.wr_id);
       complete(batch);
-      post(batch.qp_index);
+      refill(batch.qp_index);
     }
+    if (!paced_.empty()) post_due();
     return !completions.empty();
   }
 
@@ -53,7 +55,28 @@ class Sender final : public Traffic {
     primed_ = true;
     build_list();
     for (uint32_t posted = 0; posted < plan_.depth; posted += plan_.batch) {
-      for (uint32_t qp_index = 0; qp_index < plan_.qps; ++qp_index) post(qp_index);
+      for (uint32_t qp_index = 0; qp_index < plan_.qps; ++qp_index) refill(qp_index);
+    }
+    // A counted run then lasts count / rate, and a timed one rounds to the nearest batch.
+    due_ = seconds_per_batch() / (plan_.count == 0 ? 2 : 1);
+    began_ = Clock::now();
+  }
+
+  [[nodiscard]] double seconds_per_batch() const {
+    return plan_.batch / plan_.messages_per_second();
+  }
+
+  void refill(uint32_t qp_index) {
+    if (plan_.rate.per_second == 0) return post(qp_index);
+    paced_.push_back(qp_index);
+  }
+
+  /// A sender that has fallen behind catches up, but by no more than a second's traffic.
+  void post_due() {
+    const double now = seconds(Clock::now() - began_);
+    for (due_ = std::max(due_, now - 1); due_ <= now && !paced_.empty(); paced_.pop_front()) {
+      post(paced_.front());
+      due_ += seconds_per_batch();
     }
   }
 
@@ -64,12 +87,12 @@ class Sender final : public Traffic {
       request.num_sge = plan_.size == 0 ? 0 : 1;
       request.opcode = plan_.info().opcode;
       request.send_flags = plan_.inlined() ? IBV_SEND_INLINE : 0;
-      set_remote_address(request, 0);
+      set_remote_address(request, 0, 0);
       if (plan_.operation == Operation::kFetchAdd) request.wr.atomic.compare_add = 1;
     }
     if (plan_.marks_batches()) {
       requests_.back().opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
-      set_remote_address(requests_.back(), 0);
+      set_remote_address(requests_.back(), 0, 0);
     }
     for (size_t index = 1; index < requests_.size(); ++index) {
       requests_[index - 1].next = &requests_[index];
@@ -77,9 +100,11 @@ class Sender final : public Traffic {
     requests_.back().send_flags |= IBV_SEND_SIGNALED;
   }
 
-  void set_remote_address(ibv_send_wr& request, uint64_t offset) const {
+  void set_remote_address(ibv_send_wr& request, uint32_t qp_index, uint64_t offset) const {
     const QpSetIds& remote = qp_set_.remote();
-    if (plan_.family() == Family::kAtomic) {
+    if (plan_.transport == IBV_QPT_UD) {
+      request.wr.ud = {qp_set_.address_handle(), remote.qps[qp_index], kDefaultQkey};
+    } else if (plan_.family() == Family::kAtomic) {
       request.wr.atomic.remote_addr = remote.address + offset;
       request.wr.atomic.rkey = remote.rkey;
     } else {
@@ -96,9 +121,9 @@ class Sender final : public Traffic {
       uint64_t& posted = progress_[qp_index].posted;
       for (uint32_t index = first; index < plan_.batch; ++index) prepare(index, qp_index, posted++);
       if (plan_.marks_batches()) requests_.back().imm_data = htonl(static_cast<uint32_t>(posted));
-    } else if (plan_.region != 0) {
+    } else if (plan_.region != 0 || plan_.transport == IBV_QPT_UD) {
       for (uint32_t index = first; index < plan_.batch; ++index) {
-        set_remote_address(requests_[index], remote_layout_.offset(0, swept_++));
+        set_remote_address(requests_[index], qp_index, remote_layout_.offset(0, swept_++));
       }
     }
     // One batch at a time is timed, which is two clock reads for each round of the queues.
@@ -112,17 +137,18 @@ class Sender final : public Traffic {
 
   void prepare(uint32_t index, uint32_t qp_index, uint64_t number) {
     ibv_send_wr& request = requests_[index];
-    sges_[index] = qp_set_.sge(qp_index, number);
-    set_remote_address(request, remote_layout_.offset(qp_index, number));
+    const uint64_t offset = layout_.offset(qp_index, number);
+    sges_[index] = qp_set_.sge(offset);
+    set_remote_address(request, qp_index, remote_layout_.offset(qp_index, number));
     if (plan_.info().immediate) request.imm_data = htonl(static_cast<uint32_t>(number));
     if (plan_.operation == Operation::kCompareSwap) {
       request.wr.atomic.compare_add = number;
       request.wr.atomic.swap = number + 1;
     }
     if (plan_.pushes()) {
-      pattern_of(plan_, remote_layout_, qp_index, number).fill(qp_set_.slot(qp_index, number));
+      pattern_of(plan_, remote_layout_, qp_index, number).fill(qp_set_.slot(offset));
     } else if (plan_.family() == Family::kAtomic) {
-      store(qp_set_.slot(qp_index, number).data(), ~number);
+      store(qp_set_.slot(offset).data(), ~number);
     }
   }
 
@@ -140,7 +166,7 @@ class Sender final : public Traffic {
   }
 
   void check(uint32_t qp_index, uint64_t number) {
-    const Bytes result = qp_set_.slot(qp_index, number);
+    const Bytes result = qp_set_.slot(layout_.offset(qp_index, number));
     if (plan_.family() == Family::kRead) {
       pattern_of(plan_, remote_layout_, qp_index, number).check(result, number);
     } else if (const auto value = load<uint64_t>(result.data()); value != number) {
@@ -151,6 +177,7 @@ class Sender final : public Traffic {
 
   const QpSet& qp_set_;
   const Plan plan_;
+  const Layout layout_;
   const Layout remote_layout_;
   std::vector<Progress> progress_;
   std::vector<ibv_sge> sges_;
@@ -161,6 +188,10 @@ class Sender final : public Traffic {
   uint64_t swept_ = 0;
   std::optional<Instant> timing_since_;
   bool primed_ = false;
+  /// Under a rate limit: a QP for each batch that there is room for, and when the next is due.
+  std::deque<uint32_t> paced_;
+  Instant began_;
+  double due_ = 0;
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Generators and sinks of traffic. They know verbs and nothing of ports, peers or printing, so any
+// Sources and sinks of traffic. They know verbs and nothing of ports, peers or printing, so any
 // loop on any lcore can drive them.
 #pragma once
 
@@ -13,7 +13,7 @@ struct Totals {
   uint64_t messages = 0;
   /// Bytes that were compared with what they should be.
   uint64_t checked_bytes = 0;
-  /// From posting a batch to its completion, or half of a ping-pong's round trip.
+  /// From posting a batch to its completion, or a request to its reply. Ping-pong halves it.
   Histogram latency;
 };
 
@@ -31,10 +31,10 @@ class Traffic {
   /// Starts no more messages.
   virtual void stop() {}
 
-  /// Whether an initiator has completed the last message that it will start.
+  /// Whether a source has completed the last message that it will start.
   [[nodiscard]] virtual bool finished() const { return false; }
 
-  /// Tells a target how many messages the initiator completed. Throws Error if they did not come.
+  /// Tells a sink how many messages its source completed. Throws Error if they did not come.
   virtual void verify_count(uint64_t /*messages*/) {}
 
   [[nodiscard]] const Totals& totals() const { return totals_; }
@@ -43,19 +43,15 @@ class Traffic {
   Totals totals_;
 };
 
+// The QpSet must outlive each of these.
+
 /// Keeps each QP full of requests.
 std::unique_ptr<Traffic> make_sender(const QpSet& qp_set);
-/// The target of messages that consume receives.
+/// The sink of messages that consume receives.
 std::unique_ptr<Traffic> make_receiver(const QpSet& qp_set);
-/// The target of operations that it never hears of.
+/// The sink of operations that give the responder no completion.
 std::unique_ptr<Traffic> make_passive_target(const QpSet& qp_set);
-std::unique_ptr<Traffic> make_ping_pong(const QpSet& qp_set, Role role);
-
-/// Whichever of them the plan calls for. The QPs must outlive it.
-inline std::unique_ptr<Traffic> make_traffic(const QpSet& qp_set, Role role) {
-  if (qp_set.plan().ping_pong) return make_ping_pong(qp_set, role);
-  if (role == Role::kInitiator) return make_sender(qp_set);
-  return qp_set.plan().notifies() ? make_receiver(qp_set) : make_passive_target(qp_set);
-}
+/// The initiator is the source of the requests, and the target answers them.
+std::unique_ptr<Traffic> make_request_reply(const QpSet& qp_set, Role role);
 
 }  // namespace uroce::testpmd

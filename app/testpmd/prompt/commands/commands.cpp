@@ -17,9 +17,11 @@ const Commands& all_commands() {
 
 Parameter qp_operand() { return named("qp", "QP"); }
 
-Parameter within_option() { return value("within", Kind::kTime, "How long to wait (the timeout)"); }
+Parameter within_option() {
+  return value("within", Kind::kTime, "How long to wait (as 'set timeout')");
+}
 
-Parameter to_option() { return value("to", Kind::kAddress, "Where to (the peer)"); }
+Parameter to_option() { return value("to", Kind::kAddress, "The destination (the peer)"); }
 
 Parameter for_option() { return value("for", Kind::kTime, "How long to watch (100ms)"); }
 
@@ -31,8 +33,10 @@ std::shared_ptr<QueuePair> qp_of(Session& session, const Call& call) {
 
 void expect_record(Session& session, const Call& call, const std::function<Record()>& record) {
   std::string mismatch;
-  const auto met = [&] { return (mismatch = record().mismatch(call)).empty(); };
+  Record last;
+  const auto met = [&] { return (mismatch = call.mismatch(last = record())).empty(); };
   if (!session.wait_until(met, session.timeout(call))) fail_expectation(call, mismatch);
+  session.show(last, {});
 }
 
 void fail_expectation(const Call& call, std::string_view found) {

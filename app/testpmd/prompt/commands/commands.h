@@ -30,9 +30,9 @@ Interval quiet_time(const Call& call);
 
 std::shared_ptr<QueuePair> qp_of(Session& session, const Call& call);
 
-/// The ways to spell out bytes.
+/// The options that give data: pattern, byte, word, hex and text.
 Parameters data_options();
-/// The length that the call's bytes have by nature, if they do.
+/// The length of the call's `word`, `hex` or `text`, if it has one.
 std::optional<uint64_t> natural_length(const Call& call);
 /// Repeats the call's bytes. Returns false if it gives none.
 bool fill_with_data(const Call& call, MutableBytes bytes);

@@ -1,29 +1,27 @@
-// Connecting QPs, and meeting the other end's script.
+// Connecting QPs, and synchronising with the other end's script.
 #include <unistd.h>
 
+#include "app/testpmd/base/names.h"
 #include "app/testpmd/prompt/commands/commands.h"
 #include "app/testpmd/prompt/commands/qp_attributes.h"
-#include "app/testpmd/prompt/node/names.h"
 
 namespace uroce::testpmd::prompt {
 namespace {
 
 constexpr uint16_t kUsualCmPort = 7471;
-constexpr int kReceivingMask =
-    IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
 
 void make_ready(QueuePair& pair) {
   if (pair.query().qp_state == IBV_QPS_RESET) pair.initialise();
   const ibv_qp_state state = pair.query().qp_state;
   if (state == IBV_QPS_INIT || pair.qp->qp_type == IBV_QPT_UD) return;
-  refuse(EISCONN, "qp ", quote(pair.name), " is in ", name_of(qp_states(), state),
+  refuse(EISCONN, "qp ", quote(pair.name), " is in ", name_of(kQpStates, state),
          ": first give 'modify qp ", pair.name, " state reset'");
 }
 
 void connect_by_hand(Session& session, const Call& call, QueuePair& pair) {
   const Address peer = session.destination(call);
   ibv_qp_attr attr = usual_attributes(session.here(), call);
-  attr.ah_attr = session.here().path_to(peer);
+  attr.ah_attr = session.here().device.path_to(peer);
   apply_attributes(call, attr);
   const ibv_qp_type type = pair.qp->qp_type;
   if (type == IBV_QPT_UD) {
@@ -31,26 +29,21 @@ void connect_by_hand(Session& session, const Call& call, QueuePair& pair) {
     pair.remote_qp = attr.dest_qp_num;
     return;
   }
-  const bool reliable = type != IBV_QPT_UC;
-  const bool responds = reliable && type != IBV_QPT_XRC_SEND;
   attr.qp_state = IBV_QPS_RTR;
-  pair.modify(attr,
-              kReceivingMask | (responds ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0));
+  pair.modify(attr, required_mask(type, attr.qp_state));
   if (call.has("remote-rkey")) {
     pair.remote = {call.number("remote-address"),
                    static_cast<uint32_t>(call.number("remote-rkey"))};
   }
   if (type == IBV_QPT_XRC_RECV) return;
-  constexpr int kRetries =
-      IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY;
   attr.qp_state = IBV_QPS_RTS;
-  pair.modify(attr, IBV_QP_STATE | IBV_QP_SQ_PSN | (reliable ? kRetries : 0));
+  pair.modify(attr, required_mask(type, attr.qp_state));
 }
 
 ConnectParameters connect_parameters(Session& session, const Call& call, const QueuePair& pair) {
   const Node& node = session.here();
   const ibv_qp_type type = pair.qp->qp_type;
-  if (type == IBV_QPT_UD || (type != IBV_QPT_RC && !node.is_uroce())) {
+  if (type == IBV_QPT_UD || (type != IBV_QPT_RC && !node.device.is_uroce())) {
     refuse(EINVAL, "connect a QP of this type by hand, with remote-qpn");
   }
   ibv_qp_attr attr = usual_attributes(node, call);
@@ -65,7 +58,7 @@ void call_until_answered(Session& session, std::unique_ptr<CmConnection>& link, 
                          const std::function<std::unique_ptr<CmConnection>()>& connect) {
   constexpr auto kPause = std::chrono::milliseconds(10);
   const Instant deadline = Clock::now() + timeout;
-  session.wait_until([&] { return session.here().query_port().state == IBV_PORT_ACTIVE; }, timeout);
+  session.wait_until([&] { return session.here().device.link_is_up(); }, timeout);
   for (;;) {
     link = connect();
     if (!session.wait_until([&] { return link->outcome.has_value(); }, deadline - Clock::now()))
@@ -82,12 +75,12 @@ std::string why_not(const CmConnection& link) {
   if (!link.failure.empty()) return link.failure;
   if (!link.outcome) return "no answer came in time";
   if (link.outcome != RDMA_CM_EVENT_REJECTED) {
-    return name_of(event_types(), kFirstCmEvent + *link.outcome);
+    return name_of(kEventTypes, kFirstCmEvent + *link.outcome);
   }
   if (link.status == Connector::kNobodyListens) return "nobody listens there";
   if (link.status == Connector::kStale)
     return "the QP's last connection is too recent: use a new QP";
-  return text("it was rejected with reason ", link.status);
+  return text("it was rejected with reason ", name_of(kRejectReasons, link.status));
 }
 
 void connect_qp(Session& session, const Call& call) {
@@ -145,7 +138,7 @@ SyncKind sync_with_tester(Session& session, const Call& call, SyncKind ours) {
     return (theirs = session.here().connector().answer_sync(ours)).has_value();
   };
   if (!session.wait_until(came, session.timeout(call)))
-    fail_expectation(call, "the tester did not come");
+    fail_expectation(call, "the tester did not reach its sync");
   return *theirs;
 }
 
@@ -159,7 +152,7 @@ SyncKind sync_with_peer(Session& session, const Call& call, SyncKind ours) {
     return session.here().connector().connect(peer, Connector::kSyncPort, nullptr, parameters);
   });
   if (link->outcome != RDMA_CM_EVENT_REJECTED || link->status != Connector::kRefused) {
-    fail_expectation(call, "the peer did not come: " + why_not(*link));
+    fail_expectation(call, "the peer did not reach its sync: " + why_not(*link));
   }
   return static_cast<SyncKind>(link->peer_data[0]);
 }
@@ -168,37 +161,32 @@ void synchronise(Session& session, const Call& call) {
   if (session.nodes().size() > 1) return;
   const SyncKind ours = call.has("afresh") ? SyncKind::kAfresh : SyncKind::kPlain;
   const auto meet = session.here().side() == Side::kPeer ? sync_with_tester : sync_with_peer;
-  if (meet(session, call, ours) != ours) fail_expectation(call, "the other end has given up");
+  if (meet(session, call, ours) != ours)
+    fail_expectation(call, "the other end has given up this check, after a failure there");
 }
 
 }  // namespace
 
 Commands connection_commands() {
   const Parameter qp = qp_operand();
-  const Parameters by_cm{number("port", "The CM's port (7471)", UINT16_MAX),
-                         named("mr", "MR", "The region to tell the peer of (the newest)")};
-  const Parameters connecting{to_option(), within_option(),
-                              flag("no-wait", "Leave the outcome to an event"),
-                              number("remote-rkey", "The key of the peer's region"),
-                              number("remote-address", "Its address (0)", UINT64_MAX)};
+  const Parameters by_cm{
+      number("port", "The CM port (7471)", UINT16_MAX),
+      named("mr", "MR", "The MR whose address and key the peer is sent (the newest)")};
+  const Parameters connecting{
+      to_option(), within_option(), flag("no-wait", "Return at once; an event reports the outcome"),
+      number("remote-rkey", "By hand: the R_Key of the peer's MR"),
+      number("remote-address", "By hand: the address of the peer's MR (0)", UINT64_MAX)};
   return {
-      {"connect qp",
-       {qp},
-       by_cm + connecting + attribute_options("timeout", "priority"),
-       "To RTS through the CM, or by hand if given remote-qpn",
-       connect_qp},
-      {"accept qp",
-       {qp},
-       by_cm + attribute_options("timeout", "reads"),
-       "Connect it to the next CM request; this does not wait",
-       accept_qp},
-      {"disconnect qp", {qp}, {}, "End its CM connection", disconnect_qp},
-      {"sync",
-       {},
-       {flag("afresh", "Fail the other end's plain syncs until it starts afresh too"),
-        within_option()},
-       "Wait until the other end's script comes to its sync",
-       synchronise},
+      Command("connect qp", {qp}, by_cm + connecting + attribute_options("timeout", "priority"),
+              "Move a QP to RTS through the CM, or by hand with remote-qpn", connect_qp),
+      Command("accept qp", {qp}, by_cm + attribute_options("timeout", "reads"),
+              "Give a QP to the next CM request; returns at once", accept_qp),
+      Command("disconnect qp", {qp}, {}, "End a QP's CM connection", disconnect_qp),
+      Command(
+          "sync", {},
+          {flag("afresh", "Start a new check: the other end's plain syncs fail until it does too"),
+           within_option()},
+          "Wait until the other process reaches its sync", synchronise),
   };
 }
 

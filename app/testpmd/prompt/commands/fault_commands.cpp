@@ -5,15 +5,16 @@ namespace uroce::testpmd::prompt {
 namespace {
 
 Parameters selectors() {
-  return {listed(choice("opcode", opcode_names(), "Only frames with one of these", UINT8_MAX)),
-          named("qp", "QP|cm", "Only one QP's frames; the CM's are otherwise spared"),
-          number("qpn", "The same, by our QP's number", k24Bits),
-          number("psn", "Only this PSN", k24Bits),
-          number("nth", "Start at this frame of those, counting from 1", UINT64_MAX),
-          number("every", "Strike each Nth from there", UINT64_MAX),
-          number("count", "Strike so many at most (1 with nth alone)", UINT64_MAX),
-          value("probability", Kind::kProbability, "Strike this share, such as 0.01 or 1%"),
-          number("seed", "Picks those frames, and the bit to corrupt (1)", UINT64_MAX)};
+  return {
+      listed(choice("opcode", opcode_names(), "Match only these opcodes", UINT8_MAX)),
+      named("qp", "QP|cm", "Match one QP's frames. CM frames match only with 'qp cm'"),
+      number("qpn", "Match one QP's frames, by its number at this end", kMask24),
+      number("psn", "Match only this PSN", kMask24),
+      number("nth", "Hit the Nth matching frame first, counting from 1", UINT64_MAX),
+      number("every", "Then hit every Nth matching frame", UINT64_MAX),
+      number("count", "Hit at most N frames (1 with nth alone)", UINT64_MAX),
+      value("probability", Kind::kProbability, "Hit this share of the frames, such as 0.01 or 1%"),
+      number("seed", "Seed for probability, and for the bit to corrupt (1)", UINT64_MAX)};
 }
 
 Rule rule_of(Session& session, const Call& call, Action action) {
@@ -44,7 +45,7 @@ void install(Session& session, const Rule& rule) {
   for (const std::string& name : node.names(QueuePair::kKind)) {
     node.get<QueuePair>(name)->register_with_fault_rules();
   }
-  print(text("fault ", index, "\n"));
+  session.show(Record().add("fault", index));
 }
 
 template <Action kAction>
@@ -81,15 +82,15 @@ Record record_of(const Rule& rule) {
 }
 
 void show_faults(Session& session, const Call& /*call*/) {
-  std::string lines;
   session.here().frame_hook().edit([&](FaultRules& rules) {
     for (const auto& [index, rule] : rules.rules()) {
-      lines += text(index, ": ", app::printable(rule.text), ": ", record_of(rule).as_line(), "\n");
+      session.show(
+          record_of(rule).add("fault", index).add_text("rule", rule.text),
+          text(index, ": ", app::printable(rule.text), ": ", record_of(rule).as_line(), "\n"));
     }
     if (rules.overflows() != 0)
-      lines += text(rules.overflows(), " frames lost: too many were held\n");
+      session.print(text(rules.overflows(), " frames were lost, as too many were being delayed\n"));
   });
-  print(lines);
 }
 
 void remove_fault(Session& session, const Call& call) {
@@ -116,53 +117,40 @@ void expect_fault(Session& session, const Call& call) {
 
 Commands fault_commands() {
   using enum Action;
-  const Parameter way = choice("direction", directions());
+  const Parameter way = choice("direction", kDirections);
   const Parameter which = number("number", {});
   const Parameters only = selectors();
-  const Parameters counts = conditions({number("matched", "Frames that it was for", UINT64_MAX),
-                                        number("hits", "Those that it struck", UINT64_MAX)});
+  const Parameters counts =
+      conditions({number("matched", "Frames that matched the rule", UINT64_MAX),
+                  number("hits", "Frames that got the fault", UINT64_MAX)});
   return {
-      {"fault drop", {way}, only, "Lose frames", add_fault<kDrop>},
-      {"fault duplicate", {way}, only, "Double them", add_fault<kDuplicate>},
-      {"fault delay", {way, value("time", Kind::kTime)}, only, "Hold them back", add_fault<kDelay>},
-      {"fault reorder",
-       {way},
-       only + Parameters{number("by", "How many overtake it, within 50 ms (1)")},
-       "Let others overtake them",
-       add_fault<kReorder>},
-      {"fault corrupt", {way}, only, "Flip a bit, and so spoil the ICRC", add_fault<kCorrupt>},
-      {"fault mark", {way}, only, "Set ECN's 'congestion experienced'", add_fault<kMark>},
-      {"fault rewrite",
-       {way,
-        choice("field", field_names()),
-        {"value", Kind::kText, "VALUE", "The new value, or +N or -N"}},
-       only,
-       "Change a header field, keeping the ICRC valid",
-       add_rewrite},
-      {"fault answer nak",
-       {choice("code", nak_codes(), {}, 31)},
-       only,
-       "Answer requests with a NAK",
-       add_fault<kNak>},
-      {"fault answer rnr",
-       {number("timer", "The timer's code, 0 to 31", 31)},
-       only,
-       "With an RNR NAK",
-       add_fault<kRnr>},
-      {"fault answer credits",
-       {credit_count({})},
-       only,
-       "With an ACK that gives so many credits",
-       add_fault<kCredits>},
-      {"fault answer silence", {}, only, "With nothing", add_fault<kSilence>},
-      {"show faults", {}, {}, "The rules, and how often each struck", show_faults},
-      {"remove fault", {which}, {}, "Remove one", remove_fault},
-      {"clear faults", {}, {}, "Remove all", clear_faults},
-      {"expect fault",
-       {which},
-       counts + Parameters{within_option()},
-       "Wait for a rule's counts",
-       expect_fault},
+      Command("fault drop", {way}, only, "Drop frames", add_fault<kDrop>),
+      Command("fault duplicate", {way}, only, "Deliver frames twice", add_fault<kDuplicate>),
+      Command("fault delay", {way, value("time", Kind::kTime)}, only, "Delay frames",
+              add_fault<kDelay>),
+      Command("fault reorder", {way},
+              only + Parameters{number("by", "Frames that overtake it, within 50 ms (1)")},
+              "Let later frames overtake a frame", add_fault<kReorder>),
+      Command("fault corrupt", {way}, only, "Flip a bit, so that the ICRC is wrong",
+              add_fault<kCorrupt>),
+      Command("fault mark", {way}, only, "Set ECN's 'congestion experienced'", add_fault<kMark>),
+      Command("fault rewrite",
+              {way,
+               choice("field", field_names()),
+               {"value", Kind::kText, "VALUE", "The new value, or +N or -N"}},
+              only, "Change a header field, keeping the ICRC valid", add_rewrite),
+      Command("fault answer nak", {choice("code", kNakCodes, {}, 31)}, only,
+              "Answer requests with a NAK", add_fault<kNak>),
+      Command("fault answer rnr", {number("timer", "The RNR timer code, 0 to 31", 31)}, only,
+              "Answer requests with an RNR NAK", add_fault<kRnr>),
+      Command("fault answer credits", {credit_count({})}, only,
+              "Set the credits in the ACK of requests", add_fault<kCredits>),
+      Command("fault answer silence", {}, only, "Ignore requests", add_fault<kSilence>),
+      Command("show faults", {}, {}, "List the fault rules and their hits", show_faults),
+      Command("remove fault", {which}, {}, "Remove one fault rule", remove_fault),
+      Command("clear faults", {}, {}, "Remove all fault rules", clear_faults),
+      Command("expect fault", {which}, counts + Parameters{within_option()},
+              "Wait until a rule's counts meet the conditions", expect_fault),
   };
 }
 

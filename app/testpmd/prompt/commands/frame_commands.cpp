@@ -1,5 +1,4 @@
 // Frames that are built by hand, captured and judged.
-#include <fmt/core.h>
 
 #include "app/testpmd/prompt/commands/commands.h"
 
@@ -51,7 +50,7 @@ void send_frame(Session& session, const Call& call) {
   if (pair) follow_qp(frame, *pair);
   for (const Parameter& field : frame_fields()) {
     if (const Argument* given = call.find(field.name); given != nullptr && !frame.set(*given)) {
-      refuse(EINVAL, "this frame has no place for such a ", quote(field.name));
+      refuse(EINVAL, "this frame has no field ", quote(field.name), " that can take this value");
     }
   }
   frame.seal();
@@ -75,35 +74,17 @@ void start_capture(Session& session, const Call& call) {
 }
 
 void stop_capture(Session& session, const Call& /*call*/) {
-  print(text(session.here().frame_hook().stop_capture(), " frames captured\n"));
-}
-
-std::string summary(const FrameHook::Seen& seen, bool full) {
-  static constexpr std::array<std::string_view, 15> kTelling{
-      "opcode",  "dest-qp",   "psn", "address", "rkey",     "dma-length", "operand", "compare",
-      "credits", "rnr-timer", "nak", "msn",     "original", "imm",        "payload"};
-  Record record = seen.frame.record();
-  std::erase_if(record.fields, [full](const Field& field) {
-    const bool odd =
-        (field.name == "valid" && field.number == 0) || (field.name == "ecn" && field.number == 3);
-    return !full && !odd && std::ranges::count(kTelling, field.name) == 0;
-  });
-  return fmt::format("{:11.6f} {} {}", seconds(seen.time),
-                     name_of(directions(), static_cast<uint64_t>(seen.direction)),
-                     record.as_line());
-}
-
-std::string last_frames(const FrameHook& frame_hook, uint64_t count, bool full) {
-  const std::vector<FrameHook::Seen> all = frame_hook.seen_after(0).frames;
-  std::string lines;
-  for (const FrameHook::Seen& seen : std::span(all).last(std::min<size_t>(count, all.size()))) {
-    lines += summary(seen, full) + "\n";
-  }
-  return lines;
+  const uint64_t frames = session.here().frame_hook().stop_capture();
+  session.show(Record().add("frames", frames), text(frames, " frames captured\n"));
 }
 
 void show_frames(Session& session, const Call& call) {
-  print(last_frames(session.here().frame_hook(), call.number("last", 20), call.has("full")));
+  const std::vector<FrameHook::Seen> all = session.here().frame_hook().seen_after(0).frames;
+  for (const auto& seen : std::span(all).last(std::min(call.number("last", 20), all.size()))) {
+    const auto direction = static_cast<uint64_t>(seen.direction);
+    session.show(seen.record().add_choice("direction", direction, kDirections),
+                 seen.summary(call.has("full")) + "\n");
+  }
 }
 
 /// Looks from where the last match in this direction was.
@@ -118,15 +99,16 @@ std::optional<FrameHook::Seen> find_frame(Session& session, const Call& call, In
     missed_some |= remembered.last_forgotten.at(call.number("direction")) > looked;
     for (const FrameHook::Seen& seen : remembered.frames) {
       looked = seen.number;
-      const bool spared = seen.frame.bth().qp() == kManagementQp && !call.has("dest-qp");
-      if (seen.direction != direction || spared || !seen.record().mismatch(call).empty()) continue;
+      const bool wants_cm = call.has("dest-qp") || call.has("cm") || call.has("reason");
+      if (seen.frame.bth().qp() == kManagementQp && !wants_cm) continue;
+      if (seen.direction != direction || !call.mismatch(seen.record()).empty()) continue;
       found = seen;
       return true;
     }
     return false;
   };
   if (!session.wait_until(came, timeout) && missed_some) {
-    fail_expectation(call, text("some frames went unjudged, as only the last ",
+    fail_expectation(call, text("some frames could not be checked, as only the last ",
                                 FrameHook::kMostRemembered, " are remembered"));
   }
   return found;
@@ -136,65 +118,51 @@ void expect_frame(Session& session, const Call& call) {
   constexpr uint64_t kShown = 8;
   const std::optional<FrameHook::Seen> seen = find_frame(session, call, session.timeout(call));
   if (!seen) {
-    std::string last = last_frames(session.here().frame_hook(), kShown, false);
-    if (!last.empty()) last.pop_back();
-    fail_expectation(call, last.empty() ? "no frame came" : "none came; the last were\n" + last);
+    const std::string last = session.here().frame_hook().last_frames(kShown);
+    fail_expectation(call,
+                     last.empty() ? "no frame came" : "no frame matched; the last were" + last);
   }
   session.here().judged_frames.at(call.number("direction")) = seen->number;
-  session.latest["frame"] = seen->record();
+  session.remember("frame", seen->record());
 }
 
 void expect_no_frame(Session& session, const Call& call) {
   if (const auto seen = find_frame(session, call, quiet_time(call))) {
-    fail_expectation(call, "there came\n" + summary(*seen, false));
+    fail_expectation(call, "this frame matched\n" + seen->summary());
   }
 }
 
 }  // namespace
 
 Commands frame_commands() {
-  const Parameter way = choice("direction", directions());
-  Parameter layout = choice("layout", opcode_names(), "It decides the headers", UINT8_MAX);
+  const Parameter way = choice("direction", kDirections);
+  Parameter layout =
+      choice("layout", opcode_names(), "The opcode, which decides the headers", UINT8_MAX);
   layout.placeholder = "OPCODE";
   const Parameters building{
-      named("qp", "QP", "Take the addresses, numbers and keys from it"), to_option(),
-      number("payload", "Its length (that of the bytes given)", kLongestPayload)};
-  const Parameters fields = conditions(
-      frame_fields() + Parameters{number("payload", "Its length"),
-                                  number("valid", "1 if the ICRC is right", 1),
-                                  number("time-us", "Since the capture began", UINT64_MAX)});
+      named("qp", "QP", "Fill in the fields as this QP would"), to_option(),
+      number("payload", "The payload length (that of the data)", kLongestPayload)};
+  const Parameters fields =
+      conditions(frame_fields() +
+                 Parameters{number("payload", "The payload length"),
+                            number("valid", "1 if the ICRC is right", 1),
+                            number("time-us", "Microseconds since the capture began", UINT64_MAX)});
   return {
-      {"send frame",
-       {layout},
-       building + data_options() + frame_fields(),
-       "Build a frame, with a valid ICRC unless given one",
-       send_frame},
-      {"send raw",
-       {value("bytes", Kind::kBytes)},
-       {flag("seal", "Put the checksums and the ICRC right")},
-       "Send an Ethernet frame as it is",
-       send_raw},
-      {"capture start",
-       {omissible({"file", Kind::kText, "FILE"})},
-       {},
-       "Remember frames, and write them to a pcap file",
-       start_capture},
-      {"capture stop", {}, {}, "Stop, and close the file", stop_capture},
-      {"show frames",
-       {},
-       {number("last", "How many (20)"), flag("full", "With every field")},
-       "The last RoCE frames of the capture",
-       show_frames},
-      {"expect frame",
-       {way},
-       fields + Parameters{within_option()},
-       "Pass over frames up to one that is so",
-       expect_frame},
-      {"expect no frame",
-       {way},
-       fields + Parameters{for_option()},
-       "Fail if a later one is so",
-       expect_no_frame},
+      Command("send frame", {layout}, building + data_options() + frame_fields(),
+              "Build and send a frame; its ICRC is valid unless you give icrc", send_frame),
+      Command("send raw", {value("bytes", Kind::kBytes)},
+              {flag("seal", "Recompute the checksums and the ICRC")},
+              "Send these bytes as an Ethernet frame", send_raw),
+      Command("capture start", {omissible({"file", Kind::kText, "FILE"})}, {},
+              "Keep frames for show and expect, and write them to a pcap file", start_capture),
+      Command("capture stop", {}, {}, "Stop capturing, and close the file", stop_capture),
+      Command("show frames", {},
+              {number("last", "How many (20)"), flag("full", "Show every field")},
+              "Show the last RoCE frames of the capture", show_frames),
+      Command("expect frame", {way}, fields + Parameters{within_option()},
+              "Wait for a frame that matches, later than the last match", expect_frame),
+      Command("expect no frame", {way}, fields + Parameters{for_option()},
+              "Fail if a frame matches, later than the last match", expect_no_frame),
   };
 }
 

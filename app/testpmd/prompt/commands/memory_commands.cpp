@@ -1,6 +1,7 @@
 // Filling, dumping and comparing regions.
 #include <fmt/core.h>
 
+#include "app/testpmd/base/console.h"
 #include "app/testpmd/prompt/commands/commands.h"
 #include "app/testpmd/traffic/pattern.h"
 
@@ -57,7 +58,10 @@ void dump_region(Session& session, const Call& call) {
       digits += fmt::format("{:02x} ", byte);
       letters += byte >= ' ' && byte <= '~' ? static_cast<char>(byte) : '.';
     }
-    print(fmt::format("{:08x}  {:<48} |{}|\n", call.number("offset") + at, digits, letters));
+    const uint64_t offset = call.number("offset") + at;
+    session.show(
+        Record().add("offset", offset).add_text("hex", digits.substr(0, digits.size() - 1)),
+        fmt::format("{:08x}  {:<48} |{}|\n", offset, digits, letters));
   }
 }
 
@@ -88,10 +92,10 @@ void compare_region(Session& session, const Call& call) {
 }  // namespace
 
 Parameters data_options() {
-  return {number("pattern", "Bytes that never repeat, from this seed", UINT64_MAX),
+  return {number("pattern", "Pseudo-random bytes, from this seed", UINT64_MAX),
           number("byte", "One byte", UINT8_MAX),
           number("word", "64 bits in the host's order, as atomics have them", UINT64_MAX),
-          value("hex", Kind::kBytes, "Bytes such as 00ff17"),
+          value("hex", Kind::kBytes, "Bytes such as 00ff17 or 00 ff 17"),
           value("text", Kind::kText, "Characters")};
 }
 
@@ -115,19 +119,19 @@ bool fill_with_data(const Call& call, MutableBytes bytes) {
 
 Commands memory_commands() {
   const Parameter mr = named("mr", "MR");
-  const Parameters part{number("offset", "Where to start (0)", UINT64_MAX),
-                        number("length", "Bytes (those given, or else to the end)", UINT64_MAX)};
-  const Parameters comparing{named("with", "MR", "Another region"),
-                             number("with-offset", "Where to start in that (0)", UINT64_MAX),
-                             value("within", Kind::kTime, "How long to wait for a match (0)")};
+  const Parameters part{
+      number("offset", "Where to start (0)", UINT64_MAX),
+      number("length", "Bytes (those of the data, or else to the end)", UINT64_MAX)};
+  const Parameters comparing{
+      named("with", "MR", "Compare with this other MR"),
+      number("with-offset", "Where to start in the other MR (0)", UINT64_MAX),
+      value("within", Kind::kTime, "How long to wait for a match (0)")};
   return {
-      {"fill", {mr}, part + data_options(), "Write to a region, repeating the bytes", fill_region},
-      {"dump", {mr}, part, "Show a region; 256 bytes unless given a length", dump_region},
-      {"compare",
-       {mr},
-       part + data_options() + comparing,
-       "Fail unless a region holds these bytes",
-       compare_region},
+      Command("fill", {mr}, part + data_options(), "Write data to an MR, repeated to the length",
+              fill_region),
+      Command("dump", {mr}, part, "Show an MR's bytes; 256 unless given a length", dump_region),
+      Command("compare", {mr}, part + data_options() + comparing,
+              "Fail unless an MR holds this data", compare_region),
   };
 }
 

@@ -1,6 +1,6 @@
 // CQs, SRQs, regions and windows, and what can be done to any object.
+#include "app/testpmd/base/names.h"
 #include "app/testpmd/prompt/commands/commands.h"
-#include "app/testpmd/prompt/node/names.h"
 
 namespace uroce::testpmd::prompt {
 namespace {
@@ -14,15 +14,16 @@ constexpr uint64_t kUsualRights = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRI
 /// The second word of a command like "show cq".
 std::string kind_in(const Call& call) { return split_words(call.command->name).back(); }
 
-void keep(Node& node, std::shared_ptr<Object> object) {
-  print(text(object->kind(), " ", object->name, ": ", object->record().as_line(), "\n"));
-  node.add(std::move(object));
+void keep(Session& session, std::shared_ptr<Object> object) {
+  const Record record = object->record();
+  session.show(record, text(object->kind(), " ", object->name, ": ", record.as_line(), "\n"));
+  session.here().add(std::move(object));
 }
 
 void create_cq(Session& session, const Call& call) {
   Node& node = session.here();
-  keep(node, std::make_shared<CompletionQueue>(node, node.new_name(call.text("name")),
-                                               call.number("depth", kUsualDepth)));
+  keep(session, std::make_shared<CompletionQueue>(node, node.new_name(call.text("name")),
+                                                  call.number("depth", kUsualDepth)));
 }
 
 void modify_cq(Session& session, const Call& call) {
@@ -38,7 +39,7 @@ void create_srq(Session& session, const Call& call) {
   ibv_srq_init_attr_ex attr{.srq_context = static_cast<Object*>(queue.get()),
                             .attr = {static_cast<uint32_t>(call.number("depth", kUsualDepth)), 1},
                             .comp_mask = IBV_SRQ_INIT_ATTR_PD,
-                            .pd = node.pd()};
+                            .pd = node.device.pd()};
   if (call.has("xrc")) {
     queue->cq = node.get<CompletionQueue>(call.text("xrc"));
     attr.comp_mask |= IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ;
@@ -47,9 +48,9 @@ void create_srq(Session& session, const Call& call) {
     attr.cq = queue->cq->cq.get();
   }
   const Provider& verbs = node.verbs;
-  queue->srq = {verbs.check(verbs.create_srq(node.context(), &attr), "create an SRQ"),
+  queue->srq = {verbs.check(verbs.create_srq(node.device.context(), &attr), "create an SRQ"),
                 verbs.destroy_srq};
-  keep(node, queue);
+  keep(session, queue);
 }
 
 void modify_srq(Session& session, const Call& call) {
@@ -74,13 +75,15 @@ void create_mr(Session& session, const Call& call) {
   const auto access = static_cast<int>(region->access);
   ibv_mr* mr = nullptr;
   if (call.has("rkey")) {
-    static_cast<void>(node.device());
-    mr = uroce_reg_mr_keyed(node.pd(), start, size, region->address, access, call.number("rkey"));
+    static_cast<void>(node.device.uroce());
+
+    mr = uroce_reg_mr_keyed(node.device.pd(), start, size, region->address, access,
+                            call.number("rkey"));
   } else {
-    mr = verbs.reg_mr(node.pd(), start, size, region->address, access);
+    mr = verbs.reg_mr(node.device.pd(), start, size, region->address, access);
   }
   region->mr = {verbs.check(mr, "register the memory"), verbs.dereg_mr};
-  keep(node, region);
+  keep(session, region);
 }
 
 void modify_mr(Session& session, const Call& call) {
@@ -96,10 +99,10 @@ void modify_mr(Session& session, const Call& call) {
 void create_mw(Session& session, const Call& call) {
   Node& node = session.here();
   const auto window = std::make_shared<Window>(node, node.new_name(call.text("name")));
-  window->mw = {node.verbs.check(ibv_alloc_mw(node.pd(), IBV_MW_TYPE_2), "create a window"),
+  window->mw = {node.verbs.check(ibv_alloc_mw(node.device.pd(), IBV_MW_TYPE_2), "create a window"),
                 ibv_dealloc_mw};
   window->rkey = window->mw->rkey;
-  keep(node, window);
+  keep(session, window);
 }
 
 void show_object(Session& session, const Call& call) {
@@ -109,10 +112,10 @@ void show_object(Session& session, const Call& call) {
   const Words names = node.names(kind);
   const bool all = name.empty() || (name == "all" && std::ranges::count(names, name) == 0);
   for (const std::string& each : all ? names : Words{name}) {
-    const Record record = node.find(each, kind)->record();
-    const bool is_long = kind == QueuePair::kKind;
-    print(
-        text(kind, " ", each, is_long ? "\n" + record.as_list() : ": " + record.as_line() + "\n"));
+    Record record = node.find(each, kind)->record();
+    const std::string fields =
+        kind == QueuePair::kKind ? "\n" + record.as_list() : ": " + record.as_line() + "\n";
+    session.show(record.add_text("name", each), text(kind, " ", each, fields));
   }
 }
 
@@ -125,36 +128,33 @@ void destroy_object(Session& session, const Call& call) {
 Commands object_commands() {
   const Parameter name = value("name", Kind::kName);
   const Parameter depth = number("depth", "Entries (1024)", INT32_MAX);
-  const Parameter access = listed(choice("access", access_rights(), "A list of rights"));
+  const Parameter access = listed(choice("access", kAccessRights, "A list of rights"));
   Commands commands{
-      {"create cq", {name}, {depth}, "A completion queue", create_cq},
-      {"modify cq", {named("name", "CQ")}, {depth}, "Resize it", modify_cq},
-      {"create srq",
-       {name},
-       {depth, named("xrc", "CQ", "For XRC, completing there")},
-       "A shared receive queue",
-       create_srq},
-      {"modify srq",
-       {named("name", "SRQ")},
-       {depth, number("limit", "Raise an event when fewer receives are left")},
-       "Resize or arm it",
-       modify_srq},
-      {"create mr",
-       {name},
-       {number("size", "Bytes (64k)", kLargestRegion), access,
-        number("address", "What peers call its first byte", UINT64_MAX),
-        number("rkey", "A key of your choice")},
-       "A region of zeros, open to the peer unless told otherwise",
-       create_mr},
-      {"modify mr", {named("name", "MR")}, {access}, "Change its rights", modify_mr},
-      {"create mw", {name}, {}, "A memory window of type 2", create_mw},
+      Command("create cq", {name}, {depth}, "Create a completion queue", create_cq),
+      Command("modify cq", {named("name", "CQ")}, {depth}, "Resize a CQ", modify_cq),
+      Command("create srq", {name}, {depth, named("xrc", "CQ", "Make it an XRC SRQ, with this CQ")},
+              "Create a shared receive queue", create_srq),
+      Command("modify srq", {named("name", "SRQ")},
+              {depth, number("limit", "Raise an event when fewer receives are left")},
+              "Resize an SRQ, or arm its limit", modify_srq),
+      Command("create mr", {name},
+              {number("size", "Bytes (64k)", kLargestRegion), access,
+               number("address", "The IOVA of its first byte", UINT64_MAX),
+               number("rkey", "Use this key")},
+              "Register zeroed memory, by default with all remote rights", create_mr),
+      Command("modify mr", {named("name", "MR")}, {access}, "Change an MR's access rights",
+              modify_mr),
+      Command("create mw", {name}, {}, "Create a memory window of type 2", create_mw),
   };
   for (const std::string_view kind : {"CQ", "SRQ", "MR", "MW", "QP"}) {
     const Parameter object = named("name", kind);
-    const std::string help =
-        kind == "QP" ? "State, PSNs, credits, round trip, and what it waits for" : "One, or all";
-    commands.push_back({"show " + lower_case(kind), {omissible(object)}, {}, help, show_object});
-    commands.push_back({"destroy " + lower_case(kind), {object}, {}, "Destroy it", destroy_object});
+    commands.push_back({"show " + lower_case(kind),
+                        {omissible(object)},
+                        {},
+                        text("Show one ", kind, ", or all"),
+                        show_object});
+    commands.push_back(
+        {"destroy " + lower_case(kind), {object}, {}, text("Destroy one ", kind), destroy_object});
   }
   return commands;
 }

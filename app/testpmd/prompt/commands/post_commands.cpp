@@ -1,8 +1,8 @@
 // Work requests and their completions.
 #include <arpa/inet.h>
 
+#include "app/testpmd/base/names.h"
 #include "app/testpmd/prompt/commands/commands.h"
-#include "app/testpmd/prompt/node/names.h"
 
 namespace uroce::testpmd::prompt {
 namespace {
@@ -36,7 +36,8 @@ constexpr auto kRequests = std::to_array<Request>({
     {"post send-imm", IBV_WR_SEND_WITH_IMM, kLocal | kDatagram | kImm, "SEND with immediate"},
     {"post send-inv", IBV_WR_SEND_WITH_INV, kLocal | kKey, "SEND with invalidate"},
     {"post write", IBV_WR_RDMA_WRITE, kLocal | kRemote, "RDMA WRITE"},
-    {"post write-imm", IBV_WR_RDMA_WRITE_WITH_IMM, kLocal | kRemote | kImm, "With immediate"},
+    {"post write-imm", IBV_WR_RDMA_WRITE_WITH_IMM, kLocal | kRemote | kImm,
+     "RDMA WRITE with immediate"},
     {"post read", IBV_WR_RDMA_READ, kLocal | kRemote, "RDMA READ"},
     {"post fetch-add", IBV_WR_ATOMIC_FETCH_AND_ADD, kLocal | kRemote | kWord, "Atomic add"},
     {"post compare-swap", IBV_WR_ATOMIC_CMP_AND_SWP, kLocal | kRemote | kWord | kCompare,
@@ -44,37 +45,39 @@ constexpr auto kRequests = std::to_array<Request>({
     {"post atomic-write", IBV_WR_ATOMIC_WRITE, kRemote | kWord, "ATOMIC WRITE"},
     {"post flush", kFlush, kRemote | kRange, "FLUSH, for global visibility"},
     {"post bind", IBV_WR_BIND_MW, kLocal | kWindow, "Bind a window to part of a region"},
-    {"post local-inv", IBV_WR_LOCAL_INV, kKey, "Invalidate a key of ours"},
+    {"post local-inv", IBV_WR_LOCAL_INV, kKey, "Invalidate a local key"},
 });
 
 Parameters local_options() {
-  return {named("mr", "MR", "Our region (the newest)"), number("offset", "In it (0)", UINT64_MAX),
-          number("length", "Bytes (to its end; 8 for an atomic)", kLargestMessage),
-          number("lkey", "A key in place of its own")};
+  return {named("mr", "MR", "The local MR (the newest)"),
+          number("offset", "The offset in the local MR (0)", UINT64_MAX),
+          number("length", "Bytes (to the end of the MR; 8 for an atomic)", kLargestMessage),
+          number("lkey", "Use this L_Key in place of the MR's")};
 }
 
 Parameters repeat_options() {
-  return {number("id", "Of the completion (they count from 1)", UINT64_MAX),
-          number("count", "Post so many at once (1)", kMostAtOnce),
-          number("stride", "Added to the offsets of each next one (0)")};
+  return {number("id", "The wr_id (counts from 1 on each QP)", UINT64_MAX),
+          number("count", "Post a list of N requests (1)", kMostAtOnce),
+          number("stride", "Bytes between the offsets of those requests (0)")};
 }
 
 Parameters options_of(const Request& request) {
   const std::vector<std::pair<unsigned, Parameters>> groups{
       {kLocal, local_options()},
       {kRemote,
-       {number("remote-offset", "In the peer's region (0)", UINT64_MAX),
-        number("rkey", "A key in place of the one that the QP was told"),
-        number("address", "An address in place of that region's", UINT64_MAX)}},
+       {number("remote-offset", "The offset in the peer's MR (0)", UINT64_MAX),
+        number("rkey", "Use this R_Key in place of that of the peer's MR"),
+        number("address", "Use this address in place of that of the peer's MR", UINT64_MAX)}},
       {kDatagram,
-       {to_option(), number("remote-qpn", "For UD", k24Bits), number("qkey", "For UD (our own)")}},
+       {to_option(), number("remote-qpn", "For UD, the destination QP", kMask24),
+        number("qkey", "For UD, the Q_Key (this QP's)")}},
       {kImm, {number("imm", "The immediate (0)")}},
       {kKey, {number("invalidate", "The key to invalidate")}},
-      {kWord, {number("operand", "What is added, swapped in or written (0)", UINT64_MAX)}},
-      {kCompare, {number("compare", "What must be there (0)", UINT64_MAX)}},
+      {kWord, {number("operand", "The value to add, swap in or write (0)", UINT64_MAX)}},
+      {kCompare, {number("compare", "The value to compare with (0)", UINT64_MAX)}},
       {kWindow,
        {named("mw", "MW", "The window"),
-        listed(choice("access", access_rights(), "A list of rights"))}},
+        listed(choice("access", kAccessRights, "A list of rights"))}},
       {kRange, {number("length", "Bytes (the whole region)")}},
   };
   Parameters options;
@@ -82,9 +85,9 @@ Parameters options_of(const Request& request) {
     if ((request.takes & bit) != 0) options = options + group;
   }
   return options + repeat_options() +
-         Parameters{number("srqn", "For XRC, the peer's SRQ", k24Bits),
-                    flag("inline", "Copy the data now"), flag("fence", "Wait for earlier READs"),
-                    flag("solicited", "Ask for an event"),
+         Parameters{number("srqn", "For XRC, the peer's SRQ", kMask24),
+                    flag("inline", "Post the data inline"), flag("fence", "Wait for earlier READs"),
+                    flag("solicited", "Set the solicited event bit"),
                     flag("unsignalled", "No completion on success")};
 }
 
@@ -109,8 +112,7 @@ ibv_sge local_sge(const Node& node, const Call& call, uint64_t index,
 
 RemoteRegion remote_place(const QueuePair& pair, const Call& call, uint64_t index) {
   if (!pair.remote && !call.has("rkey")) {
-    refuse(EINVAL, "qp ", quote(pair.name),
-           " knows of no region at its peer: give rkey and address");
+    refuse(EINVAL, "qp ", quote(pair.name), " knows of no MR at its peer: give rkey and address");
   }
   const RemoteRegion known = pair.remote.value_or(RemoteRegion{});
   return {call.number("address", known.address) + call.number("remote-offset") +
@@ -123,7 +125,7 @@ void address_datagram(Session& session, const Call& call, QueuePair& pair, ibv_s
   const bool to_group = to.ip().is_multicast();
   if (!to_group && !pair.peer && !call.has("remote-qpn")) refuse(EINVAL, "UD needs a remote-qpn");
   wr.wr.ud = {pair.path_to(to),
-              static_cast<uint32_t>(call.number("remote-qpn", to_group ? k24Bits : pair.remote_qp)),
+              static_cast<uint32_t>(call.number("remote-qpn", to_group ? kMask24 : pair.remote_qp)),
               static_cast<uint32_t>(call.number("qkey", pair.qkey))};
 }
 
@@ -264,31 +266,32 @@ std::optional<Record> take_completion(Session& session, const Call& call, Interv
     if (!completion && pair && pair->receive_cq != first) completion = pair->receive_cq->poll();
     return completion.has_value();
   };
-  if (session.wait_until(came, timeout)) session.latest["completion"] = *completion;
+  if (session.wait_until(came, timeout)) session.remember("completion", *completion);
   return completion;
 }
 
 void poll_queue(Session& session, const Call& call) {
   std::optional<Record> completion = take_completion(session, call, call.time("within"));
-  if (!completion) print("no completion\n");
+  if (!completion) session.print("no completion\n");
   for (; completion; completion = take_completion(session, call, {})) {
-    print(completion->as_line() + "\n");
+    session.print(completion->as_line() + "\n");
   }
 }
 
 void expect_completion(Session& session, const Call& call) {
+  if (call.number("count", 1) == 0) refuse(EINVAL, "count: give 1 or more, or use 'expect no'");
   for (uint64_t left = call.number("count", 1); left > 0; --left) {
     const std::optional<Record> completion = take_completion(session, call, session.timeout(call));
-    if (!completion) fail_expectation(call, "none came");
+    if (!completion) fail_expectation(call, "no completion came");
     const bool failed = !call.has("status") && completion->at("status").number != IBV_WC_SUCCESS;
-    const std::string mismatch = failed ? "it failed" : completion->mismatch(call);
+    const std::string mismatch = failed ? "it failed" : call.mismatch(*completion);
     if (!mismatch.empty()) fail_expectation(call, text(mismatch, "\n  ", completion->as_line()));
   }
 }
 
 void expect_no_completion(Session& session, const Call& call) {
   if (const auto completion = take_completion(session, call, quiet_time(call))) {
-    fail_expectation(call, "there came " + completion->as_line());
+    fail_expectation(call, "this completion came: " + completion->as_line());
   }
 }
 
@@ -296,42 +299,29 @@ void expect_no_completion(Session& session, const Call& call) {
 
 Commands post_commands() {
   const Parameter queue = named("queue", "QP|CQ");
-  const Parameters fields = conditions(
-      {choice("status", completion_statuses(), "Success unless given"),
-       choice("opcode", completion_opcodes()), number("id", {}, UINT64_MAX),
-       number("length", "Of a receive or a READ"), number("imm", {}), number("invalidate", {}),
-       number("qpn", {}, k24Bits), number("src-qp", "Of a datagram", k24Bits)});
+  const Parameters fields =
+      conditions({choice("status", kCompletionStatuses, "Success unless given"),
+                  choice("opcode", kCompletionOpcodes), number("id", {}, UINT64_MAX),
+                  number("length", "The bytes of a receive or a READ"), number("imm", {}),
+                  number("invalidate", {}), number("qpn", {}, kMask24),
+                  number("src-qp", "The sender of a datagram", kMask24)});
   Commands commands;
   for (const Request& request : kRequests) {
-    commands.push_back({std::string(request.name),
-                        {qp_operand()},
-                        options_of(request),
-                        std::string(request.help),
-                        post_request});
+    commands.emplace_back(text(request.name), Parameters{qp_operand()}, options_of(request),
+                          text(request.help), post_request);
   }
-  commands.insert(commands.end(),
-                  {
-                      {"post recv",
-                       {named("queue", "QP|SRQ")},
-                       local_options() + repeat_options(),
-                       "A receive",
-                       post_recv},
-                      {"poll",
-                       {queue},
-                       {value("within", Kind::kTime, "How long to wait for the first (0)")},
-                       "Take and show the completions",
-                       poll_queue},
-                      {"expect completion",
-                       {queue},
-                       fields + Parameters{number("count", "So many alike (1)"), within_option()},
-                       "Take the next, which must be so",
-                       expect_completion},
-                      {"expect no completion",
-                       {queue},
-                       {for_option()},
-                       "Fail if one comes",
-                       expect_no_completion},
-                  });
+  const Commands others{
+      Command("post recv", {named("queue", "QP|SRQ")}, local_options() + repeat_options(),
+              "Post a receive", post_recv),
+      Command("poll", {queue}, {value("within", Kind::kTime, "How long to wait for the first (0)")},
+              "Show and consume the completions", poll_queue),
+      Command("expect completion", {queue},
+              fields + Parameters{number("count", "Expect N that all match (1)"), within_option()},
+              "Wait for the next completion, which must match", expect_completion),
+      Command("expect no completion", {queue}, {for_option()}, "Fail if a completion comes",
+              expect_no_completion),
+  };
+  commands.insert(commands.end(), others.begin(), others.end());
   return commands;
 }
 

@@ -1,12 +1,12 @@
 // Variables, waiting, help and the like.
-#include "app/testpmd/base/console.h"
+
 #include "app/testpmd/prompt/commands/commands.h"
 
 namespace uroce::testpmd::prompt {
 namespace {
 
-void show_help(Session& /*session*/, const Call& call) {
-  print(help_on(all_commands(), split_words(call.text("topic"))));
+void show_help(Session& session, const Call& call) {
+  session.print(help_on(all_commands(), split_words(call.text("topic"))));
 }
 
 void let(Session& session, const Call& call) {
@@ -37,21 +37,23 @@ void set_peer(Session& session, const Call& call) {
   session.here().peer = session.destination(call);
 }
 
-void echo(Session& /*session*/, const Call& call) {
+void echo(Session& session, const Call& call) {
   std::string line = call.text("text");
   std::ranges::replace_if(line, [](unsigned char byte) { return byte < ' '; }, ' ');
-  print(line + "\n");
+  session.print(line + "\n");
 }
 
 void load_script(Session& session, const Call& call) {
+  const auto load = [&] { session.run_script(call.text("file")); };
+  if (!call.has("keep-going")) return load();
   try {
-    session.run_script(call.text("file"));
+    session.run_check(call.text("file"), load);
   } catch (const Error& error) {
-    if (!call.has("keep-going") || error.code() != Unmet::kCode) throw;
-    note(error.what());
-    session.all_met = false;
+    if (error.code() != Unmet::kCode) throw;
+    session.report(error);
   }
 }
+
 void reset(Session& session, const Call& /*call*/) { session.here().reset(); }
 void quit(Session& session, const Call& /*call*/) { session.quitting = true; }
 
@@ -60,33 +62,26 @@ void quit(Session& session, const Call& /*call*/) { session.quitting = true; }
 Commands script_commands() {
   const Parameter time = value("time", Kind::kTime);
   return {
-      {"set peer", {value("to", Kind::kAddress)}, {}, "Where connect, sync and start go", set_peer},
-      {"set timeout", {time}, {}, "How long expect, connect and sync wait (5)", set_timeout},
-      {"let",
-       {value("name", Kind::kName), value("value", Kind::kRest)},
-       {},
-       "Set $NAME to the text, or after = to a sum",
-       let},
-      {"expect value",
-       {number("left", {}, UINT64_MAX), choice("relation", relations()),
-        number("right", {}, UINT64_MAX)},
-       {},
-       "Compare two numbers",
-       expect_value},
-      {"wait", {time}, {}, "Let time pass, such as 2, 200ms or 50us", wait_for},
-      {"echo", {omissible(value("text", Kind::kRest))}, {}, "Print a line", echo},
-      {"load",
-       {{"file", Kind::kText, "FILE"}},
-       {flag("keep-going", "An unmet expectation ends only that script, and sets the status")},
-       "Run a script",
-       load_script},
-      {"reset", {}, {}, "Destroy all objects; end faults and capture; clear counters", reset},
-      {"help",
-       {omissible({"topic", Kind::kRest, "COMMAND"})},
-       {},
-       "These lines, or all about one command",
-       show_help},
-      {"quit", {}, {}, "Leave", quit},
+      Command("set peer", {value("to", Kind::kAddress)}, {},
+              "Set the address that connect, sync and start use", set_peer),
+      Command("set timeout", {time}, {}, "Set how long expect, connect and sync wait (5)",
+              set_timeout),
+      Command("let", {value("name", Kind::kName), value("value", Kind::kRest)}, {},
+              "Set $NAME to the text, or with '= SUM' to a number", let),
+      Command("expect value",
+              {number("left", {}, UINT64_MAX), choice("relation", kRelations),
+               number("right", {}, UINT64_MAX)},
+              {}, "Compare two numbers", expect_value),
+      Command("wait", {time}, {}, "Wait for a time, such as 2, 200ms or 50us", wait_for),
+      Command("echo", {omissible(value("text", Kind::kRest))}, {}, "Print a line", echo),
+      Command("load", {{"file", Kind::kText, "FILE"}},
+              {flag("keep-going", "Run it as a check: an unmet expectation ends only that script")},
+              "Run a script", load_script),
+      Command("reset", {}, {}, "Destroy all objects; end faults and capture; clear counters",
+              reset),
+      Command("help", {omissible({"topic", Kind::kRest, "COMMAND"})}, {},
+              "List the commands, or the options of one; also ?", show_help),
+      Command("quit", {}, {}, "Leave; also exit", quit),
   };
 }
 

@@ -1,4 +1,4 @@
-// The generators: their settings, which are the command line's, and their live results.
+// Running traffic in the background. Its settings are the command line's options.
 #include <fmt/core.h>
 
 #include "app/testpmd/options/options.h"
@@ -7,145 +7,181 @@
 namespace uroce::testpmd::prompt {
 namespace {
 
-std::vector<app::Option> run_options(RunOptions& run) {
-  std::vector<app::Option> all;
-  for (const auto& group : {traffic_options(run), qp_options(run.plan), fault_options(run.plan)}) {
-    all.insert(all.end(), group.options.begin(), group.options.end());
+/// By their names at the prompt, where --no-check is `set check off`.
+std::vector<std::pair<std::string, app::Option>> settable_options(RunOptions& run) {
+  std::vector<app::OptionGroup> groups = run_options(run);
+  groups.push_back(long_run_options(run));
+  std::vector<std::pair<std::string, app::Option>> all;
+  for (const app::OptionGroup& group : groups) {
+    for (const app::Option& option : group.options)
+      all.emplace_back(option.name == "--no-check" ? "check" : option.name.substr(2), option);
   }
   return all;
 }
 
-/// The prompt has `set check off` for --no-check.
-bool is_negative(const app::Option& option) { return option.name.starts_with("--no-"); }
-
-std::string name_at_prompt(const app::Option& option) {
-  return option.name.substr(is_negative(option) ? strlen("--no-") : strlen("--"));
-}
-
-/// Those of the command line, and then these.
+/// The options of the command line, and then these changes.
 RunOptions with_changes(RunOptions run, const std::map<std::string, std::string>& changes) {
   if (changes.contains("op")) run.operations.clear();
   if (changes.contains("size")) run.sizes.clear();
-  if (changes.contains("ping-pong")) run.plan.ping_pong = false;
-  if (changes.contains("check")) run.plan.check = true;
-  for (const app::Option& option : run_options(run)) {
-    const auto change = changes.find(name_at_prompt(option));
+  for (const auto& [name, option] : settable_options(run)) {
+    const auto change = changes.find(name);
     if (change == changes.end()) continue;
-    if (option.value.empty() && (change->second == "on") == is_negative(option)) continue;
-    option.set(change->second);
+    const std::string word = option.value.empty() ? lower_case(change->second) : change->second;
+    option.set(name != "check" ? word : word == "on" ? "off" : "on");
   }
   return run;
 }
 
-/// Two defaults differ from those of the command line, and a switch goes the other way.
-std::string help_at_prompt(const app::Option& option) {
-  const std::string help = option.help.substr(0, option.help.rfind(" ("));
-  if (option.name == "--no-check") return "Fill and check the data (on)";
-  if (option.name == "--op") return help + " (send)";
-  return option.name == "--duration" ? help + " (until stop)" : option.help;
+/// Two defaults differ from those of the command line.
+std::string help_at_prompt(const std::string& name, const std::string& help) {
+  if (name == "check") return "Fill and check the data (on)";
+  if (name != "op" && name != "duration") return help;
+  return help.substr(0, help.rfind(" (")) +
+         (name == "op" ? " (send)" : " (until stop; 1 for a list)");
 }
 
 void set_traffic_option(Session& session, const Call& call) {
   const std::string name = split_words(call.command->name).back();
   std::map<std::string, std::string> changes = session.traffic_options;
-  changes[name] = lower_case(call.text("value"));
-  if (changes[name] == "default") changes.erase(name);
+  changes[name] = call.text("value");
+  if (keyword(changes[name]) == "default") changes.erase(name);
   with_changes(session.settings.run, changes);
   session.traffic_options = changes;
 }
 
-std::vector<Plan> plans_of(RunOptions run) {
-  if (run.operations.empty() && run.plan.reliable) run.operations = {Operation::kSend};
-  return make_plans(run, Mode::kConnectionManager);
+Settings traffic_settings(Session& session) {
+  const Node& first = session.nodes().front();
+  Settings settings = session.settings;
+  settings.run = with_changes(settings.run, session.traffic_options);
+  settings.role = first.peer && first.side() == Side::kTester ? Role::kInitiator : Role::kTarget;
+  settings.peer = first.peer;
+  make_plans(settings);
+  return settings;
 }
 
 void show_config(Session& session, const Call& /*call*/) {
-  const RunOptions run = with_changes(session.settings.run, session.traffic_options);
-  for (const Plan& plan : plans_of(run)) {
+  for (const Plan& plan : traffic_settings(session).plans) {
     Record record;
     record.add_text("op", plan.name())
         .add("size", plan.size)
-        .add_text("transport", plan.reliable ? "rc" : "uc")
-        .add("qps", plan.qps)
-        .add("depth", plan.depth)
-        .add("batch", plan.batch)
-        .add_text("check", plan.check ? "on" : "off");
+        .add_choice("transport", plan.transport, kQpTypes);
+    record.add("qps", plan.qps).add("depth", plan.depth).add("batch", plan.batch);
+    record.add_text("check", plan.check ? "on" : "off");
     for (const auto& [name, given] : session.traffic_options) {
       if (record.find(name) == nullptr) record.add_text(name, given);
     }
-    print(record.as_line() + "\n");
+    session.show(record);
   }
 }
 
-void start_traffic(Session& session, const Call& /*call*/) {
-  if (session.generator && !session.generator->done()) {
-    refuse(EBUSY, "the traffic is running: 'stop' it first");
-  }
-  static_cast<void>(session.here().device());
-  const RunOptions run = with_changes(session.settings.run, session.traffic_options);
-  const Node& first = session.nodes().front();
-  Settings settings = session.settings;
-  settings.plans = plans_of(run);
-  settings.duration = run.duration;
-  settings.mode = session.nodes().size() > 1 ? Mode::kInProcess : Mode::kConnectionManager;
-  settings.role = first.peer && first.side() == Side::kTester ? Role::kInitiator : Role::kTarget;
-  settings.peer = settings.role == Role::kInitiator ? first.peer : std::nullopt;
-  settings.timeout_given = false;
-  session.generator.reset();
-  session.generator = std::make_unique<Generator>(settings, session.nodes());
+Job& traffic_of(Session& session) {
+  if (!session.traffic) refuse(ENOENT, "there is no traffic: 'start' it first");
+  return *session.traffic;
 }
 
-Generator& generator_of(Session& session) {
-  if (!session.generator) refuse(ENOENT, "there is no traffic: 'start' it first");
-  return *session.generator;
+/// Why traffic that has ended did not do what it was told to; or nothing.
+std::string shortfall(Job& job) {
+  const Outcome& outcome = job.outcome();
+  if (!outcome.error.empty()) return outcome.error;
+  const bool initiated = job.settings().role == Role::kInitiator;
+  const size_t made = outcome.runs.size();
+  if (made == 0 && !initiated) return "no initiator ran any traffic against this target";
+  if (made != 0 && outcome.runs.front().messages == 0) return "no message was completed";
+  if (!initiated || made == job.settings().plans.size()) return {};
+  return text("only ", made, " of ", job.settings().plans.size(), " runs were made: wait for them ",
+              "with 'expect traffic state done within TIME'");
 }
 
 void stop_traffic(Session& session, const Call& call) {
-  Generator& generator = generator_of(session);
-  generator.ask_to_stop();
-  while (!session.wait_until([&] { return generator.done(); }, session.settings.timeout)) continue;
-  print(as_table(generator.outcome()));
-  if (!generator.outcome().error.empty()) fail_expectation(call, generator.outcome().error);
+  Job& job = traffic_of(session);
+  // An initiator gets the time to connect and begin, or to say why it cannot.
+  const auto has_begun = [&] { return job.sample().run || job.done(); };
+  if (job.settings().role == Role::kInitiator)
+    session.wait_until(has_begun, 2 * session.settings.timeout);
+  job.ask_to_stop();
+  while (!session.wait_until([&] { return job.done(); }, session.settings.timeout)) continue;
+  session.traffic_unjudged = false;
+  const Outcome outcome{.runs = job.outcome().runs, .error = shortfall(job)};
+  session.show(outcome);
+  if (!outcome.error.empty()) fail_expectation(call, outcome.error);
+}
+
+void start_traffic(Session& session, const Call& call) {
+  if (session.traffic && !session.traffic->done())
+    refuse(EBUSY, "the traffic is running: 'stop' it first");
+  if (std::exchange(session.traffic_unjudged, false) && !shortfall(*session.traffic).empty()) {
+    fail_expectation(call, "the traffic before this failed: " + shortfall(*session.traffic));
+  }
+  static_cast<void>(session.here().device.uroce());
+  const Settings settings = traffic_settings(session);
+  session.traffic.reset();
+  auto job = std::make_unique<Job>(settings, session.devices);
+  for (size_t index = 0; Node & node : session.nodes()) {
+    job->endpoint(index++).on_run_connected =
+        std::bind_front(&FrameHook::follow_run, &node.frame_hook());
+  }
+  job->start(/*in_background=*/true);
+  session.traffic = std::move(job);
+  session.traffic_unjudged = true;
+}
+
+Record traffic_record(Job& job) {
+  const bool done = job.done();
+  const auto [run, rate] = job.sample();
+  const std::string cause = done ? shortfall(job) : "";
+  Record record;
+  record.add_text("state", done  ? (cause.empty() ? "done" : "failed")
+                           : run ? "running"
+                                 : "waiting");
+  if (run) {
+    record.add_text("op", run->plan.name()).add("size", run->plan.size);
+    record.add_real("seconds", seconds(run->elapsed), 1);
+    record.add("messages", run->messages).add("checked-bytes", run->checked_bytes);
+    record.add_real("mmsg-per-s", rate.messages_per_second / 1e6, 3);
+    record.add_real("gb-per-s", rate.gigabits_per_second, 2);
+  }
+  return cause.empty() ? record : record.add_text("cause", cause);
 }
 
 void show_traffic(Session& session, const Call& call) {
-  Generator& generator = generator_of(session);
+  Job& job = traffic_of(session);
   const Interval period =
-      std::max<Interval>(call.time("every", std::chrono::seconds(1)), Monitor::kPeriod);
+      std::max<Interval>(call.time("every", std::chrono::seconds(1)), Endpoint::kSamplePeriod);
   for (Interval left = call.time("for");; left -= period) {
-    const bool last = generator.done() || left < period;
-    print(generator.record().as_line() + "\n");
+    const bool last = job.done() || left < period;
+    session.show(traffic_record(job));
     if (last) return;
-    session.wait_until([&] { return generator.done(); }, period);
+    session.wait_until([&] { return job.done(); }, period);
   }
 }
 
 void show_latency(Session& session, const Call& /*call*/) {
   constexpr uint64_t kLongestBar = 50;
-  const std::optional<RunResult> run = generator_of(session).sample().run;
-  if (!run || run->latency.samples() == 0) return print("no samples\n");
+  const std::optional<RunResult> run = traffic_of(session).sample().run;
+  if (!run || run->latency.samples() == 0) return session.print("no samples\n");
   const Histogram& latency = run->latency;
-  const auto micro = [](Interval time) { return fmt::format("{:.2f}", seconds(time) * 1e6); };
   Record quantiles;
   quantiles.add("samples", latency.samples());
-  for (const auto& [name, fraction] : kQuantiles) {
-    quantiles.add_text(text(name, "-us"), micro(latency.quantile(fraction)));
-  }
-  print(quantiles.as_line() + "\n");
+  for (const auto& [name, fraction] : kQuantiles)
+    quantiles.add_real(text(name, "-us"), seconds(latency.quantile(fraction)) * 1e6, 2);
+  session.show(quantiles);
   const auto shortest = static_cast<uint64_t>(std::max<int64_t>(latency.quantile(0).count(), 1));
   for (Interval from(std::bit_floor(shortest)); from <= latency.quantile(1); from *= 2) {
     const uint64_t count = latency.samples_below(2 * from) - latency.samples_below(from);
     const uint64_t bar = (count * kLongestBar + latency.samples() - 1) / latency.samples();
-    print(fmt::format("{:>12} us {:>10} {}\n", micro(from), count, std::string(bar, '#')));
+    session.print(
+        fmt::format("{:>12.2f} us {:>10} {}\n", seconds(from) * 1e6, count, std::string(bar, '#')));
   }
 }
 
 void expect_traffic(Session& session, const Call& call) {
-  Generator& generator = generator_of(session);
+  Job& job = traffic_of(session);
   expect_record(session, call, [&] {
-    const bool over = generator.done();
-    Record record = generator.record();
-    if (const std::string mismatch = record.mismatch(call); over && !mismatch.empty()) {
+    const bool over = job.done();
+    Record record = traffic_record(job);
+    if (call.has("state") && (over || record.find("cause") != nullptr))
+      session.traffic_unjudged = false;
+    if (const std::string mismatch = call.mismatch(record); over && !mismatch.empty()) {
       fail_expectation(call, text(mismatch, "\n  ", record.as_line()));
     }
     return record;
@@ -157,40 +193,31 @@ void expect_traffic(Session& session, const Call& call) {
 Commands traffic_commands() {
   const Parameters fields =
       conditions({value("state", Kind::kKeyword, "waiting, running, done or failed"),
-                  number("messages", "In this run", UINT64_MAX),
-                  number("checked-bytes", "In this run", UINT64_MAX)});
+                  number("messages", "Completed in this run", UINT64_MAX),
+                  number("checked-bytes", "Checked in this run", UINT64_MAX)});
   Commands commands{
-      {"start",
-       {},
-       {},
-       "Run traffic on the worker lcores; with no peer, serve as its target",
-       start_traffic},
-      {"stop", {}, {}, "End it, and show the results", stop_traffic},
-      {"show traffic",
-       {},
-       {value("for", Kind::kTime, "Go on showing it for so long"),
-        value("every", Kind::kTime, "How often (1)")},
-       "Its rates at this moment",
-       show_traffic},
-      {"show latency", {}, {}, "Its latency, as quantiles and a histogram", show_latency},
-      {"expect traffic",
-       {},
-       fields + Parameters{within_option()},
-       "Wait until it is so",
-       expect_traffic},
-      {"show config", {}, {}, "The runs that 'start' would make", show_config},
+      Command("start", {}, {}, "Start traffic in the background; with no peer, be its target",
+              start_traffic),
+      Command("stop", {}, {}, "End the traffic, show its results, and fail if it did",
+              stop_traffic),
+      Command("show traffic", {},
+              {value("for", Kind::kTime, "Keep showing the rates for this long"),
+               value("every", Kind::kTime, "How often (1)")},
+              "Show the traffic's state and rates", show_traffic),
+      Command("show latency", {}, {}, "Show the traffic's latency quantiles and histogram",
+              show_latency),
+      Command("expect traffic", {}, fields + Parameters{within_option()},
+              "Wait until the traffic meets the conditions", expect_traffic),
+      Command("show config", {}, {}, "List the runs that 'start' would make", show_config),
   };
   static RunOptions unused;
-  static const std::vector<app::Option> options = run_options(unused);
-  for (const app::Option& option : options) {
+  static const auto options = settable_options(unused);
+  for (const auto& [name, option] : options) {
     const Parameter operand = option.value.empty()
-                                  ? choice("value", on_or_off())
-                                  : Parameter{"value", Kind::kText, option.value, "Or default"};
-    commands.push_back({"set " + name_at_prompt(option),
-                        {operand},
-                        {},
-                        help_at_prompt(option),
-                        set_traffic_option});
+                                  ? choice("value", kOnOrOff)
+                                  : Parameter{"value", Kind::kRest, option.value, "Or 'default'"};
+    commands.push_back(
+        {"set " + name, {operand}, {}, help_at_prompt(name, option.help), set_traffic_option});
   }
   return commands;
 }

@@ -1,6 +1,7 @@
 #include "app/testpmd/prompt/frames/faults.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "roce/base/error.h"
 
@@ -22,7 +23,7 @@ bool matches(const Rule& rule, const Frame& frame, std::optional<uint32_t> qp) {
   if (rule.psn && bth.psn().value() != *rule.psn) return false;
   if (rule.action == Action::kRewrite && !Frame(frame).set(rule.field)) return false;
   if (!rule.opcodes.empty()) return std::ranges::count(rule.opcodes, bth.opcode) != 0;
-  // An answer counts messages, unless it is told which packet to strike.
+  // An answer counts messages, unless it is told which packet to hit.
   return rule.action < Action::kNak || rule.psn || frame.info().first();
 }
 
@@ -121,7 +122,7 @@ std::optional<std::vector<Octets>> FaultRules::apply(Direction direction, Bytes 
       connection != nullptr && connection->progress && is_reliable_request(*frame);
   for (auto& [number, rule] : rules_) {
     if (rule.direction != direction || (rule.action >= Action::kNak && !answerable)) continue;
-    if (matches(rule, *frame, qp) && selects(rule)) strike(rule, effects, connection);
+    if (matches(rule, *frame, qp) && selects(rule)) add_effect(rule, effects, connection);
     if (effects.dropped) return std::vector<Octets>{};
   }
   std::optional<std::vector<Octets>> instead = carry_out(direction, effects, now);
@@ -151,12 +152,12 @@ void FaultRules::note_request(Connection& connection, const Frame& frame) {
   if (frame.bth().psn() != connection.expected || !frame.is_valid()) return;
   if (frame.get("ack-request") == 1) connection.unanswered = connection.expected;
   const bool reads = frame.info().operation == wire::Operation::read;
-  const uint64_t length = reads ? frame.get("dma-length").value_or(0) : 0;
-  const uint64_t packets = length == 0 ? 1 : (length - 1) / connection.peer.path_mtu + 1;
-  connection.expected += static_cast<uint32_t>(packets);
+  const auto length = static_cast<uint32_t>(reads ? frame.get("dma-length").value_or(0) : 0);
+  connection.expected += wire::packets_for(length, std::countr_zero(connection.peer.path_mtu));
 }
 
-// Keeps up the pretence of an earlier answer. Returns whether the frame goes on.
+// Keeps the QP's frames consistent with an answer that a rule forged. Returns false to drop the
+// frame.
 bool FaultRules::follow(Connection& connection, Direction direction, Effects& effects) {
   Frame& frame = effects.frame;
   const Psn psn = frame.bth().psn();
@@ -177,7 +178,7 @@ bool FaultRules::follow(Connection& connection, Direction direction, Effects& ef
   return !awaited || psn - *awaited < 0;
 }
 
-void FaultRules::strike(Rule& rule, Effects& effects, Connection* connection) {
+void FaultRules::add_effect(Rule& rule, Effects& effects, Connection* connection) {
   switch (rule.action) {
     case Action::kDrop:
       effects.dropped = true;
@@ -213,7 +214,6 @@ void FaultRules::strike(Rule& rule, Effects& effects, Connection* connection) {
   }
 }
 
-// It is held for a moment, so that the engine's answers to earlier requests go first.
 void FaultRules::answer(const Rule& rule, const Frame& request, Connection& connection) {
   const wire::Bth bth = request.bth();
   connection.awaited = bth.psn();

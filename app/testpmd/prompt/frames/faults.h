@@ -1,4 +1,5 @@
-// Rules that decide the fate of frames. The same frames in the same order always fare the same.
+// Rules that inject faults into frames. The same frames in the same order always get the same
+// faults.
 #pragma once
 
 #include <deque>
@@ -11,6 +12,8 @@
 namespace uroce::testpmd::prompt {
 
 enum class Direction : uint8_t { kRx, kTx };
+
+inline constexpr std::array<Choice, 2> kDirections{{{"rx", 0}, {"tx", 1}}};
 
 enum class Action : uint8_t {
   kDrop,
@@ -38,7 +41,7 @@ struct Rule {
   std::optional<uint32_t> qp;
   std::optional<uint32_t> psn;
 
-  /// Of the frames that match, it strikes the nth and each `every` after that, `count` at most.
+  /// Of the frames that match, it hits the nth and each `every` after that, `count` at most.
   uint64_t nth = 1;
   uint64_t every = 1;
   uint64_t count = UINT64_MAX;
@@ -73,9 +76,9 @@ class FaultRules {
     uint32_t path_mtu = 0;
   };
 
-  /// How far a QP has come with its peer's requests.
+  /// A responder's state.
   struct Progress {
-    /// The last that it has carried out.
+    /// Of the last request that it has executed.
     Psn psn;
     uint32_t msn;
   };
@@ -83,13 +86,13 @@ class FaultRules {
   /// Returns its number. They count from 1 after clear().
   size_t add(Rule rule);
   void remove(size_t number);
-  /// Frames that are held still go on in their time.
+  /// Frames that are being delayed are still delivered when they are due.
   void clear();
   [[nodiscard]] const std::map<size_t, Rule>& rules() const { return rules_; }
 
-  /// Frames name only the QP that they go to, so rules must be told which talk to each other.
-  /// The first rule forgets all progress. Unless told again, a QP's next ACK tells it, and until
-  /// then no rule answers for that QP.
+  /// A frame names only its destination QP, so the rules must be told which QPs are connected.
+  /// Adding the first rule forgets every QP's progress. No rule answers for a QP until this call,
+  /// or the QP's next ACK, supplies it again.
   void connect(uint32_t qp, const Peer& peer, Progress progress);
   void disconnect(uint32_t qp);
 
@@ -99,9 +102,9 @@ class FaultRules {
   void hold(HeldFrame frame, Instant until);
   /// The frames whose time has come, in order.
   std::vector<HeldFrame> take_due(Instant now);
-  /// For each of those, once it is on its way.
+  /// Call it for each of those frames, once that has been sent.
   void note_released(const HeldFrame& frame);
-  /// How many were lost as too many were held.
+  /// How many frames were lost because too many were being held.
   [[nodiscard]] uint64_t overflows() const { return overflows_; }
 
  private:
@@ -116,13 +119,16 @@ class FaultRules {
     std::optional<Progress> progress;
     /// The engine has got every request before this one. It is known once the progress is.
     Psn expected;
-    /// The last of them that asked for an ACK, until the engine has accepted or refused it.
+    /// The last request that asked for an ACK, until the engine has accepted or refused it.
     std::optional<Psn> unanswered;
     /// A request that the engine never got. A responder ignores those after it.
     std::optional<Psn> awaited;
-    /// To that request. It acknowledges all before, so it waits until the engine has got those.
+    /// Our NAK of that request. It acknowledges all earlier PSNs, so it is held until the engine
+    /// has
+    /// got those requests and sent the ACKs that they asked for.
     std::optional<Frame> answer;
-    /// Until it has left, the engine must not get a resend, as its ACK would overtake the answer.
+    /// Until that NAK has left, the engine must not get a resend, as its ACK would overtake the
+    /// answer.
     bool holds_answer = false;
     std::optional<Credits> credits;
   };
@@ -139,7 +145,7 @@ class FaultRules {
   static void note_answer(Connection& connection, const Frame& frame);
   static void note_request(Connection& connection, const Frame& frame);
   static bool follow(Connection& connection, Direction direction, Effects& effects);
-  void strike(Rule& rule, Effects& effects, Connection* connection);
+  void add_effect(Rule& rule, Effects& effects, Connection* connection);
   void answer(const Rule& rule, const Frame& request, Connection& connection);
   void take_answers(std::vector<HeldFrame>& due);
   std::optional<std::vector<Octets>> carry_out(Direction direction, Effects& effects, Instant now);

@@ -27,13 +27,26 @@ enum class Layer : uint8_t {
   kIpv6,
   kUdp,
   kBth,
-  kIcrc,
+  kCm,
+  kCmReject,
+  kIcrc
 };
 
-enum class Form : uint8_t { kDecimal, kHex, kMac, kAddress, kOpcode, kSyndromeKind, kCode };
+enum class Form : uint8_t { kDecimal, kHex, kMac, kAddress, kOpcode, kCode };
 
 constexpr std::array<Choice, 3> kSyndromeKinds{{{"ack", 0}, {"rnr", 1}, {"nak", 3}}};
 constexpr std::array<Choice, 1> kUnlimited{{{"unlimited", kUnlimitedCredits}}};
+constexpr auto kCmMessages = std::to_array<Choice>({{"REQ", 0x10},
+                                                    {"MRA", 0x11},
+                                                    {"REJ", 0x12},
+                                                    {"REP", 0x13},
+                                                    {"RTU", 0x14},
+                                                    {"DREQ", 0x15},
+                                                    {"DREP", 0x16},
+                                                    {"SIDR-REQ", 0x17},
+                                                    {"SIDR-REP", 0x18},
+                                                    {"LAP", 0x19},
+                                                    {"APR", 0x1a}});
 constexpr uint16_t kSourcePort = 0xC000;
 constexpr uint8_t kHopLimit = 64;
 
@@ -47,6 +60,7 @@ struct HeaderField {
   Form form = Form::kDecimal;
   /// The kind of syndrome that gives a code its meaning.
   uint8_t syndrome = 0;
+  Choices names;
 
   /// Where its header starts, if the frame has that.
   [[nodiscard]] std::optional<size_t> place(const Frame& frame) const {
@@ -62,6 +76,15 @@ struct HeaderField {
     if (layer == kBth) return frame.transport_;
     if (layer == kIcrc) return frame.icrc_;
     const wire::OpcodeInfo& info = frame.info();
+    if (layer == kCm || layer == kCmReject) {
+      constexpr size_t kMadSize = 256;
+      constexpr uint8_t kCmClass = 7;
+      const size_t mad = frame.transport_ + info.size;
+      const bool is_cm = frame.bth().qp() == kManagementQp && info.has(Header::deth) &&
+                         mad + kMadSize <= frame.icrc_ && frame.bytes_[mad + 1] == kCmClass;
+      return when(
+          is_cm && (layer == kCm || frame.get("cm") == app::parse_choice("REJ", kCmMessages)), mad);
+    }
     const auto header = static_cast<Header>(std::min(layer, kImmediate));
     const bool other_extra = header == Header::extra &&
                              (layer == kInvalidate) != (info.extra == wire::Extra::invalidate);
@@ -96,8 +119,7 @@ struct HeaderField {
     if (form == Form::kAddress) return value(name, Kind::kAddress);
     const uint64_t most = UINT64_MAX >> (64 - bits);
     if (form == Form::kOpcode) return choice(name, opcode_names(), {}, most);
-    if (form == Form::kSyndromeKind) return choice(name, kSyndromeKinds, {}, most);
-    if (form == Form::kCode && syndrome == wire::kNak) return choice(name, nak_codes(), {}, most);
+    if (!names.empty()) return choice(name, names, {}, most);
     if (form == Form::kCode && syndrome == wire::kAck) return credit_count({});
     return number(name, {}, most);
   }
@@ -177,14 +199,16 @@ constexpr auto header_fields() {
       {"operand", kAtomic, 96, 64},
       {"compare", kAtomic, 160, 64},
       {"syndrome", kAeth, 0, 8, kHex},
-      {"answer", kAeth, 1, 2, kSyndromeKind},
+      {"answer", kAeth, 1, 2, kDecimal, 0, kSyndromeKinds},
       {"credits", kAeth, 3, 5, kCode, wire::kAck},
       {"rnr-timer", kAeth, 3, 5, kCode, wire::kRnrNak},
-      {"nak", kAeth, 3, 5, kCode, wire::kNak},
+      {"nak", kAeth, 3, 5, kCode, wire::kNak, kNakCodes},
       {"msn", kAeth, 8, 24},
       {"original", kAtomicAck, 0, 64},
       {"imm", kImmediate, 0, 32, kHex},
       {"invalidate", kInvalidate, 0, 32, kHex},
+      {"cm", kCm, 128, 16, kDecimal, 0, kCmMessages},
+      {"reason", kCmReject, 272, 16, kDecimal, 0, kRejectReasons},
       {"icrc", kIcrc, 0, 32, kHex},
   });
 }
@@ -376,12 +400,6 @@ Choices opcode_names() {
     return choices;
   }();
   return all;
-}
-
-Choices nak_codes() {
-  static constexpr std::array<Choice, 4> kCodes{
-      {{"sequence", 0}, {"invalid-request", 1}, {"remote-access", 2}, {"remote-operation", 3}}};
-  return kCodes;
 }
 
 Parameter credit_count(std::string_view help) {

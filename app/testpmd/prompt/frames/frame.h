@@ -1,7 +1,7 @@
-// A RoCE frame whose header fields are read and written by name. It need not make sense.
+// A RoCE frame whose header fields are read and written by name. It may be invalid.
 #pragma once
 
-#include "app/testpmd/prompt/language/record.h"
+#include "app/testpmd/prompt/language/command.h"
 #include "roce/wire/inet.h"
 #include "roce/wire/opcode.h"
 
@@ -11,7 +11,34 @@ using Octets = std::vector<uint8_t>;
 
 inline constexpr uint64_t kUnlimitedCredits = UINT32_MAX;
 
-/// Where a frame goes.
+inline constexpr std::array<Choice, 4> kNakCodes{
+    {{"sequence", 0}, {"invalid-request", 1}, {"remote-access", 2}, {"remote-operation", 3}}};
+
+/// The reasons that a CM REJ may give on RoCE.
+inline constexpr auto kRejectReasons =
+    std::to_array<Choice>({{"no-qp", 1},
+                           {"no-resources", 3},
+                           {"timeout", 4},
+                           {"unsupported", 5},
+                           {"invalid-comm-id", 6},
+                           {"invalid-comm-instance", 7},
+                           {"invalid-service-id", 8},
+                           {"invalid-transport-type", 9},
+                           {"stale-connection", 10},
+                           {"invalid-gid", 12},
+                           {"invalid-sl", 14},
+                           {"invalid-traffic-class", 15},
+                           {"invalid-hop-limit", 16},
+                           {"invalid-packet-rate", 17},
+                           {"invalid-mtu", 26},
+                           {"insufficient-responder-resources", 27},
+                           {"consumer-defined", 28},
+                           {"invalid-rnr-retry", 29},
+                           {"duplicate-comm-id", 30},
+                           {"invalid-class-version", 31},
+                           {"invalid-flow-label", 32},
+                           {"unsupported-vendor-option", 35}});
+
 struct FrameAddresses {
   MacAddress source_mac;
   MacAddress destination_mac;
@@ -40,7 +67,7 @@ class Frame {
   bool set(std::string_view name, uint64_t number);
   bool set(const Argument& argument);
 
-  /// Puts right the checksums and the ICRC, except those that were set by hand.
+  /// Recomputes the checksums and the ICRC, except those that were set by hand.
   void seal();
   /// Flips a bit that the ICRC guards.
   void corrupt(uint64_t random);
@@ -68,7 +95,7 @@ class Frame {
 /// One for each name that set() takes.
 const Parameters& frame_fields();
 Choices opcode_names();
-Choices nak_codes();
+
 Parameter credit_count(std::string_view help);
 
 }  // namespace uroce::testpmd::prompt

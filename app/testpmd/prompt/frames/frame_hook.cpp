@@ -1,5 +1,6 @@
 #include "app/testpmd/prompt/frames/frame_hook.h"
 
+#include <fmt/core.h>
 #include <pcap/pcap.h>
 
 #include <algorithm>
@@ -33,14 +34,33 @@ void write_frame(pcap_dumper* file, Bytes frame) {
 
 }  // namespace
 
-Choices directions() {
-  static constexpr std::array<Choice, 2> kBoth{
-      {{"rx", UROCE_DIRECTION_RX}, {"tx", UROCE_DIRECTION_TX}}};
-  return kBoth;
-}
-
 Record FrameHook::Seen::record() const {
   return frame.record().add("time-us", time / std::chrono::microseconds(1));
+}
+
+std::string FrameHook::Seen::summary(bool full) const {
+  static constexpr auto kChief = std::to_array<std::string_view>(
+      {"opcode", "dest-qp", "psn", "address", "rkey", "dma-length", "operand", "compare", "credits",
+       "rnr-timer", "nak", "msn", "original", "imm", "payload"});
+  Record fields = frame.record();
+  const bool is_cm = fields.find("cm") != nullptr;
+  std::erase_if(fields.fields, [&](const Field& field) {
+    const bool odd =
+        (field.name == "valid" && field.number == 0) || (field.name == "ecn" && field.number == 3);
+    const bool chief = is_cm ? field.name == "cm" || field.name == "reason"
+                             : std::ranges::count(kChief, field.name) != 0;
+    return !full && !odd && !chief;
+  });
+  return fmt::format("{:11.6f} {} {}", seconds(time),
+                     name_of(kDirections, static_cast<uint64_t>(direction)), fields.as_line());
+}
+
+std::string FrameHook::last_frames(size_t count) const {
+  const std::scoped_lock lock(mutex_);
+  std::string lines;
+  for (size_t index = seen_.size() - std::min(count, seen_.size()); index < seen_.size(); ++index)
+    lines += "\n" + seen_[index].summary();
+  return lines;
 }
 
 FrameHook::~FrameHook() {

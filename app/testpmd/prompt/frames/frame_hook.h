@@ -1,4 +1,4 @@
-// Puts the fault rules and a capture on a device's frames. It is hooked in only while one is there.
+// Applies the fault rules and the capture to a device's frames. With neither, no hook is installed.
 #pragma once
 
 #include <uroce/frames.h>
@@ -12,8 +12,6 @@ struct pcap_dumper;
 
 namespace uroce::testpmd::prompt {
 
-Choices directions();
-
 /// The hook and follow_run() may run on any lcore. All else is for the prompt's thread, and throws
 /// Error.
 class FrameHook {
@@ -26,11 +24,13 @@ class FrameHook {
     Frame frame;
 
     [[nodiscard]] Record record() const;
+    /// One line, with only the chief fields unless it is `full`.
+    [[nodiscard]] std::string summary(bool full = false) const;
   };
 
   struct Remembered {
     std::vector<Seen> frames;
-    /// For each direction, the number of the last frame that had to make room.
+    /// For each direction, the number of the last frame that was dropped to make room.
     std::array<uint64_t, 2> last_forgotten;
   };
 
@@ -56,6 +56,9 @@ class FrameHook {
   void forget_capture();
   /// The RoCE frames that are still remembered, from the one after `number` on.
   [[nodiscard]] Remembered seen_after(uint64_t number) const;
+
+  /// The summaries of the last frames, each after a line break. Empty with no capture.
+  [[nodiscard]] std::string last_frames(size_t count) const;
 
   void send(Bytes frame);
   /// Passes on the held frames whose time has come, and returns whether there were any.

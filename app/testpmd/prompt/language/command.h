@@ -1,4 +1,4 @@
-// A row of the command table, from which come parsing, completion and help. None does any I/O.
+// A row of the command table, which drives parsing, completion and help. None of them does I/O.
 #pragma once
 
 #include "app/testpmd/prompt/language/parameter.h"
@@ -36,7 +36,12 @@ struct Call {
   [[nodiscard]] Interval time(std::string_view name, Interval otherwise = {}) const;
   /// Empty if it was not given.
   [[nodiscard]] std::string text(std::string_view name) const;
+  /// The first of the conditions that the record does not meet, in words; or nothing.
+  [[nodiscard]] std::string mismatch(const Record& record) const;
 };
+
+/// The command that the words start with. Throws Error.
+const Command& command_of(const Commands& commands, std::span<const std::string> words);
 
 /// There must be a word. Throws an Error that names the wrong one.
 Call parse(const Commands& commands, std::span<const std::string> words);
@@ -51,10 +56,7 @@ std::string help_on(const Commands& commands, std::span<const std::string> topic
 /// The name and the operands.
 std::string usage(const Command& command);
 
-/// Whether they are alike for as far as both go.
+/// Whether the words and the command's name are the same, as far as both go.
 bool agrees(const Command& command, std::span<const std::string> words);
-
-/// Throws the Error for words that start no command.
-[[noreturn]] void refuse_unknown(const Commands& commands, std::span<const std::string> words);
 
 }  // namespace uroce::testpmd::prompt

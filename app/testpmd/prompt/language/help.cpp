@@ -77,11 +77,11 @@ std::string help_on(const Commands& commands, std::span<const std::string> topic
   for (const Command& command : commands) {
     if (agrees(command, topic)) found.push_back(&command);
   }
-  if (found.empty()) refuse_unknown(commands, topic);
+  if (found.empty()) found.push_back(&command_of(commands, topic));
   if (found.size() == 1) return describe(*found.front());
   std::string page;
   for (const Command* command : found) page += row(usage(*command), command->help);
-  return page + "'help COMMAND' tells what may stand for '...'.\n";
+  return page + "'help COMMAND' lists the options that '...' stands for.\n";
 }
 
 }  // namespace uroce::testpmd::prompt

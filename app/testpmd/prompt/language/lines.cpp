@@ -1,11 +1,12 @@
 #include "app/testpmd/prompt/language/lines.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <utility>
 
-#include "roce/base/error.h"
+#include "pmd/kernel/descriptor.h"
 
 namespace uroce::testpmd::prompt {
 namespace {
@@ -29,6 +30,14 @@ void Lines::feed(std::string_view bytes) {
   decoded_ += from_utf16_ ? convert() : std::exchange(undecoded_, {});
 }
 
+void Lines::read_from(int fd) {
+  std::array<char, 4096> block{};
+  const ssize_t size = read(fd, block.data(), block.size());
+  if (size < 0) refuse_with_errno("cannot read it");
+  feed({block.data(), static_cast<size_t>(size)});
+  if (size == 0) finish();
+}
+
 std::string Lines::convert() {
   std::string converted(2 * undecoded_.size(), '\0');
   char* from = undecoded_.data();
@@ -47,7 +56,7 @@ std::optional<std::string> Lines::next() {
     decoded_.erase(0, 1);
   }
   const size_t end = std::min(decoded_.find_first_of("\r\n"), decoded_.size());
-  if (end > kLongestLine) refuse(EINVAL, "line ", number_ + 1, " is too long for a script");
+  if (end > kLongestLine) refuse(EINVAL, "the line is too long for a script");
   if (end == decoded_.size() && is_garbled_) refuse(EILSEQ, kNotUtf16);
   if (end == decoded_.size() && (!finished_ || decoded_.empty())) return std::nullopt;
   std::string line = decoded_.substr(0, end);

@@ -3,7 +3,6 @@
 
 #include <iconv.h>
 
-#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -15,11 +14,13 @@ namespace uroce::testpmd::prompt {
 class Lines {
  public:
   void feed(std::string_view bytes);
+  /// Feeds what one read() gives, or finishes at the end of the file. Throws Error.
+  void read_from(int fd);
   /// There are no more bytes, so what is left is the last line.
   void finish() { finished_ = true; }
   [[nodiscard]] bool finished() const { return finished_; }
 
-  /// Nothing if it needs more bytes. Throws Error if a line is absurdly long, or no UTF-16.
+  /// Nothing if it needs more bytes. Throws Error if a line is over 1 MiB long, or is bad UTF-16.
   std::optional<std::string> next();
   /// Of the last line that next() gave, counting from 1.
   [[nodiscard]] size_t number() const { return number_; }

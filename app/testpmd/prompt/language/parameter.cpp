@@ -1,10 +1,9 @@
 #include "app/testpmd/prompt/language/parameter.h"
 
 #include <algorithm>
-#include <array>
+
 #include <charconv>
 
-#include "app/common/parse.h"
 #include "roce/base/error.h"
 #include "roce/wire/address.h"
 
@@ -18,38 +17,27 @@ std::string_view placeholder_of(Kind kind) {
 }
 
 uint64_t parse_choice(const Parameter& parameter, std::string_view word) {
-  constexpr size_t kMostListed = 12;
-  const std::string spelt = keyword(word);
-  const auto found = std::ranges::find(parameter.choices, spelt, &Choice::name);
-  if (found != parameter.choices.end()) return found->value;
-  if (parameter.most != 0 && !word.empty() && word[0] >= '0' && word[0] <= '9') {
-    return parse_sum(word, parameter.most);
-  }
-  const Words names = names_of(parameter.choices);
-  refuse(EINVAL, quote(word), " is not ",
-         names.size() > kMostListed ? "known" : text("one of ", join(names, ", ")),
-         suggestion(word, names));
-}
-
-Interval parse_time(std::string_view word) {
-  constexpr uint64_t kMostMicroseconds = 1'000'000'000;
-  if (word == "0") return {};
-  if (!lower_case(word).ends_with("us")) return app::parse_duration(word);
-  word.remove_suffix(2);
-  return std::chrono::microseconds(app::parse_number(word, 0, kMostMicroseconds));
+  const bool is_number = parameter.most != 0 && word.find_first_of("0123456789") == 0;
+  return is_number ? parse_sum(word, parameter.most) : app::parse_choice(word, parameter.choices);
 }
 
 std::vector<uint8_t> parse_bytes(std::string_view word) {
-  std::string digits = lower_case(word);
-  std::erase_if(digits, [](char letter) { return letter == ':' || letter == ' '; });
-  if (digits.starts_with("0x")) digits.erase(0, 2);
+  std::string spaced = lower_case(word);
+  std::ranges::replace_if(spaced, [](char letter) { return letter == ':' || letter == ','; }, ' ');
+  std::string digits;
+  bool good = true;
+  for (const std::string& group : split_words(spaced)) {
+    digits += group.substr(group.starts_with("0x") ? 2 : 0);
+    good = good && group.size() % 2 == 0;
+  }
   std::vector<uint8_t> bytes(digits.size() / 2);
-  bool good = !digits.empty() && digits.size() % 2 == 0;
+  good = good && !digits.empty();
   for (size_t i = 0; good && i < bytes.size(); ++i) {
     const char* pair = &digits[2 * i];
     good = std::from_chars(pair, pair + 2, bytes[i], 16).ptr == pair + 2;
   }
-  if (!good) refuse(EINVAL, quote(word), " is not pairs of hexadecimal digits, like 00ff17");
+  if (!good)
+    refuse(EINVAL, quote(word), " is not pairs of hexadecimal digits, like 00ff17 or 00 ff 17");
   return bytes;
 }
 
@@ -116,19 +104,14 @@ Parameters operator+(Parameters first, const Parameters& second) {
   return first;
 }
 
-Choices relations() {
-  static constexpr std::array<Choice, 6> kRelations{
-      {{"==", 0}, {"!=", 1}, {"<", 2}, {"<=", 3}, {">", 4}, {">=", 5}}};
-  return kRelations;
-}
-
-Choices on_or_off() {
-  static constexpr std::array<Choice, 2> kSwitch{{{"on", 1}, {"off", 0}}};
-  return kSwitch;
+bool holds(uint64_t left, Relation relation, uint64_t right) {
+  const std::array outcomes{left == right, left != right,  (left < right),
+                            left <= right, (left > right), left >= right};
+  return outcomes.at(static_cast<size_t>(relation));
 }
 
 uint64_t parse_sum(std::string_view word, uint64_t most) {
-  const bool wraps = most >= k24Bits && (most & (most + 1)) == 0;
+  const bool wraps = most >= kMask24 && (most & (most + 1)) == 0;
   uint64_t sum = 0;
   bool adding = true;
   for (std::string_view rest = word;;) {
@@ -156,7 +139,7 @@ Argument parse_argument(const Parameter& parameter, std::string_view word) {
       }
       break;
     case Kind::kTime:
-      argument.numbers.push_back(parse_time(word).count());
+      argument.numbers.push_back(app::parse_duration(word, 0).count());
       break;
     case Kind::kProbability:
       argument.probability = app::parse_probability(word);
@@ -180,17 +163,6 @@ Argument parse_argument(const Parameter& parameter, std::string_view word) {
       break;
   }
   return argument;
-}
-
-Words names_of(Choices choices) {
-  Words names;
-  for (const Choice& each : choices) names.emplace_back(each.name);
-  return names;
-}
-
-std::string name_of(Choices choices, uint64_t value) {
-  const auto found = std::ranges::find(choices, value, &Choice::value);
-  return found == choices.end() ? std::to_string(value) : std::string(found->name);
 }
 
 }  // namespace uroce::testpmd::prompt

@@ -1,11 +1,11 @@
 // What a command takes, and the values that it is given.
 #pragma once
 
-#include <cstdint>
-#include <optional>
+#include <array>
 
 #include "app/testpmd/base/clock.h"
 #include "app/testpmd/prompt/language/words.h"
+#include "roce/wire/ids.h"
 
 namespace uroce::testpmd::prompt {
 
@@ -25,29 +25,20 @@ enum class Kind : uint8_t {
   kRest,
 };
 
-struct Choice {
-  std::string_view name;
-  uint64_t value;
-};
-
-using Choices = std::span<const Choice>;
-
-inline constexpr uint64_t k24Bits = 0xffffff;
-
 struct Parameter {
   std::string_view name;
   Kind kind = Kind::kFlag;
   /// What the help calls the value. Completion offers the objects of that name, such as QP.
   std::string_view placeholder;
   std::string_view help;
-  /// Of a number. A choice takes numbers too if this is not 0.
+  /// The largest number. A choice takes numbers too if this is not 0.
   uint64_t most = 0;
   Choices choices;
   /// It takes several values, with commas between them.
   bool list = false;
   /// It is a condition, whose value may follow a relation such as >=.
   bool compares = false;
-  /// For the last operands of a command.
+  /// It may be left out. Only the last operands of a command are optional.
   bool optional = false;
 };
 
@@ -67,8 +58,11 @@ Parameters operator+(Parameters first, const Parameters& second);
 
 enum class Relation : uint8_t { kEqual, kUnequal, kLess, kAtMost, kGreater, kAtLeast };
 
-Choices relations();
-Choices on_or_off();
+inline constexpr std::array<Choice, 6> kRelations{
+    {{"==", 0}, {"!=", 1}, {"<", 2}, {"<=", 3}, {">", 4}, {">=", 5}}};
+inline constexpr std::array<Choice, 2> kOnOrOff{{{"on", 1}, {"off", 0}}};
+
+bool holds(uint64_t left, Relation relation, uint64_t right);
 
 struct Argument {
   Parameter parameter;
@@ -86,9 +80,5 @@ Argument parse_argument(const Parameter& parameter, std::string_view word);
 
 /// Sizes joined by +, - and *. The sum of a field of 24 bits or more wraps. Throws Error.
 uint64_t parse_sum(std::string_view word, uint64_t most);
-
-Words names_of(Choices choices);
-/// The first name of the value, or else its digits.
-std::string name_of(Choices choices, uint64_t value);
 
 }  // namespace uroce::testpmd::prompt

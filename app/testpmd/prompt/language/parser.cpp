@@ -1,6 +1,5 @@
 // From words to a call, and from some words to those that may follow.
 #include <algorithm>
-#include <utility>
 
 #include "app/testpmd/prompt/language/command.h"
 #include "roce/base/error.h"
@@ -10,13 +9,25 @@ namespace {
 
 using WordSpan = std::span<const std::string>;
 
+/// The word of the table that a typed word stands for.
+std::string canonical(std::string_view word) {
+  using Alias = std::pair<std::string_view, const char*>;
+  constexpr auto kAliases = std::to_array<Alias>({{"exit", "quit"},
+                                                  {"?", "help"},
+                                                  {"neighbor", "neighbour"},
+                                                  {"neighbors", "neighbours"},
+                                                  {"unsignaled", "unsignalled"}});
+  const auto* alias = std::ranges::find(kAliases, keyword(word), &Alias::first);
+  return alias == kAliases.end() ? keyword(word) : alias->second;
+}
+
 size_t length_of(const Command& command) { return std::ranges::count(command.name, ' ') + 1; }
 
 /// How many words at the front are those of the command's name.
 size_t shared_words(const Command& command, WordSpan words) {
   const Words name = split_words(command.name);
   size_t count = 0;
-  while (count < std::min(name.size(), words.size()) && name[count] == keyword(words[count])) {
+  while (count < std::min(name.size(), words.size()) && name[count] == canonical(words[count])) {
     ++count;
   }
   return count;
@@ -46,27 +57,33 @@ Words next_in_names(const Commands& commands, WordSpan words) {
   return next;
 }
 
-size_t distance_to(const Command& command, WordSpan words) {
-  const Words name = split_words(command.name);
-  size_t total = 0;
-  for (size_t i = 0; i < name.size(); ++i) {
-    if (i >= words.size()) return total + 1;
-    const std::string given = keyword(words[i]);
-    const bool shortened = !given.empty() && given != name[i] && name[i].starts_with(given);
-    total += shortened ? 2 : 2 * distance(given, name[i]);
-  }
-  return total;
-}
-
 const Parameter* find_option(const Command& command, std::string_view word) {
-  const auto found = std::ranges::find(command.options, keyword(word), &Parameter::name);
+  const auto found = std::ranges::find(command.options, canonical(word), &Parameter::name);
   return found == command.options.end() ? nullptr : &*found;
 }
 
 std::optional<Relation> relation_of(std::string_view word) {
-  const Choices all = relations();
-  const auto found = std::ranges::find(all, word, &Choice::name);
-  return found == all.end() ? std::nullopt : std::optional(static_cast<Relation>(found->value));
+  const auto* found = std::ranges::find(kRelations, word, &Choice::name);
+  return found == kRelations.end() ? std::nullopt
+                                   : std::optional(static_cast<Relation>(found->value));
+}
+
+/// Whether the next word goes on with a value, as in "64, 4k" and "hex 00 ff".
+bool continues(const Parameter& parameter, std::string_view value, std::string_view next) {
+  if (parameter.kind == Kind::kRest) return true;
+  if (parameter.list) return value.ends_with(',') || next.starts_with(',');
+  return parameter.kind == Kind::kBytes &&
+         next.find_first_not_of("0123456789abcdefxABCDEFX,") == std::string_view::npos;
+}
+
+bool meets(const Field& field, const Argument& condition) {
+  if (condition.relation > Relation::kUnequal) {
+    return holds(field.number, condition.relation, condition.numbers.front());
+  }
+  const bool equal = condition.numbers.empty()
+                         ? keyword(field.text) == keyword(condition.text)
+                         : std::ranges::count(condition.numbers, field.number) != 0;
+  return equal == (condition.relation == Relation::kEqual);
 }
 
 /// Takes a command's arguments for as long as there are words.
@@ -106,8 +123,8 @@ class Reader {
     const std::string& word = take();
     const Parameter* option = find_option(command_, word);
     if (option == nullptr) {
-      const std::string advice = suggestion(word, unused_options());
-      refuse(EINVAL, quote(word), " has no place in ", quote(usage(command_)), advice);
+      refuse(EINVAL, quote(word), " is not an option of ", quote(usage(command_)),
+             suggestion(word, unused_options(), text(": see 'help ", command_.name, "'")));
     }
     // Two conditions on one field make a range.
     if (call_.has(option->name) && !option->compares) {
@@ -128,8 +145,8 @@ class Reader {
       awaited_ = &parameter;
       return false;
     }
-    const std::string word =
-        parameter.kind == Kind::kRest ? join(std::exchange(rest_, {})) : take();
+    std::string word = take();
+    while (!rest_.empty() && continues(parameter, word, rest_.front())) word += " " + take();
     try {
       call_.arguments.push_back(parse_argument(parameter, word));
     } catch (const Error& error) {
@@ -180,37 +197,55 @@ std::string Call::text(std::string_view name) const {
   return argument == nullptr ? "" : argument->text;
 }
 
+std::string Call::mismatch(const Record& record) const {
+  for (const Argument& condition : arguments) {
+    if (!condition.parameter.compares) continue;
+    const std::string_view name = condition.parameter.name;
+    const Field* field = record.find(name);
+    if (field == nullptr) return uroce::text("it has no ", name);
+    if (meets(*field, condition)) continue;
+    const auto relation = static_cast<uint64_t>(condition.relation);
+    return uroce::text(name, " is ", field->text, ", not ",
+                       relation == 0 ? "" : name_of(kRelations, relation) + " ",
+                       app::printable(condition.text));
+  }
+  return {};
+}
+
 bool agrees(const Command& command, WordSpan words) {
   return shared_words(command, words) == std::min(words.size(), length_of(command));
 }
 
-void refuse_unknown(const Commands& commands, WordSpan words) {
+const Command& command_of(const Commands& commands, WordSpan words) {
+  if (const Command* command = find_command(commands, words)) return *command;
   size_t good = 0;
   for (const Command& command : commands) good = std::max(good, shared_words(command, words));
-  if (good == words.size()) {
-    refuse(EINVAL, quote(join(words)),
-           " goes on with one of: ", join(next_in_names(commands, words), ", "));
-  }
-  // What was typed rightly is kept.
-  const auto nearest = std::ranges::min_element(commands, {}, [&](const Command& command) {
-    return std::pair(shared_words(command, words) < good, distance_to(command, words));
-  });
-  refuse(EINVAL, "unknown word ", quote(words[good]), ": did you mean ", quote(nearest->name), "?");
+  const Words next = next_in_names(commands, words.first(good));
+  const std::string advice =
+      good == 0 ? "'help' lists the commands"
+                : text(quote(join(words.first(good))), " goes on with one of: ", join(next, ", "));
+  if (good == words.size()) refuse(EINVAL, advice);
+  const std::optional<std::string> meant = app::nearest(words[good], next);
+  if (!meant) refuse(EINVAL, "unknown word ", quote(words[good]), ": ", advice);
+  Words mended(words.begin(), words.end());
+  mended[good] = *meant;
+  const Command* command = find_command(commands, mended);
+  refuse(EINVAL, "unknown word ", quote(words[good]), ": did you mean ",
+         quote(command ? command->name : join(WordSpan(mended).first(good + 1))), "?");
 }
 
 Call parse(const Commands& commands, WordSpan words) {
-  const Command* command = find_command(commands, words);
-  if (command == nullptr) refuse_unknown(commands, words);
-  Reader reader(*command, words);
+  const Command& command = command_of(commands, words);
+  Reader reader(command, words);
   if (const Parameter* missing = reader.awaited(); missing != nullptr && !missing->optional) {
-    refuse(EINVAL, quote(missing->name), " lacks its value: see 'help ", command->name, "'");
+    refuse(EINVAL, quote(missing->name), " lacks its value: see 'help ", command.name, "'");
   }
   return std::move(reader.call());
 }
 
 Words continuations(const Commands& commands, WordSpan words,
                     const std::function<Words(std::string_view)>& names) {
-  if (!words.empty() && keyword(words.front()) == "help") {
+  if (!words.empty() && canonical(words.front()) == "help") {
     return next_in_names(commands, words.subspan(1));
   }
   Words next = next_in_names(commands, words);

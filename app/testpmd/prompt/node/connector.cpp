@@ -2,10 +2,9 @@
 
 #include <algorithm>
 
+#include "app/testpmd/base/names.h"
 #include "app/testpmd/base/polling.h"
-#include "app/testpmd/prompt/node/names.h"
 #include "app/testpmd/prompt/node/node.h"
-#include "roce/base/error.h"
 
 namespace uroce::testpmd::prompt {
 namespace {
@@ -27,7 +26,7 @@ std::optional<RemoteRegion> offered_in(const std::string& data) {
 }
 
 rdma_conn_param parameters_of(const CmConnection& link) {
-  constexpr uint32_t kNoQp = k24Bits - 1;
+  constexpr uint32_t kNoQp = kMask24 - 1;
   const ConnectParameters& parameters = link.parameters;
   return {.private_data = parameters.private_data.data(),
           .private_data_len = static_cast<uint8_t>(parameters.private_data.size()),
@@ -50,7 +49,7 @@ std::string offer_of(const Region& region) {
 Connector::Connector(Node& node)
     : node_(node),
       cm_(node.verbs),
-      channel_(cm_.check(cm_.create_channel(node.context()), "reach the connection manager"),
+      channel_(cm_.check(cm_.create_channel(node.device.context()), "reach the connection manager"),
                cm_.destroy_channel) {
   make_non_blocking(channel_->fd);
 }
@@ -70,8 +69,7 @@ std::unique_ptr<CmConnection> Connector::connect(const Address& peer, uint16_t p
   link->parameters = std::move(parameters);
   if (qp != nullptr) link->id->qp_type = qp->qp->qp_type;
   const sockaddr_storage to = peer.with_port(port);
-  cm_.check(cm_.resolve_addr(link->id.get(), nullptr, reinterpret_cast<const sockaddr*>(&to),
-                             kResolveMilliseconds),
+  cm_.check(cm_.resolve_addr(link->id.get(), nullptr, as_sockaddr(to), kResolveMilliseconds),
             text("reach ", peer.str()));
   return link;
 }
@@ -83,7 +81,7 @@ void Connector::listen(uint16_t port) {
   link->port = port;
   const sockaddr_storage any = Address(ibv_gid{}).with_port(port);
   const std::string action = text("listen on port ", port);
-  cm_.check(cm_.bind_addr(link->id.get(), reinterpret_cast<const sockaddr*>(&any)), action);
+  cm_.check(cm_.bind_addr(link->id.get(), as_sockaddr(any)), action);
   cm_.check(cm_.listen(link->id.get(), kBacklog), action);
   listeners_[port] = std::move(link);
 }

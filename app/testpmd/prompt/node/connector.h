@@ -1,4 +1,4 @@
-// One end's dealings with the connection manager. Nothing here waits: step() moves it all along.
+// One end's use of the connection manager. Nothing here waits: step() handles the events.
 #pragma once
 
 #include <deque>
@@ -7,7 +7,6 @@
 
 namespace uroce::testpmd::prompt {
 
-/// What one end brings to a connection.
 struct ConnectParameters {
   uint8_t timeout = 0;
   uint8_t retry = 0;
@@ -24,7 +23,7 @@ struct CmConnection {
   /// Null for a request that nobody has accepted, and for a call that expects to be rejected.
   QueuePair* qp = nullptr;
   ConnectParameters parameters;
-  /// The last event that settled something.
+  /// The last event that ended a connection attempt or the connection.
   std::optional<rdma_cm_event_type> outcome;
   int status = 0;
   /// Why this end gave up, if it did.
@@ -44,8 +43,8 @@ class Connector {
   static constexpr int kNobodyListens = 8;
   static constexpr int kStale = 10;
   static constexpr int kRefused = 28;
-  /// A request to this port stands for the tester's arrival at a `sync`, and a reject answers it.
-  /// The private data of each starts with the SyncKind that its sender has come to.
+  /// The tester sends a REQ to this port when it reaches a `sync`, and the peer answers with a REJ.
+  /// The private data of both starts with the SyncKind that the sender has reached.
   static constexpr uint16_t kSyncPort = 18516;
   enum class SyncKind : char { kPlain = 'p', kAfresh = 'a' };
 
@@ -58,8 +57,8 @@ class Connector {
   void accept(const std::shared_ptr<QueuePair>& qp, uint16_t port, ConnectParameters parameters);
   void disconnect(QueuePair& qp) const;
 
-  /// Returns the meeting that the tester has come to, if that ends the peer's wait. A tester at a
-  /// plain one is told where the peer is, and one that starts afresh is left to wait for it.
+  /// Returns the tester's kind of sync, if that ends the peer's wait. If the kinds differ, a plain
+  /// sync of the tester is answered with ours, and a `sync afresh` is left waiting.
   std::optional<SyncKind> answer_sync(SyncKind ours);
 
   /// Returns whether there was an event.

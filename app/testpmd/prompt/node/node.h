@@ -10,37 +10,26 @@ namespace uroce::testpmd::prompt {
 /// What a line's label calls an end.
 enum class Side : uint8_t { kTester, kPeer };
 
-Choices sides();
-
 /// `object` may be null.
 Record event_record(uint64_t type, const Object* object);
 
 /// Functions here throw Error.
 class Node {
  public:
-  Node(Side side, const Device& device);
-  Node(Side side, std::string_view system_device);
+  Node(Side side, const Device& own_device);
+
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
   ~Node();
 
   [[nodiscard]] Side side() const { return side_; }
-  [[nodiscard]] bool is_uroce() const { return device_ != nullptr; }
-  [[nodiscard]] ibv_context* context() const { return context_; }
-  [[nodiscard]] ibv_pd* pd() const { return pd_.get(); }
   ibv_xrcd* xrc_domain();
   Connector& connector();
-  // These two refuse on a system device.
-  [[nodiscard]] const Device& device() const;
+  /// Refuses on a device of the system.
   FrameHook& frame_hook();
 
-  [[nodiscard]] ibv_port_attr query_port() const;
-  [[nodiscard]] ibv_device_attr query_device() const;
-  [[nodiscard]] std::vector<ibv_gid_entry> gids() const;
-  [[nodiscard]] ibv_ah_attr path_to(const Address& destination) const;
-
   /// Since they were last cleared.
-  [[nodiscard]] Record counters() const;
+  [[nodiscard]] Record counters() const { return device.counters().since(cleared_); }
   void clear_counters();
 
   /// The one that is called `name`, of that kind unless `kind` is empty.
@@ -51,7 +40,7 @@ class Node {
   }
   /// The region that is called `name`, or the newest if that is empty; or null if there is none.
   [[nodiscard]] std::shared_ptr<Region> region(const std::string& name) const;
-  /// In the order of their making.
+  /// Oldest first.
   [[nodiscard]] const std::vector<std::shared_ptr<Object>>& objects() const { return objects_; }
   [[nodiscard]] Words names(std::string_view kind) const;
   /// Returns the name if it is free.
@@ -69,33 +58,30 @@ class Node {
   /// Destroys every object, and ends the faults and the capture.
   void reset();
 
-  const Provider& verbs;
+  const Device& device;
+  const Provider& verbs = device.verbs;
   /// Where `connect`, `sync` and `start` go.
   std::optional<Address> peer;
   /// The flags of uroce_set_recovery().
   uint32_t recovery = 0;
-  /// For each direction, the last frame that `expect` has passed over.
+  /// For each direction, the last frame that `expect` has matched.
   std::array<uint64_t, 2> judged_frames{};
   /// The counters and the time at the last `show port stats`.
   std::optional<std::pair<Record, Instant>> last_shown;
 
  private:
-  void open();
   void destroy_all();
-  [[nodiscard]] Record raw_counters() const;
+
   bool take_event();
 
   Side side_;
-  const Device* device_ = nullptr;
-  Owned<ibv_context> system_{nullptr, nullptr};
-  ibv_context* context_;
-  Owned<ibv_pd> pd_{nullptr, nullptr};
+
   Owned<ibv_xrcd> xrc_domain_{nullptr, nullptr};
   std::optional<FrameHook> frame_hook_;
   std::optional<Connector> connector_;
   std::vector<std::shared_ptr<Object>> objects_;
   std::deque<Record> events_;
-  std::map<std::string, uint64_t> cleared_;
+  Record cleared_;
 };
 
 }  // namespace uroce::testpmd::prompt

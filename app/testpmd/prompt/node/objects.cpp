@@ -2,12 +2,19 @@
 
 #include <arpa/inet.h>
 
-#include "app/testpmd/prompt/node/names.h"
+#include "app/testpmd/base/names.h"
 #include "app/testpmd/prompt/node/node.h"
-#include "roce/base/error.h"
 
 namespace uroce::testpmd::prompt {
 namespace {
+
+std::string rights_text(uint64_t access) {
+  Words names;
+  for (const Choice& right : kAccessRights) {
+    if ((access & right.value) != 0) names.emplace_back(right.name);
+  }
+  return names.empty() ? "none" : join(names, ",");
+}
 
 template <class T>
 void destroy(const Object& object, Owned<T>& handle) {
@@ -64,7 +71,7 @@ void Window::close() { destroy(*this, mw); }
 
 CompletionQueue::CompletionQueue(Node& owner, std::string own_name, uint32_t depth)
     : Object(owner, std::move(own_name)),
-      cq(owner.verbs.check(owner.verbs.create_cq(owner.context(), static_cast<int>(depth),
+      cq(owner.verbs.check(owner.verbs.create_cq(owner.device.context(), static_cast<int>(depth),
                                                  static_cast<Object*>(this), nullptr, 0),
                            "create a CQ"),
          owner.verbs.destroy_cq) {}
@@ -79,14 +86,14 @@ std::optional<Record> CompletionQueue::poll() const {
   if (count == 0) return std::nullopt;
   Record record;
   record.add("id", wc.wr_id)
-      .add_choice("status", wc.status, completion_statuses())
+      .add_choice("status", wc.status, kCompletionStatuses)
       .add_hex("qpn", wc.qp_num);
   if (wc.status != IBV_WC_SUCCESS) {
     record.add_hex("vendor-err", wc.vendor_err);
-    if (node.is_uroce()) record.add_text("cause", uroce_vendor_err_str(wc.vendor_err));
+    if (node.device.is_uroce()) record.add_text("cause", uroce_vendor_err_str(wc.vendor_err));
     return record;
   }
-  record.add_choice("opcode", wc.opcode, completion_opcodes());
+  record.add_choice("opcode", wc.opcode, kCompletionOpcodes);
   if ((wc.opcode & IBV_WC_RECV) != 0 || wc.opcode == IBV_WC_RDMA_READ) {
     record.add("length", wc.byte_len);
   }
@@ -139,10 +146,11 @@ Record QueuePair::record() const {
   const ibv_qp_attr attr = query();
   Record record;
   record.add_hex("qpn", qp->qp_num)
-      .add_choice("type", qp->qp_type, qp_types())
-      .add_choice("state", attr.qp_state, qp_states());
+      .add_choice("type", qp->qp_type, kQpTypes)
+      .add_choice("transport", qp->qp_type, kQpTypes)
+      .add_choice("state", attr.qp_state, kQpStates);
   if (peer) record.add_text("peer", peer->str()).add_hex("remote-qpn", remote_qp);
-  if (node.is_uroce()) {
+  if (node.device.is_uroce()) {
     add_status(record, qp.get());
   } else {
     record.add_hex("psn", attr.sq_psn).add_hex("remote-psn", attr.rq_psn);
@@ -163,9 +171,8 @@ Record QueuePair::record() const {
 void QueuePair::modify(ibv_qp_attr attr, int mask) {
   const bool moves = (mask & IBV_QP_STATE) != 0;
   node.verbs.check(node.verbs.modify_qp(qp.get(), &attr, mask),
-                   moves
-                       ? text("move qp ", quote(name), " to ", name_of(qp_states(), attr.qp_state))
-                       : text("modify qp ", quote(name)));
+                   moves ? text("move qp ", quote(name), " to ", name_of(kQpStates, attr.qp_state))
+                         : text("modify qp ", quote(name)));
   if ((mask & IBV_QP_ACCESS_FLAGS) != 0) access = attr.qp_access_flags;
   if ((mask & IBV_QP_QKEY) != 0) qkey = attr.qkey;
   if ((mask & IBV_QP_AV) != 0) peer = Address(attr.ah_attr.grh.dgid);
@@ -180,17 +187,15 @@ void QueuePair::modify(ibv_qp_attr attr, int mask) {
 }
 
 void QueuePair::initialise() {
-  const bool datagrams = qp->qp_type == IBV_QPT_UD;
-  modify({.qp_state = IBV_QPS_INIT, .qkey = qkey, .qp_access_flags = access, .port_num = 1},
-         IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
-             (datagrams ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS));
-  if (!datagrams) return;
-  modify({.qp_state = IBV_QPS_RTR}, IBV_QP_STATE);
-  modify({.qp_state = IBV_QPS_RTS}, IBV_QP_STATE | IBV_QP_SQ_PSN);
+  for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
+    modify({.qp_state = state, .qkey = qkey, .qp_access_flags = access, .port_num = 1},
+           required_mask(qp->qp_type, state));
+    if (qp->qp_type != IBV_QPT_UD) return;
+  }
 }
 
 void QueuePair::register_with_fault_rules() const {
-  if (!node.is_uroce() || !peer || qp->qp_type == IBV_QPT_UD) return;
+  if (!node.device.is_uroce() || !peer || qp->qp_type == IBV_QPT_UD) return;
   const Record now = record();
   const FaultRules::Progress progress{Psn(now.at("remote-psn").number).previous(),
                                       static_cast<uint32_t>(now.at("msn").number)};
@@ -203,9 +208,9 @@ ibv_ah* QueuePair::path_to(const Address& destination) {
     return known->second.get();
   }
   const Provider& verbs = node.verbs;
-  ibv_ah_attr attr = node.path_to(destination);
+  ibv_ah_attr attr = node.device.path_to(destination);
   Owned<ibv_ah> path(
-      verbs.check(verbs.create_ah(node.pd(), &attr), text("reach ", destination.str())),
+      verbs.check(verbs.create_ah(node.device.pd(), &attr), text("reach ", destination.str())),
       verbs.destroy_ah);
   return paths.emplace(destination.str(), std::move(path)).first->second.get();
 }

@@ -5,16 +5,15 @@
 #include <utility>
 
 #include "app/testpmd/base/address.h"
+#include "app/testpmd/base/record.h"
 #include "app/testpmd/base/verbs.h"
-#include "app/testpmd/prompt/language/record.h"
-#include "app/testpmd/prompt/node/provider.h"
 
 namespace uroce::testpmd::prompt {
 
 class Node;
 struct CmConnection;
 
-/// An object shares in those that it needs, so they outlive it.
+/// An object holds a shared pointer to each object that it needs, so that those outlive it.
 struct Object {
   Object(Node& owner, std::string own_name) : node(owner), name(std::move(own_name)) {}
   Object(const Object&) = delete;
@@ -103,7 +102,7 @@ struct QueuePair final : Object {
   void modify(ibv_qp_attr attr, int mask);
   /// From RESET to INIT, or for UD to RTS.
   void initialise();
-  /// Tells the fault rules which QP it talks to.
+  /// Tells the fault rules which remote QP it is connected to.
   void register_with_fault_rules() const;
   ibv_ah* path_to(const Address& destination);
 
