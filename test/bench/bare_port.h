@@ -67,13 +67,14 @@ class BarePort {
     return count;
   }
 
-  /// Waits for a frame, and sends that very mbuf back if it is `wanted`.
+  /// Waits for a burst, and sends those very mbufs back if the last is `wanted`.
   template <class Wanted>
   static bool bounce_if(Wanted wanted) {
     std::array<rte_mbuf*, kBurst> burst;
-    while (rte_eth_rx_burst(kPort, 0, burst.data(), kBurst) == 0) continue;
-    if (!wanted(bytes_of(burst[0]))) return false;
-    transmit(burst.data(), 1);
+    uint16_t count = 0;
+    while (count == 0) count = rte_eth_rx_burst(kPort, 0, burst.data(), kBurst);
+    if (!wanted(bytes_of(burst[count - 1]))) return false;
+    transmit(burst.data(), count);
     return true;
   }
 

@@ -82,9 +82,13 @@ class Limit:
     message: int = 0
     # The receiver's, if that is more still.
     region: int = 0
+    # The target only sends each frame back, with 64 in flight.
+    echoes: bool = False
 
     def __call__(self, runner: Runner) -> float:
         target, initiator = ("pong", "ping") if self.metric == LATENCY else ("sink", "stream")
+        if self.echoes:
+            target, initiator = "pong", "echo"
         job = f"{self.size} {runner.seconds}"
         _, ending = run_ends(runner, self.link, "test/bench/bench-link-limit",
                              (f"{target} {job} {self.region or self.message}",

@@ -1,7 +1,8 @@
 // The most that a link can carry with no protocol on it.
 //
 // A stream copies each frame's payload in, checksums it with ISA-L, sends it, checksums it again
-// and copies it out. A ping-pong only bounces a frame. Results are printed as uroce-testpmd does.
+// and copies it out. A ping-pong only bounces a frame, and an echo keeps 64 bouncing.
+// Results are printed as uroce-testpmd does.
 #include <isa-l/crc.h>
 #include <rte_cycles.h>
 #include <rte_eal.h>
@@ -92,10 +93,28 @@ uint64_t stream_for(BarePort& port, Memory& memory, uint32_t size, double second
   return arrived;
 }
 
-void stream(BarePort& port, const Job& job) {
-  stream_for(port, job.memory, job.size, kWarmUpSeconds);
+/// Sends a new frame for each that comes back, and returns how many did.
+uint64_t echo_for(BarePort& port, Memory& /*memory*/, uint32_t size, double seconds) {
+  constexpr uint64_t kClients = 64;
+  const uint64_t end = rte_rdtsc() + cycles_in(seconds);
+  uint64_t sent = 0;
+  uint64_t answered = 0;
+  while (rte_rdtsc() < end) {
+    const auto count =
+        static_cast<uint16_t>(std::min<uint64_t>(kClients + answered - sent, kBurst));
+    if (count != 0) port.send(count, size, [](uint8_t* frame) { store(frame, Header{}); });
+    sent += count;
+    answered += BarePort::receive([](Bytes) {});
+  }
+  while (answered < sent) answered += BarePort::receive([](Bytes) {});
+  return answered;
+}
+
+template <auto kRunFor>
+void measure_rate(BarePort& port, const Job& job) {
+  kRunFor(port, job.memory, job.size, kWarmUpSeconds);
   const uint64_t start = rte_rdtsc();
-  const auto frames = static_cast<double>(stream_for(port, job.memory, job.size, job.seconds));
+  const auto frames = static_cast<double>(kRunFor(port, job.memory, job.size, job.seconds));
   const double rate = frames / seconds_in(rte_rdtsc() - start);
   std::printf(R"({"runs": [{"messages_per_second": %f, "gigabits_per_second": %f}]})", rate,
               rate * job.size * 8 / 1e9);
@@ -143,7 +162,8 @@ struct Role {
 
 void run(std::span<char*> arguments) {
   const std::map<std::string, Role> roles = {
-      {"stream", {stream, true}},
+      {"stream", {measure_rate<stream_for>, true}},
+      {"echo", {measure_rate<echo_for>, true}},
       {"sink", {sink, false}},
       {"ping", {ping, true}},
       {"pong", {pong, false}},
@@ -151,7 +171,7 @@ void run(std::span<char*> arguments) {
   const auto role = arguments.size() == 4 ? roles.find(arguments[0]) : roles.end();
   if (role == roles.end()) {
     refuse(EINVAL,
-           "usage: bench-link-limit EAL_OPTIONS -- stream|sink|ping|pong SIZE SECONDS MEMORY");
+           "usage: bench-link-limit EAL_OPTIONS -- stream|sink|ping|echo|pong SIZE SECONDS MEMORY");
   }
   Memory memory(
       std::max(std::strtoul(arguments[3], nullptr, 10), std::strtoul(arguments[1], nullptr, 10)));

@@ -44,6 +44,8 @@ ON_MEMIF = Group("memif", "link limit", [
          Testpmd(BANDWIDTH, f"--transport uc --op write-imm {warmed(65536)} --region 1g"),
          Limit(BANDWIDTH, 4096, message=65536, region=GIBIBYTE), Goal(0.9)),
     *(Case(f"{op}-64", RATE, small(op), Limit(RATE, 64), Goal(0.75)) for op in ("write", "send")),
+    Case("request-reply-32", RATE, Testpmd(RATE, f"--request-reply --qps 64 {warmed(32)}"),
+         Limit(RATE, 64, echoes=True), Goal(0.6)),
     Case("send-8-latency", LATENCY, Testpmd(LATENCY, "--ping-pong --size 8"), Limit(LATENCY, 64),
          Goal(1.6)),
 ])
