@@ -60,7 +60,7 @@ def test_a_hop_with_a_small_mtu(rig):
 
 def test_a_link_that_dies(rig):
     link = rig.kernel_interfaces()
-    target = rig.listen(link, "--timeout 2")
+    target = rig.listen(link)
     initiator = rig.start(f"--peer {TARGET} --op write --duration 20 --timeout 2", link.initiator)
     target.wait_for("connected")
     initiator.wait_for("Gb/s")
@@ -73,7 +73,7 @@ def test_a_link_that_dies(rig):
 def test_a_peer_that_falls_silent(rig, victim):
     link = rig.memif().addressed()
     ends = (
-        rig.listen(link, "--timeout 2"),
+        rig.listen(link),
         rig.start(f"--peer {TARGET} --op write --duration 20", link.initiator),
     )
     ends[0].wait_for("Gb/s")
