@@ -61,7 +61,6 @@ void Peer::create(Order& order) {
       .recv_cq = cq_.get(),
       .cap = {.max_send_wr = kDepth, .max_recv_wr = kDepth, .max_send_sge = 1, .max_recv_sge = 1},
       .qp_type = order.number<ibv_qp_type>("type"),
-      .sq_sig_all = 1,
   };
   if (id_) {
     must(CM(create_qp)(id_.get(), pd_.get(), &attr), "creating the id's QP");
@@ -127,7 +126,8 @@ void Peer::post(Order& order) {
   ibv_send_wr request{.wr_id = order.number("offset"),
                       .sg_list = &sge,
                       .num_sge = sge.length > 0 ? 1 : 0,
-                      .opcode = order.number<ibv_wr_opcode>("opcode")};
+                      .opcode = order.number<ibv_wr_opcode>("opcode"),
+                      .send_flags = order.number("unsignalled") != 0 ? 0U : IBV_SEND_SIGNALED};
   request.imm_data = htonl(order.number("immediate"));
   const auto remote = order.number<uint64_t>("remote");
   if (qp()->qp_type == IBV_QPT_UD) {
