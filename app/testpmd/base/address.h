@@ -1,31 +1,22 @@
+// IP addresses as GIDs, and as a user types them.
 #pragma once
 
 #include <infiniband/verbs.h>
 
-#include "pmd/host/prefix.h"
+#include "app/common/parse.h"
 #include "pmd/kernel/sockaddr.h"
+#include "roce/base/error.h"
 
 namespace uroce::testpmd {
 
-/// An IPv4 or IPv6 address, held as its GID.
-class Address {
- public:
-  explicit Address(const ibv_gid& gid) : gid_(gid) {}
-  /// Throws Error.
-  static Address parse(std::string_view word);
+inline IpAddress address_of(const ibv_gid& gid) { return std::bit_cast<IpAddress>(gid); }
+inline ibv_gid gid_of(const IpAddress& address) { return std::bit_cast<ibv_gid>(address); }
 
-  [[nodiscard]] const ibv_gid& gid() const { return gid_; }
-  [[nodiscard]] IpAddress ip() const { return std::bit_cast<IpAddress>(gid_); }
-  [[nodiscard]] bool is_ipv4() const { return ip().is_v4(); }
-  [[nodiscard]] bool is_link_local() const { return pmd::is_link_local(ip()); }
-  /// How many leading bits of the two GIDs are alike.
-  [[nodiscard]] unsigned shared_bits(const Address& other) const;
-  [[nodiscard]] sockaddr_storage with_port(uint16_t port) const { return to_sockaddr(ip(), port); }
-  [[nodiscard]] std::string str() const { return to_string(ip()); }
-
- private:
-  ibv_gid gid_;
-};
+/// Throws Error.
+inline IpAddress parse_ip(std::string_view word) {
+  if (const auto ip = IpAddress::parse(word)) return *ip;
+  refuse(EINVAL, app::quote(word), " is not an address like 192.0.2.1 or 2001:db8::1");
+}
 
 inline const sockaddr* as_sockaddr(const sockaddr_storage& address) {
   return reinterpret_cast<const sockaddr*>(&address);

@@ -5,6 +5,8 @@
 #include <fstream>
 #include <map>
 
+#include "pmd/host/prefix.h"
+
 namespace uroce::testpmd {
 namespace {
 
@@ -97,24 +99,27 @@ std::vector<ibv_gid_entry> Device::gids() const {
   return all;
 }
 
-ibv_gid_entry Device::source_for(const Address& peer) const {
+ibv_gid_entry Device::source_for(const IpAddress& peer) const {
   std::vector<ibv_gid_entry> sources = gids();
   std::erase_if(sources, [&](const ibv_gid_entry& entry) {
-    const Address ours(entry.gid);
-    return ours.is_ipv4() != peer.is_ipv4() || ours.is_link_local() != peer.is_link_local();
+    const IpAddress ours = address_of(entry.gid);
+    return ours.is_v4() != peer.is_v4() || pmd::is_link_local(ours) != pmd::is_link_local(peer);
   });
   if (sources.empty()) {
-    refuse(EADDRNOTAVAIL, "the port has no ", peer.is_ipv4() ? "IPv4" : "IPv6",
-           " address from which to reach ", peer.str(), ": give it one (--ip)");
+    refuse(EADDRNOTAVAIL, "the port has no ", peer.is_v4() ? "IPv4" : "IPv6",
+           " address from which to reach ", peer, ": give it one (--ip)");
   }
-  return std::ranges::max(sources, {}, [&](const ibv_gid_entry& entry) {
-    return peer.shared_bits(Address(entry.gid));
+  // The longer the shared prefix, the smaller the XOR of the two addresses.
+  return std::ranges::min(sources, {}, [&](const ibv_gid_entry& entry) {
+    auto difference = peer.bytes;
+    std::ranges::transform(difference, entry.gid.raw, difference.begin(), std::bit_xor<uint8_t>());
+    return difference;
   });
 }
 
-ibv_ah_attr Device::path_to(const Address& peer) const {
+ibv_ah_attr Device::path_to(const IpAddress& peer) const {
   const auto source = static_cast<uint8_t>(source_for(peer).gid_index);
-  return {.grh = {.dgid = peer.gid(), .sgid_index = source, .hop_limit = 64},
+  return {.grh = {.dgid = gid_of(peer), .sgid_index = source, .hop_limit = 64},
           .is_global = 1,
           .port_num = kPortNumber};
 }

@@ -31,8 +31,8 @@ class Device {
 
   [[nodiscard]] std::vector<ibv_gid_entry> gids() const;
   /// Of the port's addresses, the one that shares the longest prefix with the peer's.
-  [[nodiscard]] ibv_gid_entry source_for(const Address& peer) const;
-  [[nodiscard]] ibv_ah_attr path_to(const Address& peer) const;
+  [[nodiscard]] ibv_gid_entry source_for(const IpAddress& peer) const;
+  [[nodiscard]] ibv_ah_attr path_to(const IpAddress& peer) const;
 
   [[nodiscard]] Record counters() const;
 

@@ -3,8 +3,6 @@
 
 #include <uroce/uroce.h>
 
-#include <array>
-
 #include "app/testpmd/base/record.h"
 
 namespace uroce::testpmd {
@@ -17,23 +15,10 @@ inline constexpr auto kQpTypes = std::to_array<Choice>({
     {"xrc-recv", IBV_QPT_XRC_RECV},
 });
 
-inline constexpr auto kQpStates = std::to_array<Choice>({
-    {"reset", IBV_QPS_RESET},
-    {"init", IBV_QPS_INIT},
-    {"rtr", IBV_QPS_RTR},
-    {"rts", IBV_QPS_RTS},
-    {"sqd", IBV_QPS_SQD},
-    {"sqe", IBV_QPS_SQE},
-    {"err", IBV_QPS_ERR},
-});
+inline constexpr auto kQpStates =
+    numbered(IBV_QPS_RESET, "reset", "init", "rtr", "rts", "sqd", "sqe", "err");
 
-inline constexpr auto kPathMtus = std::to_array<Choice>({
-    {"256", IBV_MTU_256},
-    {"512", IBV_MTU_512},
-    {"1024", IBV_MTU_1024},
-    {"2048", IBV_MTU_2048},
-    {"4096", IBV_MTU_4096},
-});
+inline constexpr auto kPathMtus = numbered(IBV_MTU_256, "256", "512", "1024", "2048", "4096");
 
 inline constexpr auto kAccessRights = std::to_array<Choice>({
     {"none", 0},
@@ -45,25 +30,13 @@ inline constexpr auto kAccessRights = std::to_array<Choice>({
     {"flush", UROCE_ACCESS_FLUSH_GLOBAL},
 });
 
-inline constexpr auto kCompletionStatuses = std::to_array<Choice>({
-    {"success", IBV_WC_SUCCESS},
-    {"loc-len-err", IBV_WC_LOC_LEN_ERR},
-    {"loc-qp-op-err", IBV_WC_LOC_QP_OP_ERR},
-    {"loc-prot-err", IBV_WC_LOC_PROT_ERR},
-    {"wr-flush-err", IBV_WC_WR_FLUSH_ERR},
-    {"mw-bind-err", IBV_WC_MW_BIND_ERR},
-    {"bad-resp-err", IBV_WC_BAD_RESP_ERR},
-    {"loc-access-err", IBV_WC_LOC_ACCESS_ERR},
-    {"rem-inv-req-err", IBV_WC_REM_INV_REQ_ERR},
-    {"rem-access-err", IBV_WC_REM_ACCESS_ERR},
-    {"rem-op-err", IBV_WC_REM_OP_ERR},
-    {"retry-exc-err", IBV_WC_RETRY_EXC_ERR},
-    {"rnr-retry-exc-err", IBV_WC_RNR_RETRY_EXC_ERR},
-    {"rem-abort-err", IBV_WC_REM_ABORT_ERR},
-    {"fatal-err", IBV_WC_FATAL_ERR},
-    {"resp-timeout-err", IBV_WC_RESP_TIMEOUT_ERR},
-    {"general-err", IBV_WC_GENERAL_ERR},
-});
+inline constexpr auto kCompletionStatuses =
+    numbered(IBV_WC_SUCCESS, "success", "loc-len-err", "loc-qp-op-err", "loc-eec-op-err",
+             "loc-prot-err", "wr-flush-err", "mw-bind-err", "bad-resp-err", "loc-access-err",
+             "rem-inv-req-err", "rem-access-err", "rem-op-err", "retry-exc-err",
+             "rnr-retry-exc-err", "loc-rdd-viol-err", "rem-inv-rd-req-err", "rem-abort-err",
+             "inv-eecn-err", "inv-eec-state-err", "fatal-err", "resp-timeout-err", "general-err");
+static_assert(kCompletionStatuses.back().value == IBV_WC_GENERAL_ERR);
 
 inline constexpr auto kCompletionOpcodes = std::to_array<Choice>({
     {"send", IBV_WC_SEND},

@@ -9,29 +9,28 @@
 namespace uroce::testpmd {
 
 Record& Record::add(std::string_view name, uint64_t number) {
-  fields.push_back({std::string(name), std::to_string(number), number});
-  return *this;
+  return append({text(name), text(number), number});
 }
 
 Record& Record::add_hex(std::string_view name, uint64_t number) {
-  fields.push_back({std::string(name), fmt::format("{:#x}", number), number});
-  return *this;
+  return append({text(name), fmt::format("{:#x}", number), number});
 }
 
 Record& Record::add_real(std::string_view name, double number, int decimals) {
-  fields.push_back(
-      {std::string(name), fmt::format("{:.{}f}", number, decimals), 0, Field::Type::kReal});
-  return *this;
+  return append({text(name), fmt::format("{:.{}f}", number, decimals), 0, Field::Type::kReal});
 }
 
 Record& Record::add_choice(std::string_view name, uint64_t number, Choices choices) {
   if (std::ranges::count(choices, number, &Choice::value) == 0) return add(name, number);
-  fields.push_back({std::string(name), name_of(choices, number), number, Field::Type::kText});
-  return *this;
+  return append({text(name), name_of(choices, number), number, Field::Type::kText});
 }
 
-Record& Record::add_text(std::string_view name, std::string_view text) {
-  fields.push_back({std::string(name), std::string(text), 0, Field::Type::kText});
+Record& Record::add_text(std::string_view name, std::string_view words) {
+  return append({text(name), text(words), 0, Field::Type::kText});
+}
+
+Record& Record::append(Field field) {
+  fields.push_back(std::move(field));
   return *this;
 }
 

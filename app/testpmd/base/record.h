@@ -2,12 +2,20 @@
 // `expect`.
 #pragma once
 
+#include <array>
+
 #include "app/common/parse.h"
 
 namespace uroce::testpmd {
 
 using app::Choice, app::Choices, app::Words;
 using app::join, app::keyword, app::lower_case, app::name_of, app::names_of, app::quote;
+
+/// The choices for consecutive values, starting at `first`.
+template <class... Names>
+constexpr std::array<Choice, sizeof...(Names)> numbered(uint64_t first, Names... names) {
+  return {{{names, first++}...}};
+}
 
 struct Field {
   std::string name;
@@ -25,7 +33,8 @@ struct Record {
   Record& add_hex(std::string_view name, uint64_t number);
   Record& add_real(std::string_view name, double number, int decimals);
   Record& add_choice(std::string_view name, uint64_t number, Choices choices);
-  Record& add_text(std::string_view name, std::string_view text);
+  Record& add_text(std::string_view name, std::string_view words);
+  Record& append(Field field);
 
   [[nodiscard]] const Field* find(std::string_view name) const;
   /// Throws an Error that suggests another name.

@@ -109,4 +109,7 @@ class Endpoint {
   std::optional<Closing> closing_;
 };
 
+/// It sends nothing but the traffic itself, so its peer may be anything that speaks RoCEv2.
+std::unique_ptr<Endpoint> make_manual_endpoint(const Device& device, const Settings& settings);
+
 }  // namespace uroce::testpmd

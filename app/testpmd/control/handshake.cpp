@@ -35,16 +35,17 @@ Handshake::Handshake(const Device& device, const Settings& settings)
       events_(must(uroce_cm_create_event_channel(device.context()), "start connecting")) {
   make_non_blocking(events_->fd);
   if (settings.role == Role::kInitiator) {
-    note(text("connecting to ", settings.peer->str(), " port ", settings.cm_port));
+    note(text("connecting to ", to_string(*settings.peer), " port ", settings.cm_port));
     return;
   }
   listener_ = create_id();
   set_option(listener_.get(), RDMA_OPTION_ID_AFONLY, 0);
-  const sockaddr_storage any = Address(ibv_gid{}).with_port(settings.cm_port);
+  const sockaddr_storage any = to_sockaddr({}, settings.cm_port);
   must(uroce_cm_bind_addr(listener_.get(), as_sockaddr(any)), "listen");
   must(uroce_cm_listen(listener_.get(), 1), "listen");
   Words addresses;
-  for (const ibv_gid_entry& entry : device.gids()) addresses.push_back(Address(entry.gid).str());
+  for (const ibv_gid_entry& entry : device.gids())
+    addresses.push_back(to_string(address_of(entry.gid)));
   note(text("listening on port ", settings.cm_port, " of ", join(addresses)));
 }
 
@@ -75,9 +76,9 @@ bool Handshake::advance_active(const rdma_cm_event* event, Channel& channel, Ins
     if (!device_.link_is_up()) return false;
     id_ = create_id();
     deadline_ = now + settings_.timeout;
-    const sockaddr_storage peer = settings_.peer->with_port(settings_.cm_port);
+    const sockaddr_storage peer = to_sockaddr(*settings_.peer, settings_.cm_port);
     must(uroce_cm_resolve_addr(id_.get(), nullptr, as_sockaddr(peer), timeout_ms),
-         text("reach ", settings_.peer->str()));
+         text("reach ", to_string(*settings_.peer)));
   }
   // The connection manager's timers end at about our deadline, and either may be seen first.
   if (event == nullptr ? now > deadline_ : event->status == -ETIMEDOUT) {
@@ -154,8 +155,8 @@ void Handshake::disconnect() {
 }
 
 void Handshake::fail(std::string_view reason) const {
-  refuse(ECONNREFUSED, "cannot connect to ", settings_.peer->str(), " port ", settings_.cm_port,
-         ": ", reason);
+  refuse(ECONNREFUSED, "cannot connect to ", to_string(*settings_.peer), " port ",
+         settings_.cm_port, ": ", reason);
 }
 
 }  // namespace uroce::testpmd

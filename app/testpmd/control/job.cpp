@@ -2,14 +2,13 @@
 
 #include <algorithm>
 
-#include "app/testpmd/control/manual_endpoint.h"
 #include "app/testpmd/control/negotiated_endpoint.h"
 
 namespace uroce::testpmd {
 
 Job::Job(Settings settings, std::span<const Device> devices) : settings_(std::move(settings)) {
   if (settings_.mode == Mode::kManual) {
-    ends_.push_back(std::make_unique<ManualEndpoint>(devices[0], settings_));
+    ends_.push_back(make_manual_endpoint(devices[0], settings_));
     return;
   }
   auto first = std::make_unique<NegotiatedEndpoint>(devices[0], settings_, settings_.role);

@@ -11,16 +11,16 @@ NegotiatedEndpoint::NegotiatedEndpoint(const Device& device, const Settings& set
 }
 
 void NegotiatedEndpoint::join(NegotiatedEndpoint& target) {
-  const Address& peer = *settings_.peer;
+  const IpAddress& peer = *settings_.peer;
   for (const ibv_gid_entry& entry : target.device_.gids()) {
-    if (Address(entry.gid).ip() != peer.ip()) continue;
-    ibv_ah_attr back = target.device_.path_to(Address(device_.source_for(peer).gid));
+    if (address_of(entry.gid) != peer) continue;
+    ibv_ah_attr back = target.device_.path_to(address_of(device_.source_for(peer).gid));
     back.grh.sgid_index = entry.gid_index;
     channel_->connect(
         {.dest_qp_num = target.channel_->qp_number(), .ah_attr = device_.path_to(peer)});
     return target.channel_->connect({.dest_qp_num = channel_->qp_number(), .ah_attr = back});
   }
-  refuse(EHOSTUNREACH, "cannot reach the peer ", peer.str(), ": both ends of the link are in this ",
+  refuse(EHOSTUNREACH, "cannot reach the peer ", peer, ": both ends of the link are in this ",
          "process, and port 1 does not have that address");
 }
 
@@ -32,7 +32,7 @@ void NegotiatedEndpoint::advance(Instant now) {
   if (state_ == State::kConnecting) {
     if (handshake_ && !handshake_->advance(*channel_, now)) return;
     if (role_ == Role::kTarget && prints_progress()) {
-      note(text("connected to ", Address(channel_->path().grh.dgid).str()));
+      note(text("connected to ", to_string(address_of(channel_->path().grh.dgid))));
     }
     return await_next_run(now);
   }

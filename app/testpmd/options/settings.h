@@ -24,7 +24,7 @@ struct RunOptions {
 };
 
 /// The two ends, as the labels of a script call them.
-inline constexpr std::array<Choice, 2> kSides{{{"tester", 0}, {"peer", 1}}};
+inline constexpr auto kSides = numbered(0, "tester", "peer");
 
 struct PromptOptions {
   bool interactive = false;
@@ -46,7 +46,7 @@ struct Settings {
 
   Mode mode = Mode::kInProcess;
   Role role = Role::kInitiator;
-  std::optional<Address> peer;
+  std::optional<IpAddress> peer;
   uint16_t cm_port = 18515;
   FixedIds local;
   FixedIds remote;

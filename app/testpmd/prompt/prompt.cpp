@@ -8,21 +8,6 @@
 namespace uroce::testpmd::prompt {
 namespace {
 
-void read_typed_lines(Session& session) {
-  Terminal terminal(session);
-  note("Type 'help' for the commands. Tab completes a word.");
-  while (!session.quitting && !told_to_end()) {
-    const std::optional<std::string> line = terminal.read_line();
-    if (!line) break;
-    try {
-      session.run_line(*line, {});
-    } catch (const Error& error) {
-      session.report(error);
-    }
-  }
-  session.traffic_unjudged = false;
-}
-
 void run_all_input(Session& session) {
   const PromptOptions& options = session.settings.prompt;
   for (const std::string& script : options.scripts) {

@@ -1,5 +1,6 @@
 #include "app/testpmd/prompt/session.h"
 
+#include <boost/scope_exit.hpp>
 #include <thread>
 
 #include "app/testpmd/base/console.h"
@@ -12,15 +13,6 @@ namespace uroce::testpmd::prompt {
 namespace {
 
 using namespace std::chrono_literals;
-
-class OnExit {
- public:
-  explicit OnExit(std::function<void()> action) : action_(std::move(action)) {}
-  ~OnExit() { action_(); }
-
- private:
-  std::function<void()> action_;
-};
 
 /// An error that already says where it was, in the innermost script.
 class Located : public Error {
@@ -48,7 +40,7 @@ Session::Session(Settings given, std::span<const Device> own_devices)
   here_->peer = settings.peer;
   if (devices.size() > 1) {
     nodes_.emplace_back(Side::kPeer, devices[1]).peer =
-        Address(devices[0].source_for(*settings.peer).gid);
+        address_of(devices[0].source_for(*settings.peer).gid);
   }
   for (Node& node : nodes_) {
     node.recovery = settings.device.flags &
@@ -58,7 +50,7 @@ Session::Session(Settings given, std::span<const Device> own_devices)
 
 // Returns the ends in this process that the line is for.
 std::vector<Node*> Session::take_label(Words& words) {
-  static constexpr std::array<Choice, 3> kLabels{{{"tester", 1}, {"peer", 2}, {"both", 3}}};
+  static constexpr auto kLabels = numbered(1, "tester", "peer", "both");
   const size_t colon = words.empty() ? std::string::npos : words.front().find(':');
   if (colon == std::string::npos) return {&nodes_.front()};
   const uint64_t chosen = app::parse_choice(words.front().substr(0, colon), kLabels);
@@ -118,10 +110,10 @@ void Session::run_line(const std::string& line, const std::string& place, size_t
   };
   if (reply_ || !settings.json) return locate_errors(place, line, run);
   reply_ = Reply{number, line};
-  const OnExit print_reply([&] {
+  BOOST_SCOPE_EXIT_ALL(&) {
     if (is_command) testpmd::print(as_json(*reply_));
     reply_.reset();
-  });
+  };
   try {
     locate_errors(place, line, run);
   } catch (const Error& error) {
@@ -165,13 +157,13 @@ void Session::run_script(const std::string& path) {
   const Descriptor file(open(full.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file.is_open()) refuse_with_errno("cannot open ", shown);
   scripts_.push_back(full);
-  const OnExit leave([this] { scripts_.pop_back(); });
+  BOOST_SCOPE_EXIT_ALL(&) { scripts_.pop_back(); };
   run_lines(file.get(), shown + ":", /*stops_at_error=*/true);
 }
 
 void Session::run_check(const std::string& script, const std::function<void()>& work) {
   checks.begin(script);
-  const OnExit end([this] { checks.end(); });
+  BOOST_SCOPE_EXIT_ALL(&) { checks.end(); };
   locate_errors(app::printable(script) + ": ", {}, work);
 }
 
@@ -234,7 +226,7 @@ Words Session::complete(Words words, const std::string& begun) {
       for (const Field& counter : node.counters().fields) names.push_back(counter.name);
     }
     for (const auto& object : node.objects()) {
-      if (lower_case(placeholder).find(object->kind()) == std::string::npos) continue;
+      if (lower_case(placeholder).find(object->kind) == std::string::npos) continue;
       names.push_back(object->name);
     }
     return names;
@@ -243,13 +235,12 @@ Words Session::complete(Words words, const std::string& begun) {
   return next;
 }
 
-Address Session::destination(const Call& call) {
-  if (call.has("to")) return Address::parse(call.text("to"));
+IpAddress Session::destination(const Call& call) {
+  if (call.has("to")) return parse_ip(call.text("to"));
   if (here_->peer) return *here_->peer;
+  const bool is_tester = here_->side() == Side::kTester;
   refuse(EDESTADDRREQ, "this end has no peer: give --peer ADDR, or 'set peer ADDR'",
-         here_->side() == Side::kTester
-             ? ". If it is the end under test, start it with --role peer instead"
-             : "");
+         is_tester ? ". If it is the end under test, start it with --role peer instead" : "");
 }
 
 bool Session::step() {

@@ -58,7 +58,7 @@ class Session {
   Node& here() { return *here_; }
   std::list<Node>& nodes() { return nodes_; }
   /// The call's `to`, or else this end's peer.
-  Address destination(const Call& call);
+  IpAddress destination(const Call& call);
   /// The call's `within`, or else the timeout.
   [[nodiscard]] Interval timeout(const Call& call) const {
     return call.time("within", settings.timeout);

@@ -8,18 +8,16 @@
 namespace uroce::testpmd {
 namespace {
 
-using Row = Words;
-
 /// The first column is aligned to the left, and the others to the right.
-std::string align(const std::vector<Row>& rows) {
+std::string align(const std::vector<Words>& rows) {
   std::vector<size_t> widths(rows.front().size());
-  for (const Row& row : rows) {
+  for (const Words& row : rows) {
     for (size_t column = 0; column < row.size(); ++column) {
       widths[column] = std::max(widths[column], row[column].size());
     }
   }
   std::string table;
-  for (const Row& row : rows) {
+  for (const Words& row : rows) {
     table += fmt::format("{:<{}}", row.front(), widths.front());
     for (size_t column = 1; column < row.size(); ++column) {
       table += fmt::format("  {:>{}}", row[column], widths[column]);
@@ -40,8 +38,8 @@ std::string bytes_text(uint64_t bytes) {
 }
 
 std::string runs_table(const std::vector<RunResult>& runs) {
-  std::vector<Row> rows{{"operation", "size", "qps", "depth", "messages", "Mmsg/s", "Gb/s",
-                         "p50 us", "p99 us", "p99.9 us", "max us", "checked"}};
+  std::vector<Words> rows{{"operation", "size", "qps", "depth", "messages", "Mmsg/s", "Gb/s",
+                           "p50 us", "p99 us", "p99.9 us", "max us", "checked"}};
   std::string notes;
   for (const RunResult& run : runs) {
     const Plan& plan = run.plan;
@@ -73,11 +71,11 @@ bool means_trouble(std::string_view counter) {
 
 std::string trouble_table(const std::vector<EndCounters>& ends) {
   if (ends.empty()) return {};
-  std::vector<Row> rows{{"counter"}};
+  std::vector<Words> rows{{"counter"}};
   for (const EndCounters& end : ends) rows.front().emplace_back(name_of(end.role));
   for (const Field& counter : ends.front().counters.fields) {
     if (!means_trouble(counter.name)) continue;
-    Row row{counter.name};
+    Words row{counter.name};
     for (const EndCounters& end : ends) row.push_back(end.counters.at(counter.name).text);
     if (std::ranges::count(row, "0") != std::ssize(ends)) rows.push_back(row);
   }
@@ -95,11 +93,11 @@ std::string verdict(const Outcome& outcome) {
   }
   if (!outcome.error.empty()) return text("FAILED after ", messages, " messages.");
   if (outcome.runs.empty()) return "No traffic ran.";
-  return text(
-      "OK: ", messages, " messages", lost == 0 ? "" : text(", of which ", lost, " were lost"),
-      checked == 0
-          ? ". The data was not checked here."
-          : text(". All the data that arrived was right: ", bytes_text(checked), " checked."));
+  const std::string data =
+      checked == 0 ? "The data was not checked here"
+                   : text("All the data that arrived was right: ", bytes_text(checked), " checked");
+  return text("OK: ", messages, " messages", lost == 0 ? "" : text(", ", lost, " lost"), ". ", data,
+              ".");
 }
 
 }  // namespace

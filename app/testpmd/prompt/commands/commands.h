@@ -37,8 +37,15 @@ std::optional<uint64_t> natural_length(const Call& call);
 /// Repeats the call's bytes. Returns false if it gives none.
 bool fill_with_data(const Call& call, MutableBytes bytes);
 
+/// The options for a QP's attributes, from the one called `first` to the one called `last`.
+Parameters attribute_options(std::string_view first, std::string_view last);
+/// Returns the mask of the attributes that the call gives.
+int apply_attributes(const Call& call, ibv_qp_attr& attr);
+/// The attributes of a connection where the call gives none.
+ibv_qp_attr usual_attributes(const Node& node, const Call& call);
+
 /// Waits for ARP or neighbour discovery.
-uroce_next_hop next_hop(Session& session, const Address& destination);
+uroce_next_hop next_hop(Session& session, const IpAddress& destination);
 
 /// Waits until the record meets the call's conditions, or throws Unmet.
 void expect_record(Session& session, const Call& call, const std::function<Record()>& record);

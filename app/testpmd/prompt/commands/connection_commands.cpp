@@ -1,9 +1,7 @@
 // Connecting QPs, and synchronising with the other end's script.
 #include <unistd.h>
 
-#include "app/testpmd/base/names.h"
 #include "app/testpmd/prompt/commands/commands.h"
-#include "app/testpmd/prompt/commands/qp_attributes.h"
 
 namespace uroce::testpmd::prompt {
 namespace {
@@ -19,7 +17,7 @@ void make_ready(QueuePair& pair) {
 }
 
 void connect_by_hand(Session& session, const Call& call, QueuePair& pair) {
-  const Address peer = session.destination(call);
+  const IpAddress peer = session.destination(call);
   ibv_qp_attr attr = usual_attributes(session.here(), call);
   attr.ah_attr = session.here().device.path_to(peer);
   apply_attributes(call, attr);
@@ -100,7 +98,7 @@ void connect_qp(Session& session, const Call& call) {
 
   ConnectParameters parameters = connect_parameters(session, call, *pair);
   parameters.awaited = !call.has("no-wait");
-  const Address peer = session.destination(call);
+  const IpAddress peer = session.destination(call);
   const auto port = static_cast<uint16_t>(call.number("port", kUsualCmPort));
   const auto connect = [&] {
     return session.here().connector().connect(peer, port, pair.get(), parameters);
@@ -112,7 +110,7 @@ void connect_qp(Session& session, const Call& call) {
   std::unique_ptr<CmConnection> link;
   call_until_answered(session, link, session.timeout(call), connect);
   if (link->outcome != RDMA_CM_EVENT_ESTABLISHED && link->outcome != RDMA_CM_EVENT_DISCONNECTED) {
-    refuse(ECONNREFUSED, "cannot connect to ", peer.str(), " port ", port, ": ", why_not(*link));
+    refuse(ECONNREFUSED, "cannot connect to ", peer, " port ", port, ": ", why_not(*link));
   }
   pair->link = std::move(link);
 }
@@ -143,7 +141,7 @@ SyncKind sync_with_tester(Session& session, const Call& call, SyncKind ours) {
 }
 
 SyncKind sync_with_peer(Session& session, const Call& call, SyncKind ours) {
-  const Address peer = session.destination(call);
+  const IpAddress peer = session.destination(call);
   const ConnectParameters parameters{
       .private_data =
           static_cast<char>(ours) + text(getpid(), ":", Clock::now().time_since_epoch().count())};

@@ -7,11 +7,11 @@ namespace {
 
 constexpr uint64_t kLongestPayload = 16384;
 
-FrameAddresses addresses_to(Session& session, const Address& destination) {
+FrameAddresses addresses_to(Session& session, const IpAddress& destination) {
   const uroce_next_hop hop = next_hop(session, destination);
   return {load<MacAddress>(hop.source_mac), load<MacAddress>(hop.mac),
           hop.vlan_id < 0 ? std::nullopt : std::optional<uint16_t>(hop.vlan_id),
-          std::bit_cast<IpAddress>(hop.source), destination.ip()};
+          address_of(hop.source), destination};
 }
 
 /// What the QP would itself put in its next request, or in an answer to the last that it took.
@@ -30,7 +30,7 @@ void follow_qp(Frame& frame, const QueuePair& pair) {
 
 void send_frame(Session& session, const Call& call) {
   const auto pair = call.has("qp") ? qp_of(session, call) : nullptr;
-  const Address to =
+  const IpAddress to =
       pair && pair->peer && !call.has("to") ? *pair->peer : session.destination(call);
   FrameAddresses addresses = addresses_to(session, to);
   if (!addresses.tag && (call.has("vlan") || call.has("priority"))) addresses.tag = 0;

@@ -1,5 +1,4 @@
 // CQs, SRQs, regions and windows, and what can be done to any object.
-#include "app/testpmd/base/names.h"
 #include "app/testpmd/prompt/commands/commands.h"
 
 namespace uroce::testpmd::prompt {
@@ -16,7 +15,7 @@ std::string kind_in(const Call& call) { return split_words(call.command->name).b
 
 void keep(Session& session, std::shared_ptr<Object> object) {
   const Record record = object->record();
-  session.show(record, text(object->kind(), " ", object->name, ": ", record.as_line(), "\n"));
+  session.show(record, text(object->kind, " ", object->name, ": ", record.as_line(), "\n"));
   session.here().add(std::move(object));
 }
 
@@ -35,7 +34,8 @@ void modify_cq(Session& session, const Call& call) {
 
 void create_srq(Session& session, const Call& call) {
   Node& node = session.here();
-  const auto queue = std::make_shared<SharedQueue>(node, node.new_name(call.text("name")));
+  const auto queue =
+      std::make_shared<SharedQueue>(node, SharedQueue::kKind, node.new_name(call.text("name")));
   ibv_srq_init_attr_ex attr{.srq_context = static_cast<Object*>(queue.get()),
                             .attr = {static_cast<uint32_t>(call.number("depth", kUsualDepth)), 1},
                             .comp_mask = IBV_SRQ_INIT_ATTR_PD,
@@ -98,7 +98,8 @@ void modify_mr(Session& session, const Call& call) {
 
 void create_mw(Session& session, const Call& call) {
   Node& node = session.here();
-  const auto window = std::make_shared<Window>(node, node.new_name(call.text("name")));
+  const auto window =
+      std::make_shared<Window>(node, Window::kKind, node.new_name(call.text("name")));
   window->mw = {node.verbs.check(ibv_alloc_mw(node.device.pd(), IBV_MW_TYPE_2), "create a window"),
                 ibv_dealloc_mw};
   window->rkey = window->mw->rkey;

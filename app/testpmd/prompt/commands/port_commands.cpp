@@ -1,6 +1,5 @@
 // Ports, their addresses and neighbours, their counters and their events.
 
-#include "app/testpmd/base/names.h"
 #include "app/testpmd/prompt/commands/commands.h"
 
 namespace uroce::testpmd::prompt {
@@ -40,7 +39,7 @@ void show_info(Session& session, const Call& call) {
         .add("path-mtu", mtu_bytes(port.active_mtu));
     const std::vector<ibv_gid_entry> gids = node.device.gids();
     if (uroce_next_hop own{.size = sizeof own}; node.device.is_uroce() && !gids.empty()) {
-      const std::string address = Address(gids.back().gid).str();
+      const std::string address = to_string(address_of(gids.back().gid));
       if (uroce_query_next_hop(node.device.context(), address.c_str(), &own) == 0) {
         record.add_text("mac", mac_text(own.source_mac));
       }
@@ -50,7 +49,7 @@ void show_info(Session& session, const Call& call) {
           .add_text("congestion-control", has(UROCE_DEVICE_NO_CONGESTION_CONTROL) ? "off" : "on");
     }
     for (const ibv_gid_entry& entry : gids) {
-      record.add_text(text("gid-", entry.gid_index), Address(entry.gid).str());
+      record.add_text(text("gid-", entry.gid_index), to_string(address_of(entry.gid)));
     }
     return record;
   });
@@ -112,7 +111,7 @@ void change_address(Session& session, const Call& call) {
 
 void show_addresses(Session& session, const Call& /*call*/) {
   for (const ibv_gid_entry& entry : session.here().device.gids()) {
-    const std::string address = Address(entry.gid).str();
+    const std::string address = to_string(address_of(entry.gid));
     session.show(Record().add("gid", entry.gid_index).add_text("address", address),
                  text("gid ", entry.gid_index, " ", address, "\n"));
   }
@@ -133,19 +132,19 @@ void show_neighbours(Session& session, const Call& call) {
     if (error == ENOENT) return;
     must(error, call.command->name);
     Record record;
-    record.add_text("address", Address(one.address).str()).add_text("state", one.state);
+    record.add_text("address", to_string(address_of(one.address))).add_text("state", one.state);
     if (load<MacAddress>(one.mac) != MacAddress{}) record.add_text("mac", mac_text(one.mac));
     session.show(record);
   }
 }
 
 void show_next_hop(Session& session, const Call& call) {
-  const Address address = session.destination(call);
+  const IpAddress address = session.destination(call);
   const uroce_next_hop hop = next_hop(session, address);
   Record record;
-  record.add_text("address", address.str())
+  record.add_text("address", to_string(address))
       .add_text("mac", mac_text(hop.mac))
-      .add_text("from", Address(hop.source).str());
+      .add_text("from", to_string(address_of(hop.source)));
   if (hop.vlan_id >= 0) record.add("vlan", hop.vlan_id);
   session.show(record);
 }
@@ -210,17 +209,17 @@ void expect_no_event(Session& session, const Call& call) {
 
 }  // namespace
 
-uroce_next_hop next_hop(Session& session, const Address& destination) {
+uroce_next_hop next_hop(Session& session, const IpAddress& destination) {
   ibv_context* context = session.here().device.uroce();
   uroce_next_hop hop{.size = sizeof hop};
   int error = 0;
   session.wait_until(
       [&] {
-        error = uroce_query_next_hop(context, destination.str().c_str(), &hop);
+        error = uroce_query_next_hop(context, to_string(destination).c_str(), &hop);
         return error != EINPROGRESS;
       },
       session.settings.timeout);
-  must(error, text("reach ", destination.str()));
+  must(error, text("reach ", destination));
   return hop;
 }
 

@@ -1,7 +1,6 @@
 // Work requests and their completions.
 #include <arpa/inet.h>
 
-#include "app/testpmd/base/names.h"
 #include "app/testpmd/prompt/commands/commands.h"
 
 namespace uroce::testpmd::prompt {
@@ -121,8 +120,8 @@ RemoteRegion remote_place(const QueuePair& pair, const Call& call, uint64_t inde
 }
 
 void address_datagram(Session& session, const Call& call, QueuePair& pair, ibv_send_wr& wr) {
-  const Address to = pair.peer && !call.has("to") ? *pair.peer : session.destination(call);
-  const bool to_group = to.ip().is_multicast();
+  const IpAddress to = pair.peer && !call.has("to") ? *pair.peer : session.destination(call);
+  const bool to_group = to.is_multicast();
   if (!to_group && !pair.peer && !call.has("remote-qpn")) refuse(EINVAL, "UD needs a remote-qpn");
   wr.wr.ud = {pair.path_to(to),
               static_cast<uint32_t>(call.number("remote-qpn", to_group ? kMask24 : pair.remote_qp)),

@@ -1,6 +1,5 @@
-#include "app/testpmd/prompt/commands/qp_attributes.h"
-
-#include "app/testpmd/base/names.h"
+// The options that stand for a QP's attributes.
+#include "app/testpmd/prompt/commands/commands.h"
 
 namespace uroce::testpmd::prompt {
 namespace {

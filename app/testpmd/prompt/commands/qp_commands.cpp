@@ -1,7 +1,5 @@
 // Creating and modifying QPs.
-#include "app/testpmd/base/names.h"
 #include "app/testpmd/prompt/commands/commands.h"
-#include "app/testpmd/prompt/commands/qp_attributes.h"
 
 namespace uroce::testpmd::prompt {
 namespace {
@@ -85,12 +83,11 @@ void modify_qp(Session& session, const Call& call) {
 void attach_qp(Session& session, const Call& call) {
   const Provider& verbs = session.here().verbs;
   const auto pair = qp_of(session, call);
-  const Address group = Address::parse(call.text("group"));
+  const ibv_gid group = gid_of(parse_ip(call.text("group")));
   const bool attaches = call.command->name.starts_with("attach");
-  verbs.check((attaches ? verbs.attach_mcast.pointer : verbs.detach_mcast.pointer)(pair->qp.get(),
-                                                                                   &group.gid(), 0),
-              call.command->name);
-  std::erase_if(pair->groups, [&](const Address& old) { return old.str() == group.str(); });
+  const auto change = attaches ? verbs.attach_mcast.pointer : verbs.detach_mcast.pointer;
+  verbs.check(change(pair->qp.get(), &group, 0), call.command->name);
+  std::erase_if(pair->groups, [&](ibv_gid old) { return address_of(old) == address_of(group); });
   if (attaches) pair->groups.push_back(group);
 }
 

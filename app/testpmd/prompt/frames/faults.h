@@ -13,7 +13,7 @@ namespace uroce::testpmd::prompt {
 
 enum class Direction : uint8_t { kRx, kTx };
 
-inline constexpr std::array<Choice, 2> kDirections{{{"rx", 0}, {"tx", 1}}};
+inline constexpr auto kDirections = numbered(0, "rx", "tx");
 
 enum class Action : uint8_t {
   kDrop,

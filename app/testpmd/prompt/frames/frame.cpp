@@ -36,17 +36,8 @@ enum class Form : uint8_t { kDecimal, kHex, kMac, kAddress, kOpcode, kCode };
 
 constexpr std::array<Choice, 3> kSyndromeKinds{{{"ack", 0}, {"rnr", 1}, {"nak", 3}}};
 constexpr std::array<Choice, 1> kUnlimited{{{"unlimited", kUnlimitedCredits}}};
-constexpr auto kCmMessages = std::to_array<Choice>({{"REQ", 0x10},
-                                                    {"MRA", 0x11},
-                                                    {"REJ", 0x12},
-                                                    {"REP", 0x13},
-                                                    {"RTU", 0x14},
-                                                    {"DREQ", 0x15},
-                                                    {"DREP", 0x16},
-                                                    {"SIDR-REQ", 0x17},
-                                                    {"SIDR-REP", 0x18},
-                                                    {"LAP", 0x19},
-                                                    {"APR", 0x1a}});
+constexpr auto kCmMessages = numbered(0x10, "REQ", "MRA", "REJ", "REP", "RTU", "DREQ", "DREP",
+                                      "SIDR-REQ", "SIDR-REP", "LAP", "APR");
 constexpr uint16_t kSourcePort = 0xC000;
 constexpr uint8_t kHopLimit = 64;
 

@@ -11,33 +11,19 @@ using Octets = std::vector<uint8_t>;
 
 inline constexpr uint64_t kUnlimitedCredits = UINT32_MAX;
 
-inline constexpr std::array<Choice, 4> kNakCodes{
-    {{"sequence", 0}, {"invalid-request", 1}, {"remote-access", 2}, {"remote-operation", 3}}};
+inline constexpr auto kNakCodes =
+    numbered(0, "sequence", "invalid-request", "remote-access", "remote-operation");
 
-/// The reasons that a CM REJ may give on RoCE.
-inline constexpr auto kRejectReasons =
-    std::to_array<Choice>({{"no-qp", 1},
-                           {"no-resources", 3},
-                           {"timeout", 4},
-                           {"unsupported", 5},
-                           {"invalid-comm-id", 6},
-                           {"invalid-comm-instance", 7},
-                           {"invalid-service-id", 8},
-                           {"invalid-transport-type", 9},
-                           {"stale-connection", 10},
-                           {"invalid-gid", 12},
-                           {"invalid-sl", 14},
-                           {"invalid-traffic-class", 15},
-                           {"invalid-hop-limit", 16},
-                           {"invalid-packet-rate", 17},
-                           {"invalid-mtu", 26},
-                           {"insufficient-responder-resources", 27},
-                           {"consumer-defined", 28},
-                           {"invalid-rnr-retry", 29},
-                           {"duplicate-comm-id", 30},
-                           {"invalid-class-version", 31},
-                           {"invalid-flow-label", 32},
-                           {"unsupported-vendor-option", 35}});
+/// Of a CM REJ.
+inline constexpr auto kRejectReasons = numbered(
+    1, "no-qp", "no-eec", "no-resources", "timeout", "unsupported", "invalid-comm-id",
+    "invalid-comm-instance", "invalid-service-id", "invalid-transport-type", "stale-connection",
+    "no-rdc", "invalid-gid", "invalid-lid", "invalid-sl", "invalid-traffic-class",
+    "invalid-hop-limit", "invalid-packet-rate", "invalid-alt-gid", "invalid-alt-lid",
+    "invalid-alt-sl", "invalid-alt-traffic-class", "invalid-alt-hop-limit",
+    "invalid-alt-packet-rate", "port-and-cm-redirect", "port-redirect", "invalid-mtu",
+    "insufficient-responder-resources", "consumer-defined", "invalid-rnr-retry",
+    "duplicate-comm-id", "invalid-class-version", "invalid-flow-label", "invalid-alt-flow-label");
 
 struct FrameAddresses {
   MacAddress source_mac;

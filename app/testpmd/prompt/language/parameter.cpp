@@ -4,17 +4,10 @@
 
 #include <charconv>
 
-#include "roce/base/error.h"
-#include "roce/wire/address.h"
+#include "app/testpmd/base/address.h"
 
 namespace uroce::testpmd::prompt {
 namespace {
-
-std::string_view placeholder_of(Kind kind) {
-  constexpr std::array<std::string_view, 12> kPlaceholders{
-      "", "N", "", "TIME", "P", "ADDR", "MAC", "HEX", "WORD", "NAME", "TEXT", "TEXT..."};
-  return kPlaceholders.at(static_cast<size_t>(kind));
-}
 
 uint64_t parse_choice(const Parameter& parameter, std::string_view word) {
   const bool is_number = parameter.most != 0 && word.find_first_of("0123456789") == 0;
@@ -41,12 +34,14 @@ std::vector<uint8_t> parse_bytes(std::string_view word) {
   return bytes;
 }
 
-template <class Address>
-void parse_address(Argument& argument, std::string_view word, std::string_view example) {
-  const std::optional<Address> address = Address::parse(word);
-  if (!address) refuse(EINVAL, quote(word), " is not an address like ", example);
-  argument.text = to_string(*address);
-  argument.bytes.assign(address->bytes.begin(), address->bytes.end());
+void set_address(Argument& argument, const auto& address) {
+  argument.text = to_string(address);
+  argument.bytes.assign(address.bytes.begin(), address.bytes.end());
+}
+
+MacAddress parse_mac(std::string_view word) {
+  if (const auto mac = MacAddress::parse(word)) return *mac;
+  refuse(EINVAL, quote(word), " is not an address like 02:00:00:00:00:01");
 }
 
 uint64_t parse_product(std::string_view word, uint64_t most) {
@@ -63,46 +58,6 @@ uint64_t parse_product(std::string_view word, uint64_t most) {
 }
 
 }  // namespace
-
-Parameter flag(std::string_view name, std::string_view help) {
-  return value(name, Kind::kFlag, help);
-}
-
-Parameter number(std::string_view name, std::string_view help, uint64_t most) {
-  return {name, Kind::kNumber, placeholder_of(Kind::kNumber), help, most};
-}
-
-Parameter choice(std::string_view name, Choices choices, std::string_view help, uint64_t most) {
-  return {name, Kind::kChoice, {}, help, most, choices};
-}
-
-Parameter value(std::string_view name, Kind kind, std::string_view help) {
-  return {name, kind, placeholder_of(kind), help};
-}
-
-Parameter named(std::string_view name, std::string_view placeholder, std::string_view help) {
-  return {name, Kind::kName, placeholder, help};
-}
-
-Parameter listed(Parameter parameter) {
-  parameter.list = true;
-  return parameter;
-}
-
-Parameter omissible(Parameter parameter) {
-  parameter.optional = true;
-  return parameter;
-}
-
-Parameters conditions(Parameters parameters) {
-  for (Parameter& parameter : parameters) parameter.compares = parameter.list = true;
-  return parameters;
-}
-
-Parameters operator+(Parameters first, const Parameters& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
 
 bool holds(uint64_t left, Relation relation, uint64_t right) {
   const std::array outcomes{left == right, left != right,  (left < right),
@@ -145,10 +100,10 @@ Argument parse_argument(const Parameter& parameter, std::string_view word) {
       argument.probability = app::parse_probability(word);
       break;
     case Kind::kAddress:
-      parse_address<IpAddress>(argument, word, "192.0.2.1 or 2001:db8::1");
+      set_address(argument, parse_ip(word));
       break;
     case Kind::kMac:
-      parse_address<MacAddress>(argument, word, "02:00:00:00:00:01");
+      set_address(argument, parse_mac(word));
       break;
     case Kind::kBytes:
       argument.bytes = parse_bytes(word);

@@ -1,8 +1,6 @@
 // What a command takes, and the values that it is given.
 #pragma once
 
-#include <array>
-
 #include "app/testpmd/base/clock.h"
 #include "app/testpmd/prompt/language/words.h"
 #include "roce/wire/ids.h"
@@ -44,22 +42,47 @@ struct Parameter {
 
 using Parameters = std::vector<Parameter>;
 
-Parameter flag(std::string_view name, std::string_view help);
-Parameter number(std::string_view name, std::string_view help, uint64_t most = UINT32_MAX);
-Parameter choice(std::string_view name, Choices choices, std::string_view help = {},
-                 uint64_t most = 0);
-Parameter value(std::string_view name, Kind kind, std::string_view help = {});
+inline Parameter value(std::string_view name, Kind kind, std::string_view help = {},
+                       uint64_t most = 0) {
+  constexpr std::array<std::string_view, 12> kPlaceholders{
+      "", "N", "", "TIME", "P", "ADDR", "MAC", "HEX", "WORD", "NAME", "TEXT", "TEXT..."};
+  return {name, kind, kPlaceholders.at(static_cast<size_t>(kind)), help, most};
+}
+inline Parameter flag(std::string_view name, std::string_view help) {
+  return value(name, Kind::kFlag, help);
+}
+inline Parameter number(std::string_view name, std::string_view help, uint64_t most = UINT32_MAX) {
+  return value(name, Kind::kNumber, help, most);
+}
+inline Parameter choice(std::string_view name, Choices choices, std::string_view help = {},
+                        uint64_t most = 0) {
+  return {name, Kind::kChoice, {}, help, most, choices};
+}
 /// The name of something, which `placeholder` describes.
-Parameter named(std::string_view name, std::string_view placeholder, std::string_view help = {});
-Parameter listed(Parameter parameter);
-Parameter omissible(Parameter parameter);
-Parameters conditions(Parameters parameters);
-Parameters operator+(Parameters first, const Parameters& second);
+inline Parameter named(std::string_view name, std::string_view placeholder,
+                       std::string_view help = {}) {
+  return {name, Kind::kName, placeholder, help};
+}
+inline Parameter listed(Parameter parameter) {
+  parameter.list = true;
+  return parameter;
+}
+inline Parameter omissible(Parameter parameter) {
+  parameter.optional = true;
+  return parameter;
+}
+inline Parameters conditions(Parameters parameters) {
+  for (Parameter& parameter : parameters) parameter.compares = parameter.list = true;
+  return parameters;
+}
+inline Parameters operator+(Parameters first, const Parameters& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
 
 enum class Relation : uint8_t { kEqual, kUnequal, kLess, kAtMost, kGreater, kAtLeast };
 
-inline constexpr std::array<Choice, 6> kRelations{
-    {{"==", 0}, {"!=", 1}, {"<", 2}, {"<=", 3}, {">", 4}, {">=", 5}}};
+inline constexpr auto kRelations = numbered(0, "==", "!=", "<", "<=", ">", ">=");
 inline constexpr std::array<Choice, 2> kOnOrOff{{{"on", 1}, {"off", 0}}};
 
 bool holds(uint64_t left, Relation relation, uint64_t right);

@@ -62,15 +62,15 @@ std::unique_ptr<CmConnection> Connector::create_link() {
   return link;
 }
 
-std::unique_ptr<CmConnection> Connector::connect(const Address& peer, uint16_t port, QueuePair* qp,
-                                                 ConnectParameters parameters) {
+std::unique_ptr<CmConnection> Connector::connect(const IpAddress& peer, uint16_t port,
+                                                 QueuePair* qp, ConnectParameters parameters) {
   std::unique_ptr<CmConnection> link = create_link();
   link->qp = qp;
   link->parameters = std::move(parameters);
   if (qp != nullptr) link->id->qp_type = qp->qp->qp_type;
-  const sockaddr_storage to = peer.with_port(port);
+  const sockaddr_storage to = to_sockaddr(peer, port);
   cm_.check(cm_.resolve_addr(link->id.get(), nullptr, as_sockaddr(to), kResolveMilliseconds),
-            text("reach ", peer.str()));
+            text("reach ", peer));
   return link;
 }
 
@@ -79,7 +79,7 @@ void Connector::listen(uint16_t port) {
   if (listeners_.contains(port)) return;
   std::unique_ptr<CmConnection> link = create_link();
   link->port = port;
-  const sockaddr_storage any = Address(ibv_gid{}).with_port(port);
+  const sockaddr_storage any = to_sockaddr({}, port);
   const std::string action = text("listen on port ", port);
   cm_.check(cm_.bind_addr(link->id.get(), as_sockaddr(any)), action);
   cm_.check(cm_.listen(link->id.get(), kBacklog), action);

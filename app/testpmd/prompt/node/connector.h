@@ -51,7 +51,7 @@ class Connector {
   explicit Connector(Node& node);
 
   /// Events are handled for as long as the link lives.
-  std::unique_ptr<CmConnection> connect(const Address& peer, uint16_t port, QueuePair* qp,
+  std::unique_ptr<CmConnection> connect(const IpAddress& peer, uint16_t port, QueuePair* qp,
                                         ConnectParameters parameters);
   /// Gives the QP to the next request for this port.
   void accept(const std::shared_ptr<QueuePair>& qp, uint16_t port, ConnectParameters parameters);

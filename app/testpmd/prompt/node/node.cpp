@@ -40,7 +40,7 @@ Node::~Node() { destroy_all(); }
 // A QP may hold a window, and a window a region.
 void Node::destroy_all() {
   for (const std::string_view kind : {QueuePair::kKind, Window::kKind}) {
-    std::erase_if(objects_, [kind](const auto& object) { return object->kind() == kind; });
+    std::erase_if(objects_, [kind](const auto& object) { return object->kind == kind; });
   }
   objects_.clear();
 }
@@ -82,8 +82,8 @@ std::shared_ptr<Object> Node::find(const std::string& name, std::string_view kin
     refuse(ENOENT, "there is no ", kind.empty() ? "object" : kind, " ", quote(name),
            suggestion(name, names(kind)));
   }
-  if (!kind.empty() && (*found)->kind() != kind) {
-    refuse(EINVAL, quote(name), " is an object of type ", (*found)->kind(), ", not ", kind);
+  if (!kind.empty() && (*found)->kind != kind) {
+    refuse(EINVAL, quote(name), " is an object of type ", (*found)->kind, ", not ", kind);
   }
   return *found;
 }
@@ -97,7 +97,7 @@ std::shared_ptr<Region> Node::region(const std::string& name) const {
 Words Node::names(std::string_view kind) const {
   Words found;
   for (const auto& object : objects_) {
-    if (kind.empty() || object->kind() == kind) found.push_back(object->name);
+    if (kind.empty() || object->kind == kind) found.push_back(object->name);
   }
   return found;
 }

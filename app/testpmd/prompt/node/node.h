@@ -17,7 +17,6 @@ Record event_record(uint64_t type, const Object* object);
 class Node {
  public:
   Node(Side side, const Device& own_device);
-
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
   ~Node();
@@ -61,7 +60,7 @@ class Node {
   const Device& device;
   const Provider& verbs = device.verbs;
   /// Where `connect`, `sync` and `start` go.
-  std::optional<Address> peer;
+  std::optional<IpAddress> peer;
   /// The flags of uroce_set_recovery().
   uint32_t recovery = 0;
   /// For each direction, the last frame that `expect` has matched.
@@ -71,11 +70,9 @@ class Node {
 
  private:
   void destroy_all();
-
   bool take_event();
 
   Side side_;
-
   Owned<ibv_xrcd> xrc_domain_{nullptr, nullptr};
   std::optional<FrameHook> frame_hook_;
   std::optional<Connector> connector_;

@@ -19,7 +19,7 @@ std::string rights_text(uint64_t access) {
 template <class T>
 void destroy(const Object& object, Owned<T>& handle) {
   object.node.verbs.check(handle.get_deleter()(handle.get()),
-                          text("destroy ", object.kind(), " ", quote(object.name)));
+                          text("destroy ", object.kind, " ", quote(object.name)));
   static_cast<void>(handle.release());
 }
 
@@ -39,8 +39,8 @@ void add_status(Record& record, ibv_qp* qp) {
 }
 
 void detach_all(QueuePair& pair) {
-  for (const Address& group : std::exchange(pair.groups, {})) {
-    pair.node.verbs.detach_mcast(pair.qp.get(), &group.gid(), 0);
+  for (const ibv_gid& group : std::exchange(pair.groups, {})) {
+    pair.node.verbs.detach_mcast(pair.qp.get(), &group, 0);
   }
 }
 
@@ -70,7 +70,7 @@ Record Window::record() const { return Record().add_hex("rkey", rkey); }
 void Window::close() { destroy(*this, mw); }
 
 CompletionQueue::CompletionQueue(Node& owner, std::string own_name, uint32_t depth)
-    : Object(owner, std::move(own_name)),
+    : Object(owner, kKind, std::move(own_name)),
       cq(owner.verbs.check(owner.verbs.create_cq(owner.device.context(), static_cast<int>(depth),
                                                  static_cast<Object*>(this), nullptr, 0),
                            "create a CQ"),
@@ -116,7 +116,8 @@ Record SharedQueue::record() const {
 
 void SharedQueue::close() { destroy(*this, srq); }
 
-QueuePair::QueuePair(Node& owner, std::string own_name) : Object(owner, std::move(own_name)) {}
+QueuePair::QueuePair(Node& owner, std::string own_name)
+    : Object(owner, kKind, std::move(own_name)) {}
 
 QueuePair::~QueuePair() {
   if (!qp) return;
@@ -149,7 +150,7 @@ Record QueuePair::record() const {
       .add_choice("type", qp->qp_type, kQpTypes)
       .add_choice("transport", qp->qp_type, kQpTypes)
       .add_choice("state", attr.qp_state, kQpStates);
-  if (peer) record.add_text("peer", peer->str()).add_hex("remote-qpn", remote_qp);
+  if (peer) record.add_text("peer", to_string(*peer)).add_hex("remote-qpn", remote_qp);
   if (node.device.is_uroce()) {
     add_status(record, qp.get());
   } else {
@@ -175,7 +176,7 @@ void QueuePair::modify(ibv_qp_attr attr, int mask) {
                          : text("modify qp ", quote(name)));
   if ((mask & IBV_QP_ACCESS_FLAGS) != 0) access = attr.qp_access_flags;
   if ((mask & IBV_QP_QKEY) != 0) qkey = attr.qkey;
-  if ((mask & IBV_QP_AV) != 0) peer = Address(attr.ah_attr.grh.dgid);
+  if ((mask & IBV_QP_AV) != 0) peer = address_of(attr.ah_attr.grh.dgid);
   if ((mask & IBV_QP_DEST_QPN) != 0) remote_qp = attr.dest_qp_num;
   if (moves && attr.qp_state == IBV_QPS_RESET) {
     peer.reset();
@@ -199,20 +200,20 @@ void QueuePair::register_with_fault_rules() const {
   const Record now = record();
   const FaultRules::Progress progress{Psn(now.at("remote-psn").number).previous(),
                                       static_cast<uint32_t>(now.at("msn").number)};
-  const FaultRules::Peer other{peer->ip(), remote_qp, static_cast<uint32_t>(now.at("mtu").number)};
+  const FaultRules::Peer other{*peer, remote_qp, static_cast<uint32_t>(now.at("mtu").number)};
   node.frame_hook().edit([&](FaultRules& rules) { rules.connect(qp->qp_num, other, progress); });
 }
 
-ibv_ah* QueuePair::path_to(const Address& destination) {
-  if (const auto known = paths.find(destination.str()); known != paths.end()) {
+ibv_ah* QueuePair::path_to(const IpAddress& destination) {
+  if (const auto known = paths.find(destination); known != paths.end()) {
     return known->second.get();
   }
   const Provider& verbs = node.verbs;
   ibv_ah_attr attr = node.device.path_to(destination);
   Owned<ibv_ah> path(
-      verbs.check(verbs.create_ah(node.device.pd(), &attr), text("reach ", destination.str())),
+      verbs.check(verbs.create_ah(node.device.pd(), &attr), text("reach ", destination)),
       verbs.destroy_ah);
-  return paths.emplace(destination.str(), std::move(path)).first->second.get();
+  return paths.emplace(destination, std::move(path)).first->second.get();
 }
 
 }  // namespace uroce::testpmd::prompt

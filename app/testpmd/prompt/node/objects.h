@@ -15,26 +15,26 @@ struct CmConnection;
 
 /// An object holds a shared pointer to each object that it needs, so that those outlive it.
 struct Object {
-  Object(Node& owner, std::string own_name) : node(owner), name(std::move(own_name)) {}
+  Object(Node& owner, std::string_view own_kind, std::string own_name)
+      : node(owner), kind(own_kind), name(std::move(own_name)) {}
   Object(const Object&) = delete;
   Object& operator=(const Object&) = delete;
   virtual ~Object() = default;
 
-  /// As in commands, such as "qp".
-  [[nodiscard]] virtual std::string_view kind() const = 0;
   [[nodiscard]] virtual Record record() const = 0;
   /// Throws Error if the device refuses to destroy it.
   virtual void close() = 0;
 
   Node& node;
+  /// As in commands, such as "qp".
+  std::string_view kind;
   std::string name;
 };
 
 struct Region final : Object {
   static constexpr std::string_view kKind = "mr";
   Region(Node& owner, std::string own_name, size_t size)
-      : Object(owner, std::move(own_name)), memory(size) {}
-  [[nodiscard]] std::string_view kind() const override { return kKind; }
+      : Object(owner, kKind, std::move(own_name)), memory(size) {}
   [[nodiscard]] Record record() const override;
   void close() override;
 
@@ -50,7 +50,6 @@ struct Region final : Object {
 struct Window final : Object {
   static constexpr std::string_view kKind = "mw";
   using Object::Object;
-  [[nodiscard]] std::string_view kind() const override { return kKind; }
   [[nodiscard]] Record record() const override;
   void close() override;
 
@@ -62,7 +61,6 @@ struct Window final : Object {
 struct CompletionQueue final : Object {
   static constexpr std::string_view kKind = "cq";
   CompletionQueue(Node& owner, std::string own_name, uint32_t depth);
-  [[nodiscard]] std::string_view kind() const override { return kKind; }
   [[nodiscard]] Record record() const override;
   void close() override;
 
@@ -75,7 +73,6 @@ struct CompletionQueue final : Object {
 struct SharedQueue final : Object {
   static constexpr std::string_view kKind = "srq";
   using Object::Object;
-  [[nodiscard]] std::string_view kind() const override { return kKind; }
   [[nodiscard]] Record record() const override;
   void close() override;
 
@@ -94,7 +91,6 @@ struct QueuePair final : Object {
   static constexpr std::string_view kKind = "qp";
   QueuePair(Node& owner, std::string own_name);
   ~QueuePair() override;
-  [[nodiscard]] std::string_view kind() const override { return kKind; }
   [[nodiscard]] Record record() const override;
   void close() override;
 
@@ -104,12 +100,12 @@ struct QueuePair final : Object {
   void initialise();
   /// Tells the fault rules which remote QP it is connected to.
   void register_with_fault_rules() const;
-  ibv_ah* path_to(const Address& destination);
+  ibv_ah* path_to(const IpAddress& destination);
 
   std::shared_ptr<CompletionQueue> send_cq;
   std::shared_ptr<CompletionQueue> receive_cq;
   std::shared_ptr<SharedQueue> srq;
-  std::map<std::string, Owned<ibv_ah>> paths;
+  std::map<IpAddress, Owned<ibv_ah>> paths;
   Owned<ibv_qp> qp{nullptr, nullptr};
   std::unique_ptr<CmConnection> link;
 
@@ -117,11 +113,11 @@ struct QueuePair final : Object {
   uint64_t operations = 0;
   uint32_t access = 0;
   uint32_t qkey = 0;
-  std::optional<Address> peer;
+  std::optional<IpAddress> peer;
   uint32_t remote_qp = 0;
   std::optional<RemoteRegion> remote;
   /// The multicast groups that it is attached to.
-  std::vector<Address> groups;
+  std::vector<ibv_gid> groups;
   uint64_t last_id = 0;
 };
 
