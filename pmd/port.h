@@ -33,6 +33,8 @@ class Port {
   /// The NUMA node for an engine's state, or -1 for any.
   [[nodiscard]] virtual int node_of(size_t /*engine*/) const { return -1; }
   virtual wire::Network& network() = 0;
+  /// The port that this one adds a stage to, or else itself.
+  virtual Port& underlying() { return *this; }
 
   /// Never goes back. Any thread may call it.
   [[nodiscard]] virtual Time now() const = 0;

@@ -67,7 +67,7 @@ Device::Device(std::unique_ptr<pmd::Port> port, const uroce_device_attr& attr)
     pmd::move_to_node(*engines_.back(), port_->node_of(parts.index));
   }
   if (engines_.size() > 1) resources_.keys.window_lock.enable();
-  if (auto* sharing = dynamic_cast<pmd::Sharing*>(port_.get())) {
+  if (auto* sharing = dynamic_cast<pmd::Sharing*>(&port_->underlying())) {
     sharing->serve(resources_, engine().management());
   }
   connection_manager = std::make_unique<CmService>(*this);

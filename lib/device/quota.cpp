@@ -48,6 +48,21 @@ void settle(T& limit, T most, const char* name) {
 
 }  // namespace
 
+void lower_limit(uroce_limits& limits, std::string_view name, uint64_t value) {
+  if (name == "max_mr_size") return settle(limits.mr_size = value, kMostRegionBytes, "max_mr_size");
+  if (name == "max_dm_size")
+    return settle(limits.dm_size = value, kMostDeviceMemory, "max_dm_size");
+  std::string others;
+  for (const Limit& limit : kLimits) {
+    others += text(limit.name, ", ");
+    if (name != limit.name) continue;
+    settle(value, uint64_t{limit.most}, limit.name);
+    limits.*limit.field = static_cast<uint32_t>(value);
+    return;
+  }
+  refuse(EINVAL, "'", name, "' is none of ", others, "max_mr_size and max_dm_size");
+}
+
 Quota::Quota(const uroce_limits* lower) : limits_(read_sized(lower, "uroce_limits")) {
   for (const Limit& limit : kLimits) settle(limits_.*limit.field, limit.most, limit.name);
   settle(limits_.mr_size, kMostRegionBytes, "max_mr_size");

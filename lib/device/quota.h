@@ -9,6 +9,10 @@
 
 namespace uroce::lib {
 
+/// Sets the limit that ibv_query_device() calls `name`. Throws EINVAL if there is none, or if
+/// `value` is over the device's own.
+void lower_limit(uroce_limits& limits, std::string_view name, uint64_t value);
+
 class Quota {
  public:
   using Field = uint32_t uroce_limits::*;

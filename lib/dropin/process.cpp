@@ -6,6 +6,9 @@
 #include "lib/device/open.h"
 #include "lib/dropin/cm_device.h"
 #include "lib/dropin/direct.h"
+#include "lib/dropin/exit_report.h"
+#include "lib/dropin/injection.h"
+#include "lib/dropin/job_port.h"
 #include "lib/dropin/listing.h"
 #include "lib/dropin/own_thread.h"
 #include "lib/dropin/remains.h"
@@ -54,6 +57,7 @@ class Attachment {
 
  private:
   std::unique_ptr<pmd::Port> open_port();
+  std::shared_ptr<lib::Device> open_device();
   void let_peers_hear() noexcept;
 
   /// Programs duplicate a context's cmd_fd before they learn that it cannot be imported.
@@ -61,6 +65,8 @@ class Attachment {
   /// One of the two is null.
   pmd::EthdevPort* direct_port_ = nullptr;
   shared::Port* shared_port_ = nullptr;
+  /// Null unless an option needs it.
+  JobPort* job_port_ = nullptr;
   std::shared_ptr<lib::Device> device_;
   std::unique_ptr<lib::Context> own_;
   Reporter reporter_{own()};
@@ -73,12 +79,10 @@ constinit Attachment* attached = nullptr;
 /// The program's contexts, and the results of hold_device().
 constinit size_t holders = 0;
 
-Attachment::Attachment()
-    : device_(std::make_shared<lib::Device>(
-          open_port(),
-          uroce_device_attr{.size = sizeof(uroce_device_attr), .flags = device_flags()})),
-      own_(&lib::Context::of(new_context())) {
+Attachment::Attachment() : device_(open_device()), own_(&lib::Context::of(new_context())) {
   reporter_.start();
+  // Whatever is injected from here on comes with a call to the reporter.
+  apply_injected_events(*device_);
   reporter_.report();
   device_->on_revival = [this] {
     run_aside([this] {
@@ -97,6 +101,20 @@ std::unique_ptr<pmd::Port> Attachment::open_port() {
   auto port = shared::open_port(settings().place, lib::log);
   shared_port_ = port.get();
   return port;
+}
+
+std::shared_ptr<lib::Device> Attachment::open_device() {
+  std::unique_ptr<pmd::Port> port = open_port();
+  if (!settings().tests.job_path.empty()) {
+    auto job_port = std::make_unique<JobPort>(std::move(port), settings().tests);
+    job_port_ = job_port.get();
+    port = std::move(job_port);
+  }
+  const uroce_limits limits = settings().tests.limits();
+  return std::make_shared<lib::Device>(
+      std::move(port),
+      uroce_device_attr{
+          .size = sizeof(uroce_device_attr), .limits = &limits, .flags = device_flags()});
 }
 
 ibv_context* Attachment::new_context() const {
@@ -123,7 +141,11 @@ void Attachment::let_peers_hear() noexcept {
 void Attachment::finish() noexcept {
   hang_up(*device_);
   device_->poll();
+  if (job_port_ != nullptr) {
+    lib::control(own(), [&](lib::Device& device) { job_port_->flush(device.now()); });
+  }
   if (direct_port_ != nullptr) let_peers_hear();
+  exit_report::note_device(own());
   report();
   if (direct_port_ != nullptr) lib::control(own(), [&](lib::Device&) { direct_port_->stop(); });
 }
@@ -250,6 +272,8 @@ void stop_threads_at_exit(int /*status*/, void* /*argument*/) {
     // Other libraries' destructors may still need the threads, and this runs after all of them.
     on_exit(stop_threads_at_exit, nullptr);
   }
+  exit_report::print();
+  Job::remove_if_started_here(settings().tests.job_path);
   if (!settings().is_first_of_private_job()) return;
   const auto clear_up = [is_member] {
     lib::errno_of([&] { shared::remove_private_device(settings().place, is_member); });
@@ -266,9 +290,11 @@ std::shared_ptr<ibv_context> hold_device() {
 std::shared_ptr<ibv_context> look_at_device() {
   if (const OpeningLock lock; attached == nullptr && !settings().is_direct()) {
     return explaining_failure([] {
-      return std::shared_ptr<ibv_context>(
+      std::shared_ptr<ibv_context> context(
           lib::open_device(shared::open_port(settings().place, lib::log), nullptr),
           uroce_close_device);
+      apply_injected_events(lib::Device::of(context.get()));
+      return context;
     });
   }
   return hold_device();
@@ -290,6 +316,7 @@ ibv_context* open_context() {
 }
 
 int close_context(ibv_context* context) noexcept {
+  exit_report::note_context(context);
   close_leaving_remains(context);
   release();
   return 0;

@@ -4,6 +4,7 @@
 
 #include "lib/base/boundary.h"
 #include "lib/device/diagnostics.h"
+#include "lib/dropin/injection.h"
 #include "lib/dropin/settings.h"
 #include "lib/dropin/sysfs.h"
 
@@ -31,12 +32,17 @@ void Reporter::run() {
   // How far other processes' view of our counters may lag.
   constexpr std::chrono::milliseconds kInterval(250);
   pthread_setname_np(pthread_self(), "uroce-report");
+  const auto on_call = [this] {
+    apply_injected_events(lib::Device::of(context_));
+    report();
+    return shared::Report::Fields{{"folder", device_folder()}};
+  };
   for (;; report()) {
     std::array<pollfd, 2> waits{
         {{stop_signal_.get(), POLLIN}, {monitor_ ? monitor_->fd() : -1, POLLIN}}};
     poll(waits.data(), waits.size(), kInterval.count());
     if (waits[0].revents != 0) return;
-    if (waits[1].revents != 0) monitor_->serve(kInterval);
+    if (waits[1].revents != 0) monitor_->serve(kInterval, on_call);
     const std::lock_guard guard(mutex_);
     // If the socket was removed, so was the rest.
     if (monitor_ && monitor_->listen_again_if_removed()) reported_counts_.clear();

@@ -1,35 +1,49 @@
 #include "lib/dropin/settings.h"
 
 #include <sys/stat.h>
-#include <uroce/device.h>
 
 #include <charconv>
+#include <sstream>
 
+#include "lib/device/quota.h"
 #include "lib/dropin/variables.h"
 #include "pmd/kernel/descriptor.h"
 
 namespace uroce::dropin {
 namespace {
 
-/// Programs probe a device with calls that they expect to fail, and a real one refuses in silence.
-void drop_line(void* /*argument*/, const char* /*line*/) {}
-
-/// Early, as a program may clear its environment.
-[[gnu::constructor]] void read_settings() { settings(); }
+TestSettings read_test_settings() {
+  TestSettings tests{.job_path = variable(kJobVariable),
+                     .capture_path = variable(kCaptureVariable),
+                     .delay = Duration(std::strtoll(variable(kDelayVariable).c_str(), nullptr, 10)),
+                     .lowered_limits = variable(kLimitsVariable),
+                     .reports = !variable(kReportVariable).empty()};
+  if (const std::string rates = variable(kImpairmentVariable); !rates.empty()) {
+    pmd::Impairment& faults = tests.impairment;
+    std::istringstream(rates) >> faults.seed >> faults.loss >> faults.duplication >>
+        faults.reordering;
+  }
+  return tests;
+}
 
 }  // namespace
 
+uroce_limits TestSettings::limits() const {
+  uroce_limits all{.size = sizeof all};
+  std::istringstream words(lowered_limits);
+  std::string name;
+  for (uint64_t value = 0; words >> name >> value;) lib::lower_limit(all, name, value);
+  return all;
+}
+
 const Settings& settings() {
   // Never destroyed: exit handlers use the device too.
-  static const auto* const all = [] {
-    const auto* read =
-        new Settings{.place = {variable(kRuntimeDirVariable), variable(kPrivateVariable)},
-                     .direct_library = variable(kDirectLibraryVariable),
-                     .direct_port = variable(kDirectPortVariable),
-                     .verbose = !variable(kVerboseVariable).empty()};
-    if (!read->verbose) uroce_set_log(drop_line, nullptr);
-    return read;
-  }();
+  static const auto* const all =
+      new Settings{.place = {variable(kRuntimeDirVariable), variable(kPrivateVariable)},
+                   .direct_library = variable(kDirectLibraryVariable),
+                   .direct_port = variable(kDirectPortVariable),
+                   .verbose = !variable(kVerboseVariable).empty(),
+                   .tests = read_test_settings()};
   return *all;
 }
 

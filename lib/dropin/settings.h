@@ -1,18 +1,36 @@
 // What uroce-run asked for, as it was when the program started.
 #pragma once
 
+#include <uroce/device.h>
+
 #include <filesystem>
 #include <string>
 
+#include "pmd/host/impairment.h"
 #include "pmd/shared/open.h"
 
 namespace uroce::dropin {
+
+struct TestSettings {
+  /// Empty unless the port needs a JobPort.
+  std::string job_path;
+  std::string capture_path;
+  pmd::Impairment impairment;
+  Duration delay{};
+  /// As kLimitsVariable holds them.
+  std::string lowered_limits;
+  bool reports = false;
+
+  /// Throws Error.
+  [[nodiscard]] uroce_limits limits() const;
+};
 
 struct Settings {
   shared::Place place;
   std::string direct_library;
   std::string direct_port;
   bool verbose = false;
+  TestSettings tests;
 
   [[nodiscard]] bool is_direct() const { return !direct_library.empty(); }
   [[nodiscard]] bool is_first_of_private_job() const noexcept;

@@ -6,8 +6,10 @@
 #include <uroce/verbs.h>
 
 #include "lib/device/context.h"
+#include "lib/dropin/injected_events.h"
 #include "lib/dropin/listing.h"
 #include "lib/dropin/process.h"
+#include "lib/dropin/settings.h"
 #include "lib/dropin/sysfs_layout.h"
 #include "lib/dropin/totals.h"
 #include "pmd/kernel/sockaddr.h"
@@ -143,7 +145,8 @@ void add_counters(Files& files, Counts counts) {
                                "rx_port_errors", "rx_port_missed", "rx_port_no_mbuf"})},
       {"port_rcv_constraint_errors", counts["rx_pkey_violations"]},
       {"port_xmit_discards", sum({"tx_discards", "tx_over_mtu", "tx_port_errors", "ring_drops"})},
-      {"link_downed", counts["link_downed"]},
+      {"link_downed",
+       counts["link_downed"] + InjectedEvents(device_folder()).times_link_went_down()},
       // These count events of an InfiniBand link, which a RoCE port does not have.
       {"symbol_error", 0},
       {"link_error_recovery", 0},

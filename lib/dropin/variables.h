@@ -15,6 +15,16 @@ inline constexpr const char* kPrivateVariable = "UROCE_RUN_PRIVATE";
 inline constexpr const char* kDirectLibraryVariable = "UROCE_RUN_LIBRARY";
 inline constexpr const char* kDirectPortVariable = "UROCE_RUN_PORT";
 inline constexpr const char* kVerboseVariable = "UROCE_RUN_VERBOSE";
+inline constexpr const char* kReportVariable = "UROCE_RUN_REPORT";
+/// The path of the job's file, if its options need to see its frames.
+inline constexpr const char* kJobVariable = "UROCE_RUN_JOB";
+inline constexpr const char* kCaptureVariable = "UROCE_RUN_CAPTURE";
+/// The seed, and the rates of loss, duplication and reordering, with spaces between.
+inline constexpr const char* kImpairmentVariable = "UROCE_RUN_IMPAIRMENT";
+/// In nanoseconds.
+inline constexpr const char* kDelayVariable = "UROCE_RUN_DELAY";
+/// Names and values, each followed by a space.
+inline constexpr const char* kLimitsVariable = "UROCE_RUN_LIMITS";
 
 /// Empty if it is not set.
 inline std::string variable(const char* name) {

@@ -2,8 +2,27 @@
 #include <uroce/verbs.h>
 
 #include "lib/device/event_element.h"
+#include "lib/dropin/exit_report.h"
 #include "lib/dropin/remains.h"
 #include "lib/dropin/verb.h"
+
+namespace uroce::dropin {
+namespace {
+
+int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) {
+  const bool sets_state = attr != nullptr && (mask & IBV_QP_STATE) != 0;
+  if (sets_state && attr->qp_state != IBV_QPS_ERR) exit_report::note_qp(qp);
+  return uroce_modify_qp(qp, attr, mask);
+}
+
+int destroy_qp(ibv_qp* qp) {
+  if (is_closed(qp->context)) return 0;
+  exit_report::note_qp(qp);
+  return uroce_destroy_qp(qp);
+}
+
+}  // namespace
+}  // namespace uroce::dropin
 
 #define UROCE_WRAPPER(Result, verb, parameters, arguments) \
   UROCE_VERB(Result, ibv_##verb, parameters, arguments, uroce_##verb arguments)
@@ -55,10 +74,11 @@ UROCE_DESTROYER(destroy_srq, ibv_srq)
 
 UROCE_WRAPPER(ibv_qp*, create_qp, (ibv_pd* pd, ibv_qp_init_attr* attr), (pd, attr))
 UROCE_WRAPPER(ibv_qp_ex*, qp_to_qp_ex, (ibv_qp* qp), (qp))
-UROCE_WRAPPER(int, modify_qp, (ibv_qp* qp, ibv_qp_attr* attr, int mask), (qp, attr, mask))
+UROCE_VERB(int, ibv_modify_qp, (ibv_qp* qp, ibv_qp_attr* attr, int mask), (qp, attr, mask),
+           uroce::dropin::modify_qp(qp, attr, mask))
 UROCE_WRAPPER(int, query_qp, (ibv_qp* qp, ibv_qp_attr* attr, int mask, ibv_qp_init_attr* init),
               (qp, attr, mask, init))
-UROCE_DESTROYER(destroy_qp, ibv_qp)
+UROCE_VERB(int, ibv_destroy_qp, (ibv_qp* qp), (qp), uroce::dropin::destroy_qp(qp))
 
 UROCE_WRAPPER(ibv_ah*, create_ah, (ibv_pd* pd, ibv_ah_attr* attr), (pd, attr))
 UROCE_WRAPPER(int, init_ah_from_wc,

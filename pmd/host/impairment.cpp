@@ -52,6 +52,11 @@ std::span<const wire::RxFrame> ImpairedLink::receive(Time now) {
   return lower_.receive(now);
 }
 
+void ImpairedLink::flush(Time now) {
+  if (!held_.empty()) release_held();
+  queue_.drain_into(lower_, now);
+}
+
 // The queue has room for a whole burst twice over, and for the held frame.
 std::span<wire::TxFrame> ImpairedLink::reserve() {
   reserved_ = queue_.empty() ? lower_.reserve() : std::span<wire::TxFrame>();

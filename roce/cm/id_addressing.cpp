@@ -97,7 +97,8 @@ void Id::continue_resolving(Time now) {
   if (!path) return fail(ENETUNREACH);
 
   // A link that is down may be one that has only just been started.
-  const bool usable = host_.network.status().link_up || host_.owns(path->remote);
+  const bool usable =
+      !host_.network.is_disabled() && (host_.network.status().link_up || host_.owns(path->remote));
   const HopState hop =
       usable ? host_.network.next_hop(path->local, path->remote, now).state : HopState::pending;
   if (hop == HopState::unreachable) return fail(host_.why_unreachable(path->remote));

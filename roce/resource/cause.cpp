@@ -89,6 +89,7 @@ constexpr auto kCauses = std::to_array<CauseInfo>({
     {cq_overrun, IBV_WC_GENERAL_ERR, "a CQ of the QP overran: make it larger, or poll it sooner"},
     {asked, IBV_WC_WR_FLUSH_ERR, "the program moved the QP to the error state"},
     {inherited, IBV_WC_WR_FLUSH_ERR, "the QP was inherited through fork(), and is the parent's"},
+    {injected, IBV_WC_WR_FLUSH_ERR, "uroce-run --fail-qp put the QP in the error state"},
 });
 
 constexpr bool in_order() {
@@ -97,7 +98,7 @@ constexpr bool in_order() {
   }
   return true;
 }
-static_assert(in_order() && kCauses.back().cause == inherited);
+static_assert(in_order() && kCauses.back().cause == injected);
 
 }  // namespace
 

@@ -57,6 +57,7 @@ enum class Cause : uint8_t {
   cq_overrun,
   asked,
   inherited,
+  injected,
 };
 
 struct CauseInfo {

@@ -31,7 +31,7 @@ size_t Engine::poll(Time now) {
   const std::span<const wire::RxFrame> frames = link_.receive(std::max(now, now_));
   advance(now);
   size_t received = frames.size();
-  if (received != 0) rx_.process(frames, Origin::link);
+  if (received != 0 && !network_.is_disabled()) rx_.process(frames, Origin::link);
   if (handover_.engines() > 1) received += receive_handed_over();
   if (timers_.next_expiry() <= now_ || scheduler_.next_ack_scan() <= now_ ||
       management_.deadline() <= now_) {
@@ -90,13 +90,15 @@ inline void Engine::advance(Time now) {
   const std::lock_guard held(network_);
   epoch_ = network_.epoch();
   const wire::NetworkStatus& status = network_.status();
-  if (index_ == 0 && status.link_up != status_.link_up) {
-    events_.port_event(status.link_up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
+  const bool is_up = status.link_up && !network_.is_disabled();
+  if (index_ == 0 && is_up != status_.link_up) {
+    events_.port_event(is_up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
   }
   if (index_ == 0 && status.addresses != status_.addresses) {
     events_.port_event(IBV_EVENT_GID_CHANGE);
   }
   status_ = status;
+  status_.link_up = is_up;
   scheduler_.unpark_all();
   management_.network_changed();
   neighbour_queue_.network_changed();
@@ -170,7 +172,7 @@ inline size_t Engine::send_bursts(size_t most_bursts) {
   const uint32_t count = batch_.size();
   if (count == 0) return 0;
   batch_.close();
-  link_.transmit(count, now_);
+  if (!network_.is_disabled()) link_.transmit(count, now_);
   return count;
 }
 

@@ -70,6 +70,12 @@ class Network {
   virtual void join(const IpAddress& group, Time now) = 0;
   virtual void leave(const IpAddress& group, Time now) = 0;
 
+  /// Takes the port down by command, whatever its link does: engines then neither send nor receive.
+  void set_disabled(bool disabled) {
+    if (is_disabled_.exchange(disabled) != disabled) advance_epoch();
+  }
+  [[nodiscard]] bool is_disabled() const { return is_disabled_; }
+
   /// On a port with several links, the status changes only within calls of the first engine. The
   /// others call nothing but status() and next_hop(), and those between these two.
   virtual void lock() {}
@@ -80,6 +86,7 @@ class Network {
 
  private:
   std::atomic<uint32_t> epoch_ = 1;
+  std::atomic<bool> is_disabled_ = false;
 };
 
 }  // namespace uroce::wire

@@ -2,7 +2,7 @@ prompt_needs = [
   testpmd_parts,
   dependency('boost'),
   dependency('libedit', include_type: 'system'),
-  dependency('libpcap'),
+  pmd_capture,
 ]
 prompt_library = {'implicit_include_directories': false, 'dependencies': prompt_needs}
 

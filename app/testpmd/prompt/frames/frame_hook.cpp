@@ -1,38 +1,14 @@
 #include "app/testpmd/prompt/frames/frame_hook.h"
 
 #include <fmt/core.h>
-#include <pcap/pcap.h>
 
 #include <algorithm>
 #include <utility>
 
 #include "app/testpmd/base/verbs.h"
-#include "pmd/kernel/descriptor.h"
 #include "roce/base/error.h"
 
 namespace uroce::testpmd::prompt {
-namespace {
-
-pcap_dumper* create_capture_file(const std::string& path) {
-  constexpr int kWholeFrames = 65535;
-  const Handle<pcap, pcap_close> format(
-      pcap_open_dead_with_tstamp_precision(DLT_EN10MB, kWholeFrames, PCAP_TSTAMP_PRECISION_NANO));
-  FILE* stream = std::fopen(path.c_str(), "we");
-  if (stream == nullptr) refuse_with_errno("cannot create ", quote(path));
-  pcap_dumper* file = pcap_dump_fopen(format.get(), stream);
-  if (file == nullptr) refuse(EIO, "cannot write ", quote(path), ": ", pcap_geterr(format.get()));
-  return file;
-}
-
-void write_frame(pcap_dumper* file, Bytes frame) {
-  timespec now{};
-  clock_gettime(CLOCK_REALTIME, &now);
-  const auto size = static_cast<uint32_t>(frame.size());
-  const pcap_pkthdr header{{now.tv_sec, now.tv_nsec}, size, size};
-  pcap_dump(reinterpret_cast<u_char*>(file), &header, frame.data());
-}
-
-}  // namespace
 
 Record FrameHook::Seen::record() const {
   return frame.record().add("time-us", time / std::chrono::microseconds(1));
@@ -65,7 +41,7 @@ std::string FrameHook::last_frames(size_t count) const {
 
 FrameHook::~FrameHook() {
   if (hooked_) uroce_set_frame_hook(context_, nullptr, nullptr);
-  if (file_ != nullptr) pcap_dump_close(file_);
+  if (file_) file_->flush();
 }
 
 void FrameHook::edit(const std::function<void(FaultRules&)>& change) {
@@ -89,12 +65,13 @@ void FrameHook::follow_run(const ibv_gid& peer, const QpSet& qp_set) {
 
 void FrameHook::start_capture(const std::string& path) {
   stop_capture();
-  pcap_dumper* file = path.empty() ? nullptr : create_capture_file(path);
+  std::optional<pmd::CaptureFile> file;
+  if (!path.empty()) file = pmd::CaptureFile::create(path);
   path_ = path;
   edit([&](FaultRules&) {
     capturing_ = true;
     capture_began_ = Clock::now();
-    file_ = file;
+    file_ = std::move(file);
     frames_ = 0;
     seen_.clear();
     last_forgotten_ = {};
@@ -102,12 +79,13 @@ void FrameHook::start_capture(const std::string& path) {
 }
 
 uint64_t FrameHook::stop_capture() {
-  Handle<pcap_dumper, pcap_dump_close> file;
+  std::optional<pmd::CaptureFile> file;
   edit([&](FaultRules&) {
     capturing_ = false;
-    file.reset(std::exchange(file_, nullptr));
+    file.swap(file_);
   });
-  if (file && (pcap_dump_flush(file.get()) != 0 || std::ferror(pcap_dump_file(file.get())) != 0)) {
+  if (file) file->flush();
+  if (file && file->error() != 0) {
     refuse(EIO, "cannot write all of ", quote(path_), ": check the room on its disk");
   }
   return frames_;
@@ -185,7 +163,7 @@ int FrameHook::inject(Direction direction, Bytes frame) const {
 void FrameHook::remember(Direction direction, Bytes frame, Instant now) {
   if (!capturing_) return;
   ++frames_;
-  if (file_ != nullptr) write_frame(file_, frame);
+  if (file_) file_->add(frame);
   std::optional<Frame> roce = Frame::parse(frame);
   if (!roce) return;
   if (seen_.size() == kMostRemembered) {

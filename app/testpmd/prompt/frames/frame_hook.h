@@ -7,8 +7,7 @@
 
 #include "app/testpmd/prompt/frames/faults.h"
 #include "app/testpmd/traffic/qp_set.h"
-
-struct pcap_dumper;
+#include "pmd/kernel/capture_file.h"
 
 namespace uroce::testpmd::prompt {
 
@@ -81,7 +80,7 @@ class FrameHook {
   std::vector<uint32_t> run_qps_;
   bool capturing_ = false;
   Instant capture_began_;
-  pcap_dumper* file_ = nullptr;
+  std::optional<pmd::CaptureFile> file_;
   uint64_t frames_ = 0;
   std::deque<Seen> seen_;
   std::array<uint64_t, 2> last_forgotten_{};
