@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "lib/base/boundary.h"
+#include "lib/base/race_checker.h"
 #include "lib/dropin/cm_device.h"
 #include "lib/dropin/own_descriptors.h"
 #include "lib/dropin/redirect.h"
@@ -90,6 +91,7 @@ std::shared_ptr<CmFile> find_cm_file(int fd) {
 }
 
 ssize_t write_cm_file(int fd, Bytes command) {
+  const lib::race_checker::Paused paused;
   try {
     const std::shared_ptr<CmFile> file = find_cm_file(fd);
     // Linux, too, serves a CM file only to the process that opened it.

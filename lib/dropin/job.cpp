@@ -48,7 +48,9 @@ void Job::remove_if_started_here(const std::string& path) noexcept {
 
 Job::Job(const std::filesystem::path& path) {
   const Descriptor file =
-      opened(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600), "cannot open ", path.native());
+      opened(path.empty() ? memfd_create("uroce-job", MFD_CLOEXEC)
+                          : open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600),
+             "cannot open ", path.native());
   // The mapping keeps this lock, which tells new_path() that the file is in use.
   flock(file.get(), LOCK_SH);
   // Allocated now: touching a page for which there is no room would raise SIGBUS.

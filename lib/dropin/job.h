@@ -17,7 +17,7 @@ class Job {
   /// Does nothing unless the calling process got `path` from new_path().
   static void remove_if_started_here(const std::string& path) noexcept;
 
-  /// Makes the file if need be. Throws Error.
+  /// Makes the file if need be. With an empty path, the process is a job by itself. Throws Error.
   explicit Job(const std::filesystem::path& path);
 
   /// Numbers the job's ports from 0, in the order in which they open.

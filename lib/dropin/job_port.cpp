@@ -1,5 +1,7 @@
 #include "lib/dropin/job_port.h"
 
+#include <valgrind/memcheck.h>
+
 #include <cstdio>
 #include <cstring>
 
@@ -24,6 +26,10 @@ std::span<const wire::RxFrame> ObservedLink::receive(Time now) {
 
 // A frame is in the file before it leaves, so its answer comes after it there.
 void ObservedLink::transmit(size_t count, Time now) {
+  // A program may send bytes that it never set, and whoever receives them has them initialised.
+  for (const wire::TxFrame& frame : reserved_.first(count)) {
+    std::ignore = VALGRIND_MAKE_MEM_DEFINED(frame.data, frame.size);
+  }
   job_.count_burst();
   if (capture_) {
     for (const wire::TxFrame& frame : reserved_.first(count)) {
@@ -41,6 +47,10 @@ void ObservedLink::flush_capture() {
   const NoCancel no_cancel;
   std::fprintf(stderr, "uroce: the capture ends here: %s\n", strerrordesc_np(capture_->error()));
   capture_.reset();
+}
+
+bool JobPort::is_needed(const TestSettings& tests) {
+  return !tests.job_path.empty() || RUNNING_ON_VALGRIND != 0;
 }
 
 JobPort::JobPort(std::unique_ptr<pmd::Port> lower, const TestSettings& tests)

@@ -1,5 +1,5 @@
 // A port with the job's faults and capture on it. It works alike on every kind of port, and is
-// left out when no option needs it.
+// left out unless an option or valgrind needs it.
 //
 //   engine -> ImpairedLink -> ObservedLink -> DelayedLink -> the port's own link
 #pragma once
@@ -14,7 +14,7 @@
 
 namespace uroce::dropin {
 
-/// Tells the job of the frames that pass, and captures them.
+/// Tells the job and valgrind of the frames that pass, and captures them.
 class ObservedLink final : public wire::Link {
  public:
   /// `capture_path` may be empty. Throws Error.
@@ -35,17 +35,22 @@ class ObservedLink final : public wire::Link {
 
 class JobPort final : public pmd::Port, private wire::Link {
  public:
+  static bool is_needed(const TestSettings& tests);
+
   /// Throws Error.
   JobPort(std::unique_ptr<pmd::Port> lower, const TestSettings& tests);
 
   /// Sends the frame that reordering holds back, before the port closes.
-  void flush(Time now) { impaired_.flush(now); }
+  void send_held(Time now) { impaired_.send_held(now); }
 
   wire::Link& link() override { return *this; }
   wire::Network& network() override { return lower_->network(); }
   pmd::Port& underlying() override { return lower_->underlying(); }
   [[nodiscard]] Time now() const override { return lower_->now(); }
   pmd::Rest rest(Time now) override;
+  [[nodiscard]] bool owns_memory(const void* start, size_t size) const override {
+    return lower_->owns_memory(start, size);
+  }
   void append_counters(std::vector<pmd::NamedCount>& counts) const override;
 
  private:

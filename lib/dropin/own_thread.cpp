@@ -8,6 +8,7 @@
 
 #include "lib/base/boundary.h"
 #include "lib/base/quiet_signals.h"
+#include "lib/base/race_checker.h"
 
 namespace uroce::dropin {
 namespace {
@@ -26,6 +27,7 @@ const std::optional<cpu_set_t> starting_cpus = current_cpus();
 std::thread start_aside(std::packaged_task<void()> task) {
   const lib::QuietSignals quiet;
   return std::thread([task = std::move(task)]() mutable {
+    const lib::race_checker::Paused paused;
     is_aside = true;
     if (starting_cpus) sched_setaffinity(0, sizeof *starting_cpus, &*starting_cpus);
     task();

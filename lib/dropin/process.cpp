@@ -11,6 +11,7 @@
 #include "lib/dropin/job_port.h"
 #include "lib/dropin/listing.h"
 #include "lib/dropin/own_thread.h"
+#include "lib/dropin/race_annotations.h"
 #include "lib/dropin/remains.h"
 #include "lib/dropin/reporter.h"
 #include "lib/dropin/settings.h"
@@ -105,7 +106,7 @@ std::unique_ptr<pmd::Port> Attachment::open_port() {
 
 std::shared_ptr<lib::Device> Attachment::open_device() {
   std::unique_ptr<pmd::Port> port = open_port();
-  if (!settings().tests.job_path.empty()) {
+  if (JobPort::is_needed(settings().tests)) {
     auto job_port = std::make_unique<JobPort>(std::move(port), settings().tests);
     job_port_ = job_port.get();
     port = std::move(job_port);
@@ -121,6 +122,7 @@ ibv_context* Attachment::new_context() const {
   ibv_context* context = (new lib::Context(device_))->plain();
   context->device = &listing.verbs;
   context->cmd_fd = command_file_.get();
+  annotate_for_race_checker(context);
   return context;
 }
 
@@ -142,7 +144,7 @@ void Attachment::finish() noexcept {
   hang_up(*device_);
   device_->poll();
   if (job_port_ != nullptr) {
-    lib::control(own(), [&](lib::Device& device) { job_port_->flush(device.now()); });
+    lib::control(own(), [&](lib::Device& device) { job_port_->send_held(device.now()); });
   }
   if (direct_port_ != nullptr) let_peers_hear();
   exit_report::note_device(own());

@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "lib/base/boundary.h"
+#include "lib/base/race_checker.h"
 #include "lib/device/diagnostics.h"
 #include "lib/dropin/injection.h"
 #include "lib/dropin/settings.h"
@@ -31,6 +32,7 @@ void Reporter::stop() noexcept {
 void Reporter::run() {
   // How far other processes' view of our counters may lag.
   constexpr std::chrono::milliseconds kInterval(250);
+  const lib::race_checker::Paused paused;
   pthread_setname_np(pthread_self(), "uroce-report");
   const auto on_call = [this] {
     apply_injected_events(lib::Device::of(context_));

@@ -12,7 +12,7 @@
 namespace uroce::dropin {
 
 struct TestSettings {
-  /// Empty unless the port needs a JobPort.
+  /// Empty unless an option needs to see the job's frames.
   std::string job_path;
   std::string capture_path;
   pmd::Impairment impairment;

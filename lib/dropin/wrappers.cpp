@@ -3,6 +3,7 @@
 
 #include "lib/device/event_element.h"
 #include "lib/dropin/exit_report.h"
+#include "lib/dropin/race_annotations.h"
 #include "lib/dropin/remains.h"
 #include "lib/dropin/verb.h"
 
@@ -73,7 +74,8 @@ UROCE_WRAPPER(int, query_srq, (ibv_srq* srq, ibv_srq_attr* attr), (srq, attr))
 UROCE_DESTROYER(destroy_srq, ibv_srq)
 
 UROCE_WRAPPER(ibv_qp*, create_qp, (ibv_pd* pd, ibv_qp_init_attr* attr), (pd, attr))
-UROCE_WRAPPER(ibv_qp_ex*, qp_to_qp_ex, (ibv_qp* qp), (qp))
+UROCE_VERB(ibv_qp_ex*, ibv_qp_to_qp_ex, (ibv_qp* qp), (qp),
+           uroce::dropin::annotate_for_race_checker(uroce_qp_to_qp_ex(qp)))
 UROCE_VERB(int, ibv_modify_qp, (ibv_qp* qp, ibv_qp_attr* attr, int mask), (qp, attr, mask),
            uroce::dropin::modify_qp(qp, attr, mask))
 UROCE_WRAPPER(int, query_qp, (ibv_qp* qp, ibv_qp_attr* attr, int mask, ibv_qp_init_attr* init),

@@ -52,7 +52,7 @@ std::span<const wire::RxFrame> ImpairedLink::receive(Time now) {
   return lower_.receive(now);
 }
 
-void ImpairedLink::flush(Time now) {
+void ImpairedLink::send_held(Time now) {
   if (!held_.empty()) release_held();
   queue_.drain_into(lower_, now);
 }

@@ -38,7 +38,7 @@ class ImpairedLink final : public wire::Link {
     return !queue_.empty() || !held_.empty() || lower_.holds_frames();
   }
   /// Sends what it holds at once, as far as the port takes it.
-  void flush(Time now);
+  void send_held(Time now);
   /// The stage below, which sees the frames as they go to the port.
   HookedLink& hooked() { return lower_; }
 
