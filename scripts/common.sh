@@ -15,9 +15,13 @@ die() {
 
 # packages_in SECTION...: lists those sections of scripts/packages.
 packages_in() {
-  local section
+  local section system
+  system=$(sed -n 's/^ID=//p' "${OS_RELEASE:-/etc/os-release}")
+  [[ " $* " != *" build "* ]] || set -- run-build "$@"
   for section; do
-    awk -v wanted="[$section]" '/^\[/ { inside = $1 == wanted } inside && /^[a-z0-9]/ { print $1 }' \
+    awk -v wanted="[$section]" -v prefix="$system:" '
+      /^\[/ { inside = $1 == wanted }
+      inside && /^[a-z0-9]/ { print index($2, prefix) == 1 ? substr($2, length(prefix) + 1) : $1 }' \
       "$root/scripts/packages"
   done
 }

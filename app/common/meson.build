@@ -15,5 +15,9 @@ app_options = declare_dependency(
   dependencies: verbs_headers,
 )
 
+if not with_dpdk
+  subdir_done()
+endif
+
 app_eal_lib = static_library('app_eal', 'eal.cpp', dependencies: [app_options, dpdk])
 app_eal = declare_dependency(link_with: app_eal_lib, dependencies: [app_options, dpdk])

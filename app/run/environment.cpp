@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <map>
 #include <random>
 
 #include "lib/dropin/job.h"
@@ -12,6 +13,8 @@ namespace uroce::app {
 namespace {
 
 using namespace dropin;
+
+std::map<std::string, std::string> changes;
 
 std::string joined(const std::string& first, const std::string& second) {
   return first.empty() || second.empty() ? first + second : first + ":" + second;
@@ -42,9 +45,24 @@ void set_variable(const char* name, const std::string& value) {
   if ((value.empty() ? unsetenv(name) : setenv(name, value.c_str(), 1)) != 0) {
     refuse_with_errno("cannot set ", name);
   }
+  changes[name] = value;
+}
+
+std::string changed_variables() {
+  std::string lines;
+  for (const auto& [name, value] : changes) {
+    if (value.find_first_of("\r\n") != std::string::npos)
+      refuse(EINVAL, name, " would hold a line break");
+    lines += text(name, "=", value, "\n");
+  }
+  return lines;
 }
 
 void describe_device(const RunOptions& options, const std::filesystem::path& direct_library) {
+  if (options.is_direct && access(direct_library.c_str(), F_OK) != 0) {
+    refuse(ENOENT,
+           "this PORT needs DPDK: install the package uroce, or build without -Ddpdk=false");
+  }
   if (options.verbose) set_variable(kVerboseVariable, "1");
   // Inside another uroce-run, the program stays on that one's device unless it is given its own.
   if (!options.is_direct && !options.is_private) return;

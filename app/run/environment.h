@@ -11,6 +11,9 @@ namespace uroce::app {
 /// An empty value removes the variable, which an outer uroce-run may have set.
 void set_variable(const char* name, const std::string& value);
 
+/// A line NAME=VALUE for each variable that set_variable() has set.
+std::string changed_variables();
+
 /// Says which device the program gets.
 void describe_device(const RunOptions& options, const std::filesystem::path& direct_library);
 

@@ -117,3 +117,11 @@ def test_each_process_keeps_its_own_libibverbs_and_gets_the_device(host, program
     assert run(other) == "other 0\n"
     output = host.run("sh", "-c", 'env "$0" && ibv_devices', other)
     assert output.startswith("other 1\n") and "uroce0" in output
+
+
+def test_the_printed_environment_gives_the_device_and_the_options(host):
+    variables = host.run("--print-env", "--limit", "max_qp=5").splitlines()
+    description = host.namespace.run("env", *variables, "ibv_devinfo", "-v")
+    assert "max_qp: 5 " in " ".join(description.split())
+    with host.start("--print-env", "--capture", host.runtime_dir / "x\nPATH=y") as launcher:
+        assert "line break" in launcher.fail() and launcher.stdout == ""

@@ -1,13 +1,14 @@
 """Installing what is missing, against stand-ins for the package tools."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
-LISTED = [line for line in (SCRIPTS / "packages").read_text().splitlines() if line[:1].isalnum()]
+LISTED = re.findall(r"^\w\S*", (SCRIPTS / "packages").read_text(), re.M)
 
 
 @pytest.fixture
@@ -45,3 +46,14 @@ def test_a_failed_installation_names_the_mend(install):
     done = install("build", missing=["dpdk"], apt_status=100)
     assert done.returncode == 1
     assert "as root, run: apt-get install dpdk" in done.stderr
+
+
+@pytest.mark.parametrize("system, name", [
+    ("debian", "linux-perf"),
+    ("ubuntu", "linux-tools-generic"),
+])
+def test_a_package_has_its_systems_name(tmp_path, system, name):
+    (tmp_path / "os-release").write_text(f"ID={system}\nID_LIKE=debian\n")
+    script = f"source ./common.sh; OS_RELEASE={tmp_path}/os-release packages_in bench"
+    listed = subprocess.check_output(["bash", "-c", script], cwd=SCRIPTS, text=True).split()
+    assert [package for package in listed if package.startswith("linux-")] == [name]
