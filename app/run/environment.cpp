@@ -8,6 +8,7 @@
 #include "lib/dropin/job.h"
 #include "pmd/kernel/capture_file.h"
 #include "pmd/shared/open.h"
+#include "pmd/udp/endpoint.h"
 
 namespace uroce::app {
 namespace {
@@ -26,6 +27,11 @@ std::string preloadable(const std::filesystem::path& library) {
            "': move it to a path with no space, colon, semicolon or dollar sign");
   }
   return library;
+}
+
+/// Also refuses a name that this host does not have, before the program starts.
+std::string describe_udp(const PortOptions& port) {
+  return text(port.udp_buffer, port.udp_offload ? " 1 " : " 0 ", udp::Endpoint(port.udp).name());
 }
 
 std::string fresh_name() {
@@ -65,7 +71,8 @@ void describe_device(const RunOptions& options, const std::filesystem::path& dir
   }
   if (options.verbose) set_variable(kVerboseVariable, "1");
   // Inside another uroce-run, the program stays on that one's device unless it is given its own.
-  if (!options.is_direct && !options.is_private) return;
+  if (!options.is_direct && !options.is_on_udp && !options.is_private) return;
+  set_variable(kUdpVariable, options.is_on_udp ? describe_udp(options.port.settings) : "");
   set_variable(kPrivateVariable, options.is_private ? fresh_name() : "");
   set_variable(kDirectLibraryVariable, options.is_direct ? direct_library : "");
   set_variable(kDirectPortVariable, options.is_direct ? join_words(options.port_words) : "");

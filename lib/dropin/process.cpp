@@ -15,6 +15,7 @@
 #include "lib/dropin/remains.h"
 #include "lib/dropin/reporter.h"
 #include "lib/dropin/settings.h"
+#include "pmd/udp/shared_port.h"
 
 namespace uroce::dropin {
 namespace {
@@ -26,6 +27,11 @@ using namespace std::chrono_literals;
 uint32_t device_flags() {
   return UROCE_DEVICE_GUARD_MEMORY | UROCE_DEVICE_PROGRESS_THREAD |
          (settings().is_direct() ? UROCE_DEVICE_KEEPS_POLLING : 0);
+}
+
+std::unique_ptr<shared::Port> open_shared_port(udp::Use use) {
+  if (!settings().is_on_udp()) return shared::open_port(settings().place, lib::log);
+  return udp::open_shared_port(settings().place, settings().udp, lib::log, use);
 }
 
 /// The open device.
@@ -99,7 +105,7 @@ std::unique_ptr<pmd::Port> Attachment::open_port() {
     direct_port_ = port.get();
     return port;
   }
-  auto port = shared::open_port(settings().place, lib::log);
+  auto port = open_shared_port(udp::Use::traffic);
   shared_port_ = port.get();
   return port;
 }
@@ -293,8 +299,7 @@ std::shared_ptr<ibv_context> look_at_device() {
   if (const OpeningLock lock; attached == nullptr && !settings().is_direct()) {
     return explaining_failure([] {
       std::shared_ptr<ibv_context> context(
-          lib::open_device(shared::open_port(settings().place, lib::log), nullptr),
-          uroce_close_device);
+          lib::open_device(open_shared_port(udp::Use::queries), nullptr), uroce_close_device);
       apply_injected_events(lib::Device::of(context.get()));
       return context;
     });

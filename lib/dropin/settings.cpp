@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <charconv>
+#include <cstdio>
 #include <sstream>
 
 #include "lib/device/quota.h"
@@ -36,14 +37,25 @@ uroce_limits TestSettings::limits() const {
   return all;
 }
 
+udp::Options read_udp_options() {
+  // Traffic would otherwise stop with no sign of why, so these lines do not wait for --verbose.
+  udp::Options options{.log = [](std::string_view line) {
+    std::fprintf(stderr, "uroce: %.*s\n", static_cast<int>(line.size()), line.data());
+  }};
+  if (const std::string words = variable(kUdpVariable); !words.empty()) {
+    std::istringstream(words) >> options.buffer_size >> options.offload >> options.name;
+  }
+  return options;
+}
+
 const Settings& settings() {
   // Never destroyed: exit handlers use the device too.
-  static const auto* const all =
-      new Settings{.place = {variable(kRuntimeDirVariable), variable(kPrivateVariable)},
-                   .direct_library = variable(kDirectLibraryVariable),
-                   .direct_port = variable(kDirectPortVariable),
-                   .verbose = !variable(kVerboseVariable).empty(),
-                   .tests = read_test_settings()};
+  static const auto* const all = new Settings{
+      .place = {variable(kRuntimeDirVariable), variable(kPrivateVariable), read_udp_options().name},
+      .direct_library = variable(kDirectLibraryVariable),
+      .direct_port = variable(kDirectPortVariable),
+      .verbose = !variable(kVerboseVariable).empty(),
+      .tests = read_test_settings()};
   return *all;
 }
 

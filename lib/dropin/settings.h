@@ -8,6 +8,7 @@
 
 #include "pmd/host/impairment.h"
 #include "pmd/shared/open.h"
+#include "pmd/udp/options.h"
 
 namespace uroce::dropin {
 
@@ -25,17 +26,23 @@ struct TestSettings {
   [[nodiscard]] uroce_limits limits() const;
 };
 
+udp::Options read_udp_options();
+
 struct Settings {
   shared::Place place;
   std::string direct_library;
   std::string direct_port;
   bool verbose = false;
+  /// Its name is empty without --udp.
+  udp::Options udp = read_udp_options();
   TestSettings tests;
 
   [[nodiscard]] bool is_direct() const { return !direct_library.empty(); }
+  [[nodiscard]] bool is_on_udp() const { return !udp.name.empty(); }
   [[nodiscard]] bool is_first_of_private_job() const noexcept;
   [[nodiscard]] const char* mode() const {
     if (is_direct()) return "direct";
+    if (is_on_udp()) return "udp";
     return place.private_name.empty() ? "shared" : "private";
   }
 };

@@ -14,6 +14,8 @@ inline constexpr const char* kPrivateVariable = "UROCE_RUN_PRIVATE";
 /// In direct mode: the path of the DPDK part, and the options for it.
 inline constexpr const char* kDirectLibraryVariable = "UROCE_RUN_LIBRARY";
 inline constexpr const char* kDirectPortVariable = "UROCE_RUN_PORT";
+/// With --udp: the buffer size, whether to offload, and the endpoint's name, with spaces between.
+inline constexpr const char* kUdpVariable = "UROCE_RUN_UDP";
 inline constexpr const char* kVerboseVariable = "UROCE_RUN_VERBOSE";
 inline constexpr const char* kReportVariable = "UROCE_RUN_REPORT";
 /// The path of the job's file, if its options need to see its frames.

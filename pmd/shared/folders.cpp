@@ -1,5 +1,5 @@
-// RUNTIME/uroce-UID has a folder for each device: net-N for that of network namespace N, and
-// private-NAME-N for a job's own.
+// RUNTIME/uroce-UID has a folder for each device: net-N for that of network namespace N,
+// private-NAME-N for a job's own, and udp-NAME-N for that on a UDP address or interface.
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -70,6 +70,7 @@ const std::string& checked_name(const Place& place) {
 }
 
 std::string folder_name(const Place& place) {
+  if (!place.udp.empty()) return text("udp-", place.udp, "-", network_namespace());
   const std::string& name = checked_name(place);
   return text(name.empty() ? "net" : text(kPrivate, name), "-", network_namespace());
 }

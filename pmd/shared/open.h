@@ -17,6 +17,8 @@ struct Place {
   std::string runtime_dir;
   /// Empty for the device that uroced serves.
   std::string private_name;
+  /// The address or interface of a device on UDP sockets; otherwise empty.
+  std::string udp;
 };
 
 /// Gets the failures that happen outside any call of the program's.

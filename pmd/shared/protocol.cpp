@@ -5,7 +5,7 @@
 namespace uroce::shared {
 namespace {
 
-enum Kind : uint8_t { kBlock = 3, kGroup, kListener, kListeners, kXrcFile };
+enum Kind : uint8_t { kBlock = 3, kGroup, kListener, kListeners, kXrcFile, kUdpSocket };
 
 /// A port has this many places for IPv4 addresses, and then as many for IPv6.
 constexpr uint64_t kFamilySize = uint64_t{1} << 32;
@@ -44,6 +44,8 @@ struct StatusFile {
 };
 
 }  // namespace
+
+rings::Name name_of_udp_socket(uint32_t index) { return {kUdpSocket, index}; }
 
 rings::Name name_of_block(uint32_t index) { return {kBlock, index}; }
 

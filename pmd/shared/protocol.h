@@ -14,7 +14,11 @@ using rings::Slot;
 inline constexpr rings::Name kDaemon{1};
 /// The processes that have their addresses from a daemon, living or not.
 inline constexpr rings::Name kNetworked{2};
+/// On a UDP address: the processes that have a socket there.
+inline constexpr rings::Name kUdpSockets{2, 1};
 
+/// The list of the processes whose socket was last seen at this index of their group.
+rings::Name name_of_udp_socket(uint32_t index);
 rings::Name name_of_block(uint32_t index);
 /// Held by the process that has an XRC domain on the file.
 rings::Name name_of_xrc_file(uint64_t device, uint64_t inode);

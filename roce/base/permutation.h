@@ -15,6 +15,12 @@ class Permutation {
  public:
   using RoundKeys = std::array<uint32_t, 8>;
 
+  /// The constants of a round, for whoever computes it elsewhere.
+  static constexpr uint32_t kFirstMultiplier = 0x9E3779B1;
+  static constexpr uint32_t kFirstShift = 15;
+  static constexpr uint32_t kSecondMultiplier = 0x85EBCA6B;
+  static constexpr uint32_t kSecondShift = 16;
+
   /// Maps each number to itself.
   Permutation() = default;
 
@@ -45,11 +51,12 @@ class Permutation {
   }
 
   [[nodiscard]] const RoundKeys& keys() const { return keys_; }
+  [[nodiscard]] int half_bits() const { return half_bits_; }
 
  private:
   [[nodiscard]] uint32_t mix(uint32_t half, uint32_t key) const {
-    const uint32_t product = (half ^ key) * 0x9E3779B1U;
-    return ((product ^ product >> 15) * 0x85EBCA6BU) >> 16 & half_mask_;
+    const uint32_t product = (half ^ key) * kFirstMultiplier;
+    return ((product ^ product >> kFirstShift) * kSecondMultiplier) >> kSecondShift & half_mask_;
   }
 
   int half_bits_ = 0;

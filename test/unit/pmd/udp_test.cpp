@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 
 #include "pmd/udp/receive_socket.h"
+#include "pmd/udp/steering_program.h"
 #include "pmd/udp/udp_port.h"
 #include "roce/base/random.h"
 #include "roce/wire/packet.h"
@@ -286,6 +287,30 @@ TEST(two_devices_never_share_a_port) {
   for (const char* name : {kNear, "lo"}) {
     check_refused(EADDRINUSE, "shows who has it", [name] { const UdpPort second(at(name)); });
   }
+}
+
+TEST(the_steering_program_sends_each_qp_to_the_socket_of_its_block) {
+  enter_new_namespace();
+  UdpPort near(at(kNear));
+  std::array<std::unique_ptr<UdpPort>, 3> group;
+  for (auto& port : group) port = std::make_unique<UdpPort>(at(kFar), [] { return true; });
+  const Permutation numbers(24, 4711);
+  const std::vector<BlockRoute> routes{{0, 2}, {1, 0}, {2, 0}, {7, 1}, {8, 2}, {65'535, 0}};
+  std::vector<sock_filter> program = steering_program(numbers, routes, 1);
+  CHECK(set_socket_option(group[0]->sockets().socket().get(), SOL_SOCKET, SO_ATTACH_REUSEPORT_CBPF,
+                          sock_fprog{static_cast<uint16_t>(program.size()), program.data()}));
+  Random random(9);
+  const auto check_steered = [&](uint32_t qp, uint32_t socket) {
+    send(near, Frames(3, send_frame(64, random, qp)));
+    for (const Octets& frame : receive(*group[socket], 3)) {
+      CHECK_EQ(value_of(wire::peek_destination(frame)), qp);
+    }
+  };
+  for (const auto [block, socket] : routes) {
+    for (const uint32_t place : {0, 100, 255})
+      check_steered(numbers.forward(block * 256 + place), socket);
+  }
+  check_steered(1, 1);
 }
 
 TEST(a_name_that_is_no_address_or_interface_of_this_host_is_refused) {
