@@ -27,11 +27,17 @@ uint32_t checked_flags(uint32_t flags) {
 
 roce::EngineOptions engine_options(const uroce_device_attr& attr) {
   constexpr uint32_t kWidestWindow = 65'536;
+  constexpr size_t kLeastWindowMemory = 64 * 1024;
   roce::EngineOptions options;
   if (attr.window > kWidestWindow) {
     refuse(EINVAL, "uroce_device_attr.window is ", attr.window, ", over ", kWidestWindow);
   }
-  if (attr.window != 0) options.window = attr.window;
+  options.window = attr.window;
+  if (attr.window_memory != 0) options.window_memory = attr.window_memory;
+  if (options.window_memory < kLeastWindowMemory) {
+    refuse(EINVAL, "uroce_device_attr.window_memory is ", attr.window_memory, ", under ",
+           kLeastWindowMemory);
+  }
   options.repairs = (attr.flags & UROCE_DEVICE_TEXTBOOK_RECOVERY) == 0;
   options.controls_congestion = (attr.flags & UROCE_DEVICE_NO_CONGESTION_CONTROL) == 0;
   options.delays_acks = (attr.flags & kSureToBePolled) != 0;
@@ -138,8 +144,9 @@ void Device::set_recovery(uint32_t flags) {
     refuse(EINVAL, "the other device flags are fixed when it is opened");
   }
   if (quota_.used().qp != 0) refuse(EBUSY, "the device has QPs: destroy them first");
-  const auto options = engine_options(
-      {.flags = flags | (flags_ & kSureToBePolled), .window = engine().options().window});
+  const auto options = engine_options({.flags = flags | (flags_ & kSureToBePolled),
+                                       .window = engine().options().window,
+                                       .window_memory = engine().options().window_memory});
   for (const auto& engine : engines_) engine->set_options(options);
 }
 

@@ -1,6 +1,8 @@
 // Counters, limits and the state of a QP, for people and monitors.
 #include "lib/device/diagnostics.h"
 
+#include "roce/recovery/recovery.h"
+
 namespace uroce::lib {
 namespace {
 
@@ -73,7 +75,9 @@ Counts qp_counts(const roce::Qp& qp) {
   for (size_t i = 0; i < qp.events.size(); ++i) {
     counts.push_back({roce::kQpCounterNames[i], qp.events[i]});
   }
-  counts.push_back({"round_trip_ns", static_cast<uint64_t>(qp.recovery.round_trip().count())});
+  const roce::recovery::Status recovery = roce::recovery::status_of(qp);
+  counts.push_back({"round_trip_ns", static_cast<uint64_t>(recovery.round_trip.count())});
+  counts.push_back({"window_packets", recovery.window});
   return counts;
 }
 
@@ -84,15 +88,18 @@ uroce_qp_status status_of(const roce::Qp& qp) {
   roce::Wait reason = sends ? requester.waiting_for : roce::Wait::state;
   // Posted requests that the engine has not come to yet.
   if (reason == roce::Wait::nothing && !qp.sends.empty()) reason = roce::Wait::port;
+  const roce::recovery::Status recovery = roce::recovery::status_of(qp);
   return {.waiting_for = roce::kWaitNames[static_cast<size_t>(reason)],
-          .round_trip_ns = static_cast<uint64_t>(qp.recovery.round_trip().count()),
+          .round_trip_ns = static_cast<uint64_t>(recovery.round_trip.count()),
           .next_psn = requester.next_psn.value(),
           .unacknowledged_psn = requester.unacknowledged.value(),
           .expected_psn = qp.responder.expected.value(),
           .msn = qp.responder.msn & kMask24,
           .credits = requester.credits_known ? std::max(credits, 0) : -1,
           .vendor_err = static_cast<uint32_t>(qp.cause),
-          .engine = qp.engine_index};
+          .engine = qp.engine_index,
+          .recovery = recovery.mode,
+          .window = recovery.window};
 }
 
 }  // namespace uroce::lib

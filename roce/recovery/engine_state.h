@@ -4,8 +4,10 @@
 #include <boost/intrusive/parent_from_member.hpp>
 #include <map>
 
-#include "roce/recovery/delay_window.h"
+#include "roce/recovery/controller.h"
+#include "roce/recovery/round_trip.h"
 #include "roce/transport/qp.h"
+#include "roce/wire/link.h"
 
 namespace uroce::roce::recovery {
 
@@ -28,42 +30,52 @@ struct WindowHook {
 
 /// What the reliable QPs of one engine to one address share.
 struct Peer {
-  IpAddress address;
-  uint32_t qps = 0;
   uint32_t in_flight = 0;
-  DelayWindow window;
-  /// A window of less than one packet allows the next at this time.
-  Time resume_at{};
+  /// The device's options may turn these two off.
+  bool repairs = false;
+  bool is_controlled = false;
+  /// A QP has probed, and no QP has had an answer since.
+  bool is_silent = false;
+  /// When the pacing allows the next packet.
+  Time next_send{};
   /// The QPs that found the window full, in the order in which they get its room.
   boost::intrusive::list<Qp, boost::intrusive::function_hook<WindowHook>,
                          boost::intrusive::constant_time_size<false>>
       waiting;
-};
+  RoundTripEstimator rtt;
+  Controller controller;
 
-class Peers {
- public:
-  /// Null if there is no memory, and the QP must do without.
-  Peer* join(const IpAddress& address, bool through_nic) try {
-    Peer& peer = peers_[address];
-    if (peer.qps++ == 0) {
-      peer.address = address;
-      peer.window = DelayWindow(through_nic);
-    }
-    return &peer;
-  } catch (const std::bad_alloc&) {
-    return nullptr;
-  }
-  void leave(Peer& peer) {
-    if (--peer.qps == 0) peers_.erase(IpAddress(peer.address));
-  }
-
- private:
-  std::map<IpAddress, Peer> peers_;
+  Time went_back_at{};
+  IpAddress address;
+  uint32_t qps = 0;
+  uint8_t unanswered_offers = 0;
+  Time next_offer{};
 };
 
 struct EngineState {
-  Peers peers;
+  /// Each pool is far larger than any window needs. Its limit only bounds what a peer can cause.
+  static constexpr size_t kMostNodes = 1 << 20;
+
+  void on_poll(Time now) {
+    const Duration gap = now - std::exchange(polled_at, now);
+    // What has piled up during a pause takes several full bursts to drain.
+    poll_gap = frames_moved >= wire::kBurstSize ? std::max(gap, poll_gap - gap) : gap;
+    busy_gap = frames_moved >= wire::kBurstSize / 4 ? poll_gap : Duration{};
+  }
+
+  Time polled_at{};
+  /// By the last poll step.
+  size_t frames_moved = 0;
+  /// The longest that the frames of this step can have waited for it.
+  Duration poll_gap{};
+  /// The same if the engine was at work meanwhile. Otherwise it may have slept until they came.
+  Duration busy_gap{};
+
+  TransmissionPool transmissions{kMostNodes};
+  Pool<Psn> part_ends{kMostNodes};
+  Pool<Response> responses{kMostNodes / 16};
   HoldPool hold_pool;
+  std::map<IpAddress, Peer> peers;
 };
 
 }  // namespace uroce::roce::recovery

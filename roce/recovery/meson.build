@@ -1,9 +1,12 @@
 recovery_sources = files(
-  'congestion.cpp',
+  'admission.cpp',
+  'agreement.cpp',
+  'controller.cpp',
   'dcqcn.cpp',
-  'delay_window.cpp',
-  'held_packets.cpp',
+  'ecn.cpp',
+  'loss_detection.cpp',
   'recovery.cpp',
+  'reorder_buffer.cpp',
   'reordering.cpp',
-  'retransmitter.cpp',
+  'scoreboard.cpp',
 )

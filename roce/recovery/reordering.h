@@ -1,22 +1,17 @@
 // A responder that holds the requests which come behind a missing one, in place of dropping them.
 #pragma once
 
-#include "roce/transport/context.h"
+#include "roce/recovery/common.h"
 
 namespace uroce::roce::recovery {
 
-/// Null if there is no memory for it, and the QP must do without.
-inline LossState* loss_state(Context& context, Qp& qp) {
-  std::unique_ptr<LossState>& loss = qp.recovery.loss;
-  if (!loss) loss.reset(new (std::nothrow) LossState(context.recovery().hold_pool));
-  return loss.get();
-}
-
-/// A request has come before the expected one. It is held or dropped, and the gap may get a NAK.
+/// A request has come before the expected one. It is held or dropped, and the gap is reported.
 void on_request_ahead(Context& context, Qp& qp, const wire::Packet& packet);
+/// A part of a READ has come ahead, and is to be answered at once. False if it must be held.
+bool on_part_ahead(Context& context, Qp& qp, PsnRange psns, bool& is_duplicate);
 void on_duplicate_request(Context& context, Qp& qp, const wire::Packet& packet);
 /// The expected request has been answered with a NAK that is not for a gap.
-inline void on_request_refused(Qp& qp) { qp.recovery.gap_reported = false; }
+inline void on_request_refused(Qp& qp) { qp.recovery.nak_was_for_gap = false; }
 
 using ExecuteRequest = void (*)(Context& context, Qp& qp, const wire::Packet& packet);
 void release_held_requests(Context& context, Qp& qp, const wire::Packet& packet, bool was_naked,
@@ -25,7 +20,9 @@ void release_held_requests(Context& context, Qp& qp, const wire::Packet& packet,
 /// The responder has taken the expected request, so `execute` may get those held behind it.
 inline void after_request_in_sequence(Context& context, Qp& qp, const wire::Packet& packet,
                                       bool was_naked, ExecuteRequest execute) {
-  if (qp.recovery.loss && (was_naked || qp.recovery.loss->gap.is_open())) [[unlikely]] {
+  const LossState* loss = qp.recovery.loss.get();
+  if (loss != nullptr && (was_naked || !loss->requests.empty() || loss->gap.resent_up_to ||
+                          loss->gap.opened_at != kNever)) [[unlikely]] {
     release_held_requests(context, qp, packet, was_naked, execute);
   }
 }
@@ -41,7 +38,9 @@ inline Psn psn_to_acknowledge(const Qp& qp) {
                                                    : qp.responder.expected.previous();
 }
 
-/// Reports a hole that has outlasted any reordering, and gives up one that is never filled.
-void wake_for_gap(Context& context, Qp& qp);
+// The rest is for this folder.
+
+/// Sends a NAK for a hole that has outlasted any reordering, and gives up one that is never filled.
+void on_gap_timer(Context& context, Qp& qp);
 
 }  // namespace uroce::roce::recovery

@@ -1,89 +1,97 @@
-// What recovery keeps for each QP. Only this folder reads it.
+// What recovery keeps for each QP. Only this folder changes it.
 #pragma once
 
 #include <boost/intrusive/list_hook.hpp>
-#include <optional>
 
 #include "roce/recovery/dcqcn.h"
-#include "roce/recovery/held_packets.h"
+#include "roce/recovery/reorder_buffer.h"
+#include "roce/recovery/scoreboard.h"
+#include "roce/wire/sack.h"
 
 namespace uroce::roce::recovery {
 
-/// The requester's view of a loss.
-struct RetransmitState {
-  enum class Phase : uint8_t {
-    none,
-    /// Silence has prompted a resend, and nothing may have been lost.
-    probing,
-    /// It has gone back, and sends everything again.
-    going_back,
-    /// It has resent a run of requests, and expects the peer to hold the rest.
-    resending_run,
-    /// It has asked for the missing part of a reply, and holds the rest itself.
-    asking_again,
-  };
+/// The latest requests that a responder has held. Each is reported until later ones push it out, so
+/// a lost report costs nothing.
+class ArrivalLog {
+ public:
+  /// False if the PSN does not follow the one before.
+  bool add(Psn psn) {
+    if (size_ != 0 && ranges_[size_ - 1].end() == psn &&
+        ranges_[size_ - 1].count < wire::Sack::kLongestRange) {
+      ++ranges_[size_ - 1].count;
+      return true;
+    }
+    if (size_ == ranges_.size()) {
+      std::shift_left(ranges_.begin(), ranges_.end(), 1);
+      --size_;
+    }
+    ranges_[size_++] = {psn, 1};
+    return false;
+  }
+  /// Forgets the ranges that do not lie behind the missing PSN.
+  std::span<const PsnRange> behind(Psn missing) {
+    const auto passed = std::ranges::remove_if(
+        ranges_.begin(), ranges_.begin() + size_,
+        [missing](const PsnRange& range) { return range.first - missing <= 0; });
+    size_ -= passed.size();
+    return {ranges_.data(), size_};
+  }
+  void clear() { size_ = 0; }
 
-  explicit RetransmitState(HoldPool& pool) : replies(pool) {}
-
-  Phase phase = Phase::none;
-  /// Timer expiries since the last progress.
-  uint8_t silences = 0;
-  /// For how many more holes to trust that the peer holds packets.
-  uint8_t trust = 0;
-  /// A timer has sent something during this repair, which may draw NAKs.
-  bool probed = false;
-  uint32_t holes = 0;
-  Psn run_start;
-  Psn run_end;
-  /// The repair is over once all that was sent before it is acknowledged.
-  Psn horizon;
-  /// The peer's window has already shrunk for the losses before this.
-  Psn blamed_before;
-  Time began_at{};
-  /// New packets are paced during a repair, as no ACKs come to clock them.
-  Time next_send{};
-
-  /// What answers have said while a reply before them was missing: the peer has executed all
-  /// before `reached`, and perhaps lacks that one.
-  std::optional<Psn> reached;
-  bool lacks_reached = false;
-  HeldPackets replies;
+ private:
+  std::array<PsnRange, wire::Sack::kMostRanges> ranges_;
+  uint8_t size_ = 0;
 };
 
-/// The responder's.
+/// What a responder knows of a hole in the requests of a standard peer.
 struct GapState {
-  explicit GapState(HoldPool& pool) : requests(pool) {}
-
-  [[nodiscard]] bool is_open() const {
-    return !requests.empty() || resent_up_to || opened_at != kNever;
-  }
-
   /// When to stop taking the hole for reordering.
-  Time report_at = kNever;
+  Time nak_at = kNever;
   Time opened_at = kNever;
-  Time last_held_at{};
   /// How late packets have been seen to come. While it is not 0, only time proves a loss.
-  Duration patience{};
-  /// The packet that filled the last reported hole, if it looked like no resend, and how late.
-  std::optional<Psn> latecomer;
+  Duration reorder_window{};
+  /// The packet that filled the last hole with a NAK, if it looked like no resend, and how late.
+  std::optional<Psn> late_psn;
   Duration lateness{};
-  /// Resends in a row that asked for an ACK in mid-message, as only a selective requester's do.
-  uint8_t eager_resends = 0;
+  /// Resends in a row that asked for an ACK in mid-message, as only those of uroce 0.1 do.
+  uint8_t asking_resends = 0;
   /// The last resend of a requester that is still going over what we had held.
   std::optional<Psn> resent_up_to;
   bool ack_before_nak = false;
-  HeldPackets requests;
 };
 
 /// What a QP keeps once it has met loss or congestion. Most never do, and so never pay for it.
 struct LossState {
-  explicit LossState(HoldPool& pool) : repair(pool), gap(pool) {}
+  explicit LossState(HoldPool& pool) : requests(pool), responses(pool) {}
 
   Dcqcn dcqcn;
-  bool cnp_due = false;
   Time next_cnp{};
-  RetransmitState repair;
+
+  ReorderBuffer requests;
+  Time last_held_at{};
+  ArrivalLog arrivals;
   GapState gap;
+
+  ReorderBuffer responses;
+  /// While a response is missing: the peer has executed all requests before this one.
+  std::optional<Psn> executed;
+};
+
+/// One end's part in the agreement on selective acknowledgement.
+struct Agreement {
+  static constexpr uint8_t kMostOffers = 6;
+
+  /// 0 until an offer or an accept has been sent.
+  wire::Nonce ours{};
+  /// 0 until the peer has echoed ours.
+  wire::Nonce theirs{};
+  /// That of the latest offer, for the accept.
+  wire::Nonce offered{};
+  /// How far past a missing request the peer can hold others.
+  uint32_t peer_reach = 1;
+  uint8_t offers_left = kMostOffers;
+  /// A short connection gains nothing, and so makes no offer.
+  uint8_t psns_before_offer = 16;
 };
 
 struct Peer;
@@ -91,40 +99,59 @@ struct Peer;
 using ListHook =
     boost::intrusive::list_member_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
 
+/// Packets that are neither requests nor responses, as bits.
+enum Control : uint8_t { kCnp = 1, kOffer = 2, kAccept = 4, kProbe = 8 };
+
 struct QpState {
-  std::unique_ptr<LossState> loss;
-  /// Null if no delay window applies.
+  /// Null for an unreliable QP, and if there was no memory.
   Peer* peer = nullptr;
+  std::unique_ptr<LossState> loss;
   Time probe_at = kNever;
-  /// One packet at a time is timed.
-  Time timed_at = kNever;
-  Psn timed_psn;
-  uint32_t round_trip_ns = 0;
+  /// The most PSNs that may be unacknowledged.
+  uint32_t window_limit = 0;
   /// The QP's part of the packets in flight to its peer.
   uint32_t charged = 0;
+  /// One past the latest request that is not a READ of several packets.
+  Psn ordered_end;
   /// This many more runs end with AckReq, even if no completion is wanted.
   uint16_t runs_that_must_ask = 0;
+  /// Probes since the last answer. Each doubles the probe timeout.
+  uint8_t probes = 0;
+  uint8_t controls_due = 0;
+  /// Both ends have agreed on selective acknowledgement.
+  bool is_selective = false;
+  bool has_round_trip = false;
   /// `probe_at` leaves the peer the time to delay its ACK.
   bool probe_allows_ack_delay = false;
   /// The requester has gone back, and ignores more signs of the same loss.
   bool ignores_gaps = false;
-  /// The requester is sending only a run again, and then goes on where it was.
-  bool in_run = false;
-  /// The QP's turn for room in the peer's window has come.
-  bool has_place = false;
-  /// The timed packet is itself a resend.
-  bool times_resend = false;
-  /// A probe has gone since, so the answer may have waited for that.
-  bool timing_is_unsure = false;
+  /// The oldest request is to be sent again, as a probe for a standard peer.
+  bool resends_oldest = false;
+  /// A standard peer has answered the probe and nothing behind it.
+  bool tail_is_suspect = false;
   /// The responder's outstanding NAK was for a gap.
-  bool gap_reported = false;
+  bool nak_was_for_gap = false;
   ListHook window_hook;
+  /// Where the parts of READs end, for a peer that takes each part for a READ of its own.
+  PooledQueue<Psn> part_ends;
+  Scoreboard scoreboard;
+  Agreement agreement;
+
+  /// One past the PSNs of the unanswered probe to a standard peer.
+  std::optional<Psn> probe_end;
+  /// A NAK before this PSN may have been drawn by a probe.
+  std::optional<Psn> probed_before;
+  /// The timestamp of the peer's probe, for the next report.
+  Time timestamp_to_echo{};
+  /// How many duplicates the responder has received, and how many the peer's has reported.
+  uint16_t duplicates = 0;
+  uint16_t peer_duplicates = 0;
+  bool has_new_duplicates = false;
 
   /// DCQCN's rate; 0 while it sets no limit.
   [[nodiscard]] uint32_t kilobits_per_second() const {
     return loss ? loss->dcqcn.kilobits_per_second() : 0;
   }
-  [[nodiscard]] Duration round_trip() const { return Duration(round_trip_ns); }
 
   /// The peer acknowledges only on request, as Soft-RoCE does, or the path loses packets. Either
   /// way, waiting for a delayed ACK would slow the repair of a lost tail.

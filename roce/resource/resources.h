@@ -13,13 +13,18 @@ struct Resources {
   static constexpr size_t kPkeyCount = 16;
 
   Resources(const IdPolicy& policy, std::function<Time()> clock)
-      : keys(policy), qps(policy, std::move(clock)), xrc_srqs(policy, 1) {}
+      : keys(policy),
+        qps(policy, std::move(clock)),
+        xrc_srqs(policy, 1),
+        seed(policy.new_secret()) {}
 
   Serial next_serial() { return Serial{++serials_}; }
 
   KeyTable keys;
   QpTable qps;
   IdTable<SharedReceiveQueue> xrc_srqs;
+  /// For the random numbers that are not ids.
+  uint64_t seed;
   std::map<IpAddress, std::vector<Qp*>> multicast_groups;
   std::array<uint16_t, kPkeyCount> pkeys{wire::kDefaultPkey};
 

@@ -30,10 +30,12 @@ constexpr auto kFatalNaks = std::to_array<FatalNak>({
 }  // namespace
 
 [[gnu::noinline, gnu::flatten]] void Completer::receive(const wire::Packet& packet) {
-  if (qp_.state == IBV_QPS_RTR) return context_.count(qp_, Counter::rx_unexpected_response);
-  if (!packet.info->has_payload && packet.size() != 0) return context_.count(Counter::rx_malformed);
-  const Psn psn = packet.bth.psn();
   const bool is_ack = packet.info->operation == Operation::ack;
+  if (!packet.info->has_payload && packet.size() != 0) {
+    return is_ack ? receive_report(packet) : context_.count(Counter::rx_malformed);
+  }
+  if (qp_.state == IBV_QPS_RTR) return context_.count(qp_, Counter::rx_unexpected_response);
+  const Psn psn = packet.bth.psn();
   // The top bit is reserved.
   const uint8_t syndrome = is_ack ? packet.aeth().syndrome() & 0x7F : wire::kAck;
   const uint8_t kind = syndrome & wire::kSyndromeKindMask;
@@ -41,11 +43,12 @@ constexpr auto kFatalNaks = std::to_array<FatalNak>({
   // An ACK may repeat the last one, to bring fresh credits.
   const bool repeats = is_ack && kind == wire::kAck && psn + 1 == state_.unacknowledged;
   if (!repeats && psn.since(state_.unacknowledged) >= state_.outstanding()) {
+    if (!is_ack) recovery::on_duplicate_response(context_, qp_);
     return context_.count(qp_, Counter::rx_unexpected_response);
   }
   if (!is_ack) {
     receive_response(packet);
-    recovery::release_held_responses(context_, qp_, *this);
+    recovery::release_held_responses(qp_, *this);
   } else if (kind == wire::kAck) {
     receive_ack(psn, syndrome);
   } else if (kind == wire::kRnrNak) {
@@ -54,12 +57,25 @@ constexpr auto kFatalNaks = std::to_array<FatalNak>({
     receive_nak(psn, syndrome);
   }
 
-  if (qp_.state != IBV_QPS_ERR) resume_requester();
+  if (qp_.state != IBV_QPS_ERR) resume_requester({});
 }
 
-void Completer::resume_requester() {
-  recovery::on_feedback_end(context_, qp_);
-  if (state_.next != qp_.sends.tail()) {
+void Completer::receive_report(const wire::Packet& packet) {
+  std::array<PsnRange, wire::Sack::kMostRanges> ranges;
+  const std::optional<wire::Sack> report = recovery::take_report(context_, qp_, packet, ranges);
+  if (!report) return;
+  // A report that a later one has overtaken may still have ranges that are news.
+  if (const Psn psn = packet.bth.psn(); (psn + 1) - state_.unacknowledged >= 0) {
+    receive_ack(psn, packet.aeth().syndrome() & 0x7F);
+  }
+  if (qp_.state == IBV_QPS_ERR) return;
+  if (recovery::on_report(context_, qp_, *report) && !state_.waits_for_rnr) restart_ack_timeout();
+  resume_requester(report->host_delay);
+}
+
+void Completer::resume_requester(Duration host_delay) {
+  recovery::on_feedback_end(context_, qp_, host_delay);
+  if (state_.next != qp_.sends.tail() || recovery::has_resends(qp_)) {
     context_.scheduler().give_turn(qp_);
   } else if (state_.next == qp_.sends.head()) {
     state_.waiting_for = Wait::nothing;
@@ -76,9 +92,7 @@ void Completer::receive_ack(Psn psn, uint8_t syndrome) {
 [[gnu::noinline]] void Completer::receive_nak(Psn psn, uint8_t syndrome) {
   if (syndrome == wire::kNakSequence) {
     context_.count(qp_, Counter::packet_seq_err);
-    if (!acknowledge_before(psn) && recovery::is_selective(context_, qp_)) {
-      return response_was_lost(psn, true);
-    }
+    acknowledge_before(psn);
     return request_was_lost();
   }
   const size_t index = syndrome - size_t{wire::kNakInvalidRequest};
@@ -109,7 +123,7 @@ void Completer::receive_ack(Psn psn, uint8_t syndrome) {
 void Completer::receive_response(const wire::Packet& packet) {
   const Psn psn = packet.bth.psn();
   if (!acknowledge_before(psn)) {
-    recovery::on_response_ahead(context_, qp_, packet);
+    if (recovery::on_response_ahead(context_, qp_, packet)) restart_ack_timeout();
     return response_was_lost(psn);
   }
   const SendRequest& request = qp_.sends.front();
@@ -171,10 +185,15 @@ void Completer::note_progress(Psn from) {
   if (state_.ack_request_end.since(from) < state_.unacknowledged.since(from)) {
     state_.ack_request_end = state_.unacknowledged;
   }
-  state_.retries_spent = state_.rnr_retries_spent = 0;
+  state_.rnr_retries_spent = 0;
   state_.waits_for_rnr = false;
+  recovery::on_progress(context_, qp_);
+  restart_ack_timeout();
+}
+
+void Completer::restart_ack_timeout() {
+  state_.retries_spent = 0;
   state_.deadline = kNever;
-  recovery::on_progress(context_, qp_, from);
   if (state_.next_psn != state_.unacknowledged) start_ack_timeout(context_, qp_);
 }
 
@@ -193,9 +212,9 @@ void Completer::take_credits(uint8_t syndrome) {
   }
 }
 
-[[gnu::noinline]] void Completer::response_was_lost(Psn reached, bool peer_lacks_reached) {
+[[gnu::noinline]] void Completer::response_was_lost(Psn reached) {
   if (state_.waits_for_rnr) return context_.count(qp_, Counter::rx_unexpected_response);
-  if (recovery::on_response_missing(context_, qp_, reached, peer_lacks_reached)) return;
+  if (recovery::on_response_missing(context_, qp_, reached)) return;
   context_.count(qp_, Counter::implied_nak_seq_err);
   retry(Cause::sequence_retries, recovery::GoBack::after_gap);
 }
@@ -226,11 +245,8 @@ void Completer::retry(Cause if_exhausted, recovery::GoBack why) {
 }
 
 void Completer::go_back(recovery::GoBack why) {
-  state_.next = qp_.sends.head();
-  state_.next_psn = state_.unacknowledged;
-  recovery::on_go_back(qp_, why);
+  recovery::go_back(context_, qp_, why);
   if (!state_.waits_for_rnr) state_.deadline = kNever;
-  context_.scheduler().give_turn(qp_);
 }
 
 Cause Completer::cause_of_timeout() const {

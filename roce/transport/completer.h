@@ -18,23 +18,25 @@ class Completer {
   /// Sends everything that is unacknowledged again.
   void go_back(recovery::GoBack why);
 
-  // Recovery calls these three with what it has held behind a missing response.
+  // Recovery calls these two with what it has held behind a missing response.
   void receive_response(const wire::Packet& packet);
   /// The peer has executed all before `end`. False if that includes a request whose response is
   /// missing.
   bool acknowledge_before(Psn end);
-  void request_was_lost();
 
  private:
+  void receive_report(const wire::Packet& packet);
   void receive_ack(Psn psn, uint8_t syndrome);
   void receive_nak(Psn psn, uint8_t syndrome);
   void receive_rnr_nak(Psn psn, uint8_t timer_code);
   Cause place_response(const SendRequest& request, const wire::Packet& packet);
 
   void note_progress(Psn from);
-  void resume_requester();
+  void restart_ack_timeout();
+  void resume_requester(Duration host_delay);
   void take_credits(uint8_t syndrome);
-  void response_was_lost(Psn reached, bool peer_lacks_reached = false);
+  void response_was_lost(Psn reached);
+  void request_was_lost();
   void retry(Cause if_exhausted, recovery::GoBack why);
   [[nodiscard]] Cause cause_of_timeout() const;
 

@@ -14,8 +14,11 @@
 namespace uroce::roce {
 
 struct EngineOptions {
-  /// How many packets a QP may have unacknowledged.
-  uint32_t window = 256;
+  /// How many packets a QP may have unacknowledged; 0 leaves that to recovery.
+  uint32_t window = 0;
+  /// How many bytes the engine may take to hold packets behind lost ones. The default is ten times
+  /// what 100 Gb/s carries in 2 ms, which such a path needs when it loses one packet in twenty.
+  size_t window_memory = size_t{256} << 20;
   /// Whether to do better than textbook go-back-N.
   bool repairs = true;
   bool controls_congestion = true;

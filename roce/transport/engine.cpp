@@ -30,6 +30,7 @@ Engine::Engine(const EngineParts& parts, const EngineOptions& options)
 size_t Engine::poll(Time now) {
   const std::span<const wire::RxFrame> frames = link_.receive(std::max(now, now_));
   advance(now);
+  recovery_.on_poll(now_);
   size_t received = frames.size();
   if (received != 0 && !network_.is_disabled()) rx_.process(frames, Origin::link);
   if (handover_.engines() > 1) received += receive_handed_over();
@@ -37,7 +38,8 @@ size_t Engine::poll(Time now) {
       management_.deadline() <= now_) {
     run_timers();
   }
-  return received + send_bursts(received < wire::kBurstSize / 2 ? kMostBurstsPerStep : 1);
+  return recovery_.frames_moved =
+             received + send_bursts(received < wire::kBurstSize / 2 ? kMostBurstsPerStep : 1);
 }
 
 size_t Engine::transmit(Time now) {

@@ -138,6 +138,8 @@ struct ResponderState {
   uint32_t next_response = 0;
   uint32_t end_response = 0;
   std::unique_ptr<Response[]> responses;  // NOLINT(*-avoid-c-arrays)
+  /// The parts of READs, which take no place in the ring, and whatever must go after them.
+  recovery::PooledQueue<Response> queued_responses;
   /// The PSNs have not wrapped since the latest response. Never set in textbook mode.
   bool response_is_recent = false;
 
@@ -145,7 +147,9 @@ struct ResponderState {
   uint32_t xrc_srq = 0;
   Serial xrc_srq_serial{};
 
-  [[nodiscard]] bool has_responses_to_send() const { return next_response != end_response; }
+  [[nodiscard]] bool has_responses_to_send() const {
+    return next_response != end_response || !queued_responses.empty();
+  }
   [[nodiscard]] Response& response(uint32_t index) const {
     return responses[index & (response_slots - 1U)];
   }

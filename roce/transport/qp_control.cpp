@@ -57,6 +57,7 @@ class Change {
       const Psn first(attr_.sq_psn);
       requester.unacknowledged = requester.next_psn = first;
       requester.end_psn = requester.ack_request_end = first;
+      recovery::on_first_psn(context_, qp_);
     }
     qp_.state = to_;
     qp_.cause = Cause::none;

@@ -32,6 +32,9 @@ class Requester {
     // Another thread may be posting, so the whole turn keeps to one reading of the tail.
     tail_ = qp_.sends.tail();
     const uint32_t room_to_leave = batch_.room() - quota;
+    if (recovery::has_resends(qp_)) [[unlikely]] {
+      if (const Wait reason = fill_holes(room_to_leave); reason != Wait::nothing) return reason;
+    }
     while (state_.next != tail_) {
       if (batch_.room() == room_to_leave) return Wait::port;
       const Wait reason = step(qp_.sends.at(state_.next), batch_.room() - room_to_leave);
@@ -41,6 +44,23 @@ class Requester {
   }
 
  private:
+  /// Sends the lost packets again. It moves the requester to each hole, and back afterwards.
+  [[gnu::noinline]] Wait fill_holes(uint32_t room_to_leave) {
+    for (;;) {
+      hole_ = recovery::next_resend(context_, qp_);
+      if (hole_.psns.count == 0) return Wait::nothing;
+      if (batch_.room() == room_to_leave) return Wait::port;
+      const uint32_t next = std::exchange(state_.next, hole_.request);
+      const Psn next_psn = std::exchange(state_.next_psn, hole_.psns.first);
+      const Wait reason = step(qp_.sends.at(state_.next),
+                               std::min(batch_.room() - room_to_leave, hole_.psns.count));
+      if (qp_.state == IBV_QPS_ERR) return Wait::state;
+      state_.next = next;
+      state_.next_psn = next_psn;
+      if (reason != Wait::nothing) return reason;
+    }
+  }
+
   /// Fails or executes the next request, or sends a run that starts with it.
   Wait step(SendRequest& request, uint32_t quota) {
     if (request.cause != Cause::none) [[unlikely]] {
@@ -58,6 +78,7 @@ class Requester {
       context_.scheduler().park(qp_);
       return Wait::neighbour;
     }
+    if (is_long_read(request)) return send_read_part(request);
     return send_run(qp_.pacer.limits() || !is_resolved ? 1 : std::min(quota, allowance_.psns));
   }
 
@@ -86,7 +107,32 @@ class Requester {
       rewind_to_fault(first_request, load<wire::Bth>(faulted).psn());
     }
     if (qp_.pacer.limits()) recovery::charge_pacer(context_, qp_, qp_.sent.bytes - bytes_before);
-    if (state_.next_psn != first_psn) finish_run(first_psn);
+    if (state_.next_psn != first_psn) finish_run(first_psn, false);
+    return Wait::nothing;
+  }
+
+  [[nodiscard]] bool is_long_read(const SendRequest& request) const {
+    return request.opcode == IBV_WR_RDMA_READ && request.length > qp_.attributes.mtu();
+  }
+
+  /// The responses to a READ count against the window, so a long one is asked for in parts.
+  [[gnu::noinline]] Wait send_read_part(SendRequest& request) {
+    bth_ = context_.bth_of(qp_);
+    mtu_shift_ = qp_.attributes.mtu_shift();
+    if (state_.next == state_.begun) {
+      const Wait reason = begin(request);
+      if (reason != Wait::nothing || request.cause != Cause::none) return reason;
+    }
+    const uint32_t wanted =
+        hole_.fills_hole ? std::min(hole_.psns.count, allowance_.psns) : allowance_.psns;
+    const recovery::ReadPart part =
+        recovery::plan_read_part(context_, qp_, request, wanted, hole_.fills_hole);
+    if (part.psns == 0) return part.obstacle;
+    const Psn first_psn = state_.next_psn;
+    const uint64_t bytes_before = qp_.sent.bytes;
+    add_read_or_atomic(request, part);
+    if (qp_.pacer.limits()) recovery::charge_pacer(context_, qp_, qp_.sent.bytes - bytes_before);
+    finish_run(first_psn, true);
     return Wait::nothing;
   }
 
@@ -151,10 +197,12 @@ class Requester {
     return Cause::none;
   }
 
-  /// Adds the request's next packet to the batch. If it cannot, it sets the request's cause.
+  /// Adds the request's next packet to the batch. False if the request needs a run of its own, or
+  /// has failed and got its cause.
   bool add_packet(SendRequest& request) {
     if (request.kind().needs_response) {
-      add_read_or_atomic(request);
+      if (request.packets > 1) return false;
+      add_read_or_atomic(request, {.psns = 1});
       return true;
     }
     request.cause = add_send_or_write(request);
@@ -212,19 +260,20 @@ class Requester {
     return Cause::none;
   }
 
-  /// One packet asks for all that is left or missing, and takes a PSN for each response packet.
-  [[gnu::noinline]] void add_read_or_atomic(const SendRequest& request) {
+  /// The packet takes a PSN for each response packet.
+  [[gnu::noinline]] void add_read_or_atomic(const SendRequest& request,
+                                            const recovery::ReadPart& part) {
     const RequestKind& kind = request.kind();
     const uint32_t index = state_.next_psn.since(request.first_psn);
-    const uint32_t psns = std::min(request.packets - index, allowance_.read_psns);
+    const uint32_t psns = part.psns;
     const uint32_t offset = index << mtu_shift_;
     uint64_t length = request.length - offset;
     if (kind.operation == Operation::read) length = std::min(length, uint64_t{psns} << mtu_shift_);
     const uint32_t size = kind.operation == Operation::atomic_write ? sizeof(uint64_t) : 0;
 
-    const TxPacket packet = batch_.start(
-        qp_.path, bth_,
-        {kind.opcode(qp_.transport, wire::Position::only), state_.next_psn.value(), size});
+    const TxPacket packet = batch_.start(qp_.path, bth_,
+                                         {kind.opcode(qp_.transport, wire::Position::only),
+                                          state_.next_psn.value() | part.flags, size});
     put_headers(packet, request, offset, static_cast<uint32_t>(length));
     const RemoteOperands& remote = request.remote;
     if (kind.operation == Operation::flush) {
@@ -236,7 +285,7 @@ class Requester {
     batch_.add(qp_.path, packet, reinterpret_cast<const uint8_t*>(&remote.value), qp_.sent);
     last_bth_ = packet.transport;
     state_.next_psn += psns;
-    ++state_.next;
+    if (index + psns == request.packets) ++state_.next;
     ask_for_ack();
   }
 
@@ -277,14 +326,16 @@ class Requester {
     return state_.next_psn.since(state_.unacknowledged) > psn.since(state_.unacknowledged);
   }
 
-  void finish_run(Psn first_psn) {
+  void finish_run(Psn first_psn, bool is_read_part) {
     if (!qp_.is_reliable()) {
       state_.unacknowledged = state_.end_psn = state_.next_psn;
       return complete_unreliable_sends(context_, qp_);
     }
-    const bool is_resend = first_psn != state_.end_psn;
+    using enum recovery::Transmission::Kind;
+    const auto kind = first_psn == state_.end_psn ? original : hole_.fills_hole ? resend : repeat;
     if (is_beyond(state_.end_psn)) state_.end_psn = state_.next_psn;
-    recovery::on_sent(context_, qp_, first_psn, is_resend);
+    recovery::on_sent(context_, qp_,
+                      {{first_psn, state_.next_psn.since(first_psn)}, kind, is_read_part});
     start_ack_timeout(context_, qp_);
   }
 
@@ -336,6 +387,7 @@ class Requester {
 
   // These hold for one run.
   recovery::Allowance allowance_{};
+  recovery::Resend hole_;
   FlowBth bth_;
   uint32_t mtu_shift_ = 0;
   /// A message with any of these send flags asks for an ACK.

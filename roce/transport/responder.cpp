@@ -39,11 +39,14 @@ void Responder::receive_reliable() {
 }
 
 [[gnu::noinline]] void Responder::receive_out_of_sequence() {
+  const bool is_part = recovery::is_read_part(qp_, packet_);
   if (packet_.bth.psn() - state_.expected > 0) {
-    return recovery::on_request_ahead(context_, qp_, packet_);
+    if (!is_part || !answer_part_ahead()) recovery::on_request_ahead(context_, qp_, packet_);
+    return;
   }
   context_.count(qp_, Counter::duplicate_request);
   recovery::on_duplicate_request(context_, qp_, packet_);
+  if (is_part) return answer_part_again();
   if (!carries_data(info_.operation)) return replay();
   // A pending NAK says as much as the ACK would.
   if (!state_.ack_pending) context_.schedule_ack(qp_, wire::kAck);

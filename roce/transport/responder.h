@@ -54,6 +54,14 @@ class Responder {
   Cause execute_atomic(Response& response) const;
   [[nodiscard]] Cause execute_flush() const;
   void replay();
+  void keep_behind_parts(Response& response);
+
+  // responder_read_parts.cpp: the READs for which a uroce peer needs no resource kept.
+  Cause execute_part();
+  bool answer_part_ahead();
+  void answer_part_again();
+  Cause accept_part(Response& part) const;
+  void queue_part(const Response& part);
 
   Context& context_;
   Qp& qp_;

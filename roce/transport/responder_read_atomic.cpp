@@ -1,3 +1,4 @@
+#include "roce/recovery/recovery.h"
 #include "roce/resource/memory.h"
 #include "roce/transport/responder.h"
 
@@ -28,6 +29,7 @@ bool resumes(const Response& read, const RemoteRange& asked, uint32_t skipped,
 [[gnu::noinline]] Cause Responder::execute_with_response() {
   // The requester cannot be done with a response that has never left.
   if (state_.response_slots == 0) return Cause::too_many_reads;
+  if (recovery::is_read_part(qp_, packet_)) return execute_part();
   Response& slot = state_.response(state_.end_response);
   if (slot.packets != 0 && !slot.was_sent) return Cause::too_many_reads;
 
@@ -43,6 +45,7 @@ bool resumes(const Response& read, const RemoteRange& asked, uint32_t skipped,
   response.msn = ++state_.msn;
   response.end = response.packets;
   slot = response;
+  keep_behind_parts(slot);
   state_.response_is_recent = context_.options().repairs;
   if (++state_.end_response - state_.next_response > state_.response_slots) ++state_.next_response;
   // The response acknowledges all that came before it.
@@ -115,6 +118,15 @@ Cause Responder::execute_flush() const {
   return check(range, rights).denial;
 }
 
+// The ring's responses go before the queued parts, but READs must read the memory in order.
+void Responder::keep_behind_parts(Response& response) {
+  if (state_.queued_responses.empty()) return;
+  if (state_.queued_responses.push(context_.recovery().responses, response)) {
+    response.next = response.end;
+    response.resume = 0;
+  }
+}
+
 // A READ is read again; the others only get their saved answer, as they must not run twice.
 [[gnu::noinline]] void Responder::replay() {
   for (uint32_t age = 1; age <= state_.response_slots; ++age) {
@@ -141,6 +153,7 @@ Cause Responder::execute_flush() const {
     }
     if (!under_way || skipped <= response.next) response.start = response.next = skipped;
     if (age > state_.end_response - state_.next_response) state_.next_response = index;
+    keep_behind_parts(response);
     return context_.scheduler().give_turn(qp_);
   }
   context_.count(Counter::rx_forgotten_duplicate);

@@ -25,14 +25,20 @@ class ResponseSender {
   void send(uint32_t quota) {
     if (!context_.resolve(qp_)) return context_.scheduler().park(qp_);
     while (state_.has_responses_to_send()) {
-      Response& response = state_.response(state_.next_response);
+      const bool is_in_ring = state_.next_response != state_.end_response;
+      Response& response =
+          is_in_ring ? state_.response(state_.next_response) : *state_.queued_responses.front();
       if (response.next == response.end && response.resume != 0) {
         response.start = response.next = std::max(std::exchange(response.resume, 0), response.next);
         response.end = response.packets;
       }
       if (response.next == response.end) {
         response.was_sent = true;
-        ++state_.next_response;
+        if (is_in_ring) {
+          ++state_.next_response;
+        } else {
+          state_.queued_responses.pop(context_.recovery().responses);
+        }
         continue;
       }
       if (quota == 0) return context_.scheduler().give_turn(qp_);
@@ -56,6 +62,9 @@ class ResponseSender {
     if (state_.syndrome != wire::kAck) {
       send_acknowledge(state_.expected, state_.syndrome);
       if (state_.failure != Cause::none) fail_responder(context_, qp_, state_.failure);
+    } else if (qp_.recovery.is_selective) {
+      wire::Sack::Buffer buffer;
+      send_acknowledge(last_executed, wire::kAck, recovery::make_report(context_, qp_, buffer));
     } else if (const Psn psn = recovery::psn_to_acknowledge(qp_); is_covered_by_response(psn)) {
       repeat_end_of_response();
     } else {
@@ -139,12 +148,13 @@ class ResponseSender {
     fail_responder(context_, qp_, cause);
   }
 
-  void send_acknowledge(Psn psn, uint8_t syndrome) {
+  void send_acknowledge(Psn psn, uint8_t syndrome, Bytes report = {}) {
     const uint64_t bytes_before = qp_.sent.bytes;
-    const TxPacket packet =
-        batch_.start(qp_.path, context_.bth_of(qp_),
-                     {wire::opcode_of(qp_.transport, Operation::ack), psn.value()});
+    const TxPacket packet = batch_.start(qp_.path, context_.bth_of(qp_),
+                                         {wire::opcode_of(qp_.transport, Operation::ack),
+                                          psn.value(), static_cast<uint32_t>(report.size())});
     packet.put(Header::aeth, aeth(syndrome, state_.msn));
+    std::ranges::copy(report, packet.payload);
     batch_.add(qp_.path, packet, nullptr, qp_.sent);
     context_.count(qp_, counter_of(syndrome));
     charge_pacer(bytes_before);
@@ -175,7 +185,7 @@ class ResponseSender {
 }
 
 void send_ack(Context& context, Qp& qp) {
-  recovery::send_pending_cnp(context, qp);
+  recovery::send_due_controls(context, qp);
   ResponderState& state = qp.responder;
   if (state.ack_delayed && !state.ack_pending) {
     state.ack_pending = true;

@@ -104,7 +104,11 @@ inline size_t RxPipeline::parse(std::span<const wire::RxFrame> frames) {
 // This comes before the ICRC check, so that only one engine pays for that.
 [[gnu::noinline]] bool RxPipeline::steer(const Descriptor& descriptor, Origin origin) {
   size_t owner = descriptor.packet.bth.qp() == kManagementQp ? 0 : context_.index();
-  if (descriptor.qp != nullptr) owner = descriptor.qp->engine_index;
+  const Qp* qp = descriptor.qp;
+  if (qp == nullptr) {
+    qp = context_.resources().qps.find(value_of(wire::peek_destination(descriptor.frame->bytes())));
+  }
+  if (qp != nullptr) owner = qp->engine_index;
   if (owner == context_.index()) return false;
   if (origin == Origin::link) {
     hand_over(owner, *descriptor.frame);
@@ -162,7 +166,13 @@ inline void RxPipeline::handle(const Descriptor& descriptor, uint8_t opcode) {
   if (origin == Origin::link || number != kMulticastQp) {
     context_.count_received(packet.bth.opcode, descriptor.frame->size);
   }
-  if (number == kManagementQp) return management_.receive(packet);
+  if (number == kManagementQp) {
+    const auto agreement = wire::decode_agreement(packet.payload);
+    if (agreement) return recovery::on_agreement(context_, packet, *agreement);
+    // Another process can change an exposed frame after it was steered here.
+    return context_.index() == 0 ? management_.receive(packet)
+                                 : context_.count(Counter::rx_malformed);
+  }
   if (number == kMulticastQp) return deliver_to_group(descriptor, origin);
   context_.count(Counter::rx_unknown_qp);
 }
@@ -199,7 +209,7 @@ inline void RxPipeline::deliver_connected(Qp& qp, const Descriptor& descriptor, 
   const wire::Operation operation = info.operation;
   if (operation == wire::Operation::cnp) return recovery::on_cnp(context_, qp);
   if (has_congestion_mark(packet) && operation != wire::Operation::ack) [[unlikely]] {
-    recovery::on_congestion_mark(context_, qp);
+    recovery::on_congestion_mark(context_, qp, packet);
   }
   if (info.is_response()) return Completer(context_, qp).receive(packet);
   if (!qp.responder.established) [[unlikely]] {

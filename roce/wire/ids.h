@@ -1,6 +1,7 @@
 // The numbers that packets carry, each a type of its own.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 namespace uroce {
@@ -46,6 +47,21 @@ class Psn {
 
  private:
   uint32_t value_ = 0;
+};
+
+struct PsnRange {
+  Psn first;
+  uint32_t count = 0;
+
+  [[nodiscard]] constexpr Psn end() const { return first + count; }
+  /// The part of it from `psn` on.
+  [[nodiscard]] constexpr PsnRange from(Psn psn) const {
+    const uint32_t skipped = before(psn).count;
+    return {first + skipped, count - skipped};
+  }
+  [[nodiscard]] constexpr PsnRange before(Psn psn) const {
+    return {first, std::min(count, static_cast<uint32_t>(std::max(psn - first, 0)))};
+  }
 };
 
 }  // namespace uroce

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <atomic>
 
+#include "roce/wire/sack.h"
+
 namespace uroce::wire {
 namespace {
 
@@ -36,7 +38,12 @@ QpNumber peek_destination(Bytes frame) {
   if (frame.size() <= kShortestFrame) return {};
   const Bytes ip = EthernetPayload::of(frame).bytes;
   const size_t offset = (ip[0] >> 4 == 4 ? sizeof(Ipv4) : sizeof(Ipv6)) + sizeof(Udp);
-  return offset + sizeof(Bth) <= ip.size() ? load<Bth>(&ip[offset]).qp() : QpNumber{};
+  if (offset + sizeof(Bth) > ip.size()) return {};
+  const QpNumber number = load<Bth>(&ip[offset]).qp();
+  const size_t mad = offset + sizeof(Bth) + sizeof(Deth);
+  if (number != kManagementQp || mad + SackAgreement::kSize > ip.size()) return number;
+  const auto agreement = decode_agreement(ip.subspan(mad, SackAgreement::kSize));
+  return agreement ? agreement->receiver_qp : number;
 }
 
 }  // namespace uroce::wire

@@ -92,7 +92,8 @@ struct FrameView {
 [[nodiscard]] Verdict parse_exposed(Bytes frame, HeaderCopy& headers, Packet& packet);
 
 /// Where a good frame would have its destination QP. It checks nothing, so it is fit only for
-/// choosing who gets to parse the frame.
+/// choosing who gets to parse the frame. An agreement on selective acknowledgement is sent to QP1,
+/// but belongs to the QP that it names.
 [[nodiscard]] QpNumber peek_destination(Bytes frame);
 
 namespace detail {

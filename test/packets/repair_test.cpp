@@ -1,5 +1,4 @@
 // Recovery that is better than go-back-N, and what a standard peer sees of it.
-#include "roce/recovery/held_packets.h"
 #include "test/packets/script.h"
 #include "test/support/load.h"
 
@@ -119,46 +118,45 @@ TEST(no_ack_for_a_resend_follows_the_answer_to_a_later_read) {
 
 TEST(a_packet_past_the_reach_of_a_qp_is_dropped_and_counted) {
   Adaptive s;
-  s.in({s.small_write(roce::recovery::HeldPackets::kReach - 1),
-        s.small_write(roce::recovery::HeldPackets::kReach)});
+  s.in({s.small_write(1023), s.small_write(1024)});
   s.out({ack(-1), nak(0, kSequence)});
   CHECK_EQ(s.counter("rx_held"), 1);
   CHECK_EQ(s.counter("rx_hold_overflow"), 1);
 }
 
-TEST(an_engine_holds_no_more_than_its_cap_and_a_reset_frees_a_qps_share) {
-  constexpr int32_t kEach = 1000;
-  Adaptive s;
-  const auto flood = [&s] {
-    for (int32_t psn = 1; psn <= kEach; ++psn) {
-      s.in(s.small_write(psn));
+TEST(an_engine_holds_no_more_than_its_window_memory_and_a_reset_frees_a_qps_share) {
+  constexpr size_t kMemory = 1 << 20;
+  Adaptive s({}, {.device = {.window_memory = kMemory}});
+  ibv_qp* first = s.qp;
+  for (int qps = 0; qps < 4; ++qps) {
+    if (qps != 0) s.qp = test::create_qp(s.host, s.config);
+    s.reconnect();
+    for (int32_t psn = 1; psn <= 1000; ++psn) {
+      s.in(write_only(psn, bytes(kMtu), s.landing.remote()));
       s.take_all();
     }
-  };
-  for (int qps = 0; qps < 9; ++qps) {
-    s.qp = test::create_qp(s.host, s.config);
-    s.reconnect();
-    flood();
   }
-  CHECK_EQ(s.counter("rx_held"), roce::recovery::HoldPool::kMaxPackets);
+  const uint64_t held = s.counter("rx_held");
+  CHECK(held * kMtu < kMemory);
+  CHECK(held * kMtu > kMemory / 2);
+  CHECK_EQ(s.counter("rx_hold_overflow"), 4000 - held);
+  s.qp = first;
   s.reconnect();
   s.in(s.small_write(1));
-  CHECK_EQ(s.counter("rx_held"), roce::recovery::HoldPool::kMaxPackets + 1);
+  CHECK_EQ(s.counter("rx_held"), held + 1);
 }
 
-TEST(a_requester_resends_only_a_run_to_a_peer_that_holds_the_rest) {
+TEST(a_requester_goes_back_once_for_a_peer_that_sends_a_nak_for_each_hole) {
   Adaptive s;
   s.learn_round_trip(100us);
   s.post_write(1, 12 * kMtu);
-  const auto message = write_packets(1, far(), 12);
-  s.out(message);
-  s.quiet(90us);
+  s.out(write_packets(1, far(), 12));
+  s.quiet(100us);
   s.in(nak(2, kSequence));
-  s.out({message[1].ask(), message[2].ask(), message[3].ask(), message[4].ask()});
-  s.quiet(90us);
+  s.world.run_for(50us);
+  s.out(write_packets(1, far(), 12, 1));
   s.in({ack(8), nak(9, kSequence)});
-  s.out(message[8].ask());
-  s.quiet(90us);
+  s.quiet(40us);
   s.in(ack(12));
   s.completes(1);
 }
@@ -179,20 +177,36 @@ TEST(a_requester_sends_the_rest_too_when_its_peer_turns_out_to_have_dropped_it) 
   s.completes(1);
 }
 
-TEST(after_going_back_a_silent_peer_of_a_software_port_gets_only_single_probes) {
-  Adaptive s({}, {.station = {.is_nic = false}});
+TEST(a_silent_peer_whose_round_trips_are_unsteady_gets_only_single_probes) {
+  Adaptive s;
   s.learn_round_trip(100us);
-  s.post_write(1, 16 * kMtu);
-  // Three runs prove nothing, so at the fourth hole it goes back.
-  for (const int32_t psn : {1, 2, 3, 4}) {
-    s.take_all();
-    s.in(nak(psn, kSequence));
-  }
-  CHECK_EQ(s.take_all().size(), 13);
+  s.post_write(1, 8);
+  s.world.run_for(10us);
+  s.take_all();
+  s.in(ack(1));
+  s.completes(1);
+  s.post_write(2, 12 * kMtu);
+  s.world.run_for(100us);
+  s.take_all();
+  s.in(nak(2, kSequence));
+  s.world.run_for(50us);
+  CHECK_EQ(s.take_all().size(), 12);
   s.world.run_for(10ms);
   const std::vector<Packet> probes = s.take_all();
   CHECK(!probes.empty());
-  for (const Packet& probe : probes) CHECK_EQ(probe.psn, 4);
+  for (const Packet& probe : probes) CHECK_EQ(probe.psn, 2);
+}
+
+TEST(a_silent_peer_whose_round_trips_are_steady_gets_the_window_again_only_once) {
+  Adaptive s;
+  s.learn_round_trip(100us);
+  s.post_write(1, 12 * kMtu);
+  s.world.run_for(100us);
+  s.take_all();
+  s.in(nak(1, kSequence));
+  s.world.run_for(10ms);
+  const std::vector<Packet> sent = s.take_all();
+  CHECK_EQ(std::ranges::count(sent, 12, &Packet::psn), 2);
 }
 
 TEST(a_read_asks_again_only_for_its_hole_and_places_its_last_byte_last) {
@@ -203,6 +217,7 @@ TEST(a_read_asks_again_only_for_its_hole_and_places_its_last_byte_last) {
   auto answer = responses(0, 8);
   answer.erase(answer.begin() + 2);
   s.in(answer);
+  s.world.run_for(20us);
   s.out(read(2, far(2 * kMtu), kMtu));
   CHECK_EQ(s.landing.bytes[8 * kMtu - 1], 0);
   s.no_completion();

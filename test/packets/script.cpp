@@ -45,7 +45,11 @@ Script::Script(const QpConfig& settings, const test::HostConfig& host_config, Ma
   config.psn = kOurFirstPsn.value();
   recreate();
   world.fabric().set_filter([this](test::Station& /*sender*/, Frame& frame) {
-    sent_.push_back({world.now(), frame});
+    if (Packet packet = decode(frame).packet; packet.qp == 1U) {
+      management.push_back(std::move(packet));
+    } else {
+      sent_.push_back({world.now(), frame});
+    }
     return test::Fate::drop;
   });
 }

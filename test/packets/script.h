@@ -95,6 +95,8 @@ class Script {
   Envelope envelope;
   /// Of the last frame that was taken.
   Envelope last_envelope;
+  /// What was sent to the peer's QP1. A script need not account for these.
+  std::vector<Packet> management;
 
  private:
   struct Sent {

@@ -68,7 +68,14 @@ bool ReliableEnd::post_bad_access() {
     remote.key ^= run.dice.between(1, 255);
   } else if (roll == 1) {
     aim_at(theirs.block({work.length}), "mishap: out of bounds");
-    remote.address += run.dice.pick({-1, 1});
+    const bool overruns = run.dice.one_in(2);
+    remote.address += overruns ? 1 : -1;
+    // A long READ is asked for in parts, and those before the end of the region are answered.
+    if (overruns && opcode == IBV_WR_RDMA_READ && work.length > run.scenario.mtu_bytes()) {
+      Data shifted = work.target->contents();
+      std::ranges::rotate(shifted, shifted.begin() + 1);
+      work.promises = work.local.promise(shifted);
+    }
   } else if (roll == 2) {
     const int right = opcode == IBV_WR_RDMA_READ ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
     aim_at(theirs.block({.size = work.length, .access = test::kFullAccess & ~right}),

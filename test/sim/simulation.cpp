@@ -88,8 +88,12 @@ void Simulation::upset() {
   Node& node = any_node();
   test::Station& station = node.host.station;
   const Duration outage = run_.harsh() && dice.one_in(4) ? 50ms : Duration(dice.below(300'000));
-  const uint32_t roll = dice.below(3);
-  if (roll == 0) {
+  const uint32_t roll = dice.below(4);
+  if (roll == 3) {
+    run_.count("host paused");
+    node.host.pause(outage);
+    run_.world.run_for(outage);
+  } else if (roll == 0) {
     node.resize_cq();
     node.modify_srq();
   } else if (roll == 1) {
@@ -126,6 +130,10 @@ void Simulation::run_to_rest() {
 }
 
 void Simulation::tear_down() {
+  for (const Node& node : nodes_) {
+    if (node.host.counter("sack_agreements") != 0) run_.count("host with selective QPs");
+    if (node.host.counter("sack_offers_ignored") != 0) run_.count("host that ignored offers");
+  }
   for (const auto& flow : flows_) flow->stop();
   run_.world.run_for(kQuietTime);
   for (Node& node : nodes_) node.drain();

@@ -11,8 +11,12 @@ Host& World::add_host(HostConfig config) {
 
 void World::step(Time limit) {
   Time next = fabric_.next_event();
-  for (const Host& host : hosts_) next = std::min(next, host.next_work());
-  fabric_.advance_to(std::min(limit, std::max(next, now() + poll_interval_)));
+  const Time soonest = now() + poll_interval_;
+  // In a busy world this seldom looks at many hosts.
+  for (auto host = hosts_.begin(); host != hosts_.end() && next > soonest; ++host) {
+    next = std::min(next, host->next_work());
+  }
+  fabric_.advance_to(std::min(limit, std::max(next, soonest)));
   for (const Host& host : hosts_) {
     if (host.next_work() <= now()) uroce_poll(host.context);
   }

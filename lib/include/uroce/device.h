@@ -48,9 +48,10 @@ enum uroce_device_flags {
   /* Only uroce_poll() and uroce_poll_engine() move the engines, from lcores that do nothing else.
    * Posting and polling a CQ just use the rings. */
   UROCE_DEVICE_DEDICATED_POLLING = 1 << 4,
-  /* Plain go-back-N, as in the standard: no held packets, probes or delay window. */
+  /* Plain go-back-N, as in the standard: no held packets, probes, selective
+   * acknowledgement or congestion window. */
   UROCE_DEVICE_TEXTBOOK_RECOVERY = 1 << 5,
-  /* No ECN, CNPs, DCQCN or delay window. */
+  /* No ECN, CNPs, DCQCN or congestion window. */
   UROCE_DEVICE_NO_CONGESTION_CONTROL = 1 << 6,
   /* A promise to poll again, or call a control verb, soon after any completion. A message whose
    * sender asked for no ACK may then share a later one, which saves CPU time at both ends. */
@@ -64,8 +65,12 @@ struct uroce_device_attr {
   /* Makes QP numbers and keys the same in every run; 0 draws them afresh. */
   uint64_t seed;
   uint32_t flags;
-  /* Packets that one QP may have unacknowledged: 256 by default, 65,536 at most. */
+  /* Packets that one QP may have unacknowledged, 65,536 at most. By default the window follows
+   * the path, up to `window_memory`; with either of the two flags that turn that off, it is 256. */
   uint32_t window;
+  /* Bytes that each engine may take to hold packets behind lost ones: 256 MiB by default, and
+   * 64 KiB at least. They are taken only as loss demands. */
+  uint64_t window_memory;
 };
 
 /* Closes the device and its port, and destroys the objects that are left. Returns 0. */
@@ -137,6 +142,10 @@ struct uroce_qp_status {
   uint32_t vendor_err; /* why the QP is in ERR or SQE, or 0 */
   uint32_t engine;
   uint32_t reserved; /* 0 */
+  /* How loss is repaired: "selective" once a uroce peer has agreed, or else "standard" or
+   * "textbook". It is "none" unless the QP is reliable and connected. */
+  const char* recovery;
+  uint64_t window; /* packets that may be in flight now */
 };
 
 /* Returns 0 or an errno. */

@@ -1,0 +1,204 @@
+#include "roce/recovery/admission.h"
+
+#include "roce/recovery/agreement.h"
+#include "roce/recovery/loss_detection.h"
+
+namespace uroce::roce::recovery {
+namespace {
+
+/// The window where no controller finds a better one.
+constexpr uint32_t kFixedWindow = 256;
+constexpr uint32_t kAckInterval = 16;
+/// With a shorter ACK timeout (33 ms), kAckInterval delayed ACKs in a row could outlast it.
+constexpr uint8_t kShortestTimeoutForDelayedAcks = 13;
+/// A sender that has fallen behind its pacing may catch up by this much at once.
+constexpr uint32_t kMostCatchUpBytes = 64 * 1024;
+
+/// How much of the peer's window is free. The QP's own packets count even if they are not charged.
+uint32_t room_for(const Qp& qp) {
+  const QpState& state = qp.recovery;
+  const uint32_t own = qp.requester.awaits_ack() ? state.scoreboard.in_flight() : 0;
+  const uint32_t used = state.peer->in_flight - state.charged + own;
+  const uint32_t window = window_of(*state.peer);
+  return window - std::min(window, used);
+}
+
+/// How many PSNs the controller allows now. It waits for room for a quantum, or else the runs would
+/// shrink to single packets that each ask for an ACK.
+uint32_t controlled_allowance(const Context& context, const Qp& qp) {
+  const Peer& peer = *qp.recovery.peer;
+  if (peer.next_send > context.now() || (!peer.waiting.empty() && &peer.waiting.front() != &qp)) {
+    return 0;
+  }
+  const uint32_t quantum = peer.controller.quantum();
+  return room_for(qp) < quantum ? 0 : quantum;
+}
+
+void charge_pacing(Context& context, Qp& qp, const Run& run) {
+  Peer& peer = *qp.recovery.peer;
+  const uint32_t size = run.is_read_part ? qp.attributes.mtu() : context.batch().last_frame_size();
+  const uint32_t slack = std::min(peer.controller.window() - 1, kMostCatchUpBytes / size);
+  const auto time_for = [&](uint32_t packets) {
+    return std::chrono::duration_cast<Duration>(peer.controller.interval() * packets);
+  };
+  peer.next_send =
+      std::max(peer.next_send, context.now() - time_for(slack)) + time_for(run.psns.count);
+}
+
+/// The end of the part that was first sent with `psn` in it.
+Psn end_of_sent_part(const Qp& qp, const SendRequest& read, Psn psn) {
+  const Psn end = read.first_psn + read.packets;
+  for (const auto* part = qp.recovery.part_ends.front(); part != nullptr; part = part->next) {
+    if (*part - psn > 0) return part->since(psn) < end.since(psn) ? Psn(*part) : end;
+  }
+  return end;
+}
+
+/// A standard responder takes each part for a READ of its own, which uses one of its resources.
+ReadPart plan_standard_part(Context& context, Qp& qp, uint32_t rest) {
+  RequesterState& requester = qp.requester;
+  const uint32_t depth = std::max<uint32_t>(qp.attributes.max_reads_out, 1);
+  if (requester.reads_in_flight > depth) return {.obstacle = Wait::read_depth};
+  if (qp.recovery.peer == nullptr || !qp.recovery.peer->is_controlled) return {rest};
+
+  // Half of the resources are to be enough for the window.
+  const uint32_t window = std::min(window_of(*qp.recovery.peer), qp.recovery.window_limit);
+  const uint32_t size =
+      std::min(std::max(qp.recovery.peer->controller.quantum(), 2 * window / depth), window);
+  const uint32_t room = room_for(qp);
+  if (rest <= std::min<uint32_t>(room, std::max<uint32_t>(size, wire::kBurstSize))) return {rest};
+  if (room < size) return {.obstacle = Wait::congestion};
+  if (rest <= size ||
+      !qp.recovery.part_ends.push(context.recovery().part_ends, requester.next_psn + size)) {
+    return {rest};
+  }
+  ++requester.reads_in_flight;
+  return {size};
+}
+
+}  // namespace
+
+void set_window_limit(Context& context, Qp& qp) {
+  QpState& state = qp.recovery;
+  state.window_limit = context.options().window;
+  if (state.window_limit == 0) {
+    const bool is_controlled = state.peer != nullptr && state.peer->is_controlled;
+    state.window_limit = is_controlled ? reach_of(context, qp) : kFixedWindow;
+  }
+  if (state.is_selective) {
+    state.window_limit = std::min(state.window_limit, state.agreement.peer_reach);
+  }
+}
+
+Allowance admit(Context& context, Qp& qp) {
+  if (!qp.is_reliable()) return {.psns = wire::kBurstSize};
+  const RequesterState& requester = qp.requester;
+  const QpState& state = qp.recovery;
+  if (state.resends_oldest) [[unlikely]] {
+    return {.psns = 1};
+  }
+  const uint32_t open = requester.next_psn.since(requester.unacknowledged);
+  if (open >= state.window_limit) return {.obstacle = Wait::window};
+
+  uint32_t psns = qp.pacer.limits() ? 1 : kAckInterval;
+  if (state.peer != nullptr && state.peer->is_controlled) {
+    psns = std::min(psns, controlled_allowance(context, qp));
+    if (psns == 0) return {.obstacle = Wait::congestion};
+  }
+  const uint32_t room = state.window_limit - open;
+  Allowance allowance{.psns = std::min(psns, room),
+                      .asks_after_each_message = !context.options().repairs};
+  if (requester.next_psn != requester.end_psn) {
+    allowance.psns = std::min(allowance.psns, requester.end_psn.since(requester.next_psn));
+  } else if (state.runs_that_must_ask == 0 &&
+             uint8_t(qp.attributes.timeout - 1) >= kShortestTimeoutForDelayedAcks - 1) {
+    allowance.most_unasked = std::min(psns - 1, room / 2);
+  }
+  return allowance;
+}
+
+ReadPart plan_read_part(Context& context, Qp& qp, const SendRequest& read, uint32_t wanted,
+                        bool fills_hole) {
+  const RequesterState& requester = qp.requester;
+  QpState& state = qp.recovery;
+  const Psn psn = requester.next_psn;
+  const uint32_t rest = read.packets - psn.since(read.first_psn);
+  if (state.is_selective) {
+    const bool is_unordered = state.ordered_end - requester.unacknowledged <= 0;
+    if (is_unordered) state.ordered_end = requester.unacknowledged;
+    return {std::min({rest, wanted, wire::kMostPacketsInPart}),
+            wire::kReadPart | (is_unordered ? wire::kReadUnordered : 0)};
+  }
+  if (psn == requester.end_psn) return plan_standard_part(context, qp, rest);
+  // A duplicate must lie within one READ of the responder's. It may be shorter only if the
+  // responder is known to have executed that READ.
+  const uint32_t rest_of_part = end_of_sent_part(qp, read, psn).since(psn);
+  return {fills_hole ? std::min(rest_of_part, wanted) : rest_of_part};
+}
+
+void on_sent(Context& context, Qp& qp, const Run& run) {
+  using enum Transmission::Kind;
+  const RequesterState& requester = qp.requester;
+  QpState& state = qp.recovery;
+  if (run.kind != original) {
+    context.count(qp, Counter::retransmitted_packets, run.is_read_part ? 1 : run.psns.count);
+  } else if (!run.is_read_part) {
+    state.ordered_end = run.psns.end();
+  }
+  if (state.peer == nullptr) return;
+  if (state.resends_oldest) [[unlikely]] {
+    return on_oldest_resent(context, qp, run.psns);
+  }
+  if (state.runs_that_must_ask != 0) --state.runs_that_must_ask;
+
+  TransmissionPool& pool = context.recovery().transmissions;
+  Transmission sent{run.psns, context.now(), run.kind, true, requester.reads_in_flight != 0};
+  if (const int32_t unasked = run.psns.end() - requester.ack_request_end; unasked > 0) {
+    if (static_cast<uint32_t>(unasked) < run.psns.count) {
+      sent.psns.count -= unasked;
+      state.scoreboard.add(pool, sent);
+      sent.psns = {requester.ack_request_end, static_cast<uint32_t>(unasked)};
+    }
+    sent.is_timed = false;
+  }
+  state.scoreboard.add(pool, sent);
+
+  if (state.peer->is_controlled && context.batch().size() != 0) charge_pacing(context, qp, run);
+  if (state.probe_at == kNever || state.probe_allows_ack_delay) arm_probe(context, qp);
+  if (state.agreement.offers_left != 0) [[unlikely]] {
+    consider_offer(context, qp, run.psns.count);
+  }
+}
+
+void on_turn_end(Context& context, Qp& qp, Wait reason, bool has_sent) {
+  QpState& state = qp.recovery;
+  if (state.peer == nullptr) return;
+  Peer& peer = *state.peer;
+  // The first in line keeps its place until it has sent, or waits for something of its own.
+  if (has_sent || (reason != Wait::congestion && reason != Wait::port)) state.window_hook.unlink();
+  if (reason == Wait::congestion) {
+    if (!peer.is_silent) peer.controller.on_limited();
+    // A QP that has had no answer would only hold up the line. An answer gives it a turn.
+    if (state.probes != 0 && state.scoreboard.in_flight() != 0 &&
+        room_for(qp) < peer.controller.quantum()) {
+      state.window_hook.unlink();
+    } else if (!state.window_hook.is_linked()) {
+      peer.waiting.push_back(qp);
+    }
+  }
+  if (has_sent || !state.window_hook.is_linked()) return update_charge(context, qp);
+  // Nothing has changed, so another turn now would end the same way.
+  if (&peer.waiting.front() == &qp && peer.next_send > context.now()) {
+    context.timers().wake_by(qp, peer.next_send);
+  }
+}
+
+void wake_next_waiter(Context& context, Peer& peer) {
+  if (peer.waiting.empty()) return;
+  if (peer.in_flight + peer.controller.quantum() > window_of(peer)) return;
+  Qp& next = peer.waiting.front();
+  if (peer.next_send > context.now()) return context.timers().wake_by(next, peer.next_send);
+  context.scheduler().give_turn(next);
+}
+
+}  // namespace uroce::roce::recovery

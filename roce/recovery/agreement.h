@@ -1,0 +1,34 @@
+// How two QPs agree on selective acknowledgement, and the packets that they may then exchange.
+// doc/sack.md specifies both.
+#pragma once
+
+#include "roce/recovery/common.h"
+
+namespace uroce::roce::recovery {
+
+/// A datagram to QP1 holds this offer or accept.
+void on_agreement(Context& context, const wire::Packet& packet,
+                  const wire::SackAgreement& agreement);
+
+/// An ACK with a payload has come. Returns its report, if it has a valid one.
+std::optional<wire::Sack> take_report(Context& context, Qp& qp, const wire::Packet& packet,
+                                      std::span<PsnRange, wire::Sack::kMostRanges> ranges);
+
+/// The payload of a selective QP's next ACK. It is empty if the plain ACK says all.
+Bytes make_report(Context& context, Qp& qp, wire::Sack::Buffer& buffer);
+
+/// Whether the request is a READ for which the responder is to keep no resource.
+inline bool is_read_part(const Qp& qp, const wire::Packet& packet) {
+  return (packet.bth.ack_request_and_psn & wire::kReadPart) != 0 &&
+         packet.info->operation == wire::Operation::read &&
+         qp.recovery.agreement.ours != wire::Nonce{};
+}
+
+// The rest is for this folder.
+
+/// A QP that has not agreed yet has sent `psns` more.
+void consider_offer(Context& context, Qp& qp, uint32_t psns);
+void send_agreement(Context& context, Qp& qp, Control control);
+void send_probe(Context& context, Qp& qp);
+
+}  // namespace uroce::roce::recovery

@@ -1,0 +1,38 @@
+// What the parts of recovery share.
+#pragma once
+
+#include "roce/transport/context.h"
+
+namespace uroce::roce::recovery {
+
+/// Null if there is no memory for it, and the QP must do without.
+inline LossState* loss_state(Context& context, Qp& qp) {
+  std::unique_ptr<LossState>& loss = qp.recovery.loss;
+  if (!loss) loss.reset(new (std::nothrow) LossState(context.recovery().hold_pool));
+  return loss.get();
+}
+
+inline void schedule_control(Context& context, Qp& qp, Control control) {
+  qp.recovery.controls_due |= control;
+  context.scheduler().schedule_ack(qp);
+}
+
+/// How many of the QP's packets fit in the memory for holding them.
+inline uint32_t reach_of(const Context& context, const Qp& qp) {
+  const size_t cost = HoldPool::cost_of(qp.attributes.mtu()) + 2 * sizeof(void*);
+  return std::clamp<size_t>(context.options().window_memory / cost, 1, Psn::kHalfSpace / 4);
+}
+
+/// The place in the send queue of the request that `psn`, which is unacknowledged, belongs to.
+inline uint32_t request_with(const Qp& qp, Psn psn) {
+  const Psn base = qp.sends.front().first_psn;
+  uint32_t first = qp.sends.head();
+  for (uint32_t count = qp.requester.begun - first; count > 1;) {
+    const uint32_t half = count / 2;
+    if (qp.sends.at(first + half).first_psn.since(base) <= psn.since(base)) first += half;
+    count -= half;
+  }
+  return first;
+}
+
+}  // namespace uroce::roce::recovery

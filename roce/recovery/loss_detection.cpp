@@ -1,0 +1,343 @@
+#include "roce/recovery/loss_detection.h"
+
+#include "roce/base/random.h"
+
+namespace uroce::roce::recovery {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr uint8_t kLongestBackOff = 16;
+
+/// Whether the QP does better than textbook go-back-N.
+bool repairs(const Qp& qp) { return qp.recovery.peer != nullptr && qp.recovery.peer->repairs; }
+
+/// Whether a timeout means loss rather than a slow peer, which must not be buried in copies.
+bool silence_means_loss(const Peer& peer) {
+  return peer.controller.is_lossy() && 4 * peer.rtt.variation() < peer.rtt.smoothed();
+}
+
+void set_probe_timer(Context& context, Qp& qp, Duration wait) {
+  qp.recovery.probe_at = context.now() + wait;
+  context.timers().wake_by(qp, qp.recovery.probe_at);
+}
+
+/// The peer has answered, and `packets` are newly known to be delivered.
+void note_delivered(Qp& qp, uint32_t packets) {
+  QpState& state = qp.recovery;
+  state.peer->controller.on_delivered(packets);
+  state.peer->is_silent = state.tail_is_suspect = false;
+  state.probes = 0;
+  state.probe_at = kNever;
+}
+
+void take_sample(Context& context, Qp& qp, Time sent_at, Duration host_delay) {
+  Peer& peer = *qp.recovery.peer;
+  const Duration elapsed = std::max(context.now() - sent_at, 1ns);
+  qp.recovery.has_round_trip = true;
+  peer.rtt.add(elapsed);
+  peer.controller.on_sample(
+      {sent_at, elapsed, host_delay + context.recovery().busy_gap + peer.rtt.path_spread()},
+      context.now());
+}
+
+void measure(Context& context, Qp& qp, const Transmission& answered, Duration host_delay) {
+  Peer& peer = *qp.recovery.peer;
+  const Duration elapsed = context.now() - answered.sent_at;
+  if (qp.recovery.probe_end) [[unlikely]] {
+    // The answer may be to the probe (Karn). But a round trip that has grown must be learnt.
+    return peer.rtt.add(std::min(elapsed, peer.rtt.overdue_after() * 3 / 2));
+  }
+  // An answer that comes too soon for a second copy is to the first.
+  const Duration least = peer.controller.min_rtt();
+  if (answered.kind != Transmission::Kind::original && (least == 0ns || elapsed < least)) return;
+  take_sample(context, qp, answered.sent_at, host_delay);
+}
+
+void note_loss(const Context& context, Qp& qp, Scoreboard::Loss loss, bool goes_back) {
+  qp.recovery.expect_no_delayed_acks();
+  qp.recovery.peer->controller.on_loss(loss.packets, loss.sent_at, goes_back, context.now());
+}
+
+void note_spurious_loss(const Context& context, Peer& peer, uint32_t packets) {
+  // Going back makes duplicates of all that the peer had held, though the loss was real.
+  if (context.now() - peer.went_back_at < 2 * peer.rtt.overdue_after()) return;
+  peer.rtt.on_spurious_loss(context.now());
+  peer.controller.on_spurious_loss(packets);
+}
+
+/// The oldest request is lost, and the peer has discarded what came behind it.
+void note_loss_of_oldest(Context& context, Qp& qp, uint32_t packets = 1) {
+  const Transmission* oldest = qp.recovery.scoreboard.oldest_pending();
+  note_loss(context, qp, {packets, oldest != nullptr ? oldest->sent_at : context.now()}, true);
+}
+
+[[gnu::noinline]] void detect_losses(Context& context, Qp& qp) {
+  QpState& state = qp.recovery;
+  RoundTripEstimator& rtt = state.peer->rtt;
+  const Duration window = rtt.reorder_window();
+  while (const auto loss =
+             state.scoreboard.take_loss(context.recovery().transmissions, context.now() - window)) {
+    note_loss(context, qp, *loss, false);
+    rtt.on_loss(context.now());
+    state.probe_at = kNever;
+    context.scheduler().give_turn(qp);
+  }
+  if (state.scoreboard.has_overtaken()) {
+    context.timers().wake_by(qp, state.scoreboard.next_overtaken_at() + window);
+  }
+}
+
+// A slow peer may only have come to the probe's first copy, so the rest gets a little more time.
+[[gnu::noinline]] void judge_probe(Context& context, Qp& qp) {
+  QpState& state = qp.recovery;
+  const int32_t past_probe = qp.requester.unacknowledged - *state.probe_end;
+  if (past_probe < 0) return;
+  state.probe_end.reset();
+  if (past_probe > 0 || state.scoreboard.in_flight() == 0) return;
+  state.tail_is_suspect = true;
+  set_probe_timer(context, qp, state.peer->rtt.overdue_after() - state.peer->rtt.smoothed());
+}
+
+// A READ that is asked for again reads the memory later than the READs behind it did. Programs rely
+// on that order only around a READ of one packet, which may be of a lock or a version.
+bool has_short_read(const Qp& qp) {
+  uint32_t left = qp.requester.reads_in_flight;
+  for (uint32_t index = qp.sends.head(); index != qp.requester.begun && left != 0; ++index) {
+    const SendRequest& request = qp.sends.at(index);
+    if (request.opcode == IBV_WR_RDMA_READ && request.packets == 1) return true;
+    if (request.kind().needs_response) --left;
+  }
+  return false;
+}
+
+/// Whether the lost packet can be sent again alone.
+bool can_fill_hole(const Qp& qp, const SendRequest& request, Psn psn) {
+  const QpState& state = qp.recovery;
+  if (request.cause != Cause::none) return false;
+  if (request.opcode == IBV_WR_RDMA_READ && has_short_read(qp)) return false;
+  if (state.is_selective) return true;
+  return request.kind().needs_response && state.loss && state.loss->executed &&
+         *state.loss->executed - psn > 0;
+}
+
+void drop_held_responses(QpState& state) {
+  if (!state.loss) return;
+  state.loss->responses.clear();
+  state.loss->executed.reset();
+}
+
+void on_probe_timeout(Context& context, Qp& qp) {
+  QpState& state = qp.recovery;
+  if (!qp.requester.awaits_ack()) state.expect_no_delayed_acks();
+  if (!state.is_selective) {
+    state.probed_before = qp.requester.end_psn;
+    if (state.tail_is_suspect || (state.probes == 0 && silence_means_loss(*state.peer))) {
+      // On a lossy path, one lost packet and its lost NAK explain the silence. Elsewhere, all is
+      // lost.
+      note_loss_of_oldest(context, qp,
+                          state.peer->controller.is_lossy() ? 1 : state.scoreboard.in_flight());
+      state.probes = 1;
+      return go_back(context, qp, GoBack::after_gap);
+    }
+  }
+  context.count(qp, Counter::tail_probes);
+  state.probes = std::min<uint8_t>(state.probes + 1, kLongestBackOff);
+  state.peer->is_silent = true;
+  if (state.is_selective) {
+    schedule_control(context, qp, kProbe);
+    return arm_probe(context, qp);
+  }
+  if (qp.sends.front().opcode == IBV_WR_RDMA_READ && has_short_read(qp)) {
+    return go_back(context, qp, GoBack::after_gap);
+  }
+  state.resends_oldest = true;
+  context.scheduler().give_turn(qp);
+}
+
+}  // namespace
+
+void arm_probe(Context& context, Qp& qp) {
+  QpState& state = qp.recovery;
+  if (!context.options().repairs) return;
+  const Peer& peer = *state.peer;
+  Duration wait = std::max(peer.rtt.overdue_after(), peer.controller.longest_rtt() * 9 / 8);
+  // Where nothing has been lost lately, a late answer is most likely only late.
+  if (!peer.controller.is_lossy()) wait = 2 * wait + 10us;
+  if (state.probes != 0) [[unlikely]] {
+    wait *= 1U << (state.probes - 1);
+    // Senders that overflowed a queue together must not come back together.
+    wait += wait * Random(value_of(qp.number) + state.probes).below(256) / 256;
+  }
+  state.probe_allows_ack_delay = !qp.requester.awaits_ack();
+  set_probe_timer(context, qp, state.probe_allows_ack_delay ? wait + 4 * kAckDelay : wait);
+}
+
+void on_oldest_resent(Context& context, Qp& qp, PsnRange psns) {
+  qp.recovery.resends_oldest = false;
+  qp.recovery.probe_end = psns.end();
+  arm_probe(context, qp);
+}
+
+void on_loss_timer(Context& context, Qp& qp) {
+  QpState& state = qp.recovery;
+  if (state.scoreboard.has_overtaken()) detect_losses(context, qp);
+  if (state.probe_at > context.now()) {
+    context.timers().wake_by(qp, state.probe_at);
+  } else {
+    state.probe_at = kNever;
+    if (qp.requester.next_psn != qp.requester.unacknowledged) on_probe_timeout(context, qp);
+  }
+  update_charge(context, qp);
+}
+
+void on_progress(Context& context, Qp& qp) {
+  RequesterState& requester = qp.requester;
+  QpState& state = qp.recovery;
+  const Psn open = requester.unacknowledged;
+  if (requester.next_psn - open < 0) [[unlikely]] {
+    // The requester had gone back, and need not have.
+    requester.next_psn = open;
+    requester.next = qp.sends.head();
+  }
+  while (!state.part_ends.empty() && *state.part_ends.front() - open <= 0) [[unlikely]] {
+    state.part_ends.pop(context.recovery().part_ends);
+    --requester.reads_in_flight;
+  }
+  if (state.probed_before && *state.probed_before - open <= 0) state.probed_before.reset();
+  state.ignores_gaps = state.resends_oldest = false;
+  if (state.peer != nullptr) note_delivered(qp, state.scoreboard.acknowledge_before(open));
+}
+
+void on_feedback_end(Context& context, Qp& qp, Duration host_delay) {
+  QpState& state = qp.recovery;
+  if (state.peer == nullptr) return;
+  Scoreboard& scoreboard = state.scoreboard;
+  if (const auto answered = scoreboard.take_answered(
+          context.recovery().transmissions, context.now(), state.peer->controller.min_rtt() / 2)) {
+    measure(context, qp, *answered, host_delay);
+  }
+  if (scoreboard.is_delivered(qp.requester.unacknowledged)) [[unlikely]] {
+    // The peer has let go of a packet that it had reported as held.
+    go_back(context, qp, GoBack::after_gap);
+  }
+  if (state.probe_end) judge_probe(context, qp);
+  if (scoreboard.has_overtaken()) detect_losses(context, qp);
+  if (state.probe_at == kNever && scoreboard.in_flight() != 0) arm_probe(context, qp);
+  update_charge(context, qp);
+}
+
+bool on_report(Context& context, Qp& qp, const wire::Sack& report) {
+  QpState& state = qp.recovery;
+  if (state.peer == nullptr) return false;
+  if (const auto fresh = static_cast<int16_t>(report.duplicates - state.peer_duplicates);
+      fresh > 0) {
+    state.peer_duplicates = report.duplicates;
+    note_spurious_loss(context, *state.peer, fresh);
+  }
+  uint32_t delivered = 0;
+  for (const PsnRange& range : report.ranges) delivered += state.scoreboard.mark_delivered(range);
+  const bool echoes = report.timestamp != Time{};
+  if (echoes) {
+    state.scoreboard.overtake_by_probe(report.timestamp, context.now());
+    take_sample(context, qp, report.timestamp, report.host_delay);
+  }
+  if (delivered != 0 || echoes) note_delivered(qp, delivered);
+  return delivered != 0;
+}
+
+bool on_response_ahead(Context& context, Qp& qp, const wire::Packet& packet) {
+  QpState& state = qp.recovery;
+  const Psn psn = packet.bth.psn();
+  if (state.ignores_gaps || psn - state.scoreboard.end() >= 0 || !repairs(qp)) return false;
+  LossState* loss = loss_state(context, qp);
+  if (loss == nullptr) return false;
+  if (loss->responses.has(psn)) {
+    on_duplicate_response(context, qp);
+    return false;
+  }
+  const bool is_held =
+      loss->responses.hold(packet, qp.requester.unacknowledged,
+                           {reach_of(context, qp), context.options().window_memory});
+  context.count(is_held ? Counter::rx_held : Counter::rx_hold_overflow);
+  if (is_held) note_delivered(qp, state.scoreboard.mark_delivered({psn, 1}));
+  return is_held;
+}
+
+void on_duplicate_response(Context& context, Qp& qp) {
+  if (qp.recovery.peer != nullptr) note_spurious_loss(context, *qp.recovery.peer, 1);
+}
+
+bool on_response_missing(Context& context, Qp& qp, Psn reached) {
+  QpState& state = qp.recovery;
+  if (state.ignores_gaps) {
+    context.count(qp, Counter::rx_unexpected_response);
+    return true;
+  }
+  LossState* loss = repairs(qp) ? loss_state(context, qp) : nullptr;
+  if (loss == nullptr) return false;
+  Psn psn = qp.requester.unacknowledged;
+  if (loss->executed && *loss->executed - psn > 0) psn = *loss->executed;
+  if (reached - psn <= 0) return true;
+  loss->executed = reached;
+  // The SENDs and WRITEs behind the missing response have arrived, though they cannot complete yet.
+  for (uint32_t index = request_with(qp, psn); reached - psn > 0; ++index) {
+    const SendRequest& request = qp.sends.at(index);
+    const PsnRange psns = PsnRange{request.first_psn, request.packets}.from(psn).before(reached);
+    if (!request.kind().needs_response) note_delivered(qp, state.scoreboard.mark_delivered(psns));
+    psn = psns.end();
+  }
+  return true;
+}
+
+bool on_request_missing(Context& context, Qp& qp) {
+  QpState& state = qp.recovery;
+  if (!repairs(qp)) return false;
+  // The peer's half of the agreement is missing, or it would have sent a report.
+  if (state.is_selective) schedule_control(context, qp, kProbe);
+  // A peer that holds packets sends a NAK for each hole, and going back has filled them all.
+  const Transmission* oldest = state.scoreboard.oldest_pending();
+  if (oldest == nullptr ? qp.requester.next_psn == qp.requester.unacknowledged
+                        : oldest->kind == Transmission::Kind::repeat &&
+                              context.now() - oldest->sent_at < state.peer->controller.min_rtt()) {
+    return true;
+  }
+  note_loss_of_oldest(context, qp);
+  if (!state.probed_before) return false;
+  go_back(context, qp, GoBack::after_gap);
+  return true;
+}
+
+void go_back(Context& context, Qp& qp, GoBack why) {
+  QpState& state = qp.recovery;
+  qp.requester.next = qp.sends.head();
+  qp.requester.next_psn = qp.requester.unacknowledged;
+  state.scoreboard.reset(context.recovery().transmissions, qp.requester.unacknowledged);
+  state.probe_at = kNever;
+  state.probe_end.reset();
+  state.ignores_gaps = why == GoBack::after_gap;
+  state.resends_oldest = state.tail_is_suspect = false;
+  drop_held_responses(state);
+  if (state.peer != nullptr) {
+    state.peer->went_back_at = context.now();
+    update_charge(context, qp);
+  }
+  context.scheduler().give_turn(qp);
+}
+
+Resend next_resend(Context& context, Qp& qp) {
+  QpState& state = qp.recovery;
+  if (state.resends_oldest) return {{qp.requester.unacknowledged, 1}, qp.sends.head()};
+  const PsnRange lost = state.scoreboard.next_lost(context.recovery().transmissions);
+  if (lost.count == 0) return {};
+  const uint32_t index = request_with(qp, lost.first);
+  const SendRequest& request = qp.sends.at(index);
+  if (!can_fill_hole(qp, request, lost.first)) {
+    context.count(qp, Counter::implied_nak_seq_err);
+    go_back(context, qp, GoBack::after_gap);
+    return {};
+  }
+  return {lost.before(request.first_psn + request.packets), index, true};
+}
+
+}  // namespace uroce::roce::recovery

@@ -1,0 +1,71 @@
+// What a requester makes of ACKs, NAKs, reports, responses and silence: which packets are lost, and
+// whether to resend just those or to go back.
+#pragma once
+
+#include "roce/recovery/admission.h"
+
+namespace uroce::roce::recovery {
+
+/// The oldest unacknowledged PSN has moved on.
+void on_progress(Context& context, Qp& qp);
+/// The completer has dealt with an ACK, a NAK or a response. `host_delay` is from its report.
+void on_feedback_end(Context& context, Qp& qp, Duration host_delay = {});
+
+// These two return whether a packet is now known to have been delivered.
+bool on_report(Context& context, Qp& qp, const wire::Sack& report);
+/// A response has come before an earlier one.
+bool on_response_ahead(Context& context, Qp& qp, const wire::Packet& packet);
+
+/// A response has come for a PSN that is not open.
+void on_duplicate_response(Context& context, Qp& qp);
+/// The peer has executed all before `reached`, and a response before that is missing. False if the
+/// completer must spend a retry and go back.
+bool on_response_missing(Context& context, Qp& qp, Psn reached);
+/// A sequence NAK has come. False if the completer must spend a retry and go back.
+bool on_request_missing(Context& context, Qp& qp);
+
+enum class GoBack : uint8_t {
+  /// Packets of the earlier try are still on their way, and will show the same loss again.
+  after_gap,
+  /// Nothing of the earlier try is on its way any more.
+  afresh,
+};
+/// Makes the requester send everything that is unacknowledged again.
+void go_back(Context& context, Qp& qp, GoBack why);
+
+inline bool has_resends(const Qp& qp) {
+  return qp.recovery.scoreboard.has_losses() || qp.recovery.resends_oldest;
+}
+struct Resend {
+  /// Empty if there is nothing more to resend.
+  PsnRange psns;
+  /// The place in the send queue of the request that the first PSN belongs to.
+  uint32_t request = 0;
+  /// False for a probe, which asks for all that is left of a READ.
+  bool fills_hole = false;
+};
+/// What to send before any new packet. It may go back instead.
+Resend next_resend(Context& context, Qp& qp);
+
+/// A response has been placed, so `completer` may now take what was held behind it.
+template <class Completer>
+void release_held_responses(Qp& qp, Completer& completer) {
+  LossState* loss = qp.recovery.loss.get();
+  if (loss == nullptr) return;
+  const auto place = [&](const wire::Packet* held) { completer.receive_response(*held); };
+  while (loss->executed && qp.state != IBV_QPS_ERR) {
+    const Psn missing = qp.requester.unacknowledged;
+    if (loss->responses.take(missing, place)) continue;
+    if (*loss->executed - missing <= 0) return loss->executed.reset();
+    completer.acknowledge_before(*loss->executed);
+    if (qp.requester.unacknowledged == missing) return;
+  }
+}
+
+// The rest is for this folder.
+
+void arm_probe(Context& context, Qp& qp);
+void on_oldest_resent(Context& context, Qp& qp, PsnRange psns);
+void on_loss_timer(Context& context, Qp& qp);
+
+}  // namespace uroce::roce::recovery

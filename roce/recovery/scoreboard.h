@@ -1,0 +1,148 @@
+// What a requester knows of each PSN that it has sent: in flight, delivered or lost.
+//
+// Loss is detected by the order of sending, as RACK does (RFC 8985). A packet is lost once one that
+// was sent after it has been delivered and the reorder window has passed. So a lost resend needs no
+// rule of its own. The PSNs of a READ count as sent with its request, and as delivered one by one
+// with its responses.
+#pragma once
+
+#include <optional>
+
+#include "roce/base/time.h"
+#include "roce/recovery/pool.h"
+#include "roce/recovery/psn_ring.h"
+
+namespace uroce::roce::recovery {
+
+/// Consecutive PSNs that were sent together.
+struct Transmission {
+  enum class Kind : uint8_t {
+    original,
+    /// Sent again in order, after going back.
+    repeat,
+    /// Sent again out of order, to fill a hole.
+    resend,
+  };
+
+  PsnRange psns;
+  Time sent_at{};
+  Kind kind = Kind::original;
+  /// The peer answers it at once, and that answer has not come yet.
+  bool is_timed = false;
+  /// It may hold READ requests, so the first PSN is timed and not the last.
+  bool has_reads = false;
+  /// When it became known that a later one was delivered.
+  Time overtaken_at{};
+};
+
+using TransmissionPool = Pool<Transmission>;
+
+class Scoreboard {
+ public:
+  /// Forgets everything. `first` is the oldest PSN that is not acknowledged.
+  void reset(TransmissionPool& pool, Psn first);
+
+  /// One past the last PSN that it knows of.
+  [[nodiscard]] Psn end() const { return end_; }
+  [[nodiscard]] uint32_t in_flight() const { return end_.since(first_) - settled_; }
+  [[nodiscard]] bool has_losses() const { return !lost_.empty(); }
+  [[nodiscard]] bool has_overtaken() const { return !overtaken_.empty(); }
+  [[nodiscard]] bool is_delivered(Psn psn) const {
+    return psn - first_ < 0 || states_.get(first_, psn) == State::delivered;
+  }
+  /// The oldest transmission that is still waiting for its answer, or null.
+  [[nodiscard]] const Transmission* oldest_pending() const {
+    const auto* sent = pending_.front();
+    while (sent != nullptr && sent->psns.end() - first_ <= 0) sent = sent->next;
+    return sent;
+  }
+
+  /// If the pool is empty, the packets are left to the ACK timeout.
+  void add(TransmissionPool& pool, const Transmission& sent) {
+    if (sent.kind == Transmission::Kind::resend) [[unlikely]] {
+      return add_resend(pool, sent);
+    }
+    end_ = sent.psns.end();
+    if (Transmission* last = pending_.empty() ? nullptr : pending_.back();
+        last != nullptr && !last->is_timed && !last->has_reads && !sent.has_reads &&
+        last->kind == sent.kind) {
+      // Packets that asked for no ACK share the fate of the next one that does.
+      last->psns.count += sent.psns.count;
+      last->sent_at = sent.sent_at;
+      last->is_timed = sent.is_timed;
+      return;
+    }
+    pending_.push(pool, sent);
+  }
+
+  // Both return how many PSNs were not known to be delivered before.
+  uint32_t acknowledge_before(Psn end) {
+    const uint32_t count = end.since(first_);
+    const uint32_t known = settled_ == 0 ? 0 : forget_states(count);
+    if (count > end_.since(first_)) end_ = end;
+    first_ = end;
+    return count - known;
+  }
+  uint32_t mark_delivered(PsnRange psns);
+
+  /// Notes what the latest deliveries have overtaken. Returns the newest transmission that they
+  /// answer, if that gives a round trip. A resend younger than `min_age` cannot have been answered.
+  std::optional<Transmission> take_answered(TransmissionPool& pool, Time now, Duration min_age) {
+    std::optional<Transmission> answered;
+    while (!pending_.empty() && settled_ == 0 && pending_.front()->psns.end() - first_ <= 0) {
+      if (pending_.front()->is_timed) answered = *pending_.front();
+      pending_.pop(pool);
+    }
+    if (settled_ != 0) [[unlikely]] {
+      answered = overtake_by_deliveries(now, min_age);
+    }
+    Transmission* next = pending_.front();
+    if (next != nullptr && next->has_reads && next->is_timed && is_delivered(next->psns.first)) {
+      answered = *next;
+      next->is_timed = false;
+    }
+    return answered;
+  }
+
+  /// A probe that was sent at `sent_at` has been answered.
+  void overtake_by_probe(Time sent_at, Time now);
+
+  struct Loss {
+    /// The responses to one lost READ request count as one packet.
+    uint32_t packets;
+    Time sent_at;
+  };
+  /// Marks the next transmission that was overtaken by `cutoff`, and is still incomplete, as lost.
+  std::optional<Loss> take_loss(TransmissionPool& pool, Time cutoff);
+  /// After take_loss() has found nothing: when the next one in line was overtaken.
+  [[nodiscard]] Time next_overtaken_at() const { return overtaken_.front()->overtaken_at; }
+
+  /// The next PSNs to send again. Empty if there are none.
+  PsnRange next_lost(TransmissionPool& pool);
+
+ private:
+  enum class State : uint8_t { in_flight, delivered, lost };
+
+  void add_resend(TransmissionPool& pool, const Transmission& sent);
+  /// Returns how many of the first `count` PSNs were marked as delivered.
+  uint32_t forget_states(uint32_t count);
+  std::optional<Transmission> overtake_by_deliveries(Time now, Duration min_age);
+  void overtake_front(Time now);
+  /// Shortens `psns` so that it starts with a PSN in `state`. False if it has none.
+  bool skip_to(State state, PsnRange& psns) const;
+
+  Psn first_;
+  Psn end_;
+  /// How many PSNs between the two are delivered or lost.
+  uint32_t settled_ = 0;
+  // A transmission moves through these three, each of which is in the order of sending.
+  PooledQueue<Transmission> pending_;
+  PooledQueue<Transmission> overtaken_;
+  PooledQueue<Transmission> lost_;
+  /// Has memory only while some PSN is settled.
+  PsnRing<State> states_;
+  /// While some PSN is settled, no PSN from this one on is delivered.
+  Psn delivered_end_;
+};
+
+}  // namespace uroce::roce::recovery
