@@ -136,7 +136,7 @@ void Device::ring(roce::Qp& qp) {
   const uint32_t earlier = engine.posts_since_poll++;
   if (earlier == 0 || (progress_ && earlier < kFew && qp.sends.size() <= kFew))
     engine.transmit(now());
-  if (progress_) progress_->wake_by(engine.next_deadline());
+  if (progress_ && progress_->is_resting()) progress_->wake_by(engine.next_deadline());
 }
 
 void Device::set_recovery(uint32_t flags) {

@@ -51,7 +51,8 @@ class Device final {
     if (!owner || !has_port_) return 0;
     engine.posts_since_poll = 0;
     const size_t frames = engine.poll(port_->now());
-    if (progress_ && frames != 0) progress_->wake_by(engine.next_deadline());
+    if (frames != 0 && progress_ && progress_->is_resting())
+      progress_->wake_by(engine.next_deadline());
     return frames;
   }
   size_t step() {

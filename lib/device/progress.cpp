@@ -12,14 +12,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A program that waits for events polls a few times between them; one that polls this often
-/// can be left to it.
+/// A program that waits for events polls only a few times between them. After this many polls the
+/// thread leaves the engines to the program.
 constexpr uint32_t kSteadyPolling = 32;
 constexpr Duration kSpinTime = 50us;
 constexpr Duration kShortestNap = 10us;
 constexpr Duration kLongestNap = 1ms;
-constexpr Duration kLingerTime = 200us;
-constexpr int kFullPatience = 8;
+constexpr Duration kLongestWriteWait = 200us;
+constexpr int kMostVainWaits = 8;
 
 }  // namespace
 
@@ -62,14 +62,14 @@ void Progress::stop() {
 void Progress::after_fork() noexcept {
   // The handle names a thread that is not here: it can be neither joined nor destroyed.
   std::construct_at(&thread_);
-  replace_eventfd(bell_, 0, 0);
+  replace_eventfd(wakeup_, 0, 0);
   resting_until_ = Time::min();
   standing_by_ = false;
 }
 
 void Progress::wake() {
   resting_until_ = Time::min();
-  add_one(bell_);
+  add_one(wakeup_);
 }
 
 void Progress::take_over() {
@@ -77,24 +77,25 @@ void Progress::take_over() {
   if (standing_by_.exchange(false)) wake();
 }
 
-// A program that trades WRITEs with its peer now spins on memory and calls no verb. The helper
-// would have to preempt it for every message, so its own thread waits here for the answer.
+// A program that trades WRITEs with its peer is about to spin on memory, and call no verb. The
+// progress thread would have to preempt it for every message, so the program's own thread polls
+// here until the peer's WRITE has been placed.
 void Progress::after_write_completion() {
-  if (posts_.exchange(0, std::memory_order_relaxed) != 1 || patience_ <= 0) return;
+  if (posts_.exchange(0, std::memory_order_relaxed) != 1 || vain_waits_left_ <= 0) return;
   const Time start = device_.now();
   while (device_.writes_placed() == writes_at_post_.load(std::memory_order_relaxed)) {
     device_.poll();
-    if (device_.now() - start < kLingerTime) continue;
-    --patience_;
+    if (device_.now() - start < kLongestWriteWait) continue;
+    --vain_waits_left_;
     return take_over();
   }
-  patience_.store(kFullPatience, std::memory_order_relaxed);
+  vain_waits_left_.store(kMostVainWaits, std::memory_order_relaxed);
 }
 
 void Progress::run() {
   pthread_setname_np(pthread_self(), "uroce-progress");
   ask_for_prompt_wakeups();
-  // The device lets go of its lock once it is whole.
+  // The device's constructor holds the lock until the device is complete.
   device_.lock().unlock();
   for (uint32_t writes_seen = writes_at_post_; !stopping_;) {
     serve(writes_seen);
@@ -112,7 +113,7 @@ void Progress::serve(uint32_t& writes_seen) {
     const bool answers = moved && device_.writes_placed() != placed &&
                          std::exchange(writes_seen, writes_at_post_) != writes_seen;
     if (answers) {
-      patience_ = kFullPatience;
+      vain_waits_left_ = kMostVainWaits;
       active = now - kSpinTime;
     }
     if (now - active >= kSpinTime) {
@@ -154,10 +155,10 @@ void Progress::rest(Duration idle) {
 
 void Progress::sleep(int port_fd, Duration longest) {
   if (longest <= 0ns) return;
-  std::array<pollfd, 2> waits{{{bell_.get(), POLLIN}, {port_fd, POLLIN}}};
+  std::array<pollfd, 2> waits{{{wakeup_.get(), POLLIN}, {port_fd, POLLIN}}};
   const timespec timeout{longest / 1s, (longest % 1s).count()};
   ppoll(waits.data(), waits.size(), &timeout, nullptr);
-  if (waits[0].revents != 0) take_count(bell_);
+  if (waits[0].revents != 0) take_count(wakeup_);
 }
 
 }  // namespace uroce::lib

@@ -1,5 +1,6 @@
-// Adaptive polling. The program's own calls drive the engines while they keep coming; a helper
-// thread takes over when they stop, polls while there is traffic, and sleeps when there is none.
+// Adaptive polling. The program's own calls drive the engines while they keep coming. The
+// progress thread takes over when they stop. It polls while there is traffic, sleeps when there is
+// none, and stands by, with short naps, while the program polls again.
 #pragma once
 
 #include <sched.h>
@@ -14,10 +15,10 @@ namespace uroce::lib {
 
 class Device;
 
-/// For a thread that sleeps between bursts, beside others that may spin.
+/// Asks the scheduler to run this thread as soon as it wakes, even beside one that spins.
 void ask_for_prompt_wakeups();
 
-/// How long to sleep beside a port that cannot wake us, after so long without traffic.
+/// How long to sleep if the port cannot wake us, and has had no traffic for `idle`.
 Duration nap_after(Duration idle);
 
 class Progress {
@@ -29,7 +30,7 @@ class Progress {
 
   void start();
   void stop();
-  /// In the child, where it is then stopped.
+  /// In the child of a fork(), where the thread is then stopped.
   void after_fork() noexcept;
 
   // Threads of the program may race on these counts. They are only hints, so they spare the
@@ -37,13 +38,16 @@ class Progress {
   void note_poll(size_t frames) {
     bump(polls_);
     if (frames != 0) return empty_polls_.store(0, std::memory_order_relaxed);
-    // With a NIC, spinning costs nobody else. Here the peer, or the helper, may need this core.
+    // Unlike with a NIC, what the program waits for may need this core: a peer, or our thread.
     if (bump(empty_polls_) % kPollsPerYield == 0) sched_yield();
   }
   void note_post(uint32_t writes_placed) {
     bump(posts_);
     writes_at_post_.store(writes_placed, std::memory_order_relaxed);
   }
+
+  /// Whether the thread sleeps until a deadline or a frame. If not, wake_by() does nothing.
+  [[nodiscard]] bool is_resting() const { return resting_until_.load() != Time::min(); }
 
   /// An engine has something to do at `deadline`.
   void wake_by(Time deadline) {
@@ -73,20 +77,21 @@ class Progress {
   void wake();
 
   Device& device_;
-  /// Since the helper last took over.
+  /// The program's polls since the thread last took over.
   std::atomic<uint32_t> polls_ = 0;
   std::atomic<uint32_t> empty_polls_ = 0;
-  /// Since the last WRITE completion.
+  /// The program's posts since the last WRITE completion.
   std::atomic<uint32_t> posts_ = 0;
   std::atomic<uint32_t> writes_at_post_ = 0;
-  /// How many more times waiting for a peer's WRITE may come to nothing before it is given up.
-  std::atomic<int> patience_ = 0;
+  /// How many more times after_write_completion() may wait in vain before it stops waiting.
+  std::atomic<int> vain_waits_left_ = 0;
   std::atomic<Time> resting_until_ = Time::min();
   std::atomic<bool> standing_by_ = false;
   std::atomic<bool> stopping_ = false;
-  /// At the helper's last rest.
+  /// Whether an engine had work due at the thread's last rest.
   bool found_work_due_ = false;
-  Descriptor bell_ = opened(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "cannot make an eventfd");
+  /// Ends the thread's sleep.
+  Descriptor wakeup_ = opened(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "cannot make an eventfd");
   std::thread thread_;
 };
 

@@ -63,7 +63,7 @@ JobPort::JobPort(std::unique_ptr<pmd::Port> lower, const TestSettings& tests)
   impairment.seed = Random(impairment.seed).next() + job_.next_port_number();
   impaired_.set(impairment);
   // The port below is asked each time.
-  set_crowded(true);
+  has_full_queue_ = true;
 }
 
 pmd::Rest JobPort::rest(Time now) {

@@ -57,9 +57,7 @@ class JobPort final : public pmd::Port, private wire::Link {
   std::span<const wire::RxFrame> receive(Time now) override { return impaired_.receive(now); }
   std::span<wire::TxFrame> reserve() override { return impaired_.reserve(); }
   void transmit(size_t count, Time now) override { impaired_.transmit(count, now); }
-  bool is_full_towards(const IpAddress& address, QpNumber qp) override {
-    return lower_->link().holds_up(address, qp);
-  }
+  bool is_queue_full(wire::Route route) override { return !lower_->link().has_room_for(route); }
 
   std::unique_ptr<pmd::Port> lower_;
   Job job_;

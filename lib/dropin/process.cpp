@@ -132,7 +132,7 @@ ibv_context* Attachment::new_context() const {
   return context;
 }
 
-// Stopping a port such as memif takes away the frames that the peer has not read, and a peer that
+// Stopping a port such as memif discards the frames that the peer has not read, and a peer that
 // misses a disconnect waits for ever.
 void Attachment::let_peers_hear() noexcept {
   constexpr Duration kLongestWait = 300ms;

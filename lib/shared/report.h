@@ -1,4 +1,4 @@
-// What a process tells an operator of itself. Its fields are named, so releases may differ in them.
+// A process's QPs and counters, for `uroce-run --list`. Fields go by name, so releases may differ.
 #pragma once
 
 #include <cstdint>

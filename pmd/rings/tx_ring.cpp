@@ -28,7 +28,6 @@ bool TxRing::drain_backlog(Time now) {
   full_since_ = std::min(full_since_, now);
   if (now - full_since_ < kStallTimeout) return false;
   stalled_ = true;
-  full_since_ = kNever;
   ++counters_.ring_stalls;
   for (; has_backlog(); backlog_->reader.read()) ++counters_.ring_drops;
   backlog_.reset();

@@ -28,13 +28,24 @@ class TxRing {
   [[nodiscard]] const RingMemory& memory() const { return memory_; }
   [[nodiscard]] std::string_view doorbell() const { return doorbell_; }
 
-  void put(Bytes frame, uint16_t stripped_vlan) {
-    if (!has_backlog() && frames_.has_room()) [[likely]] {
+  /// Whether a frame can go straight into the ring, through writer().
+  bool can_reserve(size_t frame_size) {
+    if (has_backlog() || !frames_.has_room(frame_size)) [[unlikely]] {
+      return false;
+    }
+    // The reader is back only if there is room for any frame, not just in a last gap.
+    if (full_since_ != kNever && frames_.has_room()) [[unlikely]] {
       stalled_ = false;
       full_since_ = kNever;
-      return frames_.write(frame, stripped_vlan);
     }
-    put_in_backlog(frame, stripped_vlan);
+    return true;
+  }
+  FrameWriter& writer() { return frames_; }
+
+  /// Copies a frame in. Nothing may be reserved.
+  void put(Bytes frame, uint16_t stripped_vlan) {
+    can_reserve(frame.size()) ? frames_.write(frame, stripped_vlan)
+                              : put_in_backlog(frame, stripped_vlan);
   }
 
   /// Whether senders that can wait should.
@@ -50,6 +61,8 @@ class TxRing {
 
   /// Open until the reader has been sent it.
   Descriptor undelivered_file;
+  /// It has frames that have yet to be flushed.
+  bool is_in_burst = false;
 
  private:
   [[nodiscard]] bool has_backlog() const { return backlog_ && backlog_->reader.has_frame(); }

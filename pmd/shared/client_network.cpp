@@ -9,7 +9,7 @@ namespace {
 
 using HopState = wire::NextHop::State;
 
-/// Of each kind of answer, before they are all forgotten.
+/// How many of each kind of the daemon's answers are cached, before the cache is emptied.
 constexpr size_t kMostAnswers = 16'384;
 
 }  // namespace
@@ -29,16 +29,12 @@ void ClientNetwork::attached(Member& member) {
 
 void ClientNetwork::detached() noexcept {
   member_ = nullptr;
-  is_in_doubt_ = false;
+  awaits_daemon_ = false;
   host_watch_ = Descriptor();
   daemon_.reset();
   hops_.clear();
   sources_.clear();
   joins_.clear();
-}
-
-bool ClientNetwork::is_ours(const IpAddress& address) const {
-  return !address.is_unspecified() && std::ranges::count(status_.addresses, address) > 0;
 }
 
 void ClientNetwork::heard(Slot slot, const Note& note) {
@@ -49,7 +45,7 @@ void ClientNetwork::heard(Slot slot, const Note& note) {
 void ClientNetwork::lost(Slot slot) {
   if (slot != daemon_) return;
   daemon_.reset();
-  is_in_doubt_ = true;
+  awaits_daemon_ = true;
   advance_epoch();
 }
 
@@ -64,12 +60,12 @@ void ClientNetwork::review(Time now) noexcept {
   if (std::exchange(next_review_, now + kPause) == Time()) return;
   try {
     follow_daemon();
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it stays in doubt
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next review tries again
   }
 }
 
 void ClientNetwork::follow_daemon() {
-  is_in_doubt_ = true;
+  awaits_daemon_ = true;
   std::optional<wire::NetworkStatus> status = read_status(*member_->membership.files);
   const bool has_status = status.has_value();
   if (status) {
@@ -86,7 +82,7 @@ void ClientNetwork::follow_daemon() {
     if (daemon && !greet(*daemon)) return;
     daemon_ = daemon;
   }
-  is_in_doubt_ = daemon && !has_status;
+  awaits_daemon_ = daemon && !has_status;
   next_review_ = {};
 }
 
@@ -117,7 +113,7 @@ wire::NextHop ClientNetwork::next_hop(const IpAddress& source, const IpAddress& 
   try {
     return remote_hop(source, destination);
   } catch (const std::bad_alloc&) {
-    // The news makes the caller ask again.
+    // A new epoch makes the caller ask again.
     advance_epoch();
     return {HopState::pending};
   }
@@ -138,7 +134,7 @@ wire::NextHop ClientNetwork::remote_hop(const IpAddress& source, const IpAddress
     tell_daemon({.kind = Note::Kind::next_hop, .source = source, .destination = destination});
     hop.asked = true;
   }
-  is_in_doubt_ |= hop.answer.state == HopState::pending;
+  awaits_daemon_ |= hop.answer.state == HopState::pending;
   return hop.answer;
 }
 

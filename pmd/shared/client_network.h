@@ -16,17 +16,20 @@ class ClientNetwork final : public wire::Network {
   void detached() noexcept;
 
   [[nodiscard]] std::optional<Slot> daemon() const { return daemon_; }
-  [[nodiscard]] bool is_ours(const IpAddress& address) const;
+  [[nodiscard]] bool is_ours(const IpAddress& address) const {
+    return std::ranges::find(status_.addresses, address) != status_.addresses.end() &&
+           !address.is_unspecified();
+  }
 
   // What the mesh reports.
   void heard(Slot slot, const Note& note);
   void lost(Slot slot);
   void follow_host();
 
-  /// A daemon that is short of memory or descriptors drops a ring or an answer, and so may we.
-  /// While there is a sign of that, it is asked again from time to time.
+  /// A shortage of memory, here or in the daemon, can lose a question or its answer. So while
+  /// something is unanswered, this asks the daemon again from time to time.
   void review(Time now) noexcept;
-  [[nodiscard]] Time deadline() const { return is_in_doubt_ ? next_review_ : kNever; }
+  [[nodiscard]] Time deadline() const { return awaits_daemon_ ? next_review_ : kNever; }
 
   [[nodiscard]] const wire::NetworkStatus& status() const override { return status_; }
   wire::NextHop next_hop(const IpAddress& source, const IpAddress& destination, Time now) override;
@@ -37,7 +40,7 @@ class ClientNetwork final : public wire::Network {
  private:
   struct Hop {
     wire::NextHop answer{wire::NextHop::State::pending};
-    /// Since the daemon's last news.
+    /// Whether the daemon has been asked since it last announced a change.
     bool asked = false;
   };
 
@@ -52,12 +55,12 @@ class ClientNetwork final : public wire::Network {
   std::function<void()> attach_;
   /// Null while the process is not attached.
   Member* member_ = nullptr;
-  /// Its MAC never changes, as the GUID comes from it. The daemon puts the port's in its place.
+  /// Its MAC never changes, as the GUID comes from it. The daemon writes its port's into frames.
   wire::NetworkStatus status_;
   Descriptor host_watch_;
   bool is_networked_ = false;
-  bool is_in_doubt_ = false;
-  /// Zero until the first poll in doubt.
+  bool awaits_daemon_ = false;
+  /// Zero until the first poll that finds something unanswered.
   Time next_review_{};
   std::optional<Slot> daemon_;
   std::map<std::pair<IpAddress, IpAddress>, Hop> hops_;

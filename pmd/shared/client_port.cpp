@@ -1,6 +1,7 @@
 // The port of a process that uses a shared device.
 #include "pmd/shared/client_network.h"
 #include "pmd/shared/member_port.h"
+#include "pmd/shared/tx_buffers.h"
 
 namespace uroce::shared {
 namespace {
@@ -8,7 +9,7 @@ namespace {
 class ClientPort final : public MemberPort, private wire::Link {
  public:
   ClientPort(Place place, Log log) : MemberPort(std::move(place), log) {
-    for (size_t i = 0; i < reserved_.size(); ++i) reserved_[i].data = (*drafts_)[i].frame.data();
+    has_queue_per_route_ = true;
     member();
   }
 
@@ -20,12 +21,11 @@ class ClientPort final : public MemberPort, private wire::Link {
   }
 
  private:
-  using Drafts = std::array<FrameRing::Cell, wire::kBurstSize>;
-
   std::span<const wire::RxFrame> receive(Time now) override;
   std::span<wire::TxFrame> reserve() override;
   void transmit(size_t count, Time now) override;
-  bool is_full_towards(const IpAddress& address, QpNumber qp) override;
+  bool is_queue_full(wire::Route route) override;
+  void place_frame(size_t index, wire::Route route, size_t frame_size) override;
 
   void heard(Slot slot, const rings::Note& note) override { network_.heard(slot, Note::of(note)); }
   void lost(Slot slot, rings::SharedMemory record) override;
@@ -35,16 +35,15 @@ class ClientPort final : public MemberPort, private wire::Link {
   void attach(Member& member) override { network_.attached(member); }
   void detach() noexcept override;
 
+  /// Null if only the whole frame can say who gets it, or if nobody is there.
+  rings::TxRing* ring_for(wire::Route route);
   // False if nobody is there.
   bool send(Bytes frame);
   bool send_to_daemon(Bytes frame);
   bool send_to_group(Bytes frame);
   [[nodiscard]] bool is_for_us(const roce::ManagementDatagram& datagram) const;
 
-  /// Frames are built here and then copied. Sealing one reads back what was just written, which in
-  /// a ring would wait for the other core each time.
-  std::unique_ptr<Drafts> drafts_ = std::make_unique_for_overwrite<Drafts>();
-  std::array<wire::TxFrame, wire::kBurstSize> reserved_;
+  TxBuffers buffers_;
   DisconnectSender disconnect_sender_{[this](const auto& datagram) { return is_for_us(datagram); },
                                       1};
   ClientNetwork network_{[this] { member(); }};
@@ -53,11 +52,13 @@ class ClientPort final : public MemberPort, private wire::Link {
 void ClientPort::detach() noexcept {
   network_.detached();
   disconnect_sender_.clear();
-  set_crowded(false);
+  buffers_.cancel_from(0);
+  has_full_queue_ = false;
 }
 
 pmd::Rest ClientPort::rest(Time now) {
   if (!member_) return {};
+  buffers_.cancel_from(0);
   pmd::Rest rest = member_->mesh.rest(now);
   rest.until =
       std::min({rest.until, disconnect_sender_.deadline(), std::max(network_.deadline(), now)});
@@ -66,6 +67,8 @@ pmd::Rest ClientPort::rest(Time now) {
 
 std::span<const wire::RxFrame> ClientPort::receive(Time now) {
   if (!member_) return {};
+  buffers_.cancel_from(0);
+  member_->steering.expire(now);
   if (now >= network_.deadline()) [[unlikely]] {
     network_.review(now);
   }
@@ -76,14 +79,27 @@ std::span<const wire::RxFrame> ClientPort::receive(Time now) {
 }
 
 std::span<wire::TxFrame> ClientPort::reserve() {
-  set_crowded(member_ && member_->mesh.has_full_ring());
-  return reserved_;
+  buffers_.cancel_from(0);
+  has_full_queue_ = member_ && member_->mesh.has_full_ring();
+  return buffers_.frames();
+}
+
+void ClientPort::place_frame(size_t index, wire::Route route, size_t frame_size) {
+  buffers_.place(index, ring_for(route), frame_size);
+}
+
+rings::TxRing* ClientPort::ring_for(wire::Route route) {
+  const auto& [address, qp] = route;
+  if (!member_ || qp == kManagementQp) return nullptr;
+  if (network_.is_ours(address)) return member_->mesh.tx_ring(member_->steering.owner(qp));
+  const std::optional<Slot> daemon = network_.daemon();
+  return daemon && !address.is_multicast() ? member_->mesh.tx_ring(*daemon) : nullptr;
 }
 
 void ClientPort::transmit(size_t count, Time now) {
   if (!member_) return;
   member_->steering.expire(now);
-  for (const wire::TxFrame& frame : std::span(reserved_).first(count)) {
+  for (const wire::TxFrame& frame : buffers_.publish(count, *member_)) {
     if (!send({frame.data, frame.size})) ++counters_.ring_no_receiver;
   }
   member_->end_burst();
@@ -110,7 +126,8 @@ bool ClientPort::send_to_group(Bytes frame) {
   return send_to_daemon(frame) || is_taken;
 }
 
-bool ClientPort::is_full_towards(const IpAddress& address, QpNumber qp) {
+bool ClientPort::is_queue_full(wire::Route route) {
+  const auto& [address, qp] = route;
   const auto is_full = [this](Slot slot) { return member_->mesh.is_full(slot); };
   if (network_.is_ours(address)) return is_full(member_->steering.owner(qp));
   const std::optional<Slot> daemon = network_.daemon();
@@ -128,7 +145,8 @@ void ClientPort::closed(Slot slot) {
   network_.lost(slot);
 }
 
-// The other processes, and the daemon for the network, each see to their own.
+// Every peer of a dead process reads its record, and delivers the disconnects that are for itself.
+// The daemon sends those for other hosts.
 bool ClientPort::is_for_us(const roce::ManagementDatagram& datagram) const {
   return network_.is_ours(datagram.remote) && is_receiver_of(datagram);
 }

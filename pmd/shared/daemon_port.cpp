@@ -11,7 +11,7 @@ using wire::VlanTag;
 
 /// A network cannot be made to wait, so these rings are longer than a client's.
 constexpr uint32_t kDaemonRingLines = 32768;
-/// The network may lose a dead client's disconnects.
+/// The network may lose a dead client's disconnects, so they are sent this many times.
 constexpr uint32_t kDisconnectRounds = 3;
 
 template <class Ip>
@@ -60,7 +60,7 @@ DaemonPort::DaemonPort(std::unique_ptr<pmd::Port> uplink, const Place& place, ui
   }
   write_status(*member_.membership.files, network_.status());
   member_.registry.enlist(kNetworked);
-  // Those that come later find us in the registry.
+  // Clients that start later find the daemon in the registry.
   for (const Slot slot : member_.registry.everybody()) {
     if (slot != member_.slot()) member_.mesh.tell(slot, Note{Note::Kind::news}.bytes());
   }
@@ -105,9 +105,8 @@ std::span<const wire::RxFrame> DaemonPort::receive(Time now) {
 }
 
 bool DaemonPort::forward_to_clients(const wire::RxFrame& frame) {
-  const uint16_t vlan = frame.vlan_stripped ? frame.stripped_vlan : 0;
   const auto forward = [&](Slot slot) {
-    const bool taken = slot != member_.slot() && member_.put(slot, frame.bytes(), vlan);
+    const bool taken = slot != member_.slot() && member_.put(slot, frame.bytes(), frame.vlan_tag());
     to_clients_ += taken ? 1 : 0;
     return taken;
   };
@@ -138,7 +137,7 @@ void DaemonPort::forward_to_network(Time now) {
 }
 
 // The daemon may put any frame on the wire, and its user may not. So it writes the Ethernet header
-// itself, and looks at its own copy of the rest.
+// itself, and checks its own copy of the rest, which the client cannot change meanwhile.
 uint32_t DaemonPort::copy_out(Bytes frame, uint8_t* to) const {
   const wire::NetworkStatus& status = network_.status();
   if (frame.size() < sizeof(Ethernet) + sizeof(VlanTag)) return 0;
@@ -218,6 +217,6 @@ void DaemonPort::lost(Slot slot, rings::SharedMemory record) {
   for (const IpAddress& group : client.mapped()) network_.leave(group, now());
 }
 
-void DaemonPort::report(std::string_view trouble) noexcept { log_(trouble); }
+void DaemonPort::report(std::string_view problem) noexcept { log_(problem); }
 
 }  // namespace uroce::shared

@@ -48,7 +48,7 @@ class DaemonPort final : public pmd::Port,
   rings::Note answer(const rings::Note& question) override;
   void lost(Slot slot, rings::SharedMemory record) override;
   void closed(Slot slot) override { member_.steering.forget(slot); }
-  void report(std::string_view trouble) noexcept override;
+  void report(std::string_view problem) noexcept override;
 
   void forward_to_network(Time now);
   /// Returns the frame's size on the wire, or 0 if it may not go.

@@ -86,7 +86,7 @@ bool DisconnectSender::read_on(PendingRecord& pending, roce::ManagementPort& man
   for (; pending.next < entries.size() / sizeof(Entry); ++pending.next) {
     const auto [datagram, was_used] = load<Entry>(&entries[pending.next * sizeof(Entry)]);
     if (was_used == 0) return false;
-    if (cm::decode(datagram.mad) && concern_(datagram)) management.send(datagram);
+    if (cm::decode(datagram.mad) && filter_(datagram)) management.send(datagram);
   }
   return pending.next == end;
 }

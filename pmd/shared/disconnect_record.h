@@ -25,7 +25,7 @@ class DisconnectRecord {
 
   [[nodiscard]] const Descriptor& file() const { return file_; }
 
-  /// Without memory the peer is left to its timeouts.
+  /// If memory is short the message is not recorded, and the peer would have to time out.
   void set(cm::CommId id, const roce::ManagementDatagram& disconnect) noexcept;
   void revoke(cm::CommId id) noexcept;
   /// Frees the id's place, but its message stays until the place is needed, as it may not have
@@ -43,11 +43,11 @@ class DisconnectRecord {
 /// Sends the disconnects of processes that have died, no faster than the engine takes them.
 class DisconnectSender {
  public:
-  using Concern = std::function<bool(const roce::ManagementDatagram&)>;
+  using Filter = std::function<bool(const roce::ManagementDatagram&)>;
 
-  /// It sends those that are its `concern`, `rounds` times, as nobody is there to hear an answer.
-  DisconnectSender(Concern concern, uint32_t rounds)
-      : concern_(std::move(concern)), rounds_(rounds) {}
+  /// It sends those that `filter` accepts. No answer is waited for, so it sends each `rounds`
+  /// times.
+  DisconnectSender(Filter filter, uint32_t rounds) : filter_(std::move(filter)), rounds_(rounds) {}
 
   void add(rings::SharedMemory record);
   void clear() noexcept;
@@ -67,7 +67,7 @@ class DisconnectSender {
   bool read_on(PendingRecord& pending, roce::ManagementPort& management) const;
 
   Time deadline_ = kNever;
-  Concern concern_;
+  Filter filter_;
   uint32_t rounds_;
   std::list<PendingRecord> pending_;
 };

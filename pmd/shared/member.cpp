@@ -11,15 +11,4 @@ Member::Member(const Place& place, rings::Mesh::Observer& observer, rings::Count
   written_.reserve(rings::kSlotCount);
 }
 
-bool Member::turn_to(Slot slot) {
-  rings::TxRing* tx_ring = mesh.tx_ring(slot);
-  if (tx_ring == nullptr) {
-    steering.forget(slot);
-    return false;
-  }
-  std::erase(written_, tx_ring);
-  written_.push_back(tx_ring);
-  return true;
-}
-
 }  // namespace uroce::shared

@@ -24,15 +24,26 @@ class Member {
 
   /// Adds a frame to the burst. False if nobody is there.
   bool put(Slot to, Bytes frame, uint16_t stripped_vlan = 0) {
-    if (written_.empty() || written_.back()->slot() != to) {
-      if (!turn_to(to)) return false;
+    rings::TxRing* ring = mesh.tx_ring(to);
+    if (ring == nullptr) [[unlikely]] {
+      steering.forget(to);
+      return false;
     }
-    written_.back()->put(frame, stripped_vlan);
+    ring->put(frame, stripped_vlan);
+    add_to_burst(*ring);
     return true;
   }
 
+  /// For a ring in which a frame has been published.
+  void add_to_burst(rings::TxRing& ring) {
+    if (!std::exchange(ring.is_in_burst, true)) written_.push_back(&ring);
+  }
+
   void end_burst() {
-    for (rings::TxRing* tx_ring : written_) mesh.flush(*tx_ring);
+    for (rings::TxRing* ring : written_) {
+      ring->is_in_burst = false;
+      mesh.flush(*ring);
+    }
     written_.clear();
     steering.end_burst();
   }
@@ -47,9 +58,7 @@ class Member {
   rings::Mesh mesh;
 
  private:
-  bool turn_to(Slot slot);
-
-  /// The TX rings of this burst, each once, and the latest last.
+  /// The TX rings of this burst.
   std::vector<rings::TxRing*> written_;
 };
 

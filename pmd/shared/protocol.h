@@ -31,7 +31,7 @@ rings::Name name_of_listener(rings::Range range);
 /// The list of the processes that listen on the port, at any address.
 rings::Name name_of_listeners(cm::PortSpace space, uint16_t port);
 
-/// Any bytes make a valid one.
+/// Between a client and the daemon. Any bytes make a valid one, so it needs no parsing.
 struct Note {
   enum class Kind : uint8_t {
     /// From the daemon: its status, or any of its answers, may have changed.

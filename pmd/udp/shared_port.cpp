@@ -83,7 +83,8 @@ class SharedPort final : public shared::MemberPort, private wire::Link {
   void flush(Time now) override {
     if (group_) group_->port().link().flush(now);
   }
-  bool is_full_towards(const IpAddress& address, QpNumber qp) override {
+  bool is_queue_full(wire::Route route) override {
+    const auto& [address, qp] = route;
     return network_.is_ours(address) && member_->mesh.is_full(member_->steering.owner(qp));
   }
 
@@ -144,7 +145,7 @@ void SharedPort::detach() noexcept {
   disconnects_.clear();
   watcher_.reset();
   group_.reset();
-  set_crowded(false);
+  has_full_queue_ = false;
 }
 
 void SharedPort::allow_holding() {
@@ -209,7 +210,7 @@ bool SharedPort::pass_on(const wire::RxFrame& frame) {
 
 std::span<wire::TxFrame> SharedPort::reserve() {
   if (!group_) return {};
-  set_crowded(member_->mesh.has_full_ring());
+  has_full_queue_ = member_->mesh.has_full_ring();
   return reserved_ = group_->port().link().reserve();
 }
 

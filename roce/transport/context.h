@@ -61,7 +61,7 @@ class Context {
   /// QP is woken to ask again.
   bool may_transmit(Qp& qp) {
     if (qp.pacer.next() <= now_ &&
-        !link_.holds_up(qp.path.vector().destination, qp.attributes.peer)) {
+        link_.has_room_for({qp.path.vector().destination, qp.attributes.peer})) {
       return true;
     }
     timers_.wake_by(qp, std::max(qp.pacer.next(), now_ + Duration(1)));
@@ -121,7 +121,7 @@ class Context {
   recovery::EngineState recovery_;
   CompletionPublisher completions_;
   PortCounters counters_;
-  TxBatch batch_{counters_};
+  TxBatch batch_{link_, counters_};
   TimerWheel timers_;
 };
 

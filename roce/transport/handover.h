@@ -2,11 +2,9 @@
 // carry it to the engine of its QP.
 #pragma once
 
-#include <atomic>
-#include <memory>
 #include <vector>
 
-#include "roce/wire/ids.h"
+#include "roce/base/frame_ring.h"
 #include "roce/wire/link.h"
 
 namespace uroce::roce {
@@ -15,28 +13,30 @@ namespace uroce::roce {
 class HandoverRing {
  public:
   /// False if there is no room.
-  bool push(const wire::RxFrame& frame);
-
-  /// Frees what the last call gave, and fills the front of `burst`.
-  std::span<const wire::RxFrame> take(std::span<wire::RxFrame> burst);
-
-  [[nodiscard]] bool empty() const { return taken_ == tail_.load(std::memory_order_acquire); }
-
- private:
-  static constexpr uint32_t kSize = 4U << 20;
-  static constexpr uint32_t kLine = 64;
-
-  /// A frame that starts near the end runs on past it, and so is always in one piece.
-  using Storage = std::array<uint8_t, kSize + wire::kMaxFrameSize + kLine>;
-
-  static uint32_t room_for(const wire::RxFrame& frame) {
-    return (static_cast<uint32_t>(sizeof frame) + frame.size + kLine - 1) / kLine * kLine;
+  bool push(const wire::RxFrame& frame) {
+    if (frame.size > wire::kMaxFrameSize || !ring_.writer.has_room(frame.size)) return false;
+    ring_.writer.write(frame.bytes(), frame.vlan_tag());
+    return true;
   }
 
-  std::unique_ptr<Storage> storage_ = std::make_unique_for_overwrite<Storage>();
-  alignas(kLine) std::atomic<uint32_t> tail_ = 0;
-  alignas(kLine) std::atomic<uint32_t> head_ = 0;
-  uint32_t taken_ = 0;
+  /// Frees what the last call gave, and fills the front of `burst`.
+  std::span<const wire::RxFrame> take(std::span<wire::RxFrame> burst) {
+    if (lent_ != 0) ring_.reader.release();
+    for (lent_ = 0; lent_ < burst.size() && !empty(); ++lent_) {
+      const auto [frame, vlan] = ring_.reader.read();
+      burst[lent_] = {frame.data(), static_cast<uint32_t>(frame.size()), vlan, vlan != 0};
+    }
+    return burst.first(lent_);
+  }
+
+  [[nodiscard]] bool empty() const { return !ring_.reader.has_frame(); }
+
+ private:
+  /// 4 MiB.
+  static constexpr uint32_t kLines = 65536;
+
+  LocalFrameRing ring_{kLines};
+  size_t lent_ = 0;
 };
 
 class Handover {

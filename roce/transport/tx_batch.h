@@ -1,9 +1,9 @@
 // The burst of frames that an engine is filling. Requests, responses, ACKs and management
 // datagrams all go through it, in three steps:
 //
-//   start()  borrows one of the link's buffers, and writes the headers up to the BTH
-//   add()    takes the packet, and notes where its payload is
-//   seal()   copies the payloads in and appends the ICRCs, for all packets added so far
+//   start()  names the route, borrows one of the link's buffers, and writes the headers up to the
+//   BTH add()    takes the packet, and notes where its payload is seal()   copies the payloads in
+//   and appends the ICRCs, for all packets added so far
 #pragma once
 
 #include <tuple>
@@ -23,6 +23,10 @@ class FlowBth {
   FlowBth() = default;
   FlowBth(uint8_t flags, uint16_t pkey, uint32_t congestion_and_qp)
       : first_word_(uint64_t{flags} << 48 | uint64_t{pkey} << 32 | congestion_and_qp) {}
+
+  [[nodiscard]] QpNumber qp() const {
+    return QpNumber{static_cast<uint32_t>(first_word_) & kMask24};
+  }
 
   void write(uint8_t* to, uint8_t opcode, uint32_t flags, uint32_t ack_request_and_psn) const {
     to = store(to, Be64(first_word_ | uint64_t{uint32_t{opcode} << 8 | flags} << 48));
@@ -66,7 +70,7 @@ struct TxPacket {
 
 class TxBatch {
  public:
-  explicit TxBatch(PortCounters& counters) : counters_(counters) {}
+  TxBatch(wire::Link& link, PortCounters& counters) : link_(link), counters_(counters) {}
 
   void open(std::span<wire::TxFrame> frames) {
     frames_ = frames.data();
@@ -86,6 +90,7 @@ class TxBatch {
     const uint32_t udp_payload = transport_size + fields.payload_size + pad + wire::kIcrcSize;
     const uint32_t frame_size = path.header_size() + udp_payload;
     const bool is_routable = frame_size <= path.frame_limit();
+    if (is_routable) link_.set_route(size_, {path.vector().destination, bth.qp()}, frame_size);
     uint8_t* frame = is_routable ? frames_[size_].data : scratch_.data();
     uint8_t* transport = frame + path.header_size();
     const TxPacket packet{frame + path.ip_offset(),
@@ -146,6 +151,7 @@ class TxBatch {
   uint32_t size_ = 0;
   uint32_t sealed_ = 0;
   uint32_t capacity_ = 0;
+  wire::Link& link_;
   PortCounters& counters_;
   /// One more than a burst, so that the end of a full batch can be named.
   std::array<wire::Unsealed, wire::kBurstSize + 1> jobs_{};

@@ -27,6 +27,8 @@ struct RxFrame {
   bool icrc_checked : 1 = false;
 
   [[nodiscard]] Bytes bytes() const { return {data, size}; }
+  /// The stripped tag, or 0, which means the same as no tag.
+  [[nodiscard]] uint16_t vlan_tag() const { return vlan_stripped ? stripped_vlan : 0; }
 };
 
 struct TxFrame {
@@ -34,6 +36,12 @@ struct TxFrame {
   uint8_t* data = nullptr;
   /// Set by the sender.
   uint32_t size = 0;
+};
+
+/// Where a frame is going.
+struct Route {
+  const IpAddress& address;
+  QpNumber qp;
 };
 
 /// Only the engine's owner calls a link, so it needs no locks.
@@ -58,19 +66,27 @@ class Link {
   virtual void allow_holding() {}
   virtual void flush(Time /*now*/) {}
 
-  /// Whether frames for this QP had better wait, while those for others go. The answer stays the
-  /// same from a reserve() to its transmit().
-  [[nodiscard]] bool holds_up(const IpAddress& address, QpNumber qp) {
-    return crowded_ && is_full_towards(address, qp);
+  // The rest is for a link that has a queue for each route, as the rings between processes do.
+
+  /// Whether to start more frames for the route now. Those for others can still go. The answer
+  /// stays the same from a reserve() to its transmit().
+  [[nodiscard]] bool has_room_for(Route route) { return !has_full_queue_ || !is_queue_full(route); }
+
+  /// Names the route and size of a reserved frame before it is written. The link may then move the
+  /// frame's buffer into the route's queue, which saves a copy. Calling it is optional, but then it
+  /// is for every frame of the burst, in order. Naming a frame again cancels it and the later ones.
+  void set_route(size_t index, Route route, size_t frame_size) {
+    if (has_queue_per_route_) [[unlikely]] {
+      place_frame(index, route, frame_size);
+    }
   }
 
  protected:
-  /// For a link with a queue for each destination: whether any of them is full.
-  void set_crowded(bool crowded) { crowded_ = crowded; }
-  virtual bool is_full_towards(const IpAddress& /*address*/, QpNumber /*qp*/) { return false; }
+  virtual bool is_queue_full(Route /*route*/) { return false; }
+  virtual void place_frame(size_t /*index*/, Route /*route*/, size_t /*frame_size*/) {}
 
- private:
-  bool crowded_ = false;
+  bool has_queue_per_route_ = false;
+  bool has_full_queue_ = false;
 };
 
 }  // namespace uroce::wire

@@ -4,6 +4,7 @@ import embedded
 import instructions
 import lossy
 import paths
+import processes
 import soft_roce
 import speed
 import stock
@@ -18,6 +19,8 @@ GROUPS = [
     embedded.IN_APPLICATION,
     stock.ON_PORT,
     stock.ON_HOST,
+    processes.BESIDE_SHARED_MEMORY,
+    processes.THROUGH_DAEMON,
     stock.BESIDE_TCP,
     udp.ON_SOCKETS,
     udp.BESIDE_TCP,

@@ -112,7 +112,7 @@ def test_mckey(hosts):
     assert received(receiver, "ud_send") == ROUNDS
 
 
-@pytest.mark.parametrize("style", ["blocking", "nonblocking"])
+@pytest.mark.parametrize("style", ["blocking", "nonblocking", "async"])
 def test_rstream(shared, style):
     command = ["rstream", "-S", 20000, "-C", ROUNDS, "-I", 1, "-T", "verify", "-T", style]
     output = converse_by_cm(shared, command, [*command, "-s", shared[0].address])

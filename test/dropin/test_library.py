@@ -42,10 +42,10 @@ def test_every_public_verb_is_ours_with_its_version(libraries):
     assert "ibv_query_gid_type" in ours
 
 
-def test_all_else_that_we_export_is_libcs(libraries):
+def test_all_else_that_we_export_is_libcs_or_rpoll(libraries):
     libc = re.search(r"=> (\S+/libc\.so\.6)", run("ldd", libraries[0]))[1]
     known = {line.split()[-1].partition("@")[0] for line in run("nm", "-D", libc).splitlines()}
-    assert {name for name in exports(libraries[0]) if "ibv_" not in name} <= known
+    assert {name for name in exports(libraries[0]) if "ibv_" not in name} - known == {"rpoll"}
 
 
 def test_it_needs_no_dpdk_and_no_cxx_runtime(libraries):

@@ -214,7 +214,11 @@ void Errand::run(ibv_context* client_device, ibv_context* server_device) {
     must(shortage_.during([&] { return uroce_cm_destroy_event_channel(party->channel); }));
     uroce_limits used{.size = sizeof used};
     must(uroce_query_limits(party->context, nullptr, &used));
-    CHECK(used.qp == 0 && used.mcast_grp == 0 && used.cq == 1 && used.mr == 1 && used.pd == 1);
+    CHECK_EQ(used.qp, 0);
+    CHECK_EQ(used.mcast_grp, 0);
+    CHECK_EQ(used.cq, 1);
+    CHECK_EQ(used.mr, 1);
+    CHECK_EQ(used.pd, 1);
   }
 }
 

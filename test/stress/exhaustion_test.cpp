@@ -174,7 +174,8 @@ TEST(descriptors_may_run_out_at_any_point) {
       failures += check_story(story, Resource::descriptors, allowed) ? 1 : 0;
     }
     std::printf("# a call has failed under %d limits\n", failures);
-    CHECK(failures >= 2 && failures < kPlenty);
+    CHECK(failures >= 2);
+    CHECK(failures < kPlenty);
   }
 }
 #endif

@@ -224,7 +224,8 @@ TEST(a_link_that_flaps_fills_neither_the_log_nor_the_queue_of_events) {
   flap();
   CHECK(heap::bytes() - before < 16 * kKib);
   const uint64_t seconds = (std::chrono::steady_clock::now() - start) / 1s + 2;
-  CHECK(log.lines > 0 && log.lines <= 21 * seconds);
+  CHECK(log.lines > 0);
+  CHECK(log.lines <= 21 * seconds);
 }
 
 }  // namespace

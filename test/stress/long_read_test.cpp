@@ -48,7 +48,9 @@ TEST(a_read_of_2_gib_shares_the_port_with_other_qps) {
     std::optional<ibv_wc> wc;
     post(qp, {1, opcode, {host.buffer.sge(0, 8)}, peer.buffer.remote()});
     CHECK(world.run_until([&] { return (wc = host.poll()).has_value(); }, 120us));
-    CHECK(wc && wc->wr_id == 1 && wc->status == IBV_WC_SUCCESS);
+    CHECK(wc.has_value());
+    CHECK_EQ(wc->wr_id, 1);
+    CHECK_EQ(wc->status, IBV_WC_SUCCESS);
   };
   for (const auto opcode : {IBV_WR_RDMA_READ, IBV_WR_RDMA_WRITE, IBV_WR_ATOMIC_FETCH_AND_ADD}) {
     check_prompt(other, modest.a, server, opcode);
@@ -64,14 +66,18 @@ TEST(a_read_of_2_gib_shares_the_port_with_other_qps) {
   }
   uint32_t done = 0;
   const auto all_are_done = [&] {
-    while (const auto wc = other.poll()) CHECK(wc->wr_id == done++ && wc->status == IBV_WC_SUCCESS);
+    while (const auto wc = other.poll()) {
+      CHECK_EQ(wc->wr_id, done++);
+      CHECK_EQ(wc->status, IBV_WC_SUCCESS);
+    }
     return done == kReads;
   };
   CHECK(world.run_until(all_are_done, 3ms));
   const double ratio = static_cast<double>(counter(greedy.b, "tx_bytes") - before) / kReads / size;
   std::printf("# the long READ had %.2f times the share of another QP's READs\n", ratio);
   // The other QP's window holds it to a little under half.
-  CHECK(ratio > 0.5 && ratio < 2);
+  CHECK(ratio > 0.5);
+  CHECK(ratio < 2);
   CHECK(!glutton.poll());
 }
 

@@ -1,0 +1,53 @@
+"""Stock perftest through the rings between processes: to another of the host, and through uroced."""
+
+from dataclasses import dataclass
+
+from cases import BANDWIDTH, LATENCY, RATE, Case, Goal, Group
+from ends import eal_options
+from links import INITIATOR, MEMIF, TARGET, Port
+from runner import Runner, scratch_folder
+from stock import BULK, GIGABITS_PER_MEBIBYTE, PING_PONG, Program, launcher, listed, pinned, ucx
+
+
+def port_options(core: int, port: Port, address: str) -> list[str]:
+    return ["--eal", " ".join(eal_options(core, port)), "--ip", f"{address}/24",
+            "--mtu", str(MEMIF.mtu)]
+
+
+@dataclass(frozen=True)
+class ThroughDaemon:
+    """The initiator is a client of uroced, and the target has its port to itself. With only two
+    cores, the daemon shares the initiator's."""
+    program: Program
+
+    def __call__(self, runner: Runner) -> float:
+        far, near = runner.cores
+        with scratch_folder() as folder, MEMIF.lay(folder) as ports:
+            words = [*self.program.words(runner), "-R"]
+            serving = [*launcher(runner, folder), *port_options(far, ports[0], TARGET), *words]
+            forwarding = [str(runner.build / "app/uroced/uroced"), "--runtime-dir", str(folder),
+                          *port_options(near, ports[1], INITIATOR)]
+            (folder / "daemon").mkdir()
+            with pinned(far, serving, folder) as server:
+                server.await_start((folder / "memif").exists)
+                with pinned(near, forwarding, folder / "daemon") as daemon:
+                    daemon.await_start(lambda: "serving" in daemon.log.read_text())
+                    asking = [*launcher(runner, folder), *words, TARGET]
+                    with pinned(near, asking, folder) as client:
+                        output = client.output(runner.seconds)
+                    server.output(0)
+        return self.program.read(output)
+
+
+BESIDE_SHARED_MEMORY = Group("processes", "UCX over shared memory", [
+    Case("shm-64k", BANDWIDTH, BULK.on_shared_device,
+         ucx("sm", "tag_bw -s 65536", 200_000, 5, GIGABITS_PER_MEBIBYTE).on_host, Goal(1.2)),
+    Case("shm-64", RATE, listed("write").on_shared_device,
+         ucx("sm", "tag_bw -s 64", 10_000_000, column=7, scale=1e-6).on_host, Goal(0.6)),
+    Case("shm-latency", LATENCY, PING_PONG.on_shared_device,
+         ucx("sm", "tag_lat -s 8", 2_000_000, column=1).on_host, Goal(3)),
+], rounds=3)
+
+THROUGH_DAEMON = Group("daemon", "direct mode", [
+    Case("uroced-64k", BANDWIDTH, ThroughDaemon(BULK), BULK.on_memif, Goal(0.7)),
+], rounds=3)
