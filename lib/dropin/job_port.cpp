@@ -5,6 +5,8 @@
 #include <cstdio>
 #include <cstring>
 
+#include "pmd/kernel/no_cancel.h"
+
 namespace uroce::dropin {
 
 ObservedLink::ObservedLink(wire::Link& lower, Job& job, const std::string& capture_path)

@@ -142,7 +142,8 @@ def test_a_failing_end_is_reported_with_its_own_words(build_dir):
 @needs_two_cores
 @pytest.mark.parametrize("name", [
     "write-64k", "send-8-latency", "af-packet-64k", "af-xdp-64k", "vhost-64k", "perftest-latency",
-    "stock-latency-tcp", "sim-p999-1%", "bridge-1%", "filter", "two-engines", "udp-64k",
+    "stock-latency-tcp", "shm-64", "uroced-64k",
+    "sim-p999-1%", "bridge-1%", "filter", "two-engines", "udp-64k",
     "request-reply-32",
 ])
 def test_both_sides_give_a_figure(name):
