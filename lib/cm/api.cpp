@@ -17,12 +17,12 @@ CmChannel& channel_of(rdma_event_channel* channel) {
 int on_id(rdma_cm_id* id, auto&& call) noexcept {
   return minus_one_on_error([&] {
     auto& endpoint = static_cast<CmEndpoint&>(required(id, "id"));
-    const auto turn = endpoint.service().serialise();
+    const auto serialised = endpoint.service().serialise();
     call(endpoint);
   });
 }
 
-/// For calls that may have something to send. It goes out now, as the program may never poll again.
+/// For calls that may queue a MAD. This polls to send it now, as the program may never poll again.
 int on_id_then_send(rdma_cm_id* id, auto&& call) noexcept {
   ibv_context* context = id != nullptr ? id->verbs : nullptr;
   const int result = on_id(id, call);
@@ -35,7 +35,7 @@ int on_id_then_send(rdma_cm_id* id, auto&& call) noexcept {
 rdma_event_channel* uroce_cm_create_event_channel(ibv_context* context) {
   return null_on_error([&]() -> rdma_event_channel* {
     CmService& service = CmService::of(context);
-    const auto turn = service.serialise();
+    const auto serialised = service.serialise();
     return &service.create_channel(context);
   });
 }
@@ -43,7 +43,7 @@ rdma_event_channel* uroce_cm_create_event_channel(ibv_context* context) {
 int uroce_cm_destroy_event_channel(rdma_event_channel* channel) {
   return minus_one_on_error([&] {
     CmService& service = channel_of(channel).service();
-    const auto turn = service.serialise();
+    const auto serialised = service.serialise();
     service.destroy_channel(channel_of(channel));
   });
 }
@@ -68,7 +68,7 @@ int uroce_cm_create_id(rdma_event_channel* channel, rdma_cm_id** id, void* conte
   return minus_one_on_error([&] {
     rdma_cm_id*& out = required(id, "id");
     CmService& service = channel_of(channel).service();
-    const auto turn = service.serialise();
+    const auto serialised = service.serialise();
     out = &service.create_endpoint(channel_of(channel), context, ps);
   });
 }
@@ -157,9 +157,10 @@ int uroce_cm_disconnect(rdma_cm_id* id) {
 int uroce_cm_init_qp_attr(rdma_cm_id* id, ibv_qp_attr* qp_attr, int* qp_attr_mask) {
   return on_id(id, [&](CmEndpoint& endpoint) {
     int& mask = required(qp_attr_mask, "qp_attr_mask");
-    const cm::QpAttributes move = endpoint.qp_attributes(required(qp_attr, "qp_attr").qp_state);
-    *qp_attr = move.values;
-    mask = move.mask;
+    const cm::QpAttributes transition =
+        endpoint.qp_attributes(required(qp_attr, "qp_attr").qp_state);
+    *qp_attr = transition.values;
+    mask = transition.mask;
   });
 }
 

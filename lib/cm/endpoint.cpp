@@ -60,14 +60,14 @@ void CmEndpoint::join(const IpAddress& group, bool send_only, void* join_context
   groups_.merge(fresh);
 }
 
-void CmEndpoint::complete_join(const IpAddress& group, rdma_cm_event& shown) {
+void CmEndpoint::complete_join(const IpAddress& group, rdma_cm_event& user_event) {
   Membership& membership = groups_.at(group);
-  shown.param.ud.private_data = membership.context;
+  user_event.param.ud.private_data = membership.context;
   if (qp == nullptr || membership.send_only) return;
   const ibv_gid gid = gid_of(group);
-  shown.status = -uroce_attach_mcast(qp, &gid, 0);
-  membership.attached = shown.status == 0;
-  if (!membership.attached) shown.event = RDMA_CM_EVENT_MULTICAST_ERROR;
+  user_event.status = -uroce_attach_mcast(qp, &gid, 0);
+  membership.attached = user_event.status == 0;
+  if (!membership.attached) user_event.event = RDMA_CM_EVENT_MULTICAST_ERROR;
 }
 
 void CmEndpoint::leave(const IpAddress& group) {
@@ -86,26 +86,26 @@ void CmEndpoint::detach(const IpAddress& group, Membership& membership) {
   uroce_detach_mcast(qp, &gid, 0);
 }
 
-bool CmEndpoint::react(const cm::Event& happened, rdma_cm_event& shown) {
-  switch (happened.type) {
+bool CmEndpoint::handle_event(const cm::Event& event, rdma_cm_event& user_event) {
+  switch (event.type) {
     case cm::EventType::addr_resolved:
     case cm::EventType::route_resolved:
       copy_route();
       return true;
     case cm::EventType::connect_request:
       copy_route();
-      note_depths(happened.terms);
+      note_depths(event.params);
       return true;
     case cm::EventType::connect_response:
       responded_ = true;
-      note_depths(happened.terms);
-      if (qp != nullptr) complete_connection(shown);
+      note_depths(event.params);
+      if (qp != nullptr) complete_connection(user_event);
       return true;
     case cm::EventType::rejected:
-      fail_qp();
+      move_qp_to_error();
       return !connect_failed_;
     case cm::EventType::multicast_join:
-      complete_join(happened.path->remote, shown);
+      complete_join(event.path->remote, user_event);
       return true;
     default:
       return true;

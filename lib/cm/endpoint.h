@@ -1,4 +1,5 @@
-// An rdma_cm_id: what librdmacm adds to the kernel's id, which is chiefly moving the QP.
+// An rdma_cm_id. It does librdmacm's part, which is mainly to modify the QP as the connection
+// proceeds.
 #pragma once
 
 #include <uroce/cm.h>
@@ -11,7 +12,7 @@ namespace uroce::lib {
 
 class CmService;
 
-/// Call it only under CmService::serialise(). Its methods throw Error.
+/// The caller must hold CmService::serialise(). The methods throw Error.
 class CmEndpoint : public rdma_cm_id {
  public:
   CmEndpoint(CmService& service, cm::IdHandle handle, const rdma_cm_id& fields);
@@ -38,11 +39,12 @@ class CmEndpoint : public rdma_cm_id {
 
   void join(const IpAddress& group, bool send_only, void* join_context);
   void leave(const IpAddress& group);
-  /// Takes the QP out of the groups, so that it can be destroyed.
+  /// Detaches the QP from its multicast groups, so that it can be destroyed.
   void detach_all();
 
-  /// Does what an event calls for, which may change it. Returns false if it is not to be shown.
-  bool react(const cm::Event& happened, rdma_cm_event& shown);
+  /// Does librdmacm's work for `event`, which may change the type and status of `user_event`.
+  /// Returns false if the program is not to see it.
+  bool handle_event(const cm::Event& event, rdma_cm_event& user_event);
 
  private:
   struct Membership {
@@ -58,24 +60,24 @@ class CmEndpoint : public rdma_cm_id {
 
   void copy_route();
   [[nodiscard]] Depths device_depths() const;
-  [[nodiscard]] cm::Terms terms_from(const rdma_conn_param* param, Depths wanted) const;
+  [[nodiscard]] cm::ConnParams params_from(const rdma_conn_param* param, Depths wanted) const;
   void require_qp(const rdma_conn_param* param) const;
-  void note_depths(const cm::Terms& peer);
-  void modify_qp(cm::QpAttributes move);
-  void ready_qp(Depths depths);
-  void fail_qp();
+  void note_depths(const cm::ConnParams& peer);
+  void modify_qp(cm::QpAttributes transition);
+  void move_qp_to_rts(Depths depths);
+  void move_qp_to_error();
   void detach(const IpAddress& group, Membership& membership);
-  void complete_connection(rdma_cm_event& shown);
-  void complete_join(const IpAddress& group, rdma_cm_event& shown);
+  void complete_connection(rdma_cm_event& user_event);
+  void complete_join(const IpAddress& group, rdma_cm_event& user_event);
 
   CmService& service_;
   cm::IdHandle handle_;
   ibv_sa_path_rec path_record_{};
-  /// What the peer asked for, within the device's limits.
-  Depths asked_;
+  /// The peer's READ and atomic depths, capped by the device's limits.
+  Depths peer_depths_;
   std::map<IpAddress, Membership> groups_;
   bool responded_ = false;
-  /// After CONNECT_ERROR, a reject is no news.
+  /// Set after CONNECT_ERROR. A later REJECTED is then not reported, as in librdmacm.
   bool connect_failed_ = false;
 };
 

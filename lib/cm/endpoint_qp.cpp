@@ -10,7 +10,7 @@
 namespace uroce::lib {
 namespace {
 
-/// A verb that failed has said why already.
+/// Turns a failed verb into an Error, with the reason that the verb recorded.
 void check_verb(int error) {
   if (error != 0) refuse(error, "the id's QP: ", uroce_last_error());
 }
@@ -20,7 +20,7 @@ Bytes private_bytes(const void* data, uint8_t size) {
   return {&required(static_cast<const uint8_t*>(data), "private_data"), size};
 }
 
-/// 255 stands for "as many as are wanted".
+/// A `given` of RDMA_MAX_RESP_RES (255) selects `wanted`.
 uint8_t choose_depth(const char* name, uint8_t given, uint8_t wanted, uint8_t most) {
   if (given == RDMA_MAX_RESP_RES) return wanted;
   if (given > most) refuse(EINVAL, name, " is ", given, ": the device allows ", most);
@@ -35,8 +35,8 @@ cm::QpAttributes CmEndpoint::qp_attributes(ibv_qp_state state) {
   return id->init_qp_attr(state);
 }
 
-void CmEndpoint::modify_qp(cm::QpAttributes move) {
-  check_verb(uroce_modify_qp(qp, &move.values, move.mask));
+void CmEndpoint::modify_qp(cm::QpAttributes transition) {
+  check_verb(uroce_modify_qp(qp, &transition.values, transition.mask));
 }
 
 void CmEndpoint::create_qp(ibv_qp_init_attr_ex& attr) {
@@ -66,18 +66,18 @@ void CmEndpoint::destroy_qp() {
   qp = nullptr;
 }
 
-void CmEndpoint::ready_qp(Depths depths) {
-  // Only now is it known whether the peer may READ.
+void CmEndpoint::move_qp_to_rts(Depths depths) {
+  // INIT again, since the access flags depend on the responder resources that were just negotiated.
   modify_qp(qp_attributes(IBV_QPS_INIT));
-  cm::QpAttributes move = qp_attributes(IBV_QPS_RTR);
-  move.values.max_dest_rd_atomic = depths.responder_resources;
-  modify_qp(move);
-  move = qp_attributes(IBV_QPS_RTS);
-  move.values.max_rd_atomic = depths.initiator_depth;
-  modify_qp(move);
+  cm::QpAttributes transition = qp_attributes(IBV_QPS_RTR);
+  transition.values.max_dest_rd_atomic = depths.responder_resources;
+  modify_qp(transition);
+  transition = qp_attributes(IBV_QPS_RTS);
+  transition.values.max_rd_atomic = depths.initiator_depth;
+  modify_qp(transition);
 }
 
-void CmEndpoint::fail_qp() {
+void CmEndpoint::move_qp_to_error() {
   ibv_qp_attr attr{.qp_state = IBV_QPS_ERR};
   if (qp != nullptr) uroce_modify_qp(qp, &attr, IBV_QP_STATE);
 }
@@ -89,32 +89,32 @@ CmEndpoint::Depths CmEndpoint::device_depths() const {
           static_cast<uint8_t>(device.max_qp_init_rd_atom)};
 }
 
-void CmEndpoint::note_depths(const cm::Terms& peer) {
+void CmEndpoint::note_depths(const cm::ConnParams& peer) {
   const Depths most = device_depths();
-  asked_ = {std::min(peer.responder_resources, most.responder_resources),
-            std::min(peer.initiator_depth, most.initiator_depth)};
+  peer_depths_ = {std::min(peer.responder_resources, most.responder_resources),
+                  std::min(peer.initiator_depth, most.initiator_depth)};
 }
 
-cm::Terms CmEndpoint::terms_from(const rdma_conn_param* param, Depths wanted) const {
+cm::ConnParams CmEndpoint::params_from(const rdma_conn_param* param, Depths wanted) const {
   constexpr rdma_conn_param kDefaults{.responder_resources = RDMA_MAX_RESP_RES,
                                       .initiator_depth = RDMA_MAX_INIT_DEPTH,
                                       .retry_count = 7,
                                       .rnr_retry_count = 7};
   const rdma_conn_param& given = param != nullptr ? *param : kDefaults;
   const Bytes data = private_bytes(given.private_data, given.private_data_len);
-  cm::Terms terms{.qp = QpNumber{qp != nullptr ? qp->qp_num : given.qp_num},
-                  .retry_count = given.retry_count,
-                  .rnr_retry_count = given.rnr_retry_count,
-                  .flow_control = given.flow_control != 0,
-                  .srq = qp != nullptr ? qp->srq != nullptr : given.srq != 0,
-                  .private_data{data.begin(), data.end()}};
-  if (qp_type == IBV_QPT_UD) return terms;
+  cm::ConnParams params{.qp = QpNumber{qp != nullptr ? qp->qp_num : given.qp_num},
+                        .retry_count = given.retry_count,
+                        .rnr_retry_count = given.rnr_retry_count,
+                        .flow_control = given.flow_control != 0,
+                        .srq = qp != nullptr ? qp->srq != nullptr : given.srq != 0,
+                        .private_data{data.begin(), data.end()}};
+  if (qp_type == IBV_QPT_UD) return params;
   const Depths most = device_depths();
-  terms.responder_resources = choose_depth("responder_resources", given.responder_resources,
-                                           wanted.responder_resources, most.responder_resources);
-  terms.initiator_depth = choose_depth("initiator_depth", given.initiator_depth,
-                                       wanted.initiator_depth, most.initiator_depth);
-  return terms;
+  params.responder_resources = choose_depth("responder_resources", given.responder_resources,
+                                            wanted.responder_resources, most.responder_resources);
+  params.initiator_depth = choose_depth("initiator_depth", given.initiator_depth,
+                                        wanted.initiator_depth, most.initiator_depth);
+  return params;
 }
 
 void CmEndpoint::require_qp(const rdma_conn_param* param) const {
@@ -125,31 +125,33 @@ void CmEndpoint::require_qp(const rdma_conn_param* param) const {
 
 void CmEndpoint::connect(const rdma_conn_param* param) {
   if (qp_type != IBV_QPT_UD) require_qp(param);
-  const cm::Terms terms = terms_from(param, device_depths());
+  const cm::ConnParams params = params_from(param, device_depths());
   const auto id = service_.lock(handle_);
   id->set_qp_type(qp_type);
-  id->connect(terms, service_.now());
+  id->connect(params, service_.now());
 }
 
 void CmEndpoint::accept(const rdma_conn_param* param) {
   require_qp(param);
-  const cm::Terms terms = terms_from(param, asked_);
+  const cm::ConnParams params = params_from(param, peer_depths_);
   if (qp != nullptr && qp_type != IBV_QPT_UD) {
-    // The QP must be ready before the REP is out, and cannot be moved back if that is refused.
-    cm::check_private_data(terms.private_data, sizeof cm::Rep::private_data);
-    ready_qp({terms.responder_resources, std::min(terms.initiator_depth, asked_.initiator_depth)});
+    // The QP must be in RTS before the REP is sent, and cannot be moved back. So check first that
+    // the REP will be valid.
+    cm::check_private_data(params.private_data, sizeof cm::Rep::private_data);
+    move_qp_to_rts({params.responder_resources,
+                    std::min(params.initiator_depth, peer_depths_.initiator_depth)});
   }
-  service_.lock(handle_)->accept(terms, service_.now());
+  service_.lock(handle_)->accept(params, service_.now());
 }
 
-void CmEndpoint::complete_connection(rdma_cm_event& shown) {
-  shown.status = -errno_of([this] {
-    ready_qp(asked_);
+void CmEndpoint::complete_connection(rdma_cm_event& user_event) {
+  user_event.status = -errno_of([this] {
+    move_qp_to_rts(peer_depths_);
     service_.lock(handle_)->accept({}, service_.now());
   });
-  connect_failed_ = shown.status != 0;
-  shown.event = connect_failed_ ? RDMA_CM_EVENT_CONNECT_ERROR : RDMA_CM_EVENT_ESTABLISHED;
-  if (connect_failed_) fail_qp();
+  connect_failed_ = user_event.status != 0;
+  user_event.event = connect_failed_ ? RDMA_CM_EVENT_CONNECT_ERROR : RDMA_CM_EVENT_ESTABLISHED;
+  if (connect_failed_) move_qp_to_error();
 }
 
 void CmEndpoint::establish() {
@@ -163,8 +165,8 @@ void CmEndpoint::reject(const void* private_data, uint8_t size) {
 }
 
 void CmEndpoint::disconnect() {
-  // The QP must be silent before the peer hears that it is.
-  if (service_.lock(handle_)->has_connection()) fail_qp();
+  // The QP must have stopped sending before the peer gets the DREQ or DREP.
+  if (service_.lock(handle_)->has_connection()) move_qp_to_error();
   service_.lock(handle_)->disconnect(service_.now());
 }
 

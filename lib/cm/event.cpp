@@ -15,31 +15,31 @@ static_assert(public_type(cm::EventType::connect_response) == RDMA_CM_EVENT_CONN
 
 }  // namespace
 
-CmEvent::CmEvent(const cm::Event& happened, std::shared_ptr<CmEndpoint> endpoint,
+CmEvent::CmEvent(const cm::Event& event, std::shared_ptr<CmEndpoint> endpoint,
                  std::shared_ptr<CmEndpoint> listener)
-    : rdma_cm_event{endpoint.get(), listener.get(), public_type(happened.type), happened.status},
+    : rdma_cm_event{endpoint.get(), listener.get(), public_type(event.type), event.status},
       endpoint_(std::move(endpoint)),
       listener_(std::move(listener)),
-      private_data_(happened.terms.private_data) {
-  const cm::Terms& terms = happened.terms;
+      private_data_(event.params.private_data) {
+  const cm::ConnParams& params = event.params;
   const void* data = private_data_.empty() ? nullptr : private_data_.data();
   const auto size = static_cast<uint8_t>(private_data_.size());
   if (id->qp_type == IBV_QPT_UD) {
     param.ud = {.private_data = data,
                 .private_data_len = size,
-                .ah_attr = happened.path ? happened.path->address_vector() : ibv_ah_attr{},
-                .qp_num = value_of(terms.qp),
-                .qkey = terms.qkey};
+                .ah_attr = event.path ? event.path->address_vector() : ibv_ah_attr{},
+                .qp_num = value_of(params.qp),
+                .qkey = params.qkey};
   } else {
     param.conn = {.private_data = data,
                   .private_data_len = size,
-                  .responder_resources = terms.responder_resources,
-                  .initiator_depth = terms.initiator_depth,
-                  .flow_control = static_cast<uint8_t>(terms.flow_control),
-                  .retry_count = terms.retry_count,
-                  .rnr_retry_count = terms.rnr_retry_count,
-                  .srq = static_cast<uint8_t>(terms.srq),
-                  .qp_num = value_of(terms.qp)};
+                  .responder_resources = params.responder_resources,
+                  .initiator_depth = params.initiator_depth,
+                  .flow_control = static_cast<uint8_t>(params.flow_control),
+                  .retry_count = params.retry_count,
+                  .rnr_retry_count = params.rnr_retry_count,
+                  .srq = static_cast<uint8_t>(params.srq),
+                  .qp_num = value_of(params.qp)};
   }
 }
 

@@ -1,4 +1,4 @@
-// An event in the program's hands.
+// An event that the program has fetched and not yet acknowledged.
 #pragma once
 
 #include <uroce/cm.h>
@@ -9,10 +9,10 @@
 
 namespace uroce::lib {
 
-/// It keeps what it points to alive, so that destroying an id need not wait for an acknowledgement.
+/// It shares ownership of its ids, so destroying an id need not wait for the acknowledgement.
 class CmEvent : public rdma_cm_event {
  public:
-  CmEvent(const cm::Event& happened, std::shared_ptr<CmEndpoint> endpoint,
+  CmEvent(const cm::Event& event, std::shared_ptr<CmEndpoint> endpoint,
           std::shared_ptr<CmEndpoint> listener);
   CmEvent(const CmEvent&) = delete;
   CmEvent& operator=(const CmEvent&) = delete;

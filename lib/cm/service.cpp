@@ -90,14 +90,14 @@ std::unique_ptr<CmEvent> CmService::get_event(CmChannel& channel) {
       note_error(error, error == EAGAIN ? "no event is waiting" : "a signal came");
       return nullptr;
     }
-    const auto turn = serialise();
+    const auto serialised = serialise();
     if (std::unique_ptr<CmEvent> event = take_event(channel)) return event;
   }
 }
 
 std::unique_ptr<CmEvent> CmService::take_event(CmChannel& channel) {
   auto owner = device_.lock();
-  // The event stays in the channel until nothing can fail for want of memory.
+  // Allocate everything before taking the event, so that it is not lost if memory is short.
   const cm::Event* next = channel.front();
   if (next == nullptr) return nullptr;
   const bool is_request = next->type == cm::EventType::connect_request;
@@ -105,15 +105,15 @@ std::unique_ptr<CmEvent> CmService::take_event(CmChannel& channel) {
   const auto endpoint = is_request
                             ? make_endpoint(manager_.id(next->id), channel, listener->context)
                             : endpoints_.at(next->id);
-  auto event = std::make_unique<CmEvent>(*next, endpoint, listener);
+  auto user_event = std::make_unique<CmEvent>(*next, endpoint, listener);
   if (is_request) endpoints_.emplace(next->id, endpoint);
-  const std::optional<cm::Event> happened = manager_.get_event(channel, now());
+  const std::optional<cm::Event> event = manager_.get_event(channel, now());
   owner.unlock();
 
-  if (!happened || !endpoint->react(*happened, *event)) return nullptr;
-  // The RTU, or the report of a join.
+  if (!event || !endpoint->handle_event(*event, *user_event)) return nullptr;
+  // Sends the RTU, or the IGMP or MLD report, that handling the event may have queued.
   device_.poll();
-  return event;
+  return user_event;
 }
 
 void CmService::append_counters(std::vector<pmd::NamedCount>& counts) const {

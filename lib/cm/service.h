@@ -30,11 +30,12 @@ class CmChannel final : public rdma_event_channel, public cm::Channel {
   EventFd descriptor_;
 };
 
-/// The protocol runs under the device's lock. A call of the program may also use verbs, which take
-/// that lock themselves, so a second lock, taken first, keeps such calls apart.
+/// The protocol runs under the device's lock. A uroce_cm_* call also calls verbs, which take that
+/// lock themselves, so it cannot hold it throughout. It holds serialise() instead, which is taken
+/// first.
 class CmService final : public Service {
  public:
-  /// An id of the protocol, and the device's lock for as long as this lives.
+  /// A cm::Id, with the device's lock held for as long as this lives.
   struct LockedId {
     DeviceLock owner;
     cm::Id& id;
@@ -58,14 +59,15 @@ class CmService final : public Service {
   void destroy_endpoint(CmEndpoint& endpoint);
   void migrate(CmEndpoint& endpoint, CmChannel& channel);
 
-  /// Null, with errno set, if the channel does not block or a signal came. It serialises itself.
+  /// Null, with errno set, if a non-blocking channel is empty or a signal came. Call it without
+  /// serialise().
   std::unique_ptr<CmEvent> get_event(CmChannel& channel);
 
   void append_counters(std::vector<pmd::NamedCount>& counts) const override;
 
  private:
   std::shared_ptr<CmEndpoint> make_endpoint(const cm::Id& id, CmChannel& channel, void* context);
-  /// Null if there is none, or none to show.
+  /// Null if the channel is empty, or if its next event is not for the program to see.
   std::unique_ptr<CmEvent> take_event(CmChannel& channel);
 
   Device& device_;

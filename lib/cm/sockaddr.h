@@ -1,4 +1,4 @@
-// Socket addresses as programs give and take them.
+// Conversions between sockaddr and cm::SocketAddress.
 #pragma once
 
 #include <sys/socket.h>

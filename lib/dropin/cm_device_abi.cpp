@@ -130,7 +130,7 @@ ibv_qp_type read_qp_type(const rdma_ucm_create_id& command) {
   return static_cast<ibv_qp_type>(command.qp_type);
 }
 
-cm::Terms read_terms(const rdma_ucm_conn_param& param) {
+cm::ConnParams read_params(const rdma_ucm_conn_param& param) {
   const Bytes data = std::span(param.private_data).first(param.private_data_len);
   return {.qp = QpNumber{param.qp_num & kMask24},
           .responder_resources = param.responder_resources,
@@ -216,29 +216,29 @@ ib_uverbs_qp_attr qp_answer(const cm::QpAttributes& move) {
 }
 
 rdma_ucm_event_resp event_answer(const cm::Event& event, ibv_qp_type type) {
-  const cm::Terms& terms = event.terms;
+  const cm::ConnParams& params = event.params;
   rdma_ucm_event_resp answer{.id = static_cast<uint32_t>(event.id),
                              .event = static_cast<uint32_t>(event.type),
                              .status = static_cast<uint32_t>(event.status)};
-  const auto with_private_data = [&terms](auto param) {
-    std::ranges::copy(terms.private_data, param.private_data);
-    param.private_data_len = static_cast<uint8_t>(terms.private_data.size());
+  const auto with_private_data = [&params](auto param) {
+    std::ranges::copy(params.private_data, param.private_data);
+    param.private_data_len = static_cast<uint8_t>(params.private_data.size());
     return param;
   };
   if (type == IBV_QPT_UD) {
     answer.param.ud = with_private_data(rdma_ucm_ud_param{
-        .qp_num = value_of(terms.qp),
-        .qkey = terms.qkey,
+        .qp_num = value_of(params.qp),
+        .qkey = params.qkey,
         .ah_attr = vector_answer(event.path ? event.path->address_vector() : ibv_ah_attr{})});
   } else {
     answer.param.conn = with_private_data(
-        rdma_ucm_conn_param{.qp_num = value_of(terms.qp),
-                            .srq = static_cast<uint8_t>(terms.srq),
-                            .responder_resources = terms.responder_resources,
-                            .initiator_depth = terms.initiator_depth,
-                            .flow_control = static_cast<uint8_t>(terms.flow_control),
-                            .retry_count = terms.retry_count,
-                            .rnr_retry_count = terms.rnr_retry_count});
+        rdma_ucm_conn_param{.qp_num = value_of(params.qp),
+                            .srq = static_cast<uint8_t>(params.srq),
+                            .responder_resources = params.responder_resources,
+                            .initiator_depth = params.initiator_depth,
+                            .flow_control = static_cast<uint8_t>(params.flow_control),
+                            .retry_count = params.retry_count,
+                            .rnr_retry_count = params.rnr_retry_count});
   }
   return answer;
 }

@@ -82,7 +82,7 @@ cm::SocketAddress read_address(const __kernel_sockaddr_storage& address, uint16_
 bool is_ib_wildcard(const __kernel_sockaddr_storage& address, uint16_t size);
 
 ibv_qp_type read_qp_type(const rdma_ucm_create_id& command);
-cm::Terms read_terms(const rdma_ucm_conn_param& param);
+cm::ConnParams read_params(const rdma_ucm_conn_param& param);
 
 // `guid` is the device's. It is left out while the id has no device.
 rdma_ucm_query_route_resp route_answer(const cm::Route& route, __be64 guid);

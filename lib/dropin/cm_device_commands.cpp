@@ -1,4 +1,4 @@
-// The commands of rdma_user_cm.h, each in terms of roce/cm.
+// The commands of rdma_user_cm.h, each in params of roce/cm.
 #include <atomic>
 
 #include "lib/cm/protocol.h"
@@ -32,9 +32,9 @@ rdma_ucm_create_id_resp CmFile::create_id(const rdma_ucm_create_id& command) {
 }
 
 rdma_ucm_destroy_id_resp CmFile::destroy_id(const rdma_ucm_destroy_id& command) {
-  const LockedId doomed = lock(command.id);
-  entries_.erase(doomed->handle());
-  return {manager_.destroy_id(doomed.id, device_.now())};
+  const LockedId destroyed = lock(command.id);
+  entries_.erase(destroyed->handle());
+  return {manager_.destroy_id(destroyed.id, device_.now())};
 }
 
 rdma_ucm_migrate_resp CmFile::migrate_id(const rdma_ucm_migrate_id& command) {
@@ -112,16 +112,16 @@ void CmFile::listen(const rdma_ucm_listen& command) { lock(command.id)->listen(c
 
 void CmFile::connect(const rdma_ucm_connect& command) {
   if (command.conn_param.valid == 0) refuse(EINVAL, "a request needs its parameters");
-  lock(command.id)->connect(read_terms(command.conn_param), device_.now());
+  lock(command.id)->connect(read_params(command.conn_param), device_.now());
 }
 
 // With no parameters it confirms the reply to a request of our own.
 void CmFile::accept(const rdma_ucm_accept& command) {
   const LockedId id = lock(command.id);
-  const bool has_terms = command.conn_param.valid != 0;
-  if (!has_terms && id.entry.uid == 0) refuse(EINVAL, "a reply needs its parameters");
-  id->accept(has_terms ? read_terms(command.conn_param) : cm::Terms{}, device_.now());
-  if (has_terms) id.entry.uid = command.uid;
+  const bool has_params = command.conn_param.valid != 0;
+  if (!has_params && id.entry.uid == 0) refuse(EINVAL, "a reply needs its parameters");
+  id->accept(has_params ? read_params(command.conn_param) : cm::ConnParams{}, device_.now());
+  if (has_params) id.entry.uid = command.uid;
 }
 
 void CmFile::reject(const rdma_ucm_reject& command) {

@@ -137,13 +137,13 @@ ibv_context* Attachment::new_context() const {
 void Attachment::let_peers_hear() noexcept {
   constexpr Duration kLongestWait = 300ms;
   constexpr Duration kTimeToRead = 200ms;
-  const auto may_be_unheard = [&] {
+  const auto has_unconfirmed_messages = [&] {
     const auto owner = device_->lock();
     return direct_port_->network().status().link_up &&
-           lib::manager_of(*device_).may_be_unheard(device_->now() - kTimeToRead);
+           lib::manager_of(*device_).has_unconfirmed_messages(device_->now() - kTimeToRead);
   };
   const Time end = device_->now() + kLongestWait;
-  for (; may_be_unheard() && device_->now() < end; nap(1ms)) device_->poll();
+  for (; has_unconfirmed_messages() && device_->now() < end; nap(1ms)) device_->poll();
 }
 
 void Attachment::finish() noexcept {

@@ -150,8 +150,8 @@ void CmRegistry::release_id(cm::CommId id) noexcept {
   LocalRegistry::release_id(id);
 }
 
-void CmRegistry::set_last_words(cm::CommId id, const cm::Path& path,
-                                const std::optional<cm::Message>& message) noexcept {
+void CmRegistry::set_crash_message(cm::CommId id, const cm::Path& path,
+                                   const std::optional<cm::Message>& message) noexcept {
   DisconnectRecord& record = member_().record;
   if (!message) return record.revoke(id);
   record.set(id, {path.local, path.remote, path.traffic_class, cm::encode(*message)});

@@ -22,8 +22,8 @@ class CmRegistry final : public cm::LocalRegistry {
   [[nodiscard]] bool has_missed_listener(const cm::Service& service) const override;
 
   void release_id(cm::CommId id) noexcept override;
-  void set_last_words(cm::CommId id, const cm::Path& path,
-                      const std::optional<cm::Message>& message) noexcept override;
+  void set_crash_message(cm::CommId id, const cm::Path& path,
+                         const std::optional<cm::Message>& message) noexcept override;
 
  private:
   bool claim_binding(const cm::Binding& binding, bool needs_whole_port) override;

@@ -9,7 +9,7 @@
 namespace uroce::cm {
 namespace {
 
-using Verdict = std::variant<Admission, RejectReason>;
+using AdmissionOrReject = std::variant<Admission, RejectReason>;
 
 PortSpace space_of(const Service& service) {
   const bool fits = service.space <= std::numeric_limits<uint16_t>::max();
@@ -21,8 +21,8 @@ bool is_default_partition(uint16_t pkey) {
   return (pkey | kFullMember) == wire::kDefaultPkey;
 }
 
-Verdict find_listener(const Host& host, const Service& service, ibv_qp_type type,
-                      const Path& path) {
+AdmissionOrReject find_listener(const Host& host, const Service& service, ibv_qp_type type,
+                                const Path& path) {
   if (space_of(service) == (type == IBV_QPT_UD ? PortSpace::tcp : PortSpace::udp)) {
     return RejectReason::bad_transport;
   }
@@ -39,14 +39,14 @@ Verdict find_listener(const Host& host, const Service& service, ibv_qp_type type
   return Admission{*listener, type, service, path};
 }
 
-Verdict judge(Host& host, const Req& req, Path path, Time now) {
+AdmissionOrReject admission_of(Host& host, const Req& req, Path path, Time now) {
   if (end_if_stale(host, PeerName::of_qp(path.remote, req.guid, req.qp), now)) {
     return RejectReason::stale_connection;
   }
   if (!host.registry.has_listener(space_of(req.service), req.service.port)) {
     return RejectReason::bad_service_id;
   }
-  // Data goes to the GID in the body, so no host may name another's there.
+  // The QP will send to the GID in the REQ, so that must be the address that the REQ came from.
   if (req.sender_gid != path.remote || req.receiver_gid != path.local ||
       !is_default_partition(req.pkey)) {
     return RejectReason::bad_gid;
@@ -64,7 +64,7 @@ Verdict judge(Host& host, const Req& req, Path path, Time now) {
   return find_listener(host, req.service, *type, path);
 }
 
-Verdict judge(const Host& host, const SidrReq& req, const Path& path) {
+AdmissionOrReject admission_of(const Host& host, const SidrReq& req, const Path& path) {
   if (!host.registry.has_listener(space_of(req.service), req.service.port)) {
     return RejectReason::bad_service_id;
   }
@@ -72,8 +72,8 @@ Verdict judge(const Host& host, const SidrReq& req, const Path& path) {
   return find_listener(host, req.service, IBV_QPT_UD, path);
 }
 
-Message::Body refusal(const Host& host, const Message& request, const Path& path,
-                      RejectReason reason) {
+Message::Body rejection(const Host& host, const Message& request, const Path& path,
+                        RejectReason reason) {
   if (const auto* lookup = std::get_if<SidrReq>(&request.body)) {
     return SidrRep{.receiver = lookup->sender,
                    .status = reason == RejectReason::bad_service_id ? LookupStatus::no_service
@@ -91,23 +91,24 @@ Message::Body refusal(const Host& host, const Message& request, const Path& path
 
 }  // namespace
 
-std::optional<Admission> examine(Host& host, const Message& request, const Path& arrival,
-                                 Time now) {
+std::optional<Admission> check_request(Host& host, const Message& request, const Path& arrival,
+                                       Time now) {
   const auto* req = std::get_if<Req>(&request.body);
-  const Verdict verdict = req != nullptr ? judge(host, *req, arrival, now)
-                                         : judge(host, std::get<SidrReq>(request.body), arrival);
-  if (const auto* admission = std::get_if<Admission>(&verdict)) return *admission;
-  turn_away(host, request, arrival, std::get<RejectReason>(verdict));
+  const AdmissionOrReject result =
+      req != nullptr ? admission_of(host, *req, arrival, now)
+                     : admission_of(host, std::get<SidrReq>(request.body), arrival);
+  if (const auto* admission = std::get_if<Admission>(&result)) return *admission;
+  reject_request(host, request, arrival, std::get<RejectReason>(result));
   return {};
 }
 
-void turn_away(Host& host, const Message& request, const Path& arrival, RejectReason reason) {
+void reject_request(Host& host, const Message& request, const Path& arrival, RejectReason reason) {
   if (reason == RejectReason::bad_service_id) {
     ++host.counters.no_listener;
   } else if (reason != RejectReason::stale_connection) {
     ++host.counters.bad_request;
   }
-  host.send(arrival, encode({request.transaction, refusal(host, request, arrival, reason)}));
+  host.send(arrival, encode({request.transaction, rejection(host, request, arrival, reason)}));
 }
 
 }  // namespace uroce::cm

@@ -1,4 +1,5 @@
-// Whether a new request can be offered to a listener. The checks are Linux's, in its order.
+// Decides whether a new REQ or SIDR_REQ is offered to a listener. The checks are Linux's, in the
+// same order.
 #pragma once
 
 #include "roce/cm/host.h"
@@ -12,12 +13,12 @@ struct Admission {
   Path path;
 };
 
-/// `request` is a REQ or SIDR_REQ that came over `arrival`. If it is turned away, this has counted
-/// it and told its sender.
-[[nodiscard]] std::optional<Admission> examine(Host& host, const Message& request,
-                                               const Path& arrival, Time now);
+/// `request` is a REQ or SIDR_REQ that came over the path `arrival`. If the result is empty, the
+/// request has been rejected and counted.
+[[nodiscard]] std::optional<Admission> check_request(Host& host, const Message& request,
+                                                     const Path& arrival, Time now);
 
-/// Rejects a request that no id has taken, and counts it.
-void turn_away(Host& host, const Message& request, const Path& arrival, RejectReason reason);
+/// Sends the REJ or SIDR_REP for a request that has no id yet, and counts the rejection.
+void reject_request(Host& host, const Message& request, const Path& arrival, RejectReason reason);
 
 }  // namespace uroce::cm

@@ -2,7 +2,7 @@
 
 namespace uroce::cm {
 
-void Channel::make_room() {
+void Channel::reserve_events() {
   for (Nodes& spare : spares_) {
     if (spare.event) continue;
     Events events{Events::value_type{}};
@@ -12,7 +12,7 @@ void Channel::make_room() {
 }
 
 void Channel::push(Event event) {
-  if (!spares_[0].event && !spares_[1].event) make_room();
+  if (!spares_[0].event && !spares_[1].event) reserve_events();
   Nodes& spare = spares_[spares_[0].event ? 0 : 1];
   spare.event.mapped() = std::move(event);
   link(std::exchange(spare, {}));

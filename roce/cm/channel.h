@@ -1,4 +1,4 @@
-// The events that a program has yet to fetch.
+// An event channel: the queue of CM events that the program has not fetched yet.
 #pragma once
 
 #include <array>
@@ -10,7 +10,7 @@
 
 namespace uroce::cm {
 
-/// It must outlive its ids. Manager::get_event() takes events out.
+/// A channel must outlive its ids. Fetch events through Manager::get_event(), which counts them.
 class Channel {
  public:
   Channel() = default;
@@ -18,13 +18,13 @@ class Channel {
   Channel& operator=(const Channel&) = delete;
   virtual ~Channel() = default;
 
-  /// Takes the memory for the events of one message, timer or command. Whoever calls this before
-  /// changing any state cannot fail to report the change.
-  void make_room();
+  /// Allocates room for the events of one message, timer or command. Call it before changing any
+  /// state, so that reporting the change cannot fail.
+  void reserve_events();
   void push(Event event);
   std::optional<Event> pop();
   [[nodiscard]] bool empty() const { return order_.empty(); }
-  /// What pop() would give; null if there is none.
+  /// The oldest event, or null.
   [[nodiscard]] const Event* front() const {
     return empty() ? nullptr : &order_.begin()->second->second;
   }
@@ -41,7 +41,7 @@ class Channel {
 
  private:
   using Serial = uint64_t;
-  /// By id, so that destroying one does not walk through the events of all the others.
+  /// Sorted by id, so that destroying an id finds its events without scanning the others.
   using Events = std::map<std::pair<IdHandle, Serial>, Event>;
   using Order = std::map<Serial, Events::iterator>;
 
@@ -50,7 +50,7 @@ class Channel {
     Order::node_type place;
   };
 
-  /// An event that is not wanted is dropped as it happens.
+  /// An event for which this returns false is discarded instead of queued.
   [[nodiscard]] virtual bool wants(const Event& /*event*/) const { return true; }
   /// Called for each event, since an edge-triggered poller expects a wake-up for each.
   virtual void event_added() noexcept = 0;
@@ -61,7 +61,8 @@ class Channel {
 
   Events events_;
   Order order_;
-  /// Two, as a DREQ that overtakes the RTU both begins and ends a connection.
+  /// Preallocated by reserve_events(). One message can cause two events: a DREQ that overtakes the
+  /// RTU gives ESTABLISHED and DISCONNECTED.
   std::array<Nodes, 2> spares_;
   Serial next_serial_ = 0;
 };

@@ -7,15 +7,16 @@
 // A handshake that is rejected or times out goes straight to closed.
 #pragma once
 
-#include "roce/cm/agreement.h"
 #include "roce/cm/exchange.h"
+#include "roce/cm/negotiated.h"
 
 namespace uroce::cm {
 
-/// The type of the QP that answers a request; none if we have no such transport.
+/// The QP type that the passive side needs for this REQ. Empty if the transport is not supported.
 [[nodiscard]] std::optional<ibv_qp_type> passive_qp_type(const Req& request);
 
-/// If a connection has this QP, the peer has forgotten it: ends that connection and returns true.
+/// The stale connection check of the InfiniBand CM. If an existing connection has this remote QP,
+/// the peer has reused its number: this disconnects that connection and returns true.
 bool end_if_stale(Host& host, const PeerName& qp, Time now);
 
 class Connection final : public Exchange {
@@ -23,19 +24,22 @@ class Connection final : public Exchange {
   Connection(Host& host, ExchangeOwner& owner, const Path& path, ibv_qp_type qp_type);
   ~Connection() override;
 
-  /// One of these two begins the exchange. The first throws Error if the private data is too long.
-  void send_request(const Service& service, const Terms& terms, const Options& options, Time now);
+  /// The active side starts with send_request(), which throws Error if the private data is too
+  /// long. The passive side starts with take_request().
+  void send_request(const Service& service, const ConnParams& params, const Options& options,
+                    Time now);
   void take_request(uint64_t transaction, const Req& request);
 
   bool receive(const Message& message, Time now) override;
 
-  /// Answers a REQ with a REP, or a REP with an RTU, which has no use for `terms`.
-  void accept(const Terms& terms, const Options& options, Time now) override;
+  /// Answers a REQ with a REP, or a REP with an RTU. An RTU ignores `params`.
+  void accept(const ConnParams& params, const Options& options, Time now) override;
   void reject(RejectReason reason, Bytes private_data, Time now) override;
-  /// Asks to disconnect, or agrees to. During the handshake it takes effect once that is done.
+  /// Sends a DREQ, or a DREP if the peer has sent a DREQ. During the handshake, the DREQ waits
+  /// until the connection is established.
   void disconnect(Time now);
 
-  /// The QP has received data. Returns false if that is no news.
+  /// Treats data on the QP as the RTU. Returns false if the connection was not waiting for one.
   bool establish_by_data(Time now);
 
   [[nodiscard]] bool is_established() const { return state_ == State::established; }
@@ -58,23 +62,23 @@ class Connection final : public Exchange {
   void give_up(int error, Time now) override;
   void finish() override;
 
-  void take(const Req& request, Time now);
-  void take(const Mra& mra, Time now);
-  void take(const Rej& rej, Time now);
-  void take(const Rep& reply, Time now);
-  void take(const Rtu& rtu, Time now);
-  void take(const Dreq& dreq, uint64_t transaction, Time now);
-  void take(const Drep& drep, Time now);
+  void handle(const Req& request, Time now);
+  void handle(const Mra& mra, Time now);
+  void handle(const Rej& rej, Time now);
+  void handle(const Rep& reply, Time now);
+  void handle(const Rtu& rtu, Time now);
+  void handle(const Dreq& dreq, uint64_t transaction, Time now);
+  void handle(const Drep& drep, Time now);
 
-  void send_reply(const Terms& terms, Time now);
-  /// The message that a REJ would answer now.
-  [[nodiscard]] Subject rejectable() const;
+  void send_reply(const ConnParams& params, Time now);
+  /// The value of a REJ's "message rejected" field in the present state.
+  [[nodiscard]] Subject message_to_reject() const;
   void send_reject(RejectReason reason, Bytes private_data, Time now);
-  void ask_for_time(Subject subject);
+  void send_mra(Subject subject);
   void send_dreq(Time now);
   void send_drep(Time now);
 
-  [[nodiscard]] std::optional<Message> last_words() const;
+  [[nodiscard]] std::optional<Message> crash_message() const;
   void enter(State state);
   void enter_established(Time now);
   void enter_time_wait(Time now);
@@ -87,12 +91,12 @@ class Connection final : public Exchange {
 
   State state_ = State::closed;
   CommId remote_id_{};
-  /// That of the REQ, and later of the peer's DREQ.
+  /// The MAD transaction id to answer with: first the REQ's, and later that of the peer's DREQ.
   uint64_t transaction_ = 0;
-  Agreement agreement_;
-  Patience patience_;
-  /// For how long the peer may repeat a message that we have answered.
-  Duration peer_persistence_{};
+  Negotiated negotiated_;
+  RetryPolicy retry_policy_;
+  /// For how long the peer may retransmit a message that we have already answered.
+  Duration peer_retry_time_{};
   std::optional<PeerName> remote_qp_name_;
   bool disconnect_wanted_ = false;
 };

@@ -1,4 +1,4 @@
-// What a connection makes of each message from its peer.
+// How a connection handles each message from its peer.
 #include <cerrno>
 
 #include "roce/cm/connection.h"
@@ -7,8 +7,8 @@
 namespace uroce::cm {
 namespace {
 
-/// The terms of a REQ or REP, as they bear on our end.
-Terms terms_of(const auto& message, QpNumber qp) {
+/// The parameters of a REQ or REP, as they apply to the local QP.
+ConnParams params_of(const auto& message, QpNumber qp) {
   return {.qp = qp,
           .responder_resources = message.initiator_depth,
           .initiator_depth = message.responder_resources,
@@ -18,12 +18,12 @@ Terms terms_of(const auto& message, QpNumber qp) {
           .private_data{message.private_data.begin(), message.private_data.end()}};
 }
 
-void agree(Agreement& agreement, const Terms& terms, uint32_t psn) {
-  agreement.remote_qp = terms.qp;
-  agreement.send_psn = Psn(psn);
-  agreement.responder_resources = terms.responder_resources;
-  agreement.initiator_depth = terms.initiator_depth;
-  agreement.rnr_retry_count = terms.rnr_retry_count;
+void adopt_peer_params(Negotiated& negotiated, const ConnParams& params, uint32_t psn) {
+  negotiated.remote_qp = params.qp;
+  negotiated.send_psn = Psn(psn);
+  negotiated.responder_resources = params.responder_resources;
+  negotiated.initiator_depth = params.initiator_depth;
+  negotiated.rnr_retry_count = params.rnr_retry_count;
 }
 
 }  // namespace
@@ -54,13 +54,13 @@ void Connection::take_request(uint64_t transaction, const Req& request) {
   claim_remote_qp(PeerName::of_qp(path().remote, request.guid, request.qp));
   transaction_ = transaction;
   remote_id_ = request.sender;
-  patience_ = {request.sender_timeout, request.max_retries};
-  peer_persistence_ = Patience{request.receiver_timeout, request.max_retries}.total();
-  Terms terms = terms_of(request, request.qp);
-  agreement_.retry_count = terms.retry_count = request.retry_count;
-  agree(agreement_, terms, request.psn);
+  retry_policy_ = {request.sender_timeout, request.max_retries};
+  peer_retry_time_ = RetryPolicy{request.receiver_timeout, request.max_retries}.total();
+  ConnParams params = params_of(request, request.qp);
+  negotiated_.retry_count = params.retry_count = request.retry_count;
+  adopt_peer_params(negotiated_, params, request.psn);
   enter(State::req_received);
-  report({.type = EventType::connect_request, .terms = std::move(terms)});
+  report({.type = EventType::connect_request, .params = std::move(params)});
 }
 
 bool Connection::receive(const Message& message, Time now) {
@@ -69,14 +69,15 @@ bool Connection::receive(const Message& message, Time now) {
         if constexpr (std::is_same_v<Body, SidrReq> || std::is_same_v<Body, SidrRep>) {
           return false;
         } else {
-          // Until the REP, any sender may be the peer. A REJ of a REQ need not name one.
+          // Until the REP the peer's id is unknown, so any is accepted. A REJ of a REQ may carry
+          // none.
           const bool known = body.sender == remote_id_ ||
                              (state_ == State::req_sent && !std::is_same_v<Body, Dreq>);
           if (!known) return false;
           if constexpr (std::is_same_v<Body, Dreq>) {
-            take(body, message.transaction, now);
+            handle(body, message.transaction, now);
           } else {
-            take(body, now);
+            handle(body, now);
           }
           return true;
         }
@@ -84,17 +85,17 @@ bool Connection::receive(const Message& message, Time now) {
       message.body);
 }
 
-void Connection::take(const Req& /*request*/, Time /*now*/) {
+void Connection::handle(const Req& /*request*/, Time /*now*/) {
   if (state_ == State::req_received) {
-    ask_for_time(Subject::request);
+    send_mra(Subject::request);
   } else if (state_ == State::rep_sent || state_ == State::closed) {
-    repeat();
+    answer_duplicate();
   } else {
     ++host().counters.duplicate;
   }
 }
 
-void Connection::take(const Mra& mra, Time now) {
+void Connection::handle(const Mra& mra, Time now) {
   const bool awaited = (state_ == State::req_sent && mra.subject == Subject::request) ||
                        (state_ == State::rep_sent && mra.subject == Subject::reply);
   if (!awaited) {
@@ -104,17 +105,18 @@ void Connection::take(const Mra& mra, Time now) {
   }
 }
 
-void Connection::take(const Rej& rej, Time now) {
+void Connection::handle(const Rej& rej, Time now) {
   if (state_ == State::req_sent && rej.reason == RejectReason::bad_service_id &&
-      await_listener(now))
+      retry_for_listener(now))
     return;
   if (is_handshaking()) {
-    Terms terms{.private_data{rej.private_data.begin(), rej.private_data.end()}};
-    settle();
+    ConnParams params{.private_data{rej.private_data.begin(), rej.private_data.end()}};
+    stop_retrying();
     enter_closed(now);
-    report({EventType::rejected, static_cast<int>(rej.reason), std::move(terms)});
+    report({EventType::rejected, static_cast<int>(rej.reason), std::move(params)});
   } else if (state_ == State::established || state_ == State::dreq_sent) {
-    // The peer gave up before our RTU came. To our owner the connection was made, so it now ends.
+    // The peer timed out before our RTU arrived. The program has seen ESTABLISHED, so it gets
+    // DISCONNECTED.
     enter_time_wait(now);
     report({.type = EventType::disconnected, .status = -ECONNRESET});
   } else {
@@ -122,17 +124,18 @@ void Connection::take(const Rej& rej, Time now) {
   }
 }
 
-void Connection::take(const Rep& reply, Time now) {
-  if (state_ == State::rep_received) return ask_for_time(Subject::reply);
-  if (state_ != State::req_sent) return repeat();
+void Connection::handle(const Rep& reply, Time now) {
+  if (state_ == State::rep_received) return send_mra(Subject::reply);
+  if (state_ != State::req_sent) return answer_duplicate();
 
-  const QpNumber qp = agreement_.qp_type == IBV_QPT_XRC_SEND ? reply.xrc_qp : reply.qp;
+  const QpNumber qp = negotiated_.qp_type == IBV_QPT_XRC_SEND ? reply.xrc_qp : reply.qp;
   const PeerName name = PeerName::of_qp(path().remote, reply.guid, qp);
-  // What takes memory comes first, so that without any the REP is as good as lost.
-  Terms terms = terms_of(reply, qp);
+  // Allocate before changing any state. If that fails, the peer retransmits the REP as if it were
+  // lost.
+  ConnParams params = params_of(reply, qp);
   const bool is_stale = end_if_stale(host(), name, now);
   if (!is_stale) claim_remote_qp(name);
-  settle();
+  stop_retrying();
   remote_id_ = reply.sender;
   enter(State::rep_received);
   if (is_stale) {
@@ -141,24 +144,25 @@ void Connection::take(const Rep& reply, Time now) {
         {.type = EventType::rejected, .status = static_cast<int>(RejectReason::stale_connection)});
     return;
   }
-  agree(agreement_, terms, reply.psn);
-  report({.type = EventType::connect_response, .terms = std::move(terms)});
+  adopt_peer_params(negotiated_, params, reply.psn);
+  report({.type = EventType::connect_response, .params = std::move(params)});
 }
 
-void Connection::take(const Rtu& /*rtu*/, Time now) {
+void Connection::handle(const Rtu& /*rtu*/, Time now) {
   if (state_ == State::closed) {
-    repeat();
+    answer_duplicate();
   } else if (!establish_by_data(now)) {
     ++(is_handshaking() ? host().counters.drop_wrong_state : host().counters.duplicate);
   }
 }
 
-void Connection::take(const Dreq& dreq, uint64_t transaction, Time now) {
-  if (dreq.receiver_qp != agreement_.local_qp) {
+void Connection::handle(const Dreq& dreq, uint64_t transaction, Time now) {
+  if (dreq.receiver_qp != negotiated_.local_qp) {
     ++host().counters.drop_wrong_qp;
     return;
   }
-  // Only a peer that has our REP can name the QP, so its RTU was lost.
+  // The peer knows our QP number, so it has had our REP. If we are still waiting for the RTU, that
+  // was lost.
   establish_by_data(now);
   if (is_handshaking()) {
     ++host().counters.drop_wrong_state;
@@ -166,7 +170,7 @@ void Connection::take(const Dreq& dreq, uint64_t transaction, Time now) {
   }
   transaction_ = transaction;
   if (state_ == State::established) {
-    settle();
+    stop_retrying();
     enter(State::dreq_received);
     report({.type = EventType::disconnected});
   } else if (state_ == State::dreq_sent) {
@@ -179,7 +183,7 @@ void Connection::take(const Dreq& dreq, uint64_t transaction, Time now) {
   }
 }
 
-void Connection::take(const Drep& /*drep*/, Time now) {
+void Connection::handle(const Drep& /*drep*/, Time now) {
   if (state_ == State::dreq_sent) {
     enter_time_wait(now);
     report({.type = EventType::disconnected});

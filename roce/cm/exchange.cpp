@@ -7,32 +7,32 @@
 
 namespace uroce::cm {
 
-Duration Patience::interval() const {
-  // A timeout is the time that the peer may take, and leaves out the way there and back.
+Duration RetryPolicy::interval() const {
+  // The CM response timeout covers only the peer's processing, so the round trip is added.
   constexpr Duration kRoundTrip = std::chrono::milliseconds(1);
   return wire::timeout_of(timeout) + kRoundTrip;
 }
 
 Exchange::Exchange(Host& host, ExchangeOwner& owner, const Path& path)
-    : host_(host), owner_(&owner), lease_(host.registry), path_(path), timer_(host.timers, id()) {}
+    : host_(host), owner_(&owner), own_id_(host.registry), path_(path), timer_(host.timers, id()) {}
 
 Exchange::~Exchange() { release_request(); }
 
-void Exchange::make_room() {
-  if (owner_ != nullptr) owner_->make_room();
+void Exchange::reserve_events() {
+  if (owner_ != nullptr) owner_->reserve_events();
 }
 
 void Exchange::expire(Time now) {
   constexpr Duration kWaitForMemory = std::chrono::milliseconds(10);
   timer_.start(now + kWaitForMemory);
-  make_room();
+  reserve_events();
   timer_.stop();
   if (!retries_) {
     release_request();
     finish();
   } else if (retries_->left == 0) {
     ++host_.counters.timeout;
-    settle();
+    stop_retrying();
     give_up(ETIMEDOUT, now);
   } else {
     --retries_->left;
@@ -44,8 +44,8 @@ void Exchange::expire(Time now) {
 
 void Exchange::undeliverable(const Mad& mad, Time now) {
   if (!retries_ || last_sent_ != mad) return;
-  make_room();
-  settle();
+  reserve_events();
+  stop_retrying();
   give_up(host_.why_unreachable(path_.remote), now);
 }
 
@@ -53,10 +53,10 @@ void Exchange::report(Event event) {
   if (owner_ != nullptr) owner_->report(std::move(event));
 }
 
-void Exchange::ask(const Message& message, Patience patience, Time now) {
-  tell(message);
-  retries_ = {patience.interval(), patience.retries};
-  timer_.start(now + patience.interval());
+void Exchange::send_and_retry(const Message& message, RetryPolicy policy, Time now) {
+  send_once(message);
+  retries_ = {policy.interval(), policy.retries};
+  timer_.start(now + policy.interval());
 }
 
 bool Exchange::extend(Duration service_time, Time now) {
@@ -67,35 +67,35 @@ bool Exchange::extend(Duration service_time, Time now) {
   return true;
 }
 
-bool Exchange::await_listener(Time now) {
-  constexpr Duration kPause = std::chrono::milliseconds(10);
+bool Exchange::retry_for_listener(Time now) {
+  constexpr Duration kInterval = std::chrono::milliseconds(10);
   if (!retries_) return false;
-  retries_->first_unheard = std::min(retries_->first_unheard, now);
-  if (now - retries_->first_unheard >= host_.listener_grace) return false;
-  // An attempt that was answered is no retry.
+  retries_->first_rejected = std::min(retries_->first_rejected, now);
+  if (now - retries_->first_rejected >= host_.listener_grace) return false;
+  // The peer answered, so this attempt does not use up a retry.
   retries_->left = std::min<uint8_t>(retries_->left + 1, Options::kMaxRetries);
-  timer_.start(now + kPause);
+  timer_.start(now + kInterval);
   return true;
 }
 
-void Exchange::settle() {
+void Exchange::stop_retrying() {
   last_sent_.reset();
   retries_.reset();
   timer_.stop();
 }
 
-void Exchange::tell(const Message& message) {
-  settle();
+void Exchange::send_once(const Message& message) {
+  stop_retrying();
   host_.send(path_, last_sent_.emplace(encode(message)));
 }
 
-void Exchange::repeat() {
+void Exchange::answer_duplicate() {
   ++host_.counters.duplicate;
   if (last_sent_) host_.send(path_, *last_sent_);
 }
 
 void Exchange::linger(Duration time, Time now) {
-  if (retries_) settle();
+  if (retries_) stop_retrying();
   timer_.start(now + time);
 }
 
@@ -121,7 +121,7 @@ bool ExchangeTable::any_awaits_answer() const {
 
 void ExchangeTable::orphan(Exchange& exchange, Time now) {
   Counters& counters = exchange.host_.counters;
-  orphans_.splice(orphans_.end(), exchange.future_place_);
+  orphans_.splice(orphans_.end(), exchange.own_orphan_node_);
   exchange.owner_ = nullptr;
   exchange.abandon(now);
   collect(exchange);
@@ -136,7 +136,7 @@ void ExchangeTable::collect(Exchange& exchange) {
 }
 
 void ExchangeTable::erase_orphan(Exchange& exchange) {
-  orphans_.erase(exchange.place_among_orphans_);
+  orphans_.erase(exchange.orphan_node_);
   exchanges_.erase(exchange.id());
 }
 

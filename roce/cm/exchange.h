@@ -1,6 +1,8 @@
-// One end of a conversation on the wire: what a connection and a datagram lookup have in common.
+// The base of Connection and Lookup, like Linux's ib_cm_id: it has the local communication id, and
+// retransmits MADs.
 //
-// An exchange outlives its id for as long as the peer may still need an answer.
+// The owner of an exchange is an Id. When the program destroys that, the exchange lives on as an
+// orphan for as long as the peer may still need an answer.
 #pragma once
 
 #include <list>
@@ -14,17 +16,17 @@ namespace uroce::cm {
 class ExchangeOwner {
  public:
   virtual ~ExchangeOwner() = default;
-  /// As Channel::make_room().
-  virtual void make_room() = 0;
+  /// As Channel::reserve_events().
+  virtual void reserve_events() = 0;
   virtual void report(Event event) = 0;
 };
 
-/// How long to wait for an answer, and how often to ask again.
-struct Patience {
+/// The CM response timeout and the maximum CM retries, as a REQ carries them.
+struct RetryPolicy {
   uint8_t timeout = Options::kDefaultResponseTimeout;
   uint8_t retries = Options::kMaxRetries;
 
-  [[nodiscard]] Patience overridden_by(const Options& options) const {
+  [[nodiscard]] RetryPolicy overridden_by(const Options& options) const {
     return {options.response_timeout.value_or(timeout), options.retries.value_or(retries)};
   }
   [[nodiscard]] Duration interval() const;
@@ -37,49 +39,54 @@ class Exchange {
   Exchange& operator=(const Exchange&) = delete;
   virtual ~Exchange();
 
-  [[nodiscard]] CommId id() const { return lease_.id; }
+  [[nodiscard]] CommId id() const { return own_id_.id; }
   [[nodiscard]] const Path& path() const { return path_; }
 
   [[nodiscard]] bool awaits_answer() const { return retries_.has_value(); }
 
-  /// Comes before anything that may report an event. Throws if memory is short.
-  void make_room();
+  /// Call it before anything that may report an event. Throws if memory is short.
+  void reserve_events();
   /// Returns false if the message belongs to some other exchange.
   virtual bool receive(const Message& message, Time now) = 0;
   void expire(Time now);
   void undeliverable(const Mad& mad, Time now);
 
-  // The owner's commands. They throw Error, having changed nothing.
-  virtual void accept(const Terms& terms, const Options& options, Time now) = 0;
+  // Commands from the owner. If they throw Error, nothing has changed.
+  virtual void accept(const ConnParams& params, const Options& options, Time now) = 0;
   virtual void reject(RejectReason reason, Bytes private_data, Time now) = 0;
 
  protected:
   Exchange(Host& host, ExchangeOwner& owner, const Path& path);
 
-  /// The owner is gone: bring things to an end without it.
+  /// The owner has been destroyed: reject or disconnect, as the state requires.
   virtual void abandon(Time now) = 0;
-  /// The message of ask() went unanswered.
+  /// The retries of send_and_retry() are used up, or its destination is unreachable.
   virtual void give_up(int error, Time now) = 0;
-  /// The time of linger() is over.
+  /// The time given to linger() has passed.
   virtual void finish() = 0;
 
   [[nodiscard]] Host& host() const { return host_; }
   void report(Event event);
 
-  /// Sends a message again and again until settle(), tell() or linger().
-  void ask(const Message& message, Patience patience, Time now);
-  /// The peer needs longer. Returns false if it had said so before.
+  /// Sends a message, and retransmits it at each timeout until stop_retrying(), send_once() or
+  /// linger().
+  void send_and_retry(const Message& message, RetryPolicy policy, Time now);
+  /// Adds an MRA's service time to the timeout. Returns false if an MRA has done so already.
   bool extend(Duration service_time, Time now);
-  /// Nobody listens for the message of ask(). Returns true if it will soon be sent again.
-  bool await_listener(Time now);
-  void settle();
-  /// Sends a message once, and keeps it for repeat().
-  void tell(const Message& message);
-  /// Answers a duplicate with the message of ask() or tell(), if that still stands.
-  void repeat();
+  /// The request was rejected because nothing listens on the port. Returns true if it will be sent
+  /// again, which it is during Host::listener_grace.
+  bool retry_for_listener(Time now);
+  void stop_retrying();
+  /// Sends a message once, and keeps it for answer_duplicate().
+  void send_once(const Message& message);
+  /// Counts a duplicate from the peer, and resends our last message unless stop_retrying() has
+  /// dropped it.
+  void answer_duplicate();
+  /// Keeps the exchange for `time`, to answer duplicates, and then calls finish().
   void linger(Duration time, Time now);
 
-  /// Makes duplicates of the request that began the exchange find it, until it finishes.
+  /// Registers the peer's request, so that its retransmissions reach this exchange until linger()
+  /// ends.
   void claim_request(const PeerName& name);
 
  private:
@@ -89,14 +96,14 @@ class Exchange {
     Duration interval{};
     uint8_t left = 0;
     bool extended = false;
-    Time first_unheard = kNever;
+    Time first_rejected = kNever;
   };
 
-  struct Lease {
-    explicit Lease(Registry& from) : registry(from), id(from.allocate_id()) {}
-    Lease(const Lease&) = delete;
-    Lease& operator=(const Lease&) = delete;
-    ~Lease() { registry.release_id(id); }
+  struct OwnId {
+    explicit OwnId(Registry& from) : registry(from), id(from.allocate_id()) {}
+    OwnId(const OwnId&) = delete;
+    OwnId& operator=(const OwnId&) = delete;
+    ~OwnId() { registry.release_id(id); }
 
     Registry& registry;
     CommId id;
@@ -106,20 +113,21 @@ class Exchange {
 
   Host& host_;
   ExchangeOwner* owner_;
-  Lease lease_;
+  OwnId own_id_;
   Path path_;
   Timer timer_;
   std::optional<Mad> last_sent_;
   std::optional<Retries> retries_;
   std::optional<PeerName> request_name_;
-  /// Holds its place among the orphans until then, so that destroying an id takes no memory.
-  std::list<CommId> future_place_{id()};
-  std::list<CommId>::iterator place_among_orphans_ = future_place_.begin();
+  /// This exchange's node for the list of orphans. It is allocated in advance, so that destroying
+  /// an id cannot fail.
+  std::list<CommId> own_orphan_node_{id()};
+  std::list<CommId>::iterator orphan_node_ = own_orphan_node_.begin();
 };
 
 class ExchangeTable {
  public:
-  /// How many exchanges may outlive their ids. One more evicts the oldest.
+  /// The most exchanges that may outlive their ids. Beyond that, the oldest is dropped.
   static constexpr size_t kMaxOrphans = 16384;
 
   template <class Kind>
@@ -134,7 +142,7 @@ class ExchangeTable {
   [[nodiscard]] bool any_awaits_answer() const;
 
   void orphan(Exchange& exchange, Time now);
-  /// Destroys the exchange if it has no owner and waits for nothing.
+  /// Destroys the exchange if it is an orphan and its timer is not running.
   void collect(Exchange& exchange);
   void clear();
 

@@ -1,4 +1,4 @@
-// What all the ids and exchanges of a device share.
+// The state that all ids and exchanges of a device share.
 #pragma once
 
 #include <unordered_map>
@@ -21,11 +21,13 @@ struct Host {
   Timers timers;
   Random random;
   Counters counters;
-  /// The QPs whose REP is out: data for one stands in for its RTU.
+  /// The local QPs of connections that have sent a REP. The first data on such a QP counts as the
+  /// RTU.
   std::unordered_map<QpNumber, CommId> awaiting_rtu;
+  /// See Manager::set_listener_grace().
   Duration listener_grace{};
-  /// When an id last sent a DREP, a REJ or the answer to a lookup.
-  Time last_farewell = Time::min();
+  /// When we last sent a message that ends an exchange and gets no answer: a DREP, REJ or SIDR_REP.
+  Time last_final_message = Time::min();
 
   void send(const Path& path, const Mad& mad);
 
@@ -39,10 +41,11 @@ struct Host {
   /// None if `local` is not an address of the device.
   [[nodiscard]] std::optional<Path> path(const IpAddress& local, const IpAddress& remote) const;
 
-  /// The errno for a destination that the network calls unreachable: no route, or no answer.
+  /// The errno for an unreachable destination: ENETUNREACH if it has no route, or else
+  /// EHOSTUNREACH.
   [[nodiscard]] int why_unreachable(const IpAddress& remote) const;
 
-  /// An address of the device, in the family of `like` if it has one.
+  /// Some address of the device, of the same family as `like` if possible.
   [[nodiscard]] std::optional<IpAddress> any_address(const IpAddress& like) const;
 };
 

@@ -45,7 +45,7 @@ Id::Id(Host& host, IdHandle handle, Channel& channel, PortSpace space, ibv_qp_ty
 void Id::set_qp_type(ibv_qp_type type) {
   if (type == qp_type_) return;
   check_qp_type(space_, type);
-  if (state_ == State::engaged || !groups_.empty()) {
+  if (state_ == State::has_exchange || !groups_.empty()) {
     refuse(EINVAL, "QP type ", type, " is not the type ", qp_type_, " that the peer expects");
   }
   qp_type_ = type;
@@ -72,9 +72,9 @@ void Id::listen(uint32_t backlog) {
   backlog_ = backlog == 0 ? kMaxBacklog : std::min(backlog, kMaxBacklog);
 }
 
-void Id::connect(const Terms& terms, Time now) {
+void Id::connect(const ConnParams& params, Time now) {
   require(State::route_resolved, "an id connects once, after its route is resolved");
-  check_qp_number(terms.qp);
+  check_qp_number(params.qp);
   if (!route_.path || route_.path->remote.is_multicast()) {
     refuse(EINVAL, route_.destination.ip, " is a multicast group: join it instead");
   }
@@ -85,7 +85,7 @@ void Id::connect(const Terms& terms, Time now) {
   const auto begin = [&](auto exchange) {
     auto& added = host_.exchanges.add(std::move(exchange));
     try {
-      added.send_request(Service::of(space_, route_), terms, options_, now);
+      added.send_request(Service::of(space_, route_), params, options_, now);
     } catch (...) {
       host_.exchanges.orphan(added, now);
       throw;
@@ -98,7 +98,7 @@ void Id::connect(const Terms& terms, Time now) {
   } else {
     begin(std::make_unique<Connection>(host_, owner, path, qp_type_));
   }
-  state_ = State::engaged;
+  state_ = State::has_exchange;
 }
 
 void Id::adopt(Id& listener, const Service& service, const Path& path) {
@@ -106,11 +106,11 @@ void Id::adopt(Id& listener, const Service& service, const Path& path) {
   listener_ = &listener;
   options_ = listener.options_;
   route_ = {service.destination(), service.source(), path, true};
-  state_ = State::engaged;
+  state_ = State::has_exchange;
 }
 
 void Id::take_request(const Message& request) {
-  make_room();
+  reserve_events();
   const auto begin = [&](auto exchange, const auto& body) {
     auto& added = host_.exchanges.add(std::move(exchange));
     exchange_ = &added;
@@ -125,14 +125,16 @@ void Id::take_request(const Message& request) {
   }
 }
 
-void Id::accept(const Terms& terms, Time now) {
-  require(State::engaged, "the id has nothing to accept: use the id of a CONNECT_REQUEST event");
-  check_qp_number(terms.qp);
-  exchange_->accept(terms, options_, now);
+void Id::accept(const ConnParams& params, Time now) {
+  require(State::has_exchange,
+          "the id has nothing to accept: use the id of a CONNECT_REQUEST event");
+  check_qp_number(params.qp);
+  exchange_->accept(params, options_, now);
 }
 
 void Id::reject(Bytes private_data, Time now, RejectReason reason) {
-  require(State::engaged, "the id has nothing to reject: use the id of a CONNECT_REQUEST event");
+  require(State::has_exchange,
+          "the id has nothing to reject: use the id of a CONNECT_REQUEST event");
   if (reason != RejectReason::application && reason != RejectReason::bad_vendor_option) {
     refuse(EINVAL, "a program cannot give reject reason ", reason);
   }
@@ -142,7 +144,7 @@ void Id::reject(Bytes private_data, Time now, RejectReason reason) {
 void Id::disconnect(Time now) { connection().disconnect(now); }
 
 void Id::notify(Time now) {
-  make_room();
+  reserve_events();
   if (connection().establish_by_data(now)) return;
   if (connection().is_established()) refuse(EISCONN, "the connection is established already");
   refuse(EINVAL, "the id is not waiting for its peer to confirm a connection");
@@ -173,7 +175,7 @@ void Id::report(Event event) {
 }
 
 void Id::count_reported(const Event& event) {
-  // As in Linux, a request is its listener's event.
+  // As in Linux, a CONNECT_REQUEST counts as an event of the listener, not of the new id.
   if (event.type == EventType::connect_request) {
     ++listener_->events_reported_;
     std::exchange(listener_, nullptr)->waiting_.erase(handle_);

@@ -1,5 +1,5 @@
-// What a socket is to TCP. Each method is a command of Linux's rdma_user_cm.h, and throws Error
-// with the errno that the kernel would give. None of them touches a QP.
+// The kernel's side of an rdma_cm_id. Each public method is a command of Linux's rdma_user_cm.h,
+// and throws Error with the errno that the kernel would give. No method touches a QP.
 #pragma once
 
 #include <map>
@@ -21,7 +21,7 @@ class Id final : private ExchangeOwner {
   [[nodiscard]] IdHandle handle() const { return handle_; }
   [[nodiscard]] PortSpace space() const { return space_; }
   [[nodiscard]] ibv_qp_type qp_type() const { return qp_type_; }
-  /// The type may change within what the port space carries, until there is a peer.
+  /// Until the id has a peer or a group, its type may change to any that its port space supports.
   void set_qp_type(ibv_qp_type type);
 
   /// GET_OPTION and SET_OPTION.
@@ -34,18 +34,19 @@ class Id final : private ExchangeOwner {
   void resolve_route();
   [[nodiscard]] const Route& query_route() const { return route_; }
 
-  /// `backlog` bounds the requests that wait to be fetched; 0 is the most.
+  /// `backlog` is the most CONNECT_REQUEST events that may wait to be fetched. 0 means kMaxBacklog.
   void listen(uint32_t backlog);
-  void connect(const Terms& terms, Time now);
-  /// After a connect_request, or after a connect_response, which needs no terms.
-  void accept(const Terms& terms, Time now);
+  void connect(const ConnParams& params, Time now);
+  /// Sends the REP after a connect_request event, or the RTU after a connect_response. An RTU
+  /// ignores `params`.
+  void accept(const ConnParams& params, Time now);
   void reject(Bytes private_data, Time now, RejectReason reason = RejectReason::application);
   [[nodiscard]] bool has_connection() const {
     return exchange_ != nullptr && qp_type_ != IBV_QPT_UD;
   }
   void disconnect(Time now);
   [[nodiscard]] QpAttributes init_qp_attr(ibv_qp_state state) const;
-  /// IBV_EVENT_COMM_EST, the only event that RoCE has to tell.
+  /// As rdma_notify() with IBV_EVENT_COMM_EST, the only event that applies to RoCE.
   void notify(Time now);
 
   void join_multicast(const IpAddress& group, bool send_only, Time now);
@@ -62,15 +63,15 @@ class Id final : private ExchangeOwner {
     addr_resolved,
     route_resolved,
     listening,
-    /// It has, or had, an exchange.
-    engaged,
+    /// The id has sent or received a request. It never leaves this state.
+    has_exchange,
   };
 
-  /// The wait for a neighbour.
+  /// An address resolution that is waiting for ARP or neighbour discovery.
   struct Resolution {
     Route route;
     Time deadline;
-    Duration pause{};
+    Duration interval{};
   };
 
   struct Membership {
@@ -78,7 +79,7 @@ class Id final : private ExchangeOwner {
     uint32_t events_reported = 0;
   };
 
-  void make_room() override { channel_->make_room(); }
+  void reserve_events() override { channel_->reserve_events(); }
   void report(Event event) override;
   void require(State state, const char* rule) const;
   [[nodiscard]] Connection& connection() const;
@@ -109,9 +110,9 @@ class Id final : private ExchangeOwner {
   uint32_t events_reported_ = 0;
 
   uint32_t backlog_ = 0;
-  /// Of a listener: the ids of the requests that have not been fetched.
+  /// In a listener: the new ids whose CONNECT_REQUEST has not been fetched.
   std::set<IdHandle> waiting_;
-  /// Of one of those ids: its listener.
+  /// In one of those new ids: its listener.
   Id* listener_ = nullptr;
 };
 

@@ -7,9 +7,9 @@
 namespace uroce::cm {
 namespace {
 
-// The network does not call back when a neighbour answers, so we ask at growing intervals.
-constexpr Duration kFirstPause = std::chrono::microseconds(20);
-constexpr Duration kLongestPause = std::chrono::milliseconds(10);
+// wire::Network has no callback for a resolved neighbour, so it is polled at growing intervals.
+constexpr Duration kFirstInterval = std::chrono::microseconds(20);
+constexpr Duration kLongestInterval = std::chrono::milliseconds(10);
 
 bool means_this_host(const IpAddress& address) {
   return address.is_unspecified() || is_loopback(address);
@@ -23,7 +23,8 @@ bool is_other_device(const Host& host, const IpAddress& address) {
   return source && is_loopback(*source);
 }
 
-/// Linux's choice, which gives each connection its own UDP source port.
+/// Linux's formula. The UDP source port follows from the flow label, and so differs between
+/// connections.
 uint32_t flow_label_of(const Route& route) {
   return (31U * route.source.port + route.destination.port) & 0xFFFFF;
 }
@@ -76,9 +77,9 @@ void Id::resolve_addr(const std::optional<SocketAddress>& source, const SocketAd
     refuse(EINVAL, "source ", from.ip, " and destination ", destination.ip,
            " are of different families");
   }
-  make_room();
+  reserve_events();
   if (unbound) bind(from);
-  resolution_ = {route_to(destination).value_or(Route{}), now + timeout, kFirstPause};
+  resolution_ = {route_to(destination).value_or(Route{}), now + timeout, kFirstInterval};
   state_ = State::resolving;
   continue_resolving(now);
 }
@@ -89,14 +90,14 @@ void Id::continue_resolving(Time now) {
     state_ = State::bound;
     report({.type = EventType::addr_error, .status = -error});
   };
-  // If memory is short, that is when to try again.
-  timer_.start(now + kLongestPause);
-  make_room();
+  // If reserve_events() throws, this timer brings another try.
+  timer_.start(now + kLongestInterval);
+  reserve_events();
   timer_.stop();
   const std::optional<Path>& path = resolution_.route.path;
   if (!path) return fail(ENETUNREACH);
 
-  // A link that is down may be one that has only just been started.
+  // If the link is down, keep waiting: the port may only just have been started.
   const bool usable =
       !host_.network.is_disabled() && (host_.network.status().link_up || host_.owns(path->remote));
   const HopState hop =
@@ -108,13 +109,13 @@ void Id::continue_resolving(Time now) {
     return report({.type = EventType::addr_resolved});
   }
   if (now >= resolution_.deadline) return fail(usable ? ETIMEDOUT : ENETDOWN);
-  timer_.start(std::min(now + resolution_.pause, resolution_.deadline));
-  resolution_.pause = std::min(2 * resolution_.pause, kLongestPause);
+  timer_.start(std::min(now + resolution_.interval, resolution_.deadline));
+  resolution_.interval = std::min(2 * resolution_.interval, kLongestInterval);
 }
 
 void Id::resolve_route() {
   require(State::addr_resolved, "an id resolves its route once, after its address is resolved");
-  make_room();
+  reserve_events();
   const std::optional<ibv_mtu> mtu = route_.path ? host_.path_mtu(*route_.path) : std::nullopt;
   if (!mtu) return report({.type = EventType::route_error, .status = -EMSGSIZE});
   Path& path = *route_.path;
@@ -136,7 +137,7 @@ void Id::join_multicast(const IpAddress& group, bool send_only, Time now) {
   }
   if (groups_.contains(group)) refuse(EADDRINUSE, "the id has joined ", group, " already");
 
-  make_room();
+  reserve_events();
   decltype(groups_) fresh{{group, {send_only}}};
   if (!send_only) host_.network.join(group, now);
   groups_.merge(fresh);
@@ -144,7 +145,7 @@ void Id::join_multicast(const IpAddress& group, bool send_only, Time now) {
   path.remote = group;
   path.traffic_class = options_.traffic_class;
   report({.type = EventType::multicast_join,
-          .terms{.qp = kMulticastQp, .qkey = kDatagramQkey},
+          .params{.qp = kMulticastQp, .qkey = kDatagramQkey},
           .path = path});
 }
 

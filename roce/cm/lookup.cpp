@@ -4,21 +4,21 @@
 
 namespace uroce::cm {
 
-void Lookup::send_request(const Service& service, const Terms& terms, const Options& options,
+void Lookup::send_request(const Service& service, const ConnParams& params, const Options& options,
                           Time now) {
   SidrReq request{.sender = id(), .service = service};
-  set_private_data(request.private_data, terms.private_data);
-  ask({host().random.next(), request}, Patience{}.overridden_by(options), now);
+  set_private_data(request.private_data, params.private_data);
+  send_and_retry({host().random.next(), request}, RetryPolicy{}.overridden_by(options), now);
   state_ = State::request_sent;
 }
 
 void Lookup::take_request(uint64_t transaction, const SidrReq& request) {
   claim_request(PeerName::of_lookup(path().remote, request.sender));
   transaction_ = transaction;
-  asker_ = request.sender;
+  requester_id_ = request.sender;
   service_ = request.service;
   const auto& data = request.private_data;
-  report({.type = EventType::connect_request, .terms{.private_data{data.begin(), data.end()}}});
+  report({.type = EventType::connect_request, .params{.private_data{data.begin(), data.end()}}});
   state_ = State::request_received;
 }
 
@@ -26,9 +26,9 @@ bool Lookup::receive(const Message& message, Time now) {
   const auto* reply = std::get_if<SidrRep>(&message.body);
   if (reply == nullptr && !std::holds_alternative<SidrReq>(message.body)) return false;
   if (reply == nullptr) {
-    repeat();
+    answer_duplicate();
   } else if (state_ == State::request_sent) {
-    if (reply->status != LookupStatus::no_service || !await_listener(now)) take_reply(*reply);
+    if (reply->status != LookupStatus::no_service || !retry_for_listener(now)) take_reply(*reply);
   } else {
     ++host().counters.duplicate;
   }
@@ -39,23 +39,23 @@ void Lookup::take_reply(const SidrRep& reply) {
   const auto& data = reply.private_data;
   Event event{.type = EventType::unreachable,
               .status = static_cast<int>(reply.status),
-              .terms{.private_data{data.begin(), data.end()}}};
+              .params{.private_data{data.begin(), data.end()}}};
   if (reply.status == LookupStatus::found) {
     event.type = EventType::established;
-    event.terms.qp = reply.qp;
-    event.terms.qkey = reply.qkey;
+    event.params.qp = reply.qp;
+    event.params.qkey = reply.qkey;
     event.path = path();
   }
-  settle();
+  stop_retrying();
   state_ = State::done;
   report(std::move(event));
 }
 
-void Lookup::accept(const Terms& terms, const Options& /*options*/, Time now) {
+void Lookup::accept(const ConnParams& params, const Options& /*options*/, Time now) {
   answer({.status = LookupStatus::found,
-          .qp = terms.qp,
-          .qkey = terms.qkey != 0 ? terms.qkey : kDatagramQkey},
-         terms.private_data, now);
+          .qp = params.qp,
+          .qkey = params.qkey != 0 ? params.qkey : kDatagramQkey},
+         params.private_data, now);
 }
 
 void Lookup::reject(RejectReason /*reason*/, Bytes private_data, Time now) {
@@ -65,19 +65,19 @@ void Lookup::reject(RejectReason /*reason*/, Bytes private_data, Time now) {
 void Lookup::answer(SidrRep reply, Bytes private_data, Time now) {
   if (state_ != State::request_received) refuse(EINVAL, "the id has no request to answer");
   set_private_data(reply.private_data, private_data);
-  reply.receiver = asker_;
+  reply.receiver = requester_id_;
   reply.space = service_.space;
   reply.port = service_.port;
   state_ = State::done;
-  tell({transaction_, reply});
-  host().last_farewell = now;
-  // The request does not say how long its sender keeps asking.
-  linger(Patience{}.total(), now);
+  send_once({transaction_, reply});
+  host().last_final_message = now;
+  // A SIDR_REQ carries no timeout or retry count, so assume the defaults.
+  linger(RetryPolicy{}.total(), now);
 }
 
 void Lookup::abandon(Time now) {
   if (state_ == State::request_received) reject(RejectReason::application, {}, now);
-  if (state_ == State::request_sent) settle();
+  if (state_ == State::request_sent) stop_retrying();
 }
 
 void Lookup::give_up(int error, Time /*now*/) {

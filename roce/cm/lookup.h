@@ -1,4 +1,4 @@
-// SIDR: asking which UD QP serves a port, and answering.
+// Service ID resolution (SIDR): finds the number and Q_Key of the UD QP that serves a port.
 #pragma once
 
 #include "roce/cm/exchange.h"
@@ -9,12 +9,14 @@ class Lookup final : public Exchange {
  public:
   Lookup(Host& host, ExchangeOwner& owner, const Path& path) : Exchange(host, owner, path) {}
 
-  /// One of these two begins the exchange. The first throws Error if the private data is too long.
-  void send_request(const Service& service, const Terms& terms, const Options& options, Time now);
+  /// The active side starts with send_request(), which throws Error if the private data is too
+  /// long. The passive side starts with take_request().
+  void send_request(const Service& service, const ConnParams& params, const Options& options,
+                    Time now);
   void take_request(uint64_t transaction, const SidrReq& request);
 
   bool receive(const Message& message, Time now) override;
-  void accept(const Terms& terms, const Options& options, Time now) override;
+  void accept(const ConnParams& params, const Options& options, Time now) override;
   void reject(RejectReason reason, Bytes private_data, Time now) override;
 
  private:
@@ -29,7 +31,7 @@ class Lookup final : public Exchange {
 
   State state_ = State::idle;
   uint64_t transaction_ = 0;
-  CommId asker_{};
+  CommId requester_id_{};
   Service service_;
 };
 

@@ -8,7 +8,8 @@
 namespace uroce::cm {
 namespace {
 
-/// For a message that cannot name our end of its exchange: the request that it makes or withdraws.
+/// Some messages carry no local communication id: a request, and a REJ that withdraws one. This
+/// gives the name of the request, by which their exchange is found.
 std::optional<PeerName> request_name(const Message& message, const Path& path) {
   if (const auto* req = std::get_if<Req>(&message.body)) {
     return PeerName::of_request(path.remote, req->guid, req->sender);
@@ -60,9 +61,9 @@ Id& Manager::id(IdHandle handle) const {
 }
 
 uint32_t Manager::destroy_id(Id& id, Time now) {
-  const auto destroy = [this, now](Id& doomed) {
-    doomed.close(now);
-    ids_.erase(doomed.handle());
+  const auto destroy = [this, now](Id& destroyed) {
+    destroyed.close(now);
+    ids_.erase(destroyed.handle());
   };
   while (!id.waiting_.empty()) destroy(*ids_.at(*id.waiting_.begin()));
   const uint32_t reported = id.events_reported_;
@@ -93,8 +94,8 @@ std::optional<Event> Manager::get_event(Channel& channel, Time now) {
   return event;
 }
 
-bool Manager::may_be_unheard(Time since) const {
-  return host_.last_farewell > since || exchanges_.any_awaits_answer();
+bool Manager::has_unconfirmed_messages(Time since) const {
+  return host_.last_final_message > since || exchanges_.any_awaits_answer();
 }
 
 Counters Manager::counters() const {
@@ -104,7 +105,7 @@ Counters Manager::counters() const {
   return counters;
 }
 
-void Manager::shielded(auto&& work) noexcept {
+void Manager::drop_on_failure(auto&& work) noexcept {
   try {
     work();
   } catch (...) {
@@ -122,7 +123,7 @@ void Manager::receive(const roce::ManagementDatagram& datagram, Time now) {
     ++host_.counters.drop_wrong_address;
   } else {
     path->traffic_class = datagram.traffic_class & ~wire::kEcnMask;
-    shielded([&] { dispatch(*message, *path, now); });
+    drop_on_failure([&] { dispatch(*message, *path, now); });
   }
 }
 
@@ -133,7 +134,7 @@ void Manager::dispatch(const Message& message, const Path& path, Time now) {
   const bool is_withdrawal = request && std::holds_alternative<Rej>(message.body);
   if (is_withdrawal && deferred_.erase(*request)) return;
   Exchange* exchange = receiver ? exchanges_.find(*receiver) : nullptr;
-  if (exchange != nullptr) exchange->make_room();
+  if (exchange != nullptr) exchange->reserve_events();
   if (request && !is_withdrawal && !receiver) {
     admit(message, path, now);
   } else if (exchange != nullptr && exchange->path().remote != path.remote) {
@@ -141,13 +142,13 @@ void Manager::dispatch(const Message& message, const Path& path, Time now) {
   } else if (exchange != nullptr && exchange->receive(message, now)) {
     exchanges_.collect(*exchange);
   } else {
-    answer_stranger(message, path);
+    answer_unknown_id(message, path);
   }
 }
 
-void Manager::answer_stranger(const Message& message, const Path& path) {
+void Manager::answer_unknown_id(const Message& message, const Path& path) {
   ++host_.counters.drop_unknown_id;
-  // These two would be sent again and again. The answers let their sender stop.
+  // The peer retransmits a DREQ or REP until it is answered, so answer those even with no exchange.
   if (const auto* dreq = std::get_if<Dreq>(&message.body)) {
     host_.send(path, encode({message.transaction, Drep{dreq->receiver, dreq->sender}}));
   } else if (const auto* rep = std::get_if<Rep>(&message.body)) {
@@ -157,11 +158,11 @@ void Manager::answer_stranger(const Message& message, const Path& path) {
 }
 
 void Manager::admit(const Message& message, const Path& path, Time now) {
-  const std::optional<Admission> admission = examine(host_, message, path, now);
+  const std::optional<Admission> admission = check_request(host_, message, path, now);
   if (!admission) return;
   Id& listener = *ids_.at(admission->listener);
   if (listener.options().own_type_only && admission->qp_type != listener.qp_type()) {
-    return turn_away(host_, message, path, RejectReason::application);
+    return reject_request(host_, message, path, RejectReason::application);
   }
   if (listener.is_backlog_full()) return defer(listener, message, path);
   Id& id = create_id(*listener.channel_, listener.space(), admission->qp_type);
@@ -190,7 +191,7 @@ void Manager::defer(const Id& listener, const Message& request, const Path& path
 
 bool Manager::admit_deferred(IdHandle listener, Time now) {
   const std::optional<DeferredRequests::Request> request = deferred_.pop(listener);
-  if (request) shielded([&] { dispatch(request->message, request->path, now); });
+  if (request) drop_on_failure([&] { dispatch(request->message, request->path, now); });
   return request.has_value();
 }
 
@@ -199,7 +200,7 @@ void Manager::unreachable(const roce::ManagementDatagram& datagram, Time now) {
   const std::optional<Message> message = decode(datagram.mad);
   Exchange* exchange = message ? exchanges_.find(message->sender()) : nullptr;
   if (exchange == nullptr) return;
-  shielded([&] { exchange->undeliverable(datagram.mad, now); });
+  drop_on_failure([&] { exchange->undeliverable(datagram.mad, now); });
   exchanges_.collect(*exchange);
 }
 
@@ -207,8 +208,8 @@ void Manager::communication_established(QpNumber qp, Time now) {
   const auto found = host_.awaiting_rtu.find(qp);
   if (found == host_.awaiting_rtu.end()) return;
   if (auto* connection = dynamic_cast<Connection*>(exchanges_.find(found->second))) {
-    shielded([&] {
-      connection->make_room();
+    drop_on_failure([&] {
+      connection->reserve_events();
       connection->establish_by_data(now);
     });
   }
@@ -217,10 +218,10 @@ void Manager::communication_established(QpNumber qp, Time now) {
 void Manager::run_timers(Time now) {
   while (const std::optional<Timers::Owner> owner = host_.timers.first_due(now)) {
     if (const auto* handle = std::get_if<IdHandle>(&*owner)) {
-      shielded([&] { ids_.at(*handle)->continue_resolving(now); });
+      drop_on_failure([&] { ids_.at(*handle)->continue_resolving(now); });
     } else {
       Exchange& exchange = *exchanges_.find(std::get<CommId>(*owner));
-      shielded([&] { exchange.expire(now); });
+      drop_on_failure([&] { exchange.expire(now); });
       exchanges_.collect(exchange);
     }
   }

@@ -1,6 +1,7 @@
-// The connection manager of one device: it owns the ids and leads each message to its exchange.
+// The connection manager of one device. It owns the ids, and dispatches each MAD to its exchange.
 //
-// With Id it offers the commands of Linux's rdma_user_cm.h. Only the engine's owner calls it.
+// Manager and Id together offer the commands of Linux's rdma_user_cm.h. The caller must hold the
+// engine's lock.
 #pragma once
 
 #include <memory>
@@ -24,19 +25,21 @@ class Manager final : public roce::ManagementAgent {
   /// Throws Error if there is none.
   [[nodiscard]] Id& id(IdHandle handle) const;
 
-  /// Both take along the events and requests that wait, and return how many events were fetched.
+  /// Both also apply to the id's unfetched events and requests. They return how many of its events
+  /// the program has fetched, which librdmacm waits to have acknowledged.
   uint32_t destroy_id(Id& id, Time now);
   uint32_t migrate_id(Id& id, Channel& channel);
-  /// For a process that is ending. The channels must still be there.
+  /// For a process that is exiting. The ids' channels must still exist.
   void destroy_all_ids(Time now);
 
   std::optional<Event> get_event(Channel& channel, Time now);
 
-  /// For so long, a request of ours that finds nobody listening is sent again before it fails.
+  /// A request that is rejected because nothing listens is retried for this long before it fails.
   void set_listener_grace(Duration grace) { host_.listener_grace = grace; }
 
-  /// Whether a message awaits its answer, or a parting one that gets none was sent after `since`.
-  [[nodiscard]] bool may_be_unheard(Time since) const;
+  /// Whether a peer may still lack one of our messages: one is waiting for its answer, or one that
+  /// gets no answer (DREP, REJ, SIDR_REP) was sent after `since`.
+  [[nodiscard]] bool has_unconfirmed_messages(Time since) const;
 
   [[nodiscard]] Counters counters() const;
 
@@ -47,15 +50,16 @@ class Manager final : public roce::ManagementAgent {
 
  private:
   void dispatch(const Message& message, const Path& path, Time now);
-  void answer_stranger(const Message& message, const Path& path);
+  void answer_unknown_id(const Message& message, const Path& path);
   void admit(const Message& message, const Path& path, Time now);
   void defer(const Id& listener, const Message& request, const Path& path);
   /// Admits the oldest request that was deferred for `listener`. False if there is none.
   bool admit_deferred(IdHandle listener, Time now);
   /// Lets QP1 queue all that the program's next commands may send.
   void update_burst();
-  /// The engine's calls may not throw, and to the peer a lack of memory is just a lost message.
-  void shielded(auto&& work) noexcept;
+  /// Runs `work`, and counts any exception as a drop. Calls from the engine must not throw, and the
+  /// peer retransmits as it would after a loss.
+  void drop_on_failure(auto&& work) noexcept;
 
   ExchangeTable exchanges_;
   Host host_;

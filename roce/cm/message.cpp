@@ -168,7 +168,7 @@ constexpr auto blank_bodies(std::index_sequence<Index...> /*indices*/) {
 constexpr auto kBlankBodies =
     blank_bodies(std::make_index_sequence<std::variant_size_v<Message::Body>>());
 
-/// Unlike a GID, an IPv4 address here has only zeros before it.
+/// In the RDMA IP CM header an IPv4 address is padded with zeros, not with a GID's ::ffff prefix.
 Octets<16> service_form(const IpAddress& address) {
   if (!address.is_v4()) return address.bytes;
   Octets<16> octets{};

@@ -1,4 +1,5 @@
-// The messages of the connection manager, as values. "Sender" and "receiver" are the message's.
+// The CM's messages, decoded. In each, "sender" and "receiver" are what the InfiniBand
+// specification calls local and remote.
 #pragma once
 
 #include <array>
@@ -37,9 +38,10 @@ enum class Subject : uint8_t { request = 0, reply = 1, other = 2 };
 enum class Transport : uint8_t { rc = 0, uc = 1, extended = 3 };
 inline constexpr uint8_t kExtendedTransportXrc = 1;
 
-/// What a request asks for: the service id, and the addresses that open its private data.
+/// The service that a request names: its service id, and the RDMA IP CM header that starts its
+/// private data.
 struct Service {
-  /// A PortSpace, if the service is one of IP's.
+  /// The service id without its port. For an IP service it is a PortSpace.
   uint64_t space = 0;
   uint16_t port = 0;
   uint8_t version = 0;
@@ -61,7 +63,7 @@ struct Req {
   QpNumber qp{};
   uint8_t responder_resources = 0;
   uint8_t initiator_depth = 0;
-  /// How long the receiver and the sender may take to answer.
+  /// The remote and local CM response timeouts.
   uint8_t receiver_timeout = 0;
   uint8_t sender_timeout = 0;
   uint8_t max_retries = 0;
@@ -69,13 +71,13 @@ struct Req {
   uint8_t extended_transport = 0;
   bool flow_control = false;
   bool srq = false;
-  /// The first PSN that the sender expects to receive.
+  /// The starting PSN: the first that the sender expects to receive.
   uint32_t psn = 0;
   uint8_t retry_count = 0;
   uint8_t rnr_retry_count = 0;
   uint16_t pkey = wire::kDefaultPkey;
   uint8_t mtu = 0;
-  /// RoCE has no LIDs, and sends the permissive one.
+  /// RoCE has no LIDs, so these are the permissive LID.
   uint16_t sender_lid = 0xFFFF;
   uint16_t receiver_lid = 0xFFFF;
   IpAddress sender_gid;
@@ -101,7 +103,8 @@ struct Rej {
   Subject subject{};
   RejectReason reason{};
   uint8_t info_length = 0;
-  /// The start of the additional information: for a timeout, the sender's GUID.
+  /// The first bytes of the additional reject information (ARI): the sender's GUID for a timeout,
+  /// or the supported MTU for bad_mtu.
   Octets<8> info{};
   Octets<148> private_data{};
 };
@@ -110,7 +113,7 @@ struct Rep {
   CommId sender{};
   CommId receiver{};
   QpNumber qp{};
-  /// XRC names its QP here instead.
+  /// With XRC, the QP number goes in the EE context field instead.
   QpNumber xrc_qp{};
   uint32_t psn = 0;
   uint8_t responder_resources = 0;
@@ -170,7 +173,7 @@ struct Message {
 
 [[nodiscard]] Mad encode(const Message& message);
 
-/// None for another management class, version or method, and for messages not listed above.
+/// Empty for another management class, version or method, and for a message that is not in Body.
 [[nodiscard]] std::optional<Message> decode(const Mad& mad);
 
 /// Both throw Error if the data does not fit.

@@ -16,10 +16,11 @@ class Timers {
  public:
   using Owner = std::variant<IdHandle, CommId>;
 
-  /// `announce` hears of the earliest deadline whenever that may have changed.
+  /// `announce` is called with the earliest deadline whenever that may have changed.
   explicit Timers(std::function<void(Time)> announce) : announce_(std::move(announce)) {}
 
-  /// Its owner must stop or restart that timer before the next call.
+  /// The owner of the earliest expired timer. It must stop or restart the timer before the next
+  /// call.
   [[nodiscard]] std::optional<Owner> first_due(Time now) const {
     if (earliest() > now) return {};
     return queue_.begin()->second;
@@ -35,7 +36,7 @@ class Timers {
   std::function<void(Time)> announce_;
 };
 
-/// Keeps its place in the queue while it lives, so starting it cannot fail.
+/// A stopped timer stays in the queue, at kNever, so starting one never allocates.
 class Timer {
  public:
   Timer(Timers& timers, Timers::Owner owner)

@@ -1,5 +1,5 @@
-// What the commands and events of the connection manager carry. The values are those of Linux's
-// rdma_user_cm.h, which is not included because it clashes with librdmacm's header.
+// The types in the CM's commands and events. Their values are those of Linux's rdma_user_cm.h,
+// which is not included because it clashes with librdmacm's header.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -13,10 +13,11 @@
 
 namespace uroce::cm {
 
-/// Names an id to the program. It never goes on the wire.
+/// The handle by which the program refers to an id. It never goes on the wire.
 enum class IdHandle : uint32_t {};
 
-/// Names one end of an exchange on the wire. Zero is "not known yet".
+/// A communication id, which identifies one end of an exchange on the wire. Zero means not known
+/// yet.
 enum class CommId : uint32_t {};
 inline constexpr int kCommIdBits = 32;
 
@@ -37,7 +38,7 @@ std::string to_string(const SocketAddress& address);
 bool is_loopback(const IpAddress& address);
 IpAddress wildcard_like(const IpAddress& address);
 
-/// How the packets of a connection travel.
+/// The fields of a path record that RoCE uses.
 struct Path {
   /// 0.54 s, as Linux chooses.
   static constexpr uint8_t kDefaultAckTimeout = 17;
@@ -54,18 +55,19 @@ struct Path {
   [[nodiscard]] ibv_ah_attr address_vector() const;
 };
 
-/// The socket addresses are those of the path, unless they are wildcard or loopback addresses.
+/// `source` and `destination` have the path's addresses, unless they are wildcard or loopback
+/// addresses.
 struct Route {
   SocketAddress source;
   SocketAddress destination;
-  /// Set once the id is tied to an address of the device.
+  /// Set once the id is bound or resolved to an address of the device.
   std::optional<Path> path;
-  /// Whether the path is complete enough to connect over.
+  /// Whether route resolution has filled in the whole path.
   bool resolved = false;
 };
 
-/// Times are on the scale of wire::timeout_of(). Where one is not set, an id that connects takes
-/// the default and an id that accepts takes the peer's value.
+/// Timeouts are exponents, as for wire::timeout_of(). Where an option is not set, the active side
+/// uses the default and the passive side uses the value in the REQ.
 struct Options {
   static constexpr uint8_t kDefaultResponseTimeout = 20;
   static constexpr uint8_t kMaxTimeout = 31;
@@ -75,15 +77,17 @@ struct Options {
   bool reuse_address = false;
   /// Whether a listener refuses requests for a QP type other than its own, as Linux does.
   bool own_type_only = false;
-  /// Whether a wildcard covers only its own family. By default that of IPv4 does, and IPv6's not.
+  /// AFONLY: whether a wildcard address covers only its own family. The default is true for IPv4
+  /// and false for IPv6.
   std::optional<bool> family_only;
   std::optional<uint8_t> ack_timeout;
   std::optional<uint8_t> response_timeout;
   std::optional<uint8_t> retries;
 };
 
-/// One side's terms. In an event the two depths are swapped: they are what the peer asks of us.
-struct Terms {
+/// As rdma_conn_param. In an event they are the peer's, with responder_resources and
+/// initiator_depth swapped so that they apply to the local QP.
+struct ConnParams {
   QpNumber qp{};
   uint32_t qkey = 0;
   uint8_t responder_resources = 0;
@@ -114,11 +118,11 @@ struct Event {
   EventType type{};
   /// A negative errno, or the peer's RejectReason or LookupStatus.
   int status = 0;
-  Terms terms;
+  ConnParams params;
   /// Where to send datagrams, after a lookup or a join.
   std::optional<Path> path;
   IdHandle id{};
-  /// For a request, whose `id` is new.
+  /// Set for connect_request, whose `id` is a new one.
   IdHandle listener{};
 };
 

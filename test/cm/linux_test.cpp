@@ -59,7 +59,7 @@ Mad sent_by(CommId sender, const Mad& mad) {
   return edited<Body>(mad, [&](Body& body) { body.sender = sender; });
 }
 
-Terms rping_terms(QpNumber qp) {
+ConnParams rping_params(QpNumber qp) {
   return {.qp = qp, .responder_resources = 1, .initiator_depth = 1};
 }
 
@@ -108,9 +108,9 @@ TEST(we_answer_rping_as_linux_does) {
     rig.listen();
     rig.manager.receive(model[kReq], rig.now);
     Id& id = rig.manager.id(rig.expect(EventType::connect_request).id);
-    Terms terms = rping_terms(theirs.qp);
-    terms.rnr_retry_count = 7;
-    id.accept(terms, rig.now);
+    ConnParams params = rping_params(theirs.qp);
+    params.rnr_retry_count = 7;
+    id.accept(params, rig.now);
 
     const Mad reply = rig.sent_mad();
     const auto ours = body_of<Rep>(reply);
@@ -139,9 +139,9 @@ TEST(we_connect_to_rping_as_linux_does) {
     Id& id = rig.create_id();
     id.bind(theirs.service.source());
     rig.resolve(id, theirs.service.destination());
-    Terms terms = rping_terms(theirs.qp);
-    terms.retry_count = terms.rnr_retry_count = 7;
-    id.connect(terms, rig.now);
+    ConnParams params = rping_params(theirs.qp);
+    params.retry_count = params.rnr_retry_count = 7;
+    id.connect(params, rig.now);
 
     const Mad request = in_transaction_of(model[kReq].mad, rig.sent_mad());
     const CommId ours = body_of<Req>(request).sender;
@@ -203,8 +203,8 @@ TEST(we_look_up_udaddy_as_linux_does) {
   rig.manager.receive(addressed_to<SidrRep>(body_of<SidrReq>(request).sender, model.at(1)),
                       rig.now);
   const Event found = rig.expect(EventType::established);
-  CHECK_EQ(found.terms.qp, QpNumber{0x19});
-  CHECK_EQ(found.terms.qkey, 0x01234567);
+  CHECK_EQ(found.params.qp, QpNumber{0x19});
+  CHECK_EQ(found.params.qkey, 0x01234567);
 }
 
 }  // namespace uroce::cm

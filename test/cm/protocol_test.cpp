@@ -36,20 +36,20 @@ TEST(a_process_that_ends_can_tell_when_its_peers_have_heard) {
   Rig rig;
   rig.listen();
   const Rig::Accepted ours = rig.establish(rig.request());
-  CHECK(!rig.manager.may_be_unheard(Time()));
+  CHECK(!rig.manager.has_unconfirmed_messages(Time()));
   rig.manager.destroy_id(ours.id, rig.now);
   rig.sent<Dreq>();
-  CHECK(rig.manager.may_be_unheard(rig.now));
+  CHECK(rig.manager.has_unconfirmed_messages(rig.now));
   rig.deliver(Drep{Rig::kPeerId, ours.comm_id});
-  CHECK(!rig.manager.may_be_unheard(Time()));
+  CHECK(!rig.manager.has_unconfirmed_messages(Time()));
 
   // Nothing answers a DREP, so only time can tell.
   const Rig::Accepted theirs = rig.establish(rig.request(CommId{2}, QpNumber{2}));
   rig.deliver(Dreq{CommId{2}, theirs.comm_id, Rig::kOwnQp});
   rig.manager.destroy_all_ids(rig.now);
   rig.sent<Drep>();
-  CHECK(rig.manager.may_be_unheard(rig.now - 1ms));
-  CHECK(!rig.manager.may_be_unheard(rig.now));
+  CHECK(rig.manager.has_unconfirmed_messages(rig.now - 1ms));
+  CHECK(!rig.manager.has_unconfirmed_messages(rig.now));
 }
 
 TEST(a_duplicate_request_gets_an_mra_then_the_reply_then_nothing) {
@@ -224,7 +224,7 @@ TEST(deferred_requests_are_reported_once_each_in_order_unless_withdrawn) {
   rig.deliver(
       Rej{.sender = CommId{3}, .reason = RejectReason::timeout, .info = rig.peer.mac().eui64()});
   for (const uint32_t i : {1, 2, 4}) {
-    CHECK_EQ(rig.expect(EventType::connect_request).terms.qp, QpNumber{i});
+    CHECK_EQ(rig.expect(EventType::connect_request).params.qp, QpNumber{i});
   }
   CHECK(rig.is_quiet());
 }
