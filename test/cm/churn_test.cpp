@@ -57,7 +57,8 @@ class Churn {
       }
     }
     for (const Program& program : programs_) {
-      CHECK(program.host.counter("cm_resent") > 0 && program.host.counter("cm_duplicate") > 0);
+      CHECK(program.host.counter("cm_resent") > 0);
+      CHECK(program.host.counter("cm_duplicate") > 0);
       CHECK_EQ(program.host.counter("cm_ids"), 0);
       CHECK_EQ(program.host.counter("cm_connections"), 0);
       must(uroce_cm_destroy_event_channel(program.channel));

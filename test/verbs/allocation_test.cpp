@@ -87,8 +87,16 @@ class Setup {
     make_qps(pd, cq);
 
     const uroce_limits used = use_of(context_);
-    CHECK(used.pd == 2 && used.cq == 1 && used.mr == 2 && used.mw == 1 && used.dm_size == 64);
-    CHECK(used.xrcd == 1 && used.srq == 1 && used.qp == 2 && used.ah == 1 && used.mcast_grp == 1);
+    CHECK(used.pd == 2);
+    CHECK(used.cq == 1);
+    CHECK(used.mr == 2);
+    CHECK(used.mw == 1);
+    CHECK(used.dm_size == 64);
+    CHECK(used.xrcd == 1);
+    CHECK(used.srq == 1);
+    CHECK(used.qp == 2);
+    CHECK(used.ah == 1);
+    CHECK(used.mcast_grp == 1);
   }
 
  private:

@@ -100,8 +100,11 @@ TEST(a_batch_builds_every_remote_operation) {
               IBV_WC_ATOMIC_WRITE, UROCE_WC_FLUSH, IBV_WC_RDMA_WRITE})) {
       CHECK_EQ(int{c.a.expect(id++).opcode}, opcode);
     }
-    CHECK(c.a.buffer.word(8) == 5 && c.a.buffer.word(16) == 7 && c.a.buffer.word(24) == 11);
-    CHECK(c.b.buffer.word(8) == value && c.b.buffer.word(16) == 5);
+    CHECK(c.a.buffer.word(8) == 5);
+    CHECK(c.a.buffer.word(16) == 7);
+    CHECK(c.a.buffer.word(24) == 11);
+    CHECK(c.b.buffer.word(8) == value);
+    CHECK(c.b.buffer.word(16) == 5);
     CHECK_EQ(c.b.expect(9).imm_data, 77);
   }
 }
@@ -187,7 +190,8 @@ TEST(a_batch_needs_room_and_a_qp_that_sends) {
   ibv_wr_start(c.qp);
   ibv_wr_send(c.qp);
   refused(ibv_wr_complete(c.qp), EINVAL, "RTS");
-  CHECK(uroce_qp_to_qp_ex(create_qp(c.a)) == nullptr && errno == EOPNOTSUPP);
+  CHECK(uroce_qp_to_qp_ex(create_qp(c.a)) == nullptr);
+  CHECK(errno == EOPNOTSUPP);
 }
 
 TEST(flush_and_atomic_write_check_their_rights_and_range) {

@@ -36,7 +36,12 @@ struct Watched : TwoHosts {
     ibv_cq* cq = nullptr;
     void* cq_context = nullptr;
     CHECK_EQ(uroce_get_cq_event(channel, &cq, &cq_context), readable ? 0 : -1);
-    CHECK(readable ? cq == receives && cq_context == this : errno == EAGAIN);
+    if (readable) {
+      CHECK(cq == receives);
+      CHECK(cq_context == this);
+    } else {
+      CHECK_EQ(errno, EAGAIN);
+    }
     if (readable) uroce_ack_cq_events(cq, 1);
     return readable;
   }
@@ -53,8 +58,10 @@ TEST(a_poll_takes_as_many_as_it_asks_for) {
   std::array<ibv_wc, 4> entries{};
   CHECK(ibv_poll_cq(w.sends, -1, entries.data()) < 0);
   CHECK_EQ(ibv_poll_cq(w.sends, 0, entries.data()), 0);
-  CHECK(ibv_poll_cq(w.sends, 4, entries.data()) == 4 && entries[3].wr_id == 3);
-  CHECK(ibv_poll_cq(w.sends, 4, entries.data()) == 1 && entries[0].wr_id == 4);
+  CHECK(ibv_poll_cq(w.sends, 4, entries.data()) == 4);
+  CHECK(entries[3].wr_id == 3);
+  CHECK(ibv_poll_cq(w.sends, 4, entries.data()) == 1);
+  CHECK(entries[0].wr_id == 4);
   CHECK_EQ(ibv_poll_cq(w.sends, 4, entries.data()), 0);
 }
 
@@ -86,7 +93,8 @@ TEST(events_queue_up_and_go_with_their_cq) {
     must(ibv_req_notify_cq(w.receives, 0));
     post_receive(w.pair.b, 0);
   }
-  CHECK(w.take_event() && is_readable(w.channel->fd));
+  CHECK(w.take_event());
+  CHECK(is_readable(w.channel->fd));
   must(uroce_destroy_qp(w.pair.b));
   must(uroce_destroy_cq(w.receives));
   CHECK(!w.take_event());
@@ -189,19 +197,26 @@ TEST(an_extended_cq_gives_source_vlan_and_time) {
     move_to(pair.b, IBV_QPS_ERR);
 
     must(ibv_start_poll(cq, &poll));
-    CHECK(cq->wr_id == 1 && cq->status == IBV_WC_SUCCESS && ibv_wc_read_opcode(cq) == IBV_WC_RECV);
-    CHECK(ibv_wc_read_byte_len(cq) == kGrh + 5 && ibv_wc_read_imm_data(cq) == 7);
-    CHECK(ibv_wc_read_qp_num(cq) == pair.b->qp_num && ibv_wc_read_src_qp(cq) == pair.a->qp_num);
+    CHECK(cq->wr_id == 1);
+    CHECK(cq->status == IBV_WC_SUCCESS);
+    CHECK(ibv_wc_read_opcode(cq) == IBV_WC_RECV);
+    CHECK(ibv_wc_read_byte_len(cq) == kGrh + 5);
+    CHECK(ibv_wc_read_imm_data(cq) == 7);
+    CHECK(ibv_wc_read_qp_num(cq) == pair.b->qp_num);
+    CHECK(ibv_wc_read_src_qp(cq) == pair.a->qp_num);
     CHECK_EQ(ibv_wc_read_wc_flags(cq), IBV_WC_GRH | IBV_WC_WITH_IMM);
-    CHECK(ibv_wc_read_slid(cq) == 0 && ibv_wc_read_dlid_path_bits(cq) == 0);
+    CHECK(ibv_wc_read_slid(cq) == 0);
+    CHECK(ibv_wc_read_dlid_path_bits(cq) == 0);
     CHECK_EQ(ibv_wc_read_sl(cq), path.sl);
     CHECK_EQ(ibv_wc_read_cvlan(cq), path.sl << 13 | 100);
     const Duration flight(ibv_wc_read_completion_ts(cq) - posted);
-    CHECK(flight >= 2us && flight < 3us);
+    CHECK(flight >= 2us);
+    CHECK(flight < 3us);
     const Duration wallclock(ibv_wc_read_completion_wallclock_ns(cq));
     CHECK(abs(std::chrono::system_clock::now().time_since_epoch() - wallclock - 1h) < 1min);
     must(ibv_next_poll(cq));
-    CHECK(cq->wr_id == 2 && cq->status == IBV_WC_WR_FLUSH_ERR);
+    CHECK(cq->wr_id == 2);
+    CHECK(cq->status == IBV_WC_WR_FLUSH_ERR);
     CHECK_EQ(ibv_wc_read_vendor_err(cq), static_cast<uint32_t>(Cause::flushed));
     CHECK_EQ(ibv_next_poll(cq), ENOENT);
     ibv_end_poll(cq);

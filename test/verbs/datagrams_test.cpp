@@ -20,11 +20,13 @@ TEST(a_datagram_can_be_answered_from_its_completion) {
     c.send({.flags = 0});
     must(uroce_destroy_ah(c.ah));
     ibv_wc wc = c.b.expect(1);
-    CHECK(wc.src_qp == c.from->qp_num && wc.byte_len == kGrh);
+    CHECK(wc.src_qp == c.from->qp_num);
+    CHECK(wc.byte_len == kGrh);
     // With no VLAN priority to report, an SL of 2 marks IPv4, as on ConnectX.
     CHECK_EQ(wc.sl, gid == kIpv4Gid ? 2 : 0);
     if (gid == kIpv4Gid) {
-      CHECK(c.b.buffer.holds(0, std::vector<uint8_t>(20)) && c.b.buffer.bytes[20] == 0x45);
+      CHECK(c.b.buffer.holds(0, std::vector<uint8_t>(20)));
+      CHECK(c.b.buffer.bytes[20] == 0x45);
       CHECK(c.b.buffer.holds(32, c.a.station.address().v4()));
     } else {
       CHECK(load<IpAddress>(grh_of(c.b)->sgid.raw) == c.a.station.address(gid));
@@ -32,7 +34,9 @@ TEST(a_datagram_can_be_answered_from_its_completion) {
 
     ibv_ah_attr back{};
     must(uroce_init_ah_from_wc(c.b.context, 1, &wc, grh_of(c.b), &back));
-    CHECK(back.grh.sgid_index == gid && back.grh.traffic_class == 0x68 && back.is_global == 1);
+    CHECK(back.grh.sgid_index == gid);
+    CHECK(back.grh.traffic_class == 0x68);
+    CHECK(back.is_global == 1);
     post_receive(c.from, 2, {c.a.buffer.sge(0, 100)});
     post(c.to,
          {.ah = must(uroce_create_ah_from_wc(c.b.pd, &wc, grh_of(c.b), 1)), .qp_num = wc.src_qp});
@@ -89,7 +93,8 @@ TEST(a_datagram_that_finds_no_room_costs_neither_qp_nor_receive) {
   c.send({.sges = {c.a.buffer.sge(0, 512)}});
   c.send({.sges = {c.a.buffer.sge(0, 60)}});
   CHECK_EQ(c.b.expect(1).byte_len, 100);
-  CHECK(c.b.counter("out_of_buffer") == 1 && c.b.counter("rx_datagram_too_long") == 1);
+  CHECK(c.b.counter("out_of_buffer") == 1);
+  CHECK(c.b.counter("rx_datagram_too_long") == 1);
 }
 
 TEST(a_datagram_over_the_ports_mtu_is_a_length_error) {

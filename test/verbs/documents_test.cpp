@@ -135,7 +135,8 @@ TEST(the_feature_table_says_what_the_device_reports) {
   const std::map<std::string, bool> reported = capabilities_of(net.a);
   for (const auto& [name, has] : reported) {
     const Note note(name);
-    CHECK(documented.contains(name) && documented[name] == has);
+    CHECK(documented.contains(name));
+    CHECK(documented[name] == has);
   }
   CHECK_EQ(documented.size(), reported.size());
 }
@@ -146,9 +147,12 @@ TEST(a_verb_that_the_device_lacks_says_so) {
   ibv_modify_cq_attr moderation{};
   ibv_counters_init_attr counters{};
   ibv_rwq_ind_table_init_attr table{};
-  CHECK(ibv_create_flow(c.from, &flow) == nullptr && errno == EOPNOTSUPP);
-  CHECK(ibv_create_counters(c.a.context, &counters) == nullptr && errno == EOPNOTSUPP);
-  CHECK(ibv_create_rwq_ind_table(c.a.context, &table) == nullptr && errno == EOPNOTSUPP);
+  CHECK(ibv_create_flow(c.from, &flow) == nullptr);
+  CHECK(errno == EOPNOTSUPP);
+  CHECK(ibv_create_counters(c.a.context, &counters) == nullptr);
+  CHECK(errno == EOPNOTSUPP);
+  CHECK(ibv_create_rwq_ind_table(c.a.context, &table) == nullptr);
+  CHECK(errno == EOPNOTSUPP);
   CHECK_EQ(ibv_modify_cq(c.a.cq, &moderation), EOPNOTSUPP);
 }
 

@@ -132,7 +132,8 @@ TEST(a_parent_domain_supplies_the_memory_of_queues) {
   post_receive(srq, 1);
   post(pair.b, {});
   a.expect(1, IBV_WC_SUCCESS, cq);
-  CHECK(supplier.lent.size() == 3 && supplier.all_were_written());
+  CHECK(supplier.lent.size() == 3);
+  CHECK(supplier.all_were_written());
 
   supplier.answer = nullptr;
   refused(uroce_create_srq(parent, &srq_attr), ENOMEM, "allocator");

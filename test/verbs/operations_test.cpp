@@ -43,7 +43,8 @@ void check_send(ibv_qp_type type, ibv_wr_opcode opcode, uint32_t length) {
   CHECK(c.b.buffer.holds(0, gathered(c.a.buffer, from)));
   CHECK_EQ(c.b.buffer.bytes[length], 0);
   const ibv_wc sent = c.a.expect(2);
-  CHECK(sent.opcode == IBV_WC_SEND && sent.qp_num == c.from->qp_num);
+  CHECK(sent.opcode == IBV_WC_SEND);
+  CHECK(sent.qp_num == c.from->qp_num);
 }
 
 TEST(send_on_every_transport) {
@@ -70,7 +71,9 @@ TEST(write_takes_a_receive_only_with_an_immediate) {
 
       const ibv_wc wc = c.b.expect(1);
       CHECK_EQ(wc.opcode, IBV_WC_RECV_RDMA_WITH_IMM);
-      CHECK(wc.byte_len == length && wc.imm_data == kImmediate && wc.wc_flags == IBV_WC_WITH_IMM);
+      CHECK(wc.byte_len == length);
+      CHECK(wc.imm_data == kImmediate);
+      CHECK(wc.wc_flags == IBV_WC_WITH_IMM);
       CHECK(c.b.buffer.holds(3, gathered(c.a.buffer, from)));
       CHECK(c.b.buffer.holds(60'000, gathered(c.a.buffer, from)));
       CHECK_EQ(c.a.expect(2).opcode, IBV_WC_RDMA_WRITE);
@@ -88,7 +91,8 @@ TEST(read_scatters) {
       const std::vector<ibv_sge> to = scattered(c.a.buffer, length);
       c.send({1, IBV_WR_RDMA_READ, to, c.b.buffer.remote(5)});
       const ibv_wc wc = c.a.expect(1);
-      CHECK(wc.opcode == IBV_WC_RDMA_READ && wc.byte_len == length);
+      CHECK(wc.opcode == IBV_WC_RDMA_READ);
+      CHECK(wc.byte_len == length);
       CHECK(gathered(c.a.buffer, to) == pattern(length));
     }
   }
@@ -173,7 +177,8 @@ TEST(atomics_hold_against_another_process_with_another_device) {
   }
   const uint64_t by_parent = add_through_a_device(&shared.word, shared.finished, kRounds);
   int status = -1;
-  CHECK(waitpid(child, &status, 0) == child && status == 0);
+  CHECK(waitpid(child, &status, 0) == child);
+  CHECK(status == 0);
   CHECK_EQ(shared.word, by_parent + shared.by_child);
 }
 

@@ -123,7 +123,8 @@ void check_move(const TwoHosts& net, ibv_qp* qp, ibv_qp_state from, ibv_qp_state
     move.mask = IBV_QP_STATE | (masks.value_or(Masks{}).required ^ 1 << bit);
     if (masks && (bit == 0 || (masks->optional & ~masks->required & 1 << bit) != 0)) {
       must(move.apply(qp));
-      CHECK(qp->state == to && state_of(qp) == to);
+      CHECK(qp->state == to);
+      CHECK(state_of(qp) == to);
       bring_to(net, qp, from);
     } else {
       refused(move.apply(qp), EINVAL, "move");
@@ -225,17 +226,26 @@ TEST(a_new_qp_reports_its_capabilities_and_owners) {
   ibv_qp_init_attr attr{&net, net.a.cq, other, nullptr, {5, 6, 2, 3, 50}, IBV_QPT_UC, 1};
   ibv_qp* qp = must(uroce_create_qp(net.a.pd, &attr));
   const ibv_qp_cap& cap = attr.cap;
-  CHECK(cap.max_send_wr >= 5 && cap.max_recv_wr >= 6 && cap.max_inline_data >= 50);
-  CHECK(cap.max_send_sge >= 2 && cap.max_recv_sge >= 3);
-  CHECK(qp->context == net.a.context && qp->pd == net.a.pd && qp->qp_context == &net);
-  CHECK(qp->state == IBV_QPS_RESET && qp->qp_type == IBV_QPT_UC && qp->srq == nullptr);
+  CHECK(cap.max_send_wr >= 5);
+  CHECK(cap.max_recv_wr >= 6);
+  CHECK(cap.max_inline_data >= 50);
+  CHECK(cap.max_send_sge >= 2);
+  CHECK(cap.max_recv_sge >= 3);
+  CHECK(qp->context == net.a.context);
+  CHECK(qp->pd == net.a.pd);
+  CHECK(qp->qp_context == &net);
+  CHECK(qp->state == IBV_QPS_RESET);
+  CHECK(qp->qp_type == IBV_QPT_UC);
+  CHECK(qp->srq == nullptr);
 
   ibv_qp_attr now{};
   ibv_qp_init_attr made{};
   must(uroce_query_qp(qp, &now, IBV_QP_CAP, &made));
-  CHECK(std::memcmp(&now.cap, &cap, sizeof cap) == 0 &&
-        std::memcmp(&made.cap, &cap, sizeof cap) == 0);
-  CHECK(made.send_cq == net.a.cq && made.recv_cq == other && made.sq_sig_all == 1);
+  CHECK(std::memcmp(&now.cap, &cap, sizeof cap) == 0);
+  CHECK(std::memcmp(&made.cap, &cap, sizeof cap) == 0);
+  CHECK(made.send_cq == net.a.cq);
+  CHECK(made.recv_cq == other);
+  CHECK(made.sq_sig_all == 1);
 }
 
 TEST(a_qp_that_cannot_be_is_refused) {

@@ -137,7 +137,8 @@ struct Armed : Connection {
     CHECK(b.expect_event(IBV_EVENT_PATH_MIG).element.qp == to);
     for (ibv_qp* qp : {from, to}) {
       const ibv_qp_attr attr = attributes_of(qp);
-      CHECK(attr.path_mig_state == IBV_MIG_MIGRATED && attr.ah_attr.grh.sgid_index == kIpv6Gid);
+      CHECK(attr.path_mig_state == IBV_MIG_MIGRATED);
+      CHECK(attr.ah_attr.grh.sgid_index == kIpv6Gid);
       CHECK_EQ(attr.timeout, 12);
     }
   }
@@ -191,7 +192,8 @@ void check_rate(const Connection& c, double megabits) {
   const double measured = static_cast<double>(counter(c.from, "tx_bytes") - before) * 8000 /
                           static_cast<double>((c.world.now() - start).count());
   const Note note("measured ", measured, " Mb/s");
-  CHECK(measured > megabits * 0.97 && measured < megabits * 1.03);
+  CHECK(measured > megabits * 0.97);
+  CHECK(measured < megabits * 1.03);
 }
 
 TEST(a_rate_limit_paces_every_transport) {

@@ -47,7 +47,8 @@ TEST(no_remote_access_gets_past_key_pd_rights_or_bounds) {
                               {memory.address(), must(ibv_alloc_null_mr(net.b.pd))->lkey}}) {
       const Note note("opcode ", opcode, ", key ", bad.key, ", address ", bad.address);
       CHECK_EQ(reach(net, opcode, bad), IBV_WC_REM_ACCESS_ERR);
-      CHECK(memory.is_zero() && net.a.buffer.word(0) == 1);
+      CHECK(memory.is_zero());
+      CHECK(net.a.buffer.word(0) == 1);
     }
     CHECK_EQ(reach(net, opcode, remote_of(good, 16)), IBV_WC_SUCCESS);
     CHECK_EQ(memory.word(32), opcode == IBV_WR_RDMA_READ ? 0 : 1);
@@ -102,7 +103,9 @@ TEST(a_region_is_addressed_by_its_iova) {
   const ibv_mr* zero =
       must(uroce_reg_mr(net.b.pd, memory, 64, kFullAccess | IBV_ACCESS_ZERO_BASED));
   const ibv_mr* keyed = must(uroce_reg_mr_keyed(net.b.pd, memory, 64, 0x100, kFullAccess, 0x1234));
-  CHECK(chosen->addr == memory && chosen->length == 64 && chosen->pd == net.b.pd);
+  CHECK(chosen->addr == memory);
+  CHECK(chosen->length == 64);
+  CHECK(chosen->pd == net.b.pd);
   CHECK_EQ(keyed->rkey, 0x1234);
   refused(uroce_reg_mr_keyed(net.b.pd, memory, 64, 0, 0, 0x1235), EADDRINUSE, "key");
   for (const Remote& at : {Remote{0x7008, chosen->rkey}, {8, zero->rkey}, {0x108, 0x1234}}) {
@@ -149,18 +152,21 @@ TEST(reregistration_changes_rights_range_and_pd) {
   CHECK_EQ(write(first), IBV_WC_SUCCESS);
 
   must(uroce_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, nullptr, second.bytes.data(), 16, 0));
-  CHECK(mr->addr == second.bytes.data() && mr->length == 16);
+  CHECK(mr->addr == second.bytes.data());
+  CHECK(mr->length == 16);
   CHECK_EQ(write(first), IBV_WC_REM_ACCESS_ERR);
 
   for (const int flags :
        {0, 8, int{IBV_REREG_MR_CHANGE_PD}, int{IBV_REREG_MR_CHANGE_TRANSLATION}}) {
     CHECK_EQ(uroce_rereg_mr(mr, flags, nullptr, nullptr, 0, 0), int{IBV_REREG_MR_ERR_INPUT});
   }
-  CHECK(write(second) == IBV_WC_SUCCESS && second.word(0) == 1);
+  CHECK(write(second) == IBV_WC_SUCCESS);
+  CHECK(second.word(0) == 1);
 
   ibv_pd* other = must(uroce_alloc_pd(net.b.context));
   must(uroce_rereg_mr(mr, IBV_REREG_MR_CHANGE_PD, other, nullptr, 0, 0));
-  CHECK(mr->pd == other && write(second) == IBV_WC_REM_ACCESS_ERR);
+  CHECK(mr->pd == other);
+  CHECK(write(second) == IBV_WC_REM_ACCESS_ERR);
   refused(uroce_dealloc_pd(other), EBUSY, "PD");
   must(uroce_rereg_mr(mr, IBV_REREG_MR_CHANGE_PD, net.b.pd, nullptr, 0, 0));
   must(uroce_dealloc_pd(other));
@@ -252,7 +258,8 @@ TEST(the_null_region_reads_as_zeros_and_swallows_writes) {
                 c.b.buffer.sge(1000, 2000)});
   c.send({.sges = {{0, 3000, zeros->lkey}}});
   CHECK_EQ(c.b.expect(1).byte_len, 3000);
-  CHECK(c.b.buffer.holds(0, pattern(1000)) && c.b.buffer.holds(1000, std::vector<uint8_t>(2000)));
+  CHECK(c.b.buffer.holds(0, pattern(1000)));
+  CHECK(c.b.buffer.holds(1000, std::vector<uint8_t>(2000)));
   refused_with_errno(
       uroce_rereg_mr(zeros, IBV_REREG_MR_CHANGE_ACCESS, nullptr, nullptr, 0, kFullAccess), EINVAL,
       "null");
@@ -268,7 +275,8 @@ TEST(device_memory_is_reached_by_copies_and_through_a_zero_based_region) {
   must(ibv_memcpy_to_dm(dm, 24, &word, 8));
   CHECK_EQ(reach(net, IBV_WR_ATOMIC_FETCH_AND_ADD, {8, mr->rkey}), IBV_WC_SUCCESS);
   must(ibv_memcpy_from_dm(&word, dm, 24, 8));
-  CHECK(word == 42 && net.a.buffer.word(0) == 41);
+  CHECK(word == 42);
+  CHECK(net.a.buffer.word(0) == 41);
   CHECK_EQ(reach(net, IBV_WR_RDMA_READ, {32, mr->rkey}), IBV_WC_REM_ACCESS_ERR);
 
   refused(ibv_memcpy_to_dm(dm, 2, &word, 4), EINVAL, "multiples of 4");

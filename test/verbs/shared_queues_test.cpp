@@ -61,7 +61,8 @@ TEST(an_srq_refuses_a_list_at_its_first_bad_request) {
   ibv_recv_wr* bad = nullptr;
   refused(ibv_post_srq_recv(s.srq, &first, &bad), EINVAL, "num_sge");
   CHECK(bad == &second);
-  CHECK(ibv_post_srq_recv(s.srq, &first, &bad) == ENOMEM && bad == &first);
+  CHECK(ibv_post_srq_recv(s.srq, &first, &bad) == ENOMEM);
+  CHECK(bad == &first);
 }
 
 TEST(the_srq_limit_fires_once_when_fewer_are_left) {
@@ -87,9 +88,11 @@ TEST(an_srq_resizes_with_its_receives_or_not_at_all) {
   refused(s.modify({3, 0, 1}, kBoth), EINVAL, "holds 4");
   refused(s.modify({8, 0, 9}, kBoth), EINVAL, "srq_limit");
   refused(s.modify({8}, 4), EINVAL, "mask");
-  CHECK(s.attributes().max_wr == 4 && s.attributes().srq_limit == 0);
+  CHECK(s.attributes().max_wr == 4);
+  CHECK(s.attributes().srq_limit == 0);
   must(s.modify({20}, IBV_SRQ_MAX_WR));
-  CHECK(s.attributes().max_wr == 20 && s.attributes().max_sge == 2);
+  CHECK(s.attributes().max_wr == 20);
+  CHECK(s.attributes().max_sge == 2);
   s.fill(5, 21);
   for (uint64_t id = 1; id < 21; ++id) s.deliver(0, id);
 }

@@ -44,7 +44,10 @@ TEST(threads_share_a_qp_an_srq_and_a_cq) {
       }
     }
   });
-  for (size_t id = 0; id < sent.size(); ++id) CHECK(sent[id] == 1 && arrived[id] == 1);
+  for (size_t id = 0; id < sent.size(); ++id) {
+    CHECK_EQ(sent[id].load(), 1);
+    CHECK_EQ(arrived[id].load(), 1);
+  }
 }
 
 TEST(threads_with_their_own_thread_domains_share_a_device) {
@@ -153,7 +156,8 @@ TEST(a_mix_of_requests_completes_in_order_while_another_thread_polls) {
         CHECK_EQ(device.success().wr_id, id - kDepth);
         if (is_received[id % kDepth]) {
           const ibv_wc wc = device.success(arrivals);
-          CHECK(wc.wr_id == id - kDepth && wc.imm_data == wc.wr_id);
+          CHECK(wc.wr_id == id - kDepth);
+          CHECK(wc.imm_data == wc.wr_id);
         }
       }
       if (id >= kRequests) continue;
@@ -188,7 +192,8 @@ TEST(requests_that_are_posted_as_the_qp_fails_complete_once) {
     }
     for (uint64_t id = 0; id < kRequests; ++id) {
       const ibv_wc wc = device.completion();
-      CHECK(wc.wr_id == id && (wc.status == IBV_WC_SUCCESS) == (id < bad));
+      CHECK(wc.wr_id == id);
+      CHECK((wc.status == IBV_WC_SUCCESS) == (id < bad));
     }
     must(uroce_destroy_qp(pair.a));
     must(uroce_destroy_qp(pair.b));

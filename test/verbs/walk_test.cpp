@@ -30,7 +30,8 @@ TEST(walk_of_one_thread_meets_every_outcome) {
     const Tally tally = walk(commons, seed, 40'000);
     check_nothing_is_left(commons, before);
 
-    CHECK(tally.refusals > 0 && tally.events > 0);
+    CHECK(tally.refusals > 0);
+    CHECK(tally.events > 0);
     for (const auto opcode :
          {IBV_WC_SEND, IBV_WC_RDMA_WRITE, IBV_WC_RDMA_READ, IBV_WC_COMP_SWAP, IBV_WC_FETCH_ADD,
           IBV_WC_BIND_MW, IBV_WC_RECV, IBV_WC_RECV_RDMA_WITH_IMM}) {

@@ -47,7 +47,8 @@ TEST(a_window_opens_its_own_range_with_its_own_rights) {
       const Note note("type ", type, ", offset ", offset);
       Window w(type);
       const ibv_wc wc = w.bind(w.middle());
-      CHECK(wc.status == IBV_WC_SUCCESS && wc.opcode == IBV_WC_BIND_MW);
+      CHECK(wc.status == IBV_WC_SUCCESS);
+      CHECK(wc.opcode == IBV_WC_BIND_MW);
       const bool inside = offset == 16 || offset == 24;
       CHECK_EQ(w.write(offset), inside ? IBV_WC_SUCCESS : IBV_WC_REM_ACCESS_ERR);
       CHECK_EQ(w.region.word(offset), inside ? 1 : 0);
@@ -97,7 +98,8 @@ TEST(type_2_ends_by_invalidation_from_either_side) {
         w.receive(1);
         w.send({.opcode = IBV_WR_SEND_WITH_INV, .flags = 0, .key = w.key});
         const ibv_wc wc = w.b.expect(1);
-        CHECK(wc.wc_flags == IBV_WC_WITH_INV && wc.invalidated_rkey == w.key);
+        CHECK(wc.wc_flags == IBV_WC_WITH_INV);
+        CHECK(wc.invalidated_rkey == w.key);
       } else {
         post(w.to, {.id = 1, .opcode = IBV_WR_LOCAL_INV, .key = w.key});
         CHECK_EQ(w.b.expect(1).opcode, IBV_WC_LOCAL_INV);
@@ -167,7 +169,8 @@ TEST(a_bad_bind_completes_with_its_cause) {
     flaw.spoil(w, info);
     const ibv_wc wc = w.bind(info);
     const Note note(describe(wc), ", wanted cause ", flaw.cause);
-    CHECK(wc.status == IBV_WC_MW_BIND_ERR && wc.vendor_err == static_cast<uint32_t>(flaw.cause));
+    CHECK(wc.status == IBV_WC_MW_BIND_ERR);
+    CHECK(wc.vendor_err == static_cast<uint32_t>(flaw.cause));
     CHECK_EQ(state_of(w.to), IBV_QPS_ERR);
   }
 }
