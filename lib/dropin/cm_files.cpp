@@ -57,6 +57,22 @@ dev_t kernel_number() {
   return makedev(major, minor);
 }
 
+/// `file` is null for one that was inherited through fork(). Closes `fd` if it throws.
+void add_file(int fd, std::shared_ptr<CmFile> file) {
+  try {
+    if (std::cmp_greater_equal(fd, kMostDescriptors)) {
+      refuse(EMFILE, "the CM device needs a descriptor below ", kMostDescriptors);
+    }
+    const std::lock_guard guard(table().mutex);
+    table().files[fd].swap(file);
+    highest_taken = std::max<unsigned>(highest_taken, fd);
+    is_taken(fd) = true;
+  } catch (const std::exception&) {
+    close(fd);
+    throw;
+  }
+}
+
 }  // namespace
 
 bool is_cm_path(const char* path) noexcept { return path != nullptr && path == kCmPath; }
@@ -68,14 +84,8 @@ int open_cm_file(int flags) noexcept {
     if ((flags & O_NONBLOCK) != 0) fcntl(file->fd(), F_SETFL, O_NONBLOCK);
     const int copy = fcntl(file->fd(), (flags & O_CLOEXEC) != 0 ? F_DUPFD_CLOEXEC : F_DUPFD, 0);
     if (copy < 0) refuse_with_errno("cannot open the CM device");
-    if (std::cmp_greater_equal(copy, kMostDescriptors)) {
-      close(copy);
-      refuse(EMFILE, "the CM device needs a descriptor below ", kMostDescriptors);
-    }
-    const std::lock_guard guard(table().mutex);
-    table().files[copy].swap(file);
-    highest_taken = std::max<unsigned>(highest_taken, copy);
-    is_taken(fd = copy) = true;
+    add_file(copy, std::move(file));
+    fd = copy;
   });
   return fd;
 }
@@ -106,6 +116,11 @@ ssize_t write_cm_file(int fd, Bytes command) {
 int stat_cm_file(struct stat& result) noexcept {
   if (stat("/dev/null", &result) != 0) return -1;
   return lib::minus_one_on_error([&] { result.st_rdev = kernel_number(); });
+}
+
+int note_duplicate(int original, int copy) noexcept {
+  if (copy < 0 || !is_cm_file(original) || table().owner != getpid()) return copy;
+  return lib::errno_of([&] { add_file(copy, find_cm_file(original)); }) == 0 ? copy : -1;
 }
 
 void forget_cm_files(unsigned first, unsigned last) noexcept {

@@ -26,6 +26,10 @@ ssize_t write_cm_file(int fd, Bytes command);
 
 int stat_cm_file(struct stat& result) noexcept;
 
+/// `copy` is the result of duplicating `original`, and is returned. If that is a CM file, so is the
+/// copy from now on; if this fails, the copy is closed and the result is -1.
+int note_duplicate(int original, int copy) noexcept;
+
 /// These descriptors are being closed. Takes no lock unless one of them is a CM file.
 void forget_cm_files(unsigned first, unsigned last) noexcept;
 

@@ -1,6 +1,7 @@
 // The functions of libc that use or close a descriptor, which may be one of the CM device's or one
 // of the library's own. For any other they stay safe in a signal handler, and in a child of
 // vfork().
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -51,7 +52,7 @@ int replace_descriptor(int from, int to, auto duplicate) {
   if (from == to) return duplicate();
   const int result = is_own_descriptor(to) ? vacate_descriptor(to, duplicate) : duplicate();
   if (result >= 0) forget_cm_files(to, to);
-  return result;
+  return note_duplicate(from, result);
 }
 
 }  // namespace
@@ -81,6 +82,21 @@ UROCE_STAND_IN(void, closefrom, int first) {
     return 0;
   });
 }
+
+UROCE_STAND_IN(int, dup, int fd) { return note_duplicate(fd, UROCE_HIDDEN(dup)(fd)); }
+
+// Like libc's, this passes on one argument whether or not it was given one. On a 64-bit system
+// fcntl64 is the same function. NOLINTNEXTLINE(cert-dcl50-cpp)
+UROCE_STAND_IN(int, fcntl, int fd, int command, ...) {
+  va_list rest;
+  va_start(rest, command);
+  void* argument = va_arg(rest, void*);
+  va_end(rest);
+  const int result = UROCE_HIDDEN(fcntl)(fd, command, argument);
+  return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? note_duplicate(fd, result) : result;
+}
+extern "C" [[gnu::visibility("default"), gnu::alias("fcntl")]] int stand_in_fcntl64(
+    int, int, ...) asm("fcntl64");
 
 UROCE_STAND_IN(int, dup2, int from, int to) {
   return replace_descriptor(from, to, [=] { return UROCE_HIDDEN(dup2)(from, to); });

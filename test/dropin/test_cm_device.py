@@ -15,6 +15,8 @@ HABITS = [
     "accept-too-late",
     "migrate-a-listener",
     "close-a-channel-in-use",
+    "move-a-channels-descriptor",
+    "wait-for-edges",
     "destroy-before-acknowledging",
     "give-up-waiting",
 ]

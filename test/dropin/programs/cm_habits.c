@@ -6,6 +6,7 @@
 #include <rdma/rdma_verbs.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/epoll.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -205,6 +206,28 @@ static void close_a_channel_in_use(void) {
   start_listening(new_id(clients), "0.0.0.0");
 }
 
+static void move_a_channels_descriptor(void) {
+  const struct rdma_cm_id* listener = start_listening(new_id(servers), "0.0.0.0");
+  for (int way = 0; way < 3; ++way) {
+    const int old = servers->fd;
+    servers->fd = way == 0 ? dup(old) : way == 1 ? fcntl(old, F_DUPFD, 200) : dup2(old, 300);
+    CHECK(close(old) == 0);
+    connect_to(resolve(new_id(clients), own_ipv4), listener);
+  }
+  rdma_destroy_event_channel(servers);
+  await(clients, RDMA_CM_EVENT_DISCONNECTED);
+}
+
+static void wait_for_edges(void) {
+  const int poller = epoll_create1(0);
+  struct epoll_event edge = {.events = EPOLLIN | EPOLLET};
+  CHECK(epoll_ctl(poller, EPOLL_CTL_ADD, clients->fd, &edge) == 0);
+  for (int unread = 0; unread < 3; ++unread) {
+    CHECK(rdma_resolve_addr(new_id(clients), NULL, address_of(own_ipv4), TIMEOUT_MS) == 0);
+    CHECK(epoll_wait(poller, &edge, 1, TIMEOUT_MS) == 1);
+  }
+}
+
 static atomic_bool is_acknowledged;
 
 static void* acknowledge_later(void* event) {
@@ -280,6 +303,8 @@ static const struct {
     {"accept-too-late", accept_too_late},
     {"migrate-a-listener", migrate_a_listener},
     {"close-a-channel-in-use", close_a_channel_in_use},
+    {"move-a-channels-descriptor", move_a_channels_descriptor},
+    {"wait-for-edges", wait_for_edges},
     {"destroy-before-acknowledging", destroy_before_acknowledging},
     {"give-up-waiting", give_up_waiting},
     {"exit-while-connected", exit_while_connected},
