@@ -21,6 +21,7 @@ GROUPS = [
     stock.ON_HOST,
     processes.BESIDE_SHARED_MEMORY,
     processes.THROUGH_DAEMON,
+    stock.MANY_CONNECTIONS,
     stock.BESIDE_TCP,
     udp.ON_SOCKETS,
     udp.BESIDE_TCP,
