@@ -86,26 +86,27 @@ void CmEndpoint::detach(const IpAddress& group, Membership& membership) {
   uroce_detach_mcast(qp, &gid, 0);
 }
 
-bool CmEndpoint::handle_event(const cm::Event& event, rdma_cm_event& user_event) {
-  switch (event.type) {
+bool CmEndpoint::handle_event(const cm::Event& cm_event, rdma_cm_event& user_event) {
+  switch (cm_event.type) {
     case cm::EventType::addr_resolved:
     case cm::EventType::route_resolved:
       copy_route();
       return true;
     case cm::EventType::connect_request:
       copy_route();
-      note_depths(event.params);
+      note_depths(cm_event.params);
       return true;
     case cm::EventType::connect_response:
       responded_ = true;
-      note_depths(event.params);
+      copy_route();
+      note_depths(cm_event.params);
       if (qp != nullptr) complete_connection(user_event);
       return true;
     case cm::EventType::rejected:
       move_qp_to_error();
       return !connect_failed_;
     case cm::EventType::multicast_join:
-      complete_join(event.path->remote, user_event);
+      complete_join(cm_event.path->remote, user_event);
       return true;
     default:
       return true;

@@ -42,9 +42,9 @@ class CmEndpoint : public rdma_cm_id {
   /// Detaches the QP from its multicast groups, so that it can be destroyed.
   void detach_all();
 
-  /// Does librdmacm's work for `event`, which may change the type and status of `user_event`.
+  /// Does librdmacm's work for `cm_event`, which may change the type and status of `user_event`.
   /// Returns false if the program is not to see it.
-  bool handle_event(const cm::Event& event, rdma_cm_event& user_event);
+  bool handle_event(const cm::Event& cm_event, rdma_cm_event& user_event);
 
  private:
   struct Membership {

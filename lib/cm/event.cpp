@@ -15,19 +15,19 @@ static_assert(public_type(cm::EventType::connect_response) == RDMA_CM_EVENT_CONN
 
 }  // namespace
 
-CmEvent::CmEvent(const cm::Event& event, std::shared_ptr<CmEndpoint> endpoint,
+CmEvent::CmEvent(const cm::Event& cm_event, std::shared_ptr<CmEndpoint> endpoint,
                  std::shared_ptr<CmEndpoint> listener)
-    : rdma_cm_event{endpoint.get(), listener.get(), public_type(event.type), event.status},
+    : rdma_cm_event{endpoint.get(), listener.get(), public_type(cm_event.type), cm_event.status},
       endpoint_(std::move(endpoint)),
       listener_(std::move(listener)),
-      private_data_(event.params.private_data) {
-  const cm::ConnParams& params = event.params;
+      private_data_(cm_event.params.private_data) {
+  const cm::ConnParams& params = cm_event.params;
   const void* data = private_data_.empty() ? nullptr : private_data_.data();
   const auto size = static_cast<uint8_t>(private_data_.size());
   if (id->qp_type == IBV_QPT_UD) {
     param.ud = {.private_data = data,
                 .private_data_len = size,
-                .ah_attr = event.path ? event.path->address_vector() : ibv_ah_attr{},
+                .ah_attr = cm_event.path ? cm_event.path->address_vector() : ibv_ah_attr{},
                 .qp_num = value_of(params.qp),
                 .qkey = params.qkey};
   } else {

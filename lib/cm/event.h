@@ -12,7 +12,7 @@ namespace uroce::lib {
 /// It shares ownership of its ids, so destroying an id need not wait for the acknowledgement.
 class CmEvent : public rdma_cm_event {
  public:
-  CmEvent(const cm::Event& event, std::shared_ptr<CmEndpoint> endpoint,
+  CmEvent(const cm::Event& cm_event, std::shared_ptr<CmEndpoint> endpoint,
           std::shared_ptr<CmEndpoint> listener);
   CmEvent(const CmEvent&) = delete;
   CmEvent& operator=(const CmEvent&) = delete;

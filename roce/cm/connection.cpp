@@ -26,7 +26,7 @@ Transport transport_of(ibv_qp_type type) {
 
 Connection::Connection(Host& host, ExchangeOwner& owner, const Path& path, ibv_qp_type qp_type)
     : Exchange(host, owner, path),
-      negotiated_{.qp_type = qp_type, .receive_psn = Psn(host.random.below(kMask24 + 1))} {}
+      negotiated_{.qp_type = qp_type, .receive_psn = host.draw_psn()} {}
 
 Connection::~Connection() {
   stop_awaiting_rtu();
@@ -64,7 +64,7 @@ void Connection::send_request(const Service& service, const ConnParams& params,
               .traffic_class = path().traffic_class,
               .ack_timeout = path().ack_timeout};
   set_private_data(request.private_data, params.private_data);
-  transaction_ = host().random.next();
+  transaction_ = own_transaction();
   send_and_retry({transaction_, request}, retry_policy_, now);
   enter(State::req_sent);
 }
@@ -146,8 +146,8 @@ void Connection::disconnect(Time now) {
 }
 
 void Connection::send_dreq(Time now) {
-  send_and_retry({host().random.next(), Dreq{id(), remote_id_, negotiated_.remote_qp}},
-                 retry_policy_, now);
+  send_and_retry({own_transaction(), Dreq{id(), remote_id_, negotiated_.remote_qp}}, retry_policy_,
+                 now);
   enter(State::dreq_sent);
 }
 

@@ -70,6 +70,8 @@ class Connection final : public Exchange {
   void handle(const Dreq& dreq, uint64_t transaction, Time now);
   void handle(const Drep& drep, Time now);
 
+  /// For a REJ of our REQ's path MTU. False if it names no MTU that we could use instead.
+  bool retry_with_peer_mtu(const Rej& rej, Time now);
   void send_reply(const ConnParams& params, Time now);
   /// The value of a REJ's "message rejected" field in the present state.
   [[nodiscard]] Subject message_to_reject() const;

@@ -105,10 +105,26 @@ void Connection::handle(const Mra& mra, Time now) {
   }
 }
 
+bool Connection::retry_with_peer_mtu(const Rej& rej, Time now) {
+  const uint8_t mtu = rej.info_length != 0 ? rej.info[0] >> 4 : 0;
+  std::optional<Message> request = last_sent();
+  if (mtu < IBV_MTU_256 || mtu > path().mtu || !request) return false;
+  // If our REQ has this MTU already, the REJ answers an earlier one.
+  if (mtu == path().mtu) {
+    ++host().counters.duplicate;
+    return true;
+  }
+  set_path_mtu(static_cast<ibv_mtu>(mtu));
+  std::get<Req>(request->body).mtu = mtu;
+  send_and_retry(*request, retry_policy_, now);
+  return true;
+}
+
 void Connection::handle(const Rej& rej, Time now) {
-  if (state_ == State::req_sent && rej.reason == RejectReason::bad_service_id &&
-      retry_for_listener(now))
-    return;
+  if (state_ == State::req_sent) {
+    if (rej.reason == RejectReason::bad_service_id && retry_for_listener(now)) return;
+    if (rej.reason == RejectReason::bad_mtu && retry_with_peer_mtu(rej, now)) return;
+  }
   if (is_handshaking()) {
     ConnParams params{.private_data{rej.private_data.begin(), rej.private_data.end()}};
     stop_retrying();

@@ -67,6 +67,13 @@ class Exchange {
 
   [[nodiscard]] Host& host() const { return host_; }
   void report(Event event);
+  /// The MAD transaction id of our REQ, DREQ or SIDR_REQ. As in Linux, it is the communication id.
+  [[nodiscard]] uint64_t own_transaction() const { return static_cast<uint32_t>(id()); }
+  void set_path_mtu(ibv_mtu mtu) { path_.mtu = mtu; }
+  /// The message that is being retransmitted, or that answer_duplicate() would send.
+  [[nodiscard]] std::optional<Message> last_sent() const {
+    return last_sent_ ? decode(*last_sent_) : std::nullopt;
+  }
 
   /// Sends a message, and retransmits it at each timeout until stop_retrying(), send_once() or
   /// linger().

@@ -3,7 +3,7 @@
 
 #include <unordered_map>
 
-#include "roce/base/random.h"
+#include "roce/base/permutation.h"
 #include "roce/cm/counters.h"
 #include "roce/cm/registry.h"
 #include "roce/cm/timers.h"
@@ -19,7 +19,9 @@ struct Host {
   Registry& registry;
   ExchangeTable& exchanges;
   Timers timers;
-  Random random;
+  /// Starting PSNs are a count under this permutation, so that one does not give away the next.
+  Permutation psn_order;
+  uint32_t psns_drawn = 0;
   Counters counters;
   /// The local QPs of connections that have sent a REP. The first data on such a QP counts as the
   /// RTU.
@@ -30,6 +32,8 @@ struct Host {
   Time last_final_message = Time::min();
 
   void send(const Path& path, const Mad& mad);
+
+  Psn draw_psn() { return Psn(psn_order.forward(psns_drawn++ & kMask24)); }
 
   [[nodiscard]] Guid guid() const { return network.status().mac.eui64(); }
 

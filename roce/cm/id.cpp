@@ -171,6 +171,10 @@ void Id::require(State state, const char* rule) const {
 void Id::report(Event event) {
   event.id = handle_;
   if (event.type == EventType::connect_request) event.listener = listener_->handle_;
+  // The peer may have asked for a smaller path MTU.
+  if (event.type == EventType::connect_response && route_.path) {
+    route_.path->mtu = exchange_->path().mtu;
+  }
   channel_->push(std::move(event));
 }
 

@@ -8,7 +8,7 @@ void Lookup::send_request(const Service& service, const ConnParams& params, cons
                           Time now) {
   SidrReq request{.sender = id(), .service = service};
   set_private_data(request.private_data, params.private_data);
-  send_and_retry({host().random.next(), request}, RetryPolicy{}.overridden_by(options), now);
+  send_and_retry({own_transaction(), request}, RetryPolicy{}.overridden_by(options), now);
   state_ = State::request_sent;
 }
 

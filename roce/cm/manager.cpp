@@ -28,13 +28,13 @@ std::optional<PeerName> request_name(const Message& message, const Path& path) {
 }  // namespace
 
 Manager::Manager(roce::ManagementSender& sender, wire::Network& network, Registry& registry,
-                 uint64_t seed)
+                 uint64_t secret)
     : host_{.sender = sender,
             .network = network,
             .registry = registry,
             .exchanges = exchanges_,
             .timers = Timers([this](Time deadline) { set_deadline(deadline); }),
-            .random = Random(seed)} {}
+            .psn_order = Permutation(24, secret)} {}
 
 Manager::~Manager() {
   for (const auto& [handle, id] : ids_) host_.registry.unbind(handle);

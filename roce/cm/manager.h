@@ -15,7 +15,7 @@ namespace uroce::cm {
 class Manager final : public roce::ManagementAgent {
  public:
   Manager(roce::ManagementSender& sender, wire::Network& network, Registry& registry,
-          uint64_t seed);
+          uint64_t secret);
   Manager(const Manager&) = delete;
   Manager& operator=(const Manager&) = delete;
   /// Sends nothing, and touches no channel.

@@ -51,7 +51,8 @@ TEST(private_data_and_terms_reach_the_peer_and_the_qps) {
   rdma_cm_id* active = scene.client.connect(scene.server.address(), &asked);
 
   const Seen request = scene.server.expect(RDMA_CM_EVENT_CONNECT_REQUEST);
-  CHECK(request.listen_id == listener && request.id->context == &context);
+  CHECK(request.listen_id == listener);
+  CHECK(request.id->context == &context);
   CHECK(request.carries(hello, 56));
   CHECK_EQ(request.param.conn.responder_resources, 8);
   CHECK_EQ(request.param.conn.initiator_depth, 2);
@@ -63,10 +64,14 @@ TEST(private_data_and_terms_reach_the_peer_and_the_qps) {
 
   const ibv_qp_attr client = attributes_of(active->qp);
   const ibv_qp_attr server = attributes_of(request.id->qp);
-  CHECK(client.max_rd_atomic == 4 && server.max_dest_rd_atomic == 4);
-  CHECK(server.max_rd_atomic == 2 && client.max_dest_rd_atomic == 2);
-  CHECK(client.retry_cnt == 5 && server.retry_cnt == 5);
-  CHECK(client.rnr_retry == 6 && server.rnr_retry == 3);
+  CHECK(client.max_rd_atomic == 4);
+  CHECK(server.max_dest_rd_atomic == 4);
+  CHECK(server.max_rd_atomic == 2);
+  CHECK(client.max_dest_rd_atomic == 2);
+  CHECK(client.retry_cnt == 5);
+  CHECK(server.retry_cnt == 5);
+  CHECK(client.rnr_retry == 6);
+  CHECK(server.rnr_retry == 3);
 }
 
 TEST(reads_are_allowed_only_if_responder_resources_were_agreed) {
@@ -176,12 +181,15 @@ TEST(a_device_that_never_used_the_connection_manager_rejects) {
   CHECK_EQ(bare.counter("cm_no_listener"), 1);
 }
 
-TEST(a_path_mtu_that_the_server_cannot_carry_is_rejected_and_a_smaller_one_taken) {
+TEST(a_connection_takes_the_path_mtu_that_both_links_carry) {
   Scene scene;
   scene.server.listen();
   scene.server.host.station.set_mtu(1500);
-  scene.client.connect(scene.server.address());
-  CHECK(scene.client.expect(RDMA_CM_EVENT_REJECTED, 26).reason.find("MTU") != std::string::npos);
+  const Scene::Connection lowered = scene.establish();
+  CHECK_EQ(attributes_of(lowered.active->qp).path_mtu, IBV_MTU_1024);
+  CHECK_EQ(attributes_of(lowered.passive->qp).path_mtu, IBV_MTU_1024);
+  CHECK_EQ(lowered.active->route.path_rec->mtu, IBV_MTU_1024);
+  scene.check_data_flows(lowered);
 
   scene.client.host.station.set_mtu(1000);
   const Scene::Connection connection = scene.establish();

@@ -217,6 +217,30 @@ TEST(a_program_may_give_only_its_own_reject_reasons) {
   CHECK_EQ(rig.sent<Rej>().reason, RejectReason::bad_vendor_option);
 }
 
+TEST(a_rejected_path_mtu_fails_only_if_the_peer_names_no_smaller_one) {
+  for (const uint8_t named : {0, 6 << 4}) {
+    Rig rig(Rig::Role::client);
+    connecting(rig);
+    const CommId ours = rig.sent<Req>().sender;
+    rig.deliver(
+        Rej{.receiver = ours, .reason = RejectReason::bad_mtu, .info_length = 1, .info = {named}});
+    CHECK_EQ(rig.expect(EventType::rejected).status, 26);
+  }
+}
+
+TEST(a_repeated_reject_of_the_path_mtu_lowers_it_once) {
+  Rig rig(Rig::Role::client);
+  connecting(rig);
+  const Rej rej{.receiver = rig.sent<Req>().sender,
+                .reason = RejectReason::bad_mtu,
+                .info_length = 1,
+                .info = {IBV_MTU_512 << 4}};
+  rig.deliver(rej);
+  CHECK_EQ(rig.sent<Req>().mtu, uint8_t{IBV_MTU_512});
+  rig.deliver(rej);
+  CHECK(rig.is_quiet());
+}
+
 TEST(deferred_requests_are_reported_once_each_in_order_unless_withdrawn) {
   Rig rig;
   rig.listen(Rig::kPort, PortSpace::tcp, 1);
