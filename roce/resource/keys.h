@@ -43,7 +43,9 @@ struct KeyEntry {
 
   /// Free of overflow, whatever the peer chose.
   [[nodiscard]] bool covers(uint64_t address, uint64_t size) const {
-    return address >= iova && size <= length && address - iova <= length - size;
+    uint64_t offset = 0;
+    return !__builtin_sub_overflow(address, iova, &offset) && offset <= length &&
+           size <= length - offset;
   }
 
   [[nodiscard]] uint8_t* at(uint64_t address) const {
@@ -92,14 +94,6 @@ class KeyTable {
     if ((entry->access & rights) != rights) return {Cause::local_rights};
     if (!entry->covers(address, size)) return {Cause::local_bounds};
     return {Cause::none, entry};
-  }
-
-  /// Null unless all of `sge` is in an ordinary region with these rights.
-  [[nodiscard]] uint8_t* plain_memory(const ibv_sge& sge, Serial pd, uint32_t rights) const {
-    const AccessResult access = check_local(MemoryKey{sge.lkey}, sge.addr, sge.length, pd, rights);
-    const bool is_plain =
-        access.denial == Cause::none && access.entry->kind == KeyEntry::Kind::region;
-    return is_plain ? access.entry->at(sge.addr) : nullptr;
   }
 
   /// Any engine may bind or invalidate a window, so a peer's key is checked and used under this.

@@ -83,6 +83,13 @@ struct RequesterState {
   Wait waiting_for = Wait::nothing;
 
   [[nodiscard]] uint32_t outstanding() const { return end_psn.since(unacknowledged); }
+  /// Whether next_psn is beyond `psn`, which is not before `unacknowledged`.
+  [[nodiscard]] bool has_passed(Psn psn) const {
+    return next_psn.since(unacknowledged) > psn.since(unacknowledged);
+  }
+  [[nodiscard]] bool has_credits() const {
+    return !credits_known || static_cast<int32_t>(receives_promised - receives_used) > 0;
+  }
   /// Whether the peer must answer at once. If not, it may delay its ACK by kAckDelay.
   [[nodiscard]] bool awaits_ack() const { return ack_request_end != unacknowledged; }
 };

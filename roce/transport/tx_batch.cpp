@@ -10,12 +10,16 @@ const uint8_t* bth_of(const wire::Unsealed& job) {
 
 }  // namespace
 
-void TxBatch::drop(Counter reason) {
+[[gnu::noinline]] void TxBatch::set_route(const Path& path, FlowBth bth, uint32_t frame_size) {
+  link_.set_route(size_, {path.vector().destination, bth.qp()}, frame_size);
+}
+
+[[gnu::noinline]] void TxBatch::drop(Counter reason) {
   ++counters_.events[static_cast<size_t>(reason)];
   skip();
 }
 
-const uint8_t* TxBatch::cut_at_fault(Traffic& sent) {
+[[gnu::noinline]] const uint8_t* TxBatch::cut_at_fault(Traffic& sent) {
   while (sealed_ != size_ && memory::copy_and_seal_all({&jobs_[sealed_], 1})) ++sealed_;
   if (sealed_ == size_) return nullptr;
   for (; size_ != sealed_; --size_) {

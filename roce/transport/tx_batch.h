@@ -1,9 +1,9 @@
 // The burst of frames that an engine is filling. Requests, responses, ACKs and management
 // datagrams all go through it, in three steps:
 //
-//   start()  names the route, borrows one of the link's buffers, and writes the headers up to the
-//   BTH add()    takes the packet, and notes where its payload is seal()   copies the payloads in
-//   and appends the ICRCs, for all packets added so far
+// - start() names the route, borrows one of the link's buffers, and writes the headers to the BTH.
+// - add() takes the packet, and notes where its payload is.
+// - seal() copies the payloads in and appends the ICRCs, for all packets added so far.
 #pragma once
 
 #include <tuple>
@@ -22,18 +22,20 @@ class FlowBth {
 
   FlowBth() = default;
   FlowBth(uint8_t flags, uint16_t pkey, uint32_t congestion_and_qp)
-      : first_word_(uint64_t{flags} << 48 | uint64_t{pkey} << 32 | congestion_and_qp) {}
+      : first_word_(raw(Be64(uint64_t{flags} << 48 | uint64_t{pkey} << 32 | congestion_and_qp))) {}
 
   [[nodiscard]] QpNumber qp() const {
-    return QpNumber{static_cast<uint32_t>(first_word_) & kMask24};
+    return QpNumber{static_cast<uint32_t>(std::bit_cast<Be64>(first_word_)) & kMask24};
   }
 
   void write(uint8_t* to, uint8_t opcode, uint32_t flags, uint32_t ack_request_and_psn) const {
-    to = store(to, Be64(first_word_ | uint64_t{uint32_t{opcode} << 8 | flags} << 48));
+    static_assert(std::endian::native == std::endian::little);
+    to = store(to, first_word_ | flags << 8 | opcode);
     store(to, Be32(ack_request_and_psn));
   }
 
  private:
+  /// The BTH's first eight bytes, as they lie on the wire.
   uint64_t first_word_ = 0;
 };
 
@@ -70,7 +72,8 @@ struct TxPacket {
 
 class TxBatch {
  public:
-  TxBatch(wire::Link& link, PortCounters& counters) : link_(link), counters_(counters) {}
+  TxBatch(wire::Link& link, PortCounters& counters)
+      : has_queue_per_route_(link.has_queue_per_route()), link_(link), counters_(counters) {}
 
   void open(std::span<wire::TxFrame> frames) {
     frames_ = frames.data();
@@ -90,8 +93,12 @@ class TxBatch {
     const uint32_t udp_payload = transport_size + fields.payload_size + pad + wire::kIcrcSize;
     const uint32_t frame_size = path.header_size() + udp_payload;
     const bool is_routable = frame_size <= path.frame_limit();
-    if (is_routable) link_.set_route(size_, {path.vector().destination, bth.qp()}, frame_size);
-    uint8_t* frame = is_routable ? frames_[size_].data : scratch_.data();
+    uint8_t* frame = scratch_.data();
+    if (is_routable) [[likely]] {
+      if (has_queue_per_route_) set_route(path, bth, frame_size);
+      frame = frames_[size_].data;
+      frames_[size_].size = frame_size;
+    }
     uint8_t* transport = frame + path.header_size();
     const TxPacket packet{frame + path.ip_offset(),
                           transport,
@@ -111,16 +118,21 @@ class TxBatch {
   [[gnu::always_inline]] void add(const Path& path, const TxPacket& packet, const uint8_t* payload,
                                   Traffic& sent) {
     if (!packet.is_routable) [[unlikely]] {
+      last_bth_ = scratch_.data();
       return drop(path.frame_limit() == 0 ? Counter::tx_unreachable : Counter::tx_over_mtu);
     }
     const uint32_t index = size_++;
+    last_bth_ = packet.transport;
     const auto header_size = static_cast<uint32_t>(packet.payload - packet.ip);
-    jobs_[index] = payload != nullptr
-                       ? wire::Unsealed{packet.ip, payload, header_size, packet.payload_size}
-                       : wire::Unsealed{packet.ip, nullptr, header_size + packet.payload_size, 0};
-    frames_[index].size = packet.frame_size;
+    const uint32_t in_place = payload == nullptr ? packet.payload_size : 0;
+    jobs_[index] = {packet.ip, payload, header_size + in_place, packet.payload_size - in_place};
     counters_.sent_by_opcode[packet.opcode].add(packet.frame_size);
     sent.add(packet.frame_size);
+  }
+
+  /// Sets AckReq in the packet that was added last, which is not yet sealed.
+  void set_ack_request() {
+    last_bth_[offsetof(wire::Bth, ack_request_and_psn)] |= wire::Bth::kAckRequest >> 24;
   }
 
   /// Uses up a frame's room without sending one, which bounds the work of a poll step.
@@ -144,6 +156,7 @@ class TxBatch {
   }
 
  private:
+  void set_route(const Path& path, FlowBth bth, uint32_t frame_size);
   [[gnu::cold]] void drop(Counter reason);
   [[gnu::cold]] const uint8_t* cut_at_fault(Traffic& sent);
 
@@ -151,6 +164,8 @@ class TxBatch {
   uint32_t size_ = 0;
   uint32_t sealed_ = 0;
   uint32_t capacity_ = 0;
+  uint8_t* last_bth_ = nullptr;
+  bool has_queue_per_route_;
   wire::Link& link_;
   PortCounters& counters_;
   /// One more than a burst, so that the end of a full batch can be named.

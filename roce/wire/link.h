@@ -72,6 +72,9 @@ class Link {
   /// stays the same from a reserve() to its transmit().
   [[nodiscard]] bool has_room_for(Route route) { return !has_full_queue_ || !is_queue_full(route); }
 
+  /// It never changes.
+  [[nodiscard]] bool has_queue_per_route() const { return has_queue_per_route_; }
+
   /// Names the route and size of a reserved frame before it is written. The link may then move the
   /// frame's buffer into the route's queue, which saves a copy. Calling it is optional, but then it
   /// is for every frame of the burst, in order. Naming a frame again cancels it and the later ones.

@@ -1,0 +1,38 @@
+// Gives work requests their PSNs, and builds their packets in the transmit batch. The requester
+// decides when, and how many.
+#pragma once
+
+#include "roce/transport/context.h"
+
+namespace uroce::roce {
+
+struct RunLimits {
+  /// The send queue's tail, as the requester read it.
+  uint32_t tail;
+  /// The run ends once it has taken this many PSNs.
+  uint32_t psns;
+  /// Whether each message asks for an ACK, and not only a signalled one.
+  bool asks_after_each_message;
+};
+
+/// Adds the packets from next_psn on. It stops early before a request that must wait, and returns
+/// the reason; and before one that needs a run of its own or has got a cause of failure.
+Wait add_request_packets(Context& context, Qp& qp, RunLimits limits);
+
+/// Gives the request at `begun` its PSNs, unless it must wait or is faulty. A faulty one gets its
+/// cause.
+Wait begin_request(Context& context, Qp& qp, SendRequest& request);
+
+/// Adds the packet of a READ, an atomic or a FLUSH. It takes a PSN for each response packet, and
+/// `psn_flags` go in the BTH's reserved bits.
+void add_read_or_atomic(Context& context, Qp& qp, const SendRequest& request, uint32_t psns,
+                        uint32_t psn_flags);
+
+/// Sets AckReq in the packet that was added last.
+inline void ask_for_ack(Context& context, Qp& qp) {
+  RequesterState& state = qp.requester;
+  context.batch().set_ack_request();
+  if (state.has_passed(state.ack_request_end)) state.ack_request_end = state.next_psn;
+}
+
+}  // namespace uroce::roce
