@@ -52,7 +52,7 @@ MISTAKES = {
     "stop": "there is no traffic",
     "set textbook on": "the device has QPs",
     "load missing.txt": "cannot open missing.txt",
-    "\x1b[2J": "unknown word '?[2J'",
+    "\x1b[2J": "'?[2J' has a NUL or a terminal's escape code",
 }
 
 

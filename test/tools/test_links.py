@@ -116,7 +116,8 @@ def test_a_target_keeps_serving_after_a_good_initiator_and_a_failed_one(rig):
     target.signal()
     assert "the initiator failed" in target.fail()
     reports = [json.loads(line) for line in target.stdout.splitlines()]
-    assert [[run["messages"] for run in each["runs"]] for each in reports[:3]] == [[7], [], [9]]
+    assert [[run["messages"] for run in each["runs"]] for each in reports] == [[7], [], [9]]
+    assert "rx_rc_send_first_packets" not in reports[1]["counters"]["target"]
 
 
 def test_both_ends_of_a_bidirectional_run_report_both_directions(rig):

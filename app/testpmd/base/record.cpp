@@ -40,6 +40,7 @@ const Field* Record::find(std::string_view name) const {
 }
 
 const Field& Record::at(std::string_view name) const {
+  if (const Field* exact = find(name)) return *exact;
   Words names;
   for (const Field& field : fields) {
     if (keyword(field.name) == keyword(name)) return field;
@@ -51,7 +52,10 @@ const Field& Record::at(std::string_view name) const {
 Record Record::since(const Record& before) const {
   Record gain;
   for (const Field& now : fields) {
-    const Field* then = before.find(now.name);
+    // A device has hundreds of counters, and lists them in the same order each time.
+    const size_t at = gain.fields.size();
+    const bool in_place = at < before.fields.size() && before.fields[at].name == now.name;
+    const Field* then = in_place ? &before.fields[at] : before.find(now.name);
     gain.add(now.name, now.number - (then && then->number <= now.number ? then->number : 0));
   }
   return gain;

@@ -41,7 +41,8 @@ Outcome Endpoint::take_outcome() {
   if (std::exchange(timed_out_, false)) {
     outcome_.error += "\n  " + (link_was_up_ ? explain_timeout() : std::string(kLinkIsDown));
   }
-  outcome_.ends.push_back({role_, device_.counters()});
+  const Record counters = device_.counters();
+  outcome_.ends.push_back({role_, counters.since(std::exchange(counters_reported_, counters))});
   return std::exchange(outcome_, {});
 }
 

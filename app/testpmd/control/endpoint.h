@@ -27,6 +27,7 @@ class Endpoint {
   /// Steps the ends in turn until all are done. Failures are kept in their outcomes.
   static void drive(const std::vector<Endpoint*>& ends) noexcept;
 
+  /// All that has happened since the last call.
   [[nodiscard]] Outcome take_outcome();
 
   /// Any thread may call these two. The prompt uses them in place of Ctrl-C and the progress lines.
@@ -98,6 +99,7 @@ class Endpoint {
   std::atomic<bool> stop_asked_ = false;
   mutable std::mutex sample_mutex_;
   Sample sample_;
+  Record counters_reported_;
   uint32_t steps_ = 0;
   bool moved_ = false;
   bool done_ = false;

@@ -33,8 +33,7 @@ class RequestReply final : public Traffic {
       if ((completion.opcode & IBV_WC_RECV) != 0) {
         receive(completion);
       } else {
-        queues_[completion.wr_id].completed += kSignalEvery;
-        post_due(completion.wr_id);
+        complete(completion.wr_id);
       }
     }
     receives_.flush();
@@ -60,7 +59,7 @@ class RequestReply final : public Traffic {
     return 2 * round + (request ? 0 : 1);
   }
 
-  void prime() {
+  [[gnu::noinline]] void prime() {
     const uint32_t in_flight = plan_.ping_pong ? 1 : plan_.depth * plan_.qps;
     for (uint32_t count = 0; count < in_flight; ++count) send(count % plan_.qps);
     round_began_ = Clock::now();
@@ -69,46 +68,50 @@ class RequestReply final : public Traffic {
   void send(uint32_t qp_index) {
     if (started_ == limit_) return;
     ++started_;
-    ++queues_[qp_index].due;
-    post_due(qp_index);
+    Queue& queue = queues_[qp_index];
+    if (++queue.due - queue.completed <= send_depth_) post(qp_index, queue);
   }
 
-  void post_due(uint32_t qp_index) {
+  void complete(uint32_t qp_index) {
     Queue& queue = queues_[qp_index];
-    while (queue.posted < std::min(queue.due, queue.completed + send_depth_)) {
-      if (plan_.check) {
-        const uint64_t offset =
-            layout_.offset(qp_index, 2ULL * plan_.depth + queue.posted % plan_.depth);
-        Pattern(plan_.seed, qp_index, message_number(queue.posted, is_client_))
-            .fill(qp_set_.slot(offset));
-        outgoing_ = qp_set_.sge(offset);
-      }
-      request_.wr_id = qp_index;
-      request_.send_flags = (plan_.inlined() ? IBV_SEND_INLINE : 0) |
-                            (++queue.posted % kSignalEvery == 0 ? IBV_SEND_SIGNALED : 0);
-      post_send(qp_set_.qp(qp_index), request_);
-    }
+    queue.completed += kSignalEvery;
+    while (queue.posted < std::min(queue.due, queue.completed + send_depth_)) post(qp_index, queue);
+  }
+
+  void post(uint32_t qp_index, Queue& queue) {
+    if (plan_.check) fill(qp_index, queue.posted);
+    request_.wr_id = qp_index;
+    request_.send_flags = flags_ | (++queue.posted % kSignalEvery == 0 ? IBV_SEND_SIGNALED : 0);
+    post_send(qp_set_.qp(qp_index), request_);
   }
 
   void receive(const ibv_wc& completion) {
     const ReceivePoster::Place place = ReceivePoster::place_of(completion);
     const uint32_t qp_index = qp_set_.srq() ? index_of_.at(completion.qp_num) : place.qp_index;
     const uint64_t round = queues_[qp_index].received++;
-    if (plan_.check) {
-      const uint64_t number = message_number(round, !is_client_);
-      check_length(plan_, qp_index, number, completion);
-      Pattern(plan_.seed, qp_index, number)
-          .check(qp_set_.slot(layout_.offset(place.qp_index, place.slot)), number);
-      totals_.checked_bytes += plan_.size;
-    }
+    if (plan_.check) check(completion, qp_index, message_number(round, !is_client_));
     ++totals_.messages;
-    send(is_client_ && plan_.ping_pong ? (qp_index + 1) % plan_.qps : qp_index);
+    const bool takes_turns = is_client_ && plan_.ping_pong;
+    send(!takes_turns ? qp_index : qp_index + 1 == plan_.qps ? 0 : qp_index + 1);
     // One request at a time is timed, from its post to the post that its reply causes.
-    if (is_client_ && (plan_.ping_pong || (qp_index == 0 && round % plan_.depth == 0))) {
+    if (takes_turns || (is_client_ && qp_index == 0 && round % plan_.depth == 0)) {
       const Instant began = std::exchange(round_began_, Clock::now());
-      totals_.latency.record((round_began_ - began) / (plan_.ping_pong ? 2 : 1));
+      totals_.latency.record(takes_turns ? (round_began_ - began) / 2 : round_began_ - began);
     }
     receives_.add(place);
+  }
+
+  [[gnu::noinline]] void fill(uint32_t qp_index, uint64_t round) {
+    const uint64_t offset = layout_.offset(qp_index, 2ULL * plan_.depth + round % plan_.depth);
+    Pattern(plan_.seed, qp_index, message_number(round, is_client_)).fill(qp_set_.slot(offset));
+    outgoing_ = qp_set_.sge(offset);
+  }
+
+  [[gnu::noinline]] void check(const ibv_wc& completion, uint32_t qp_index, uint64_t number) {
+    const auto [owner, slot] = ReceivePoster::place_of(completion);
+    check_length(plan_, qp_index, number, completion);
+    Pattern(plan_.seed, qp_index, number).check(qp_set_.slot(layout_.offset(owner, slot)), number);
+    totals_.checked_bytes += plan_.size;
   }
 
   const QpSet& qp_set_;
@@ -116,6 +119,7 @@ class RequestReply final : public Traffic {
   const Layout layout_;
   const bool is_client_;
   const uint32_t send_depth_;
+  const unsigned flags_ = plan_.inlined() ? IBV_SEND_INLINE : 0;
   std::vector<Queue> queues_;
   std::unordered_map<uint32_t, uint32_t> index_of_;
   ReceivePoster receives_;

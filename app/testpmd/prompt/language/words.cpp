@@ -56,8 +56,8 @@ std::string_view take_variable(std::string_view& rest, std::string_view word) {
 }  // namespace
 
 Words split_words(std::string_view line) {
-  if (line.find('\0') != std::string_view::npos) {
-    refuse(EINVAL, quote(line), " has a NUL byte: save the script as UTF-8");
+  if (line.find_first_of({"\0\x1B", 2}) != std::string_view::npos) {
+    refuse(EINVAL, quote(line), " has a NUL or a terminal's escape code: save it as plain UTF-8");
   }
   Words words;
   while (!line.empty() && line.front() != '#') {
