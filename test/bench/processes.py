@@ -1,4 +1,4 @@
-"""Stock perftest through the rings between processes: to another of the host, and through uroced."""
+"""Stock perftest through the rings between processes: within a host, and through uroced."""
 
 from dataclasses import dataclass
 
