@@ -31,7 +31,7 @@ Receiver::Receiver(const UdpNetwork& network, Counters& counters)
 }
 
 void Receiver::read(int socket) {
-  constexpr size_t kBytesPerRead = 128 * 1024;
+  constexpr size_t kBytesPerRead = 64 * 1024;
   for (mmsghdr& message : std::span(messages_).first(count_)) {
     message.msg_hdr.msg_namelen = sizeof(Slot::source);
     message.msg_hdr.msg_controllen = sizeof(Slot::control);

@@ -77,6 +77,9 @@ class SharedPort final : public shared::MemberPort, private wire::Link {
 
  private:
   std::span<const wire::RxFrame> receive(Time now) override;
+  [[nodiscard]] bool has_more() const override {
+    return group_ && group_->port().link().has_more();
+  }
   std::span<wire::TxFrame> reserve() override;
   void transmit(size_t count, Time now) override;
   void allow_holding() override;

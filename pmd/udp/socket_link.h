@@ -14,6 +14,7 @@ class SocketLink final : public wire::Link {
              Counters& counters);
 
   std::span<const wire::RxFrame> receive(Time now) override;
+  [[nodiscard]] bool has_more() const override { return receiver_.has_datagrams(); }
   std::span<wire::TxFrame> reserve() override { return sender_.reserve(); }
   void transmit(size_t count, Time now) override;
   void allow_holding() override { may_hold_ = true; }

@@ -29,6 +29,7 @@ class UdpPort final : public pmd::ImpairablePort, private wire::Link {
 
  private:
   std::span<const wire::RxFrame> receive(Time now) override;
+  [[nodiscard]] bool has_more() const override { return lower_->has_more(); }
   std::span<wire::TxFrame> reserve() override { return lower_->reserve(); }
   void transmit(size_t count, Time now) override { lower_->transmit(count, now); }
   void allow_holding() override { sockets_.allow_holding(); }

@@ -33,6 +33,7 @@ size_t Engine::poll(Time now) {
   recovery_.on_poll(now_);
   size_t received = frames.size();
   if (received != 0 && !network_.is_disabled()) rx_.process(frames, Origin::link);
+  if (received == wire::kBurstSize) received += receive_more();
   if (handover_.engines() > 1) received += receive_handed_over();
   if (timers_.next_expiry() <= now_ || scheduler_.next_ack_scan() <= now_ ||
       management_.deadline() <= now_) {
@@ -118,6 +119,16 @@ void Engine::flush_if_failed(Qp& qp) {
 
 [[gnu::noinline]] void Engine::take_doorbells() {
   scheduler_.take_doorbells([this](Qp& qp) { notify_posted(qp); });
+}
+
+[[gnu::noinline]] size_t Engine::receive_more() {
+  size_t count = 0;
+  for (size_t bursts = 1; bursts < kMostBurstsPerStep && link_.has_more(); ++bursts) {
+    const std::span<const wire::RxFrame> frames = link_.receive(now_);
+    if (!frames.empty() && !network_.is_disabled()) rx_.process(frames, Origin::link);
+    count += frames.size();
+  }
+  return count;
 }
 
 [[gnu::noinline]] size_t Engine::receive_handed_over() {

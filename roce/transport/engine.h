@@ -61,6 +61,7 @@ class Engine : public Context {
   void follow_network();
   void flush_if_failed(Qp& qp);
   void take_doorbells();
+  size_t receive_more();
   size_t receive_handed_over();
   void run_timers();
   [[nodiscard]] bool has_packets_to_send() const {

@@ -53,6 +53,10 @@ class Link {
   /// calls it, so this is also where a link runs its timers and retries its backlog.
   virtual std::span<const RxFrame> receive(Time now) = 0;
 
+  /// After a full burst: whether the link has more frames at hand, which came together with those.
+  /// The engine then takes them in the same step, so that they share an ACK.
+  [[nodiscard]] virtual bool has_more() const { return false; }
+
   /// Up to kBurstSize empty buffers. Few or none is back-pressure.
   virtual std::span<TxFrame> reserve() = 0;
 
