@@ -34,6 +34,17 @@ uint32_t controlled_allowance(const Context& context, const Qp& qp) {
   return room_for(qp) < quantum ? 0 : quantum;
 }
 
+/// How many packets like the QP's next one fit in the port's receive buffer. The peer's buffer is
+/// unknown, and is taken to be as large. More in flight would overflow it whenever the peer pauses.
+uint32_t packets_that_fit(const Qp& qp, uint32_t buffer) {
+  // The kernel's overhead for a packet that travels alone.
+  constexpr uint32_t kLeastCost = 512;
+  const uint64_t length = qp.sends.at(qp.requester.next).length;
+  return std::max<uint32_t>(
+      buffer / std::clamp<uint64_t>(length, kLeastCost, std::max(qp.attributes.mtu(), kLeastCost)),
+      1);
+}
+
 void charge_pacing(Context& context, Qp& qp, const Run& run) {
   Peer& peer = *qp.recovery.peer;
   const uint32_t size = run.is_read_part ? qp.attributes.mtu() : context.batch().last_frame_size();
@@ -98,14 +109,18 @@ Allowance admit(Context& context, Qp& qp) {
     return {.psns = 1};
   }
   const uint32_t open = requester.next_psn.since(requester.unacknowledged);
-  if (open >= state.window_limit) return {.obstacle = Wait::window};
+  uint32_t limit = state.window_limit;
+  if (const uint32_t buffer = context.status().receive_buffer; buffer != 0) [[unlikely]] {
+    limit = std::min(limit, packets_that_fit(qp, buffer));
+  }
+  if (open >= limit) return {.obstacle = Wait::window};
 
   uint32_t psns = qp.pacer.limits() ? 1 : kAckInterval;
   if (state.peer != nullptr && state.peer->is_controlled) {
     psns = std::min(psns, controlled_allowance(context, qp));
     if (psns == 0) return {.obstacle = Wait::congestion};
   }
-  const uint32_t room = state.window_limit - open;
+  const uint32_t room = limit - open;
   Allowance allowance{.psns = std::min(psns, room),
                       .asks_after_each_message = !context.options().repairs};
   if (requester.next_psn != requester.end_psn) {
