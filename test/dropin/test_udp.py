@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from hosts import Host, converse
-from process import wait_until
+from process import Process, wait_until
+from test_container import CONTAINER
 
 ADDRESSES = {4: ("192.0.2.1", "192.0.2.2"), 6: ("2001:db8::1", "2001:db8::2")}
 PORT = 18515
@@ -153,6 +154,33 @@ def test_every_process_of_a_group_gets_its_datagrams(hosts, running):
     far.run(*command, "-b", far.address, "-s")
     for member in members:
         assert "data transfers complete" in member.succeed()
+
+
+def test_an_mpi_job_needs_only_the_option(hosts, namespace, programs):
+    """Two ranks on each address."""
+    ranks = [word for host in hosts for word in (
+        ":", "-n", 2, *host.launcher, *host.options, "--force-rdma", programs / "collectives")]
+    mpirun = "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca mpi_yield_when_idle 1"
+    with Process(*namespace.enter, *mpirun.split(), *ranks[1:]) as job:
+        assert job.succeed(timeout=90).count("of 4 is right") == 4
+    for counters in (host.counters() for host in hosts):
+        assert counters["rx_packets"] > counters["udp_rx_datagrams"] > 0
+
+
+def test_it_needs_no_privilege(build_dir, namespace, tmp_path):
+    job = """
+        uroce-run --udp 127.0.0.2 rping -s -C 3 &
+        until uroce-run --list | grep -q cm_listeners; do sleep 0.05; done
+        uroce-run --udp 127.0.0.3 rping -c -v -C 3 -a 127.0.0.2 && wait $! &&
+            uroce-run --udp lo ibv_devinfo
+    """
+    container = [*namespace.enter, "unshare", "--mount", "sh", "-c", CONTAINER, "sh"]
+    with Process(*container, build_dir, tmp_path, "sh", "-c", job) as shell:
+        assert shell.succeed().count("ping data") == 3
+
+
+def test_forked_children_get_sockets_of_their_own(hosts, programs):
+    hosts[0].run(programs / "forker")
 
 
 def test_uroced_serves_plain_programs(build_dir, namespace, tmp_path, hosts, ping):
