@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from _pytest.terminal import TerminalReporter
 
-# Meson points this at each library that a test depends on, and so would give the drop-in libibverbs
-# to every program. Ours find their libraries by their own run paths.
+# Meson points this at each library that a test depends on, and so would give the stand-in for
+# another libibverbs to every program. Ours find their libraries by their own run paths.
 os.environ.pop("LD_LIBRARY_PATH", None)
 
 

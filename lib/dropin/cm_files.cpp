@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "lib/base/boundary.h"
-#include "lib/base/race_checker.h"
 #include "lib/dropin/cm_device.h"
 #include "lib/dropin/own_descriptors.h"
+#include "lib/dropin/race_annotations.h"
 #include "lib/dropin/redirect.h"
 
 namespace uroce::dropin {
@@ -101,7 +101,7 @@ std::shared_ptr<CmFile> find_cm_file(int fd) {
 }
 
 ssize_t write_cm_file(int fd, Bytes command) {
-  const lib::race_checker::Paused paused;
+  const AnnotatedCommand annotated;
   try {
     const std::shared_ptr<CmFile> file = find_cm_file(fd);
     // Linux, too, serves a CM file only to the process that opened it.

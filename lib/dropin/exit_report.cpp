@@ -45,8 +45,9 @@ class Tally {
   [[nodiscard]] std::string lines(std::string_view heading) const {
     std::string all;
     for (const auto& [line, entry] : entries_) {
-      all += text("  ", heading, entry.example,
-                  entry.count > 1 ? text(" and ", entry.count - 1, " more") : "", ": ", line, "\n");
+      all +=
+          text("  ", heading, entry.example,
+               entry.count > 1 ? text(" (and ", entry.count - 1, " more)") : "", ": ", line, "\n");
     }
     return others_ == 0 ? all : text(all, "  and ", others_, " for other reasons\n");
   }

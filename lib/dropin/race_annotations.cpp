@@ -49,6 +49,16 @@ void annotate_polls(ibv_cq_ex& cq) {
 
 }  // namespace
 
+AnnotatedCommand::AnnotatedCommand() {
+  if (checker::is_present()) note_post();
+  checker::pause();
+}
+
+AnnotatedCommand::~AnnotatedCommand() {
+  checker::resume();
+  note_poll(0, checker::is_present());
+}
+
 void annotate_for_race_checker(ibv_context* context) {
   if (!checker::is_present()) return;
   wrap(context->ops.post_send, kPost);
