@@ -7,4 +7,4 @@ CFLAGS ?= -O2 -Wall
 CXXFLAGS ?= -O2 -Wall
 override CXXFLAGS += -std=c++20
 
-all: pingpong forwarder stream_receiver
+all: pingpong forwarder collector graph stream_receiver

@@ -1,41 +1,31 @@
 // Forwards between DPDK's ports 0 and 1, which stay its own, until it is interrupted. Meanwhile it
-// counts IPv4 flows, and streams their records (see stream.h) to a collector behind port 0. The
+// counts IPv4 flows, and exports their records (see records.h) to a collector behind port 0. The
 // collector may also READ the flows that are still being counted, with the same key.
 //
 //   forwarder EAL-OPTIONS -- 192.0.2.2/24 192.0.2.1
+#include <rte_dev.h>
+#include <rte_devargs.h>
 #include <rte_ethdev.h>
 
-#include <array>
 #include <cinttypes>
 #include <csignal>
+#include <cstddef>
 #include <cstdio>
 #include <cstring>
 #include <span>
-#include <utility>
 
-#include "stream.h"
+#include "exporter.h"
 
 namespace {
 
 constexpr uint16_t kBurst = 32;
 volatile std::sig_atomic_t is_interrupted = 0;
 
-struct Record {
-  /// The addresses, the ports and the protocol, as on the wire.
-  std::array<uint32_t, 4> flow;
-  uint64_t packets;
-  uint64_t bytes;
-};
-
-class Exporter {
+class FlowTable {
  public:
-  Exporter(ibv_context* context, const char* collector) {
-    ibv_pd* pd = uroce_alloc_pd(context);
-    check(pd != nullptr);
-    region_ = uroce_reg_mr(pd, slots_.data(), sizeof slots_, 0);
-    check(region_ != nullptr && uroce_reg_mr_keyed(pd, flows_.data(), sizeof flows_, 0,
-                                                   IBV_ACCESS_REMOTE_READ, STREAM_KEY) != nullptr);
-    qp_ = stream_connect(pd, collector);
+  FlowTable(ibv_pd* pd, Exporter& exporter) : exporter_(exporter) {
+    check(uroce_reg_mr_keyed(pd, flows_.data(), sizeof flows_, 0, IBV_ACCESS_REMOTE_READ,
+                             STREAM_KEY) != nullptr);
   }
 
   void count(const rte_mbuf* mbuf) {
@@ -43,78 +33,37 @@ class Exporter {
     const auto* ip = reinterpret_cast<const rte_ipv4_hdr*>(ethernet + 1);
     if (mbuf->data_len < sizeof *ethernet + sizeof *ip + 4) return;
     if (ethernet->ether_type != RTE_BE16(RTE_ETHER_TYPE_IPV4)) return;
-    std::array<uint32_t, 4> flow = {ip->src_addr, ip->dst_addr, 0, ip->next_proto_id};
-    if (flow[3] == IPPROTO_TCP || flow[3] == IPPROTO_UDP) std::memcpy(&flow[2], ip + 1, 4);
-    Record& record = flows_[((flow[0] + flow[1] + flow[2]) * 0x9E3779B1 >> 16) % flows_.size()];
-    if (record.flow != flow) evict(record);
-    record = {flow, record.packets + 1, record.bytes + mbuf->pkt_len};
+    std::array<uint16_t, 2> ports{};
+    if (ip->next_proto_id == IPPROTO_TCP || ip->next_proto_id == IPPROTO_UDP) {
+      std::memcpy(ports.data(), ip + 1, sizeof ports);
+    }
+    const flow_record flow{ip->src_addr, ip->dst_addr, ports[0], ports[1], ip->next_proto_id, 0, 0};
+    const uint32_t sum = flow.source + flow.destination + ports[0] + ports[1];
+    flow_record& record = flows_[(sum * 0x9E3779B1 >> 16) % flows_.size()];
+    if (std::memcmp(&record, &flow, offsetof(flow_record, packets)) != 0) {
+      evict(record);
+      record = flow;
+    }
+    ++record.packets;
+    record.bytes += mbuf->pkt_len;
   }
 
   void export_all() {
-    for (Record& record : flows_) evict(record);
-    if (filled_ != 0) send_slot();
-  }
-
-  /// An empty message ends the stream.
-  void finish() {
-    export_all();
-    ends_ = true;
-  }
-
-  /// Runs the protocol, and returns whether anything is left to send.
-  bool poll() {
-    if (ends_ && sent_ - completed_ < STREAM_SLOTS) {
-      send_slot();
-      ends_ = false;
-    }
-    ibv_wc wc;
-    for (; ibv_poll_cq(qp_->send_cq, 1, &wc) == 1; ++completed_) {
-      if (wc.status != IBV_WC_SUCCESS && !std::exchange(has_failed_, true)) {
-        warnx("the export has failed: %s", uroce_vendor_err_str(wc.vendor_err));
-      }
-    }
-    return ends_ || completed_ != sent_;
+    for (flow_record& record : flows_) evict(record);
+    exporter_.flush();
   }
 
   uint64_t lost = 0;
 
  private:
   // The traffic never waits for the collector.
-  void evict(Record& record) {
-    if (record.packets == 0) return;
-    auto& slot = slots_[sent_ % STREAM_SLOTS];
-    if (sent_ - completed_ == STREAM_SLOTS || has_failed_) {
-      ++lost;
-    } else {
-      slot[filled_++] = record;
-      if (filled_ == slot.size()) send_slot();
-    }
+  void evict(flow_record& record) {
+    if (record.packets != 0 && !exporter_.add(record)) ++lost;
     record = {};
   }
 
-  void send_slot() {
-    const uint64_t offset = sent_ % STREAM_SLOTS * STREAM_SLOT_SIZE;
-    const uint32_t size = std::exchange(filled_, 0) * sizeof(Record);
-    ibv_sge sge{reinterpret_cast<uintptr_t>(slots_.data()) + offset, size, region_->lkey};
-    ibv_send_wr request{.sg_list = &sge,
-                        .num_sge = 1,
-                        .opcode = IBV_WR_RDMA_WRITE_WITH_IMM,
-                        .send_flags = IBV_SEND_SIGNALED,
-                        .imm_data = htonl(sent_++),
-                        .wr = {.rdma = {offset, STREAM_KEY}}};
-    ibv_send_wr* bad = nullptr;
-    check(ibv_post_send(qp_, &request, &bad) == 0);
-  }
-
-  std::array<Record, 1024> flows_{};
-  std::array<std::array<Record, STREAM_SLOT_SIZE / sizeof(Record)>, STREAM_SLOTS> slots_{};
-  ibv_mr* region_;
-  ibv_qp* qp_;
-  uint32_t filled_ = 0;
-  uint32_t sent_ = 0;
-  uint32_t completed_ = 0;
-  bool ends_ = false;
-  bool has_failed_ = false;
+  Exporter& exporter_;
+  std::array<flow_record, 1024> flows_{};
 };
 
 void start_port(uint16_t port, rte_mempool* pool) {
@@ -132,27 +81,101 @@ void start_port(uint16_t port, rte_mempool* pool) {
   rte_eth_promiscuous_enable(port);
 }
 
-void send_all(uint16_t port, std::span<rte_mbuf*> mbufs) {
-  while (!mbufs.empty()) {
-    const uint16_t sent = rte_eth_tx_burst(port, 0, mbufs.data(), mbufs.size());
-    if (sent == 0 && is_interrupted != 0) return rte_pktmbuf_free_bulk(mbufs.data(), mbufs.size());
-    mbufs = mbufs.subspan(sent);
-  }
+bool is_up(uint16_t port) {
+  rte_eth_link link{};
+  return rte_eth_link_get_nowait(port, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
 }
 
-/// Returns whether records are on their way.
-bool run_once(ibv_context* context, Exporter& exporter) {
-  std::array<rte_mbuf*, kBurst> burst;
-  for (const uint16_t port : {0, 1}) {
-    size_t count = rte_eth_rx_burst(port, 0, burst.data(), kBurst);
-    if (port == 0) count = uroce_filter_burst(context, 0, burst.data(), count);
-    for (size_t i = 0; i < count; ++i) exporter.count(burst[i]);
-    send_all(1 - port, {burst.data(), count});
+/// DPDK's memif driver connects to its server only when the port starts. So if the collector is
+/// that server, port 0 must restart after it has. Other links come back by themselves.
+class MemifReconnector {
+ public:
+  explicit MemifReconnector(ibv_context* context) : context_(context) {
+    rte_eth_dev_info info{};
+    is_client_ = rte_eth_dev_info_get(0, &info) == 0 &&
+                 std::strcmp(info.driver_name, "net_memif") == 0 &&
+                 std::strstr(rte_dev_devargs(info.device)->args, "role=server") == nullptr;
   }
-  const bool is_exporting = exporter.poll();
-  send_all(0, std::span(burst).first(uroce_collect_burst(context, 0, burst.data(), kBurst)));
-  return is_exporting;
-}
+
+  /// To be called ten times a second.
+  void tick() {
+    if (!is_client_) return;
+    if (is_started_ && is_up(0)) {
+      // The driver needs a moment to finish a disconnect.
+      ticks_to_wait_ = 1;
+    } else if (ticks_to_wait_-- == 0) {
+      check(uroce_stop_port(context_) == 0);
+      is_started_ = (!is_started_ || rte_eth_dev_stop(0) == 0) && rte_eth_dev_start(0) == 0;
+      if (is_started_) check(uroce_start_port(context_) == 0);
+      ticks_to_wait_ = is_started_ ? kHandshakeTicks : 0;
+    }
+  }
+
+  [[nodiscard]] bool is_started(uint16_t port) const { return port != 0 || is_started_; }
+
+ private:
+  static constexpr int kHandshakeTicks = 10;
+
+  ibv_context* context_;
+  bool is_client_;
+  bool is_started_ = true;
+  int ticks_to_wait_ = kHandshakeTicks;
+};
+
+class Forwarder {
+ public:
+  Forwarder(ibv_pd* pd, const char* collector)
+      : context_(pd->context), exporter_(pd, collector), flows_(pd, exporter_), memif_(context_) {}
+
+  /// Returns how many records were lost.
+  uint64_t run() {
+    while (is_interrupted == 0) run_once();
+    // A collector that never takes the rest must not keep us from being stopped.
+    std::signal(SIGINT, SIG_DFL);
+    flows_.export_all();
+    is_counting_ = false;
+    while (!exporter_.finish()) run_once();
+    while (run_once()) continue;
+    return flows_.lost;
+  }
+
+ private:
+  /// Returns whether records are on their way.
+  bool run_once() {
+    if (const uint64_t now = rte_get_timer_cycles(); now >= next_tick_) {
+      next_tick_ = now + rte_get_timer_hz() / 10;
+      flows_.export_all();
+      memif_.tick();
+    }
+    std::array<rte_mbuf*, kBurst> burst;
+    for (const uint16_t port : {0, 1}) {
+      size_t count = memif_.is_started(port) ? rte_eth_rx_burst(port, 0, burst.data(), kBurst) : 0;
+      if (port == 0) count = uroce_filter_burst(context_, 0, burst.data(), count);
+      for (size_t i = 0; is_counting_ && i < count; ++i) flows_.count(burst[i]);
+      send(1 - port, {burst.data(), count});
+    }
+    const bool is_exporting = exporter_.poll();
+    send(0, std::span(burst).first(uroce_collect_burst(context_, 0, burst.data(), kBurst)));
+    return is_exporting;
+  }
+
+  // A full queue is waited for, unless its link has gone.
+  void send(uint16_t port, std::span<rte_mbuf*> mbufs) const {
+    while (!mbufs.empty() && memif_.is_started(port)) {
+      const uint16_t sent = rte_eth_tx_burst(port, 0, mbufs.data(), mbufs.size());
+      if (sent == 0 && (is_interrupted != 0 || !is_up(port))) break;
+      mbufs = mbufs.subspan(sent);
+    }
+    rte_pktmbuf_free_bulk(mbufs.data(), mbufs.size());
+  }
+
+  ibv_context* context_;
+  Exporter exporter_;
+  FlowTable flows_;
+  MemifReconnector memif_;
+  uint64_t next_tick_ = 0;
+  bool is_counting_ = true;
+};
 
 }  // namespace
 
@@ -168,19 +191,12 @@ int main(int argc, char** argv) {
   const uroce_device_attr device{.size = sizeof device, .flags = UROCE_DEVICE_SINGLE_THREADED};
   ibv_context* context = uroce_open_device(&port, &device);
   check(context != nullptr);
-  static Exporter exporter(context, argv[used + 2]);
+  ibv_pd* pd = uroce_alloc_pd(context);
+  check(pd != nullptr);
+  static Forwarder forwarder(pd, argv[used + 2]);
   std::signal(SIGINT, [](int) { is_interrupted = 1; });
   warnx("forwarding");
 
-  for (uint64_t next_export = 0; is_interrupted == 0; run_once(context, exporter)) {
-    if (rte_get_timer_cycles() < next_export) continue;
-    exporter.export_all();
-    next_export = rte_get_timer_cycles() + rte_get_timer_hz() / 10;
-  }
-  // A collector that never takes the rest must not keep us from being stopped.
-  std::signal(SIGINT, SIG_DFL);
-  exporter.finish();
-  while (run_once(context, exporter)) continue;
-  std::printf("%" PRIu64 " records were lost\n", exporter.lost);
+  std::printf("%" PRIu64 " records were lost\n", forwarder.run());
   return uroce_close_device(context);
 }

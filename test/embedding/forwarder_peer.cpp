@@ -1,6 +1,8 @@
 // Both neighbours of the forwarder example, for test_examples.py: it sends numbered packets through
 // in each direction, and is the collector, which also READs all the while.
-#include "app/examples/stream.h"
+#include <fcntl.h>
+
+#include "app/examples/records.h"
 #include "test/embedding/rig.h"
 #include "test/unit/pmd/frames.h"
 
@@ -57,8 +59,13 @@ class Neighbours {
     must(uroce_set_neighbour(node_->context, "192.0.2.2", to_string(pmd::kOurMac).c_str()));
     must(uroce_reg_mr_keyed(node_->pd, node_->buffer.bytes.data(), kRing, 0, kFullAccess,
                             STREAM_KEY));
-    qp_ = stream_connect(node_->pd, "192.0.2.2");
-    for (int i = 1; i < STREAM_SLOTS - kReads; ++i) post_receive(qp_, 0);
+    channel_ = must(uroce_cm_create_event_channel(node_->context));
+    fcntl(channel_->fd, F_SETFL, O_NONBLOCK);
+    sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(COLLECTOR_PORT)};
+    rdma_cm_id* listener = nullptr;
+    must(uroce_cm_create_id(channel_, &listener, nullptr, RDMA_PS_TCP));
+    must(uroce_cm_bind_addr(listener, reinterpret_cast<sockaddr*>(&address)));
+    must(uroce_cm_listen(listener, 1));
   }
 
   void step() {
@@ -66,13 +73,15 @@ class Neighbours {
       send(port);
       receive(port);
     }
-    for (; reads_ < kReads && directions[0].received > 0 && !is_through(); ++reads_) {
+    take_event();
+    for (; is_connected_ && reads_ < kReads && directions[0].received > 0 && !is_through();
+         ++reads_) {
       post(qp_, {0,
                  IBV_WR_RDMA_READ,
                  {node_->buffer.sge(kRing, kFramesPerRead * 1024)},
                  {0, STREAM_KEY}});
     }
-    for (ibv_wc wc{}; ibv_poll_cq(qp_->send_cq, 1, &wc) == 1;) complete(wc);
+    for (ibv_wc wc{}; ibv_poll_cq(node_->cq, 1, &wc) == 1;) complete(wc);
   }
 
   [[nodiscard]] bool is_through() const {
@@ -92,9 +101,29 @@ class Neighbours {
   static constexpr int kReads = 4;
   static constexpr uint32_t kFramesPerRead = 32;
 
+  // If this process is kept off the CPU for long, the forwarder connects again.
+  void take_event() {
+    rdma_cm_event* event = nullptr;
+    if (uroce_cm_get_event(channel_, &event) != 0) return;
+    const rdma_cm_event taken = *event;
+    must(uroce_cm_ack_event(event));
+    if (taken.id->qp == qp_) is_connected_ = taken.event == RDMA_CM_EVENT_ESTABLISHED;
+    if (taken.event != RDMA_CM_EVENT_CONNECT_REQUEST) return;
+    ibv_qp_init_attr shape{.send_cq = node_->cq,
+                           .recv_cq = node_->cq,
+                           .cap = {kReads, STREAM_SLOTS, 1, 1},
+                           .qp_type = IBV_QPT_RC};
+    must(uroce_cm_create_qp(taken.id, node_->pd, &shape));
+    qp_ = taken.id->qp;
+    is_connected_ = false;
+    reads_ = 0;
+    for (int i = 1; i < STREAM_SLOTS; ++i) post_receive(qp_, 0);
+    uroce_cm_accept(taken.id, nullptr);
+  }
+
   void send(uint16_t port) {
     Direction& flow = directions[port];
-    if (flow.sent == 0 && !(is_up(0) && is_up(1))) return;
+    if (!is_connected_ || !is_up(1)) return;
     // Never far ahead of the READs, so that RoCE frames stay mixed in however the CPUs are shared.
     const uint32_t end = std::min(std::min(flow.received, read_frames_) + kInFlight, kPackets);
     for (int i = 0; i < kBurst && flow.sent < end; ++i) {
@@ -121,26 +150,32 @@ class Neighbours {
   }
 
   void complete(const ibv_wc& wc) {
-    CHECK_EQ(wc.status, IBV_WC_SUCCESS);
+    // The totals show whether a broken connection has lost anything.
+    if (wc.status != IBV_WC_SUCCESS || wc.qp_num != qp_->qp_num) return;
     if (wc.opcode == IBV_WC_RDMA_READ) {
       --reads_;
       read_frames_ += kFramesPerRead;
       return;
     }
+    post_receive(qp_, 0);
+    if (ntohl(wc.imm_data) < messages_) return;
+    CHECK_EQ(ntohl(wc.imm_data), messages_++);
     const size_t slot = ntohl(wc.imm_data) % STREAM_SLOTS * STREAM_SLOT_SIZE;
     for (size_t record = slot; record < slot + wc.byte_len; record += 32) {
       recorded_packets += node_->buffer.word(record + 16);
       recorded_bytes += node_->buffer.word(record + 24);
     }
     has_ended = wc.byte_len == 0;
-    post_receive(qp_, 0);
   }
 
   /// It outlives the ports, which are never closed.
   rte_mempool* pool_ = make_pool(4095).release();
   Traffic traffic_{pmd::kOurMac};
   std::optional<Node> node_;
+  rdma_event_channel* channel_ = nullptr;
   ibv_qp* qp_ = nullptr;
+  bool is_connected_ = false;
+  uint32_t messages_ = 0;
   int reads_ = 0;
   uint32_t read_frames_ = 0;
 };
@@ -159,7 +194,7 @@ TEST(every_packet_comes_through_in_order_and_is_recorded) {
   run_until([&] { return peer.is_through(); });
   std::fputs("all came through\n", stderr);
   run_until([&] { return peer.has_ended; });
-  // DPDK's memif driver crashes a program whose peer leaves in the middle of a burst.
+  // Port 1 has no device to guard its bursts, so none may run while the forwarder leaves.
   until([] { return !is_up(0); });
   CHECK_EQ(peer.recorded_packets, 2 * kPackets);
   CHECK_EQ(peer.recorded_bytes, peer.sent_bytes);

@@ -3,6 +3,7 @@
 import random
 import re
 import struct
+from contextlib import ExitStack
 
 import pytest
 from installation import install
@@ -61,6 +62,31 @@ def test_the_forwarder_loses_and_reorders_nothing_under_roce_load(example, eal, 
         print(peer.succeed())
 
 
+def test_the_forwarder_finds_a_collector_that_has_restarted(example, eal, folder):
+    flow = Ether(dst=FPGA_MAC) / IP(src="198.51.100.1", dst="198.51.100.2") / UDP(sport=7, dport=9)
+    wrpcap(f"{folder}/in", [flow])
+    ports = [memif(folder, "client"), f"--vdev=net_pcap1,rx_pcap={folder}/in,infinite_rx=1"]
+    with ExitStack() as cleanup:
+        forwarder = None
+        for _ in range(3):
+            with Process(*example("collector"), *eal, memif(folder, "server"),
+                         "--", f"{FIRST}/24") as collector:
+                collector.wait_for("listening")
+                forwarder = forwarder or cleanup.enter_context(
+                    Process(*example("forwarder"), *eal, *ports, "--", f"{SECOND}/24", FIRST))
+                collector.wait_for("198.51.100.1:7 > 198.51.100.2:9 protocol 17")
+        assert forwarder.stderr.count("connected to the collector") >= 3
+
+
+def test_the_graph_answers_a_ping_pong(example, eal, folder):
+    with Process(*example("graph"), *eal, memif(folder, "server"), "--", f"{FIRST}/24") as server:
+        server.wait_for("listening")
+        client = run(*example("pingpong"), *eal, memif(folder, "client"),
+                     "--", f"{SECOND}/24", FIRST)
+        assert "received 2000 after 1000 round trips" in client
+        assert re.search("answered 1000, and passed on [1-9]", server.succeed())
+
+
 def fpga_frames(messages):
     """Each message as WRITE First, Middle and Last with immediate, or as Only with immediate."""
     psn = 0
@@ -105,3 +131,10 @@ def test_dpdks_log_levels_choose_the_lines(example, eal, folder, levels, shown):
                  "--", f"{FIRST}/24", SECOND, folder / "saved", "nonsense") as receiver:
         log = receiver.fail()
     assert {name for name, line in lines.items() if line in log} == shown, log
+
+
+@pytest.mark.parametrize("words", [["--proc-type=secondary"], ["--proc-type", "Secondary"]])
+def test_a_secondary_process_is_refused(build_dir, words):
+    with Process(build_dir / "app/testpmd/uroce-testpmd", *words, "--vdev=net_null0",
+                 "--", "--ip", f"{FIRST}/24") as testpmd:
+        assert "only a primary process" in testpmd.fail()
