@@ -2,15 +2,18 @@
 
 import json
 import re
+import runpy
 import subprocess
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from process import Process, wait_until
 
-DOCUMENTS = Path(__file__).parents[2] / "doc"
+ROOT = Path(__file__).parents[2]
+DOCUMENTS = ROOT / "doc"
 QPS = 1100
 
 
@@ -81,6 +84,18 @@ def test_the_pages_hold_every_qp_once_and_each_can_be_read(ask):
     assert len(set(numbers)) == len(numbers) == info["qps_by_engine"][0]
     assert (qp["state"], qp["engine"]) == ("RTS", 0)
     assert set(qp["counters"]) == documented_counters("Of each QP")
+
+
+def test_the_exporters_endpoint_gives_each_devices_counters(ask):
+    endpoint = runpy.run_path(str(ROOT / "lib/ethdev/telemetry-endpoints/uroce.py"))
+    sock = SimpleNamespace(cmd=lambda *words: ask(",".join(words))[0])
+    info, metrics = endpoint["info"](), endpoint["metrics"](sock)
+    values = {(name, labels["device"]): value for name, value, labels in metrics}
+    assert len(values) == len(metrics)
+    assert documented_counters("The port") <= {name for name, device in values if device == "uroce1"}
+    assert values["tx_packets", "uroce0"] > 0
+    assert values["qps", "uroce0"] >= QPS
+    assert [info[name][1] for name in ("tx_packets", "cm_ids")] == ["counter", "gauge"]
 
 
 def test_a_bad_request_is_told_what_is_wrong(ask):
