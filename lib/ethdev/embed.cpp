@@ -10,22 +10,22 @@ namespace uroce::lib {
 namespace {
 
 /// From a pool's lowest address to its highest.
-struct Reach {
+struct AddressRange {
   uintptr_t start = UINTPTR_MAX;
   uintptr_t end = 0;
   size_t owned = 0;
 };
 
-Reach reach_of(rte_mempool& pool) {
-  Reach reach;
+AddressRange range_of(rte_mempool& pool) {
+  AddressRange range;
   const auto add = [](rte_mempool*, void* so_far, rte_mempool_memhdr* chunk, unsigned) {
-    auto& all = *static_cast<Reach*>(so_far);
+    auto& all = *static_cast<AddressRange*>(so_far);
     const auto start = reinterpret_cast<uintptr_t>(chunk->addr);
     all = {std::min(all.start, start), std::max(all.end, start + chunk->len),
            all.owned + chunk->len};
   };
-  if (rte_mempool_mem_iter(&pool, add, &reach) == 0) refuse(EINVAL, "the pool has no memory yet");
-  return reach;
+  if (rte_mempool_mem_iter(&pool, add, &range) == 0) refuse(EINVAL, "the pool has no memory yet");
+  return range;
 }
 
 void check_holds_its_data(rte_mempool& pool) {
@@ -88,13 +88,13 @@ int uroce_engine_service(ibv_context* context, unsigned int engine, uint32_t* se
 }
 
 ibv_mr* uroce_reg_mbuf_pool(ibv_pd* pd, rte_mempool* pool, int access) {
-  Reach reach;
+  AddressRange range;
   const int error = errno_of([&] {
     required(pd, "pd");
     check_holds_its_data(required(pool, "pool"));
-    reach = reach_of(*pool);
-    if (reach.owned != reach.end - reach.start) access = access_across_gaps(access);
+    range = range_of(*pool);
+    if (range.owned != range.end - range.start) access = access_across_gaps(access);
   });
   if (error != 0) return nullptr;
-  return uroce_reg_mr(pd, reinterpret_cast<void*>(reach.start), reach.end - reach.start, access);
+  return uroce_reg_mr(pd, reinterpret_cast<void*>(range.start), range.end - range.start, access);
 }

@@ -80,7 +80,7 @@ int uroce_query_neighbour(ibv_context* context, const ibv_gid* after, uroce_neig
     lib::check_size(lib::required(neighbour, "neighbour"), "uroce_neighbour");
     std::optional<uroce::IpAddress> last;
     if (after != nullptr) last = std::bit_cast<uroce::IpAddress>(*after);
-    // uroce_filter_burst() learns neighbours without owning an engine.
+    // The engines' locks are not enough: uroce_filter_burst() changes the table without them.
     const std::lock_guard held(port.own_network());
     next = port.own_network().neighbours().next(last);
     if (!next) return;

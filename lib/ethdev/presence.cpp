@@ -15,7 +15,7 @@ uint32_t type_of(Topic topic) { return log_types[static_cast<size_t>(topic)]; }
 
 uint32_t dpdk_level(Level level) { return level == Level::error ? RTE_LOG_ERR : RTE_LOG_INFO; }
 
-// Before the EAL starts, as DPDK's own libraries do, so that --log-level finds them.
+// The log types are registered before the EAL starts, so that its --log-level applies to them.
 [[gnu::constructor]] void register_log_types() {
   const auto add = [](const char* name) -> uint32_t {
     return std::max(rte_log_register_type_and_pick_level(name, RTE_LOG_NOTICE), 0);

@@ -1,4 +1,4 @@
-// A bare Ethernet port: a link that brings every frame, whatever it holds.
+// A bare Ethernet port: a link that delivers every frame, RoCE or not.
 #pragma once
 
 #include "roce/wire/inet.h"
@@ -23,7 +23,7 @@ class Adapter : public wire::Link {
     bool operator==(const State&) const = default;
   };
 
-  /// As last seen: receive() keeps it fresh.
+  /// The state that receive() last read from the port.
   [[nodiscard]] const State& state() const { return state_; }
 
   [[nodiscard]] virtual MacAddress mac() const = 0;

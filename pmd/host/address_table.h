@@ -40,12 +40,12 @@ class AddressTable {
 
   /// Our address on the narrowest subnet that `other` is on.
   [[nodiscard]] std::optional<IpAddress> on_link_with(const IpAddress& other) const;
-  /// Our first address of the family of `other` that routers will forward.
+  /// Our first address that has the family of `other` and is not link-local.
   [[nodiscard]] std::optional<IpAddress> routable_like(const IpAddress& other) const;
 
  private:
   std::vector<Prefix> slots_;
-  /// The IPv4 addresses again, for the search that each frame makes.
+  /// A copy of the IPv4 addresses, packed for the lookup that each received frame needs.
   std::vector<uint32_t> v4_;
 };
 

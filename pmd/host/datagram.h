@@ -12,7 +12,7 @@ namespace uroce::pmd {
 struct Envelope {
   static constexpr uint8_t kUsualHopLimit = 64;
 
-  /// The other end of this hop.
+  /// The source MAC of the frame.
   MacAddress peer;
   IpAddress source;
   IpAddress destination;
@@ -34,12 +34,12 @@ std::variant<Datagram, Counter> parse_datagram(const Frame& frame);
 /// room there, or exceeds the MTU, is counted and dropped.
 class Sender {
  public:
-  /// The most that send() puts ahead of a message.
+  /// The longest IP headers that send() puts ahead of a message.
   static constexpr size_t kLongestHeaders = sizeof(wire::Ipv6) + 8;
 
   Sender(HostNetwork& network, Counters& counters) : network_(network), counters_(counters) {}
 
-  /// Timers wait for this, which leaves half of the queue for replies.
+  /// Whether timer-driven messages may be sent. They leave half of the queue for replies.
   [[nodiscard]] bool has_room() const {
     return network_.outgoing().size() < FrameQueue::kCapacity / 2;
   }

@@ -35,7 +35,7 @@ class FrameQueue {
 
   void pop(size_t count) {
     count_ -= count;
-    // Starting over keeps a lightly used queue in the cache.
+    // Going back to the first slot keeps a lightly used queue in the CPU's cache.
     head_ = empty() ? 0 : (head_ + count) % kCapacity;
   }
 

@@ -10,7 +10,7 @@ using std::chrono::seconds;
 struct GroupReporter::Dialect {
   uint8_t protocol;
   size_t address_size;
-  /// What lies between the header and the group in a query or an old report.
+  /// How many bytes lie between the header and the group, in a query or an older version's report.
   size_t gap;
   uint8_t report;
   uint8_t old_report;
@@ -83,7 +83,8 @@ void GroupReporter::rejoin_all(Time now) {
 void GroupReporter::report_change(const IpAddress& group, Record record, Time now) {
   try {
     unsent_[group] = repeats_[group] = record;
-  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next query mends it
+  } catch (
+      const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next query is answered in full
   }
   if (repeat_time_ == kNever)
     repeat_time_ = now + (kRepeatWithin + random_below(kRepeatWithin)) / 2;

@@ -52,7 +52,7 @@ class GroupReporter {
   Random random_;
   std::map<IpAddress, uint32_t> groups_;
 
-  /// To be sent as soon as there is room.
+  /// Records that wait for room in the outgoing queue.
   Records unsent_;
   /// Each change is sent a second time, in case the first is lost.
   Records repeats_;

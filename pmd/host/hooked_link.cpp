@@ -17,7 +17,7 @@ HookedLink::HookedLink(wire::Link& lower, size_t frame_size, Counters& counters)
   tagged_.reserve(frame_size);
 }
 
-// Each queue always keeps room for a burst from the port or the engine.
+// Injected frames must leave room in each queue for a burst from the port or the engine.
 bool HookedLink::inject(Direction direction, Bytes frame) {
   if (frame.size() < sizeof(wire::Ethernet) || frame.size() > frame_size_) {
     refuse(EMSGSIZE, "the frame has ", frame.size(), " bytes, and this port takes ",
@@ -68,7 +68,7 @@ std::span<wire::TxFrame> HookedLink::reserve() {
   return reserved_;
 }
 
-// Frames ahead of the first that is taken or injected go out where they lie.
+// Frames are sent in place until the hook drops or injects one. Those after that are copied.
 void HookedLink::transmit(size_t count, Time now) {
   size_t in_place = 0;
   for (size_t i = 0; i < count; ++i) {

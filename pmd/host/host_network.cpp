@@ -38,7 +38,7 @@ wire::NextHop HostNetwork::next_hop(const IpAddress& source, const IpAddress& de
     try {
       hop = resolve(source, destination, now);
     } catch (const std::bad_alloc&) {
-      // The news makes the caller ask again.
+      // A new epoch makes the caller ask again.
       advance_epoch();
       hop = {State::pending};
     }

@@ -49,16 +49,16 @@ class HostNetwork : public wire::Network {
   virtual void take(const Frame& frame, Time now) = 0;
   virtual void follow_adapter(const Adapter::State& state, Time now) = 0;
 
-  /// Due at deadline(), which it sets anew.
+  /// Call it at deadline(). It sets the next deadline.
   virtual void run_timers(Time now) = 0;
   [[nodiscard]] Time deadline() const { return deadline_.load(std::memory_order_relaxed); }
-  /// For a thread that sleeps: a descriptor that may take the place of some timers, and the
-  /// deadline of the others.
+  /// For a thread that sleeps. If it waits on `fd`, it can ignore the timers that only poll that
+  /// descriptor, and `until` is the deadline of the rest.
   virtual Rest rest() { return {.until = deadline()}; }
 
   /// The network's own frames. They wait here, as the engine may hold the link's buffers.
   FrameQueue& outgoing() { return outgoing_; }
-  /// Follows each change to outgoing().
+  /// Must be called after each change to outgoing().
   void note_outgoing() { has_outgoing_.store(!outgoing_.empty(), std::memory_order_relaxed); }
 
  protected:
@@ -73,9 +73,9 @@ class HostNetwork : public wire::Network {
   virtual void subscribe(const IpAddress& group, Time now) = 0;
   virtual void unsubscribe(const IpAddress& group, Time now) = 0;
 
-  /// Moves the epoch if `status`, with the addresses that are now in the table, is news.
+  /// Advances the epoch if `status` or the address table differs from what was last published.
   void publish(wire::NetworkStatus status);
-  /// After a change to the table alone. It cannot fail.
+  /// As publish(), when only the address table has changed. It cannot fail.
   void publish_addresses();
   AddressTable& address_table() { return addresses_; }
   Counters& counters() { return counters_; }
@@ -97,7 +97,7 @@ class HostNetwork : public wire::Network {
   Counters& counters_;
   std::unordered_map<IpAddress, uint32_t, GroupHash> joins_;
   FrameQueue outgoing_;
-  /// An engine holds it around calls that take it too.
+  /// Recursive, since an engine holds it while it calls functions that also lock it.
   std::recursive_mutex mutex_;
 };
 

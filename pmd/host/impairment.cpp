@@ -13,7 +13,7 @@ void check_probability(std::string_view name, double rate) {
   refuse(EINVAL, "the ", name, " rate is ", rate, ": give a probability from 0 to 1");
 }
 
-// Only the FCS guards an ARP frame, so damage on a real wire drops it and never misleads.
+// ARP has no checksum but the FCS, so a real NIC drops a damaged ARP frame and never delivers it.
 bool has_own_checksum(Bytes frame) {
   if (frame.size() < sizeof(wire::Ethernet) + sizeof(wire::VlanTag)) return false;
   uint16_t type = load<wire::Ethernet>(frame.data()).type;
@@ -63,7 +63,8 @@ std::span<wire::TxFrame> ImpairedLink::reserve() {
   return reserved_;
 }
 
-// Frames close up over a lost one. Only those from any other fault on go through the queue.
+// A lost frame's buffer is reused in place. From the first other fault on, frames go through the
+// queue.
 void ImpairedLink::transmit(size_t count, Time now) {
   size_t in_place = 0;
   for (size_t i = 0; i < count; ++i) {

@@ -54,7 +54,7 @@ struct Discovery {
   static constexpr uint8_t kAdvertisement = 136;
   static constexpr uint32_t kSolicited = 1U << 30;
   static constexpr uint32_t kOverride = 1U << 29;
-  /// Proves that no router forwarded the message.
+  /// A message that arrives with this hop limit has crossed no router.
   static constexpr uint8_t kHopLimit = 255;
 
   MessageHeader header;

@@ -10,11 +10,12 @@ namespace {
 constexpr std::array<uint16_t, 10> kWaitMilliseconds = {10,  20,  40,  80,  150,
                                                         300, 600, 600, 600, 600};
 
-// A neighbour that ignores these may have moved, so the later requests go to everybody.
+// How many requests are unicast. A neighbour that ignores them may have a new MAC, so the later
+// ones are broadcast.
 constexpr uint8_t kUnicastRequests = 3;
 
-// Beyond so many searches, a new one makes only the last few requests. Each frame of a flood from
-// forged addresses would otherwise draw ten broadcasts.
+// With more resolutions than this under way, a new one sends only the last few requests. Each frame
+// of a flood from forged addresses would otherwise cause ten broadcasts.
 constexpr size_t kManySearches = 1024;
 constexpr uint8_t kFewRequests = 3;
 
@@ -77,9 +78,9 @@ void Neighbours::learn(const IpAddress& address, const MacAddress& mac, Evidence
   if (entry.state == State::permanent) return;
   const bool changed = !entry.has_mac() || entry.mac != mac;
   entry.mac = mac;
-  news_ |= changed;
+  has_changed_ |= changed;
   if (evidence == Evidence::answer) {
-    // Whole seconds make many neighbours go stale in one piece of news.
+    // Rounding to whole seconds lets many neighbours go stale together, in one change of epoch.
     enter(item, State::trusted, std::chrono::ceil<std::chrono::seconds>(now + kTrusted));
   } else if (changed) {
     enter(item, State::stale, now + kUnused);
@@ -93,17 +94,17 @@ void Neighbours::set_permanent(const IpAddress& address, const MacAddress& mac) 
   const auto item = add(address);
   item->second.mac = mac;
   enter(item, State::permanent, kNever);
-  news_ = true;
+  has_changed_ = true;
 }
 
 void Neighbours::forget(const IpAddress& address) {
   const auto item = table_.find(address);
   if (item == table_.end()) return;
   remove(item);
-  news_ = true;
+  has_changed_ = true;
 }
 
-void Neighbours::doubt_all(Time now) {
+void Neighbours::confirm_all(Time now) {
   for (auto item = table_.begin(); item != table_.end(); ++item) {
     if (!item->second.has_mac()) {
       enter(item, State::asking, now);
@@ -111,7 +112,7 @@ void Neighbours::doubt_all(Time now) {
       enter(item, State::stale, now + kUnused);
     }
   }
-  news_ = true;
+  has_changed_ = true;
 }
 
 std::optional<Neighbours::Request> Neighbours::next_request(Time now) {
@@ -121,29 +122,30 @@ std::optional<Neighbours::Request> Neighbours::next_request(Time now) {
   return std::nullopt;
 }
 
-// News makes everything that waits for a neighbour ask again. A flood fills the table and brings
-// news all the time, so a large table gathers its news.
-bool Neighbours::take_news(Time now) {
+// Each reported change makes every waiting QP look its neighbour up again. A flood fills the table
+// and changes it all the time, so a large table reports changes less often.
+bool Neighbours::take_change(Time now) {
   constexpr Duration kGatheringTime = std::chrono::milliseconds(25);
-  if (!news_ || now < next_news_) return false;
-  next_news_ = table_.size() >= kUnaskedCapacity ? now + kGatheringTime : Time();
-  news_ = false;
+  if (!has_changed_ || now < next_report_) return false;
+  next_report_ = table_.size() >= kUnaskedCapacity ? now + kGatheringTime : Time();
+  has_changed_ = false;
   return true;
 }
 
 std::optional<Neighbours::Request> Neighbours::expire(Table::iterator item, Time now) {
   Entry& entry = item->second;
   if (entry.state == State::trusted) {
-    // The news brings back those who still use it.
+    // Reporting the change makes the QPs that still use the neighbour look it up, which confirms
+    // it.
     enter(item, State::stale, now + kUnused);
-    news_ = true;
+    has_changed_ = true;
   } else if (entry.state == State::failed || entry.state == State::stale) {
-    news_ |= entry.state == State::failed || std::exchange(overflowed_, false);
+    has_changed_ |= entry.state == State::failed || std::exchange(overflowed_, false);
     remove(item);
   } else if (entry.requests == kWaitMilliseconds.size()) {
     enter(item, State::failed, now + kGivenUp);
     ++counters_.neighbour_failures;
-    news_ = true;
+    has_changed_ = true;
   } else {
     Request request{item->first};
     if (entry.has_mac() && entry.requests < kUnicastRequests) request.mac = entry.mac;

@@ -1,4 +1,5 @@
-// Which MAC each neighbour has, and when to ask again. It serves ARP and IPv6 discovery alike.
+// The neighbour cache, for ARP and IPv6 neighbour discovery: each neighbour's MAC, and when to
+// solicit it again.
 #pragma once
 
 #include <algorithm>
@@ -25,24 +26,24 @@ class Neighbours {
 
   /// What a message says of its sender's MAC.
   enum class Evidence : uint8_t {
-    /// It answered us.
+    /// A reply to our request.
     answer,
-    /// It asked for us, so we will probably need it.
+    /// A request for our address. We will probably need to send to its sender.
     question,
-    /// It told everybody. This only corrects an entry.
+    /// An unsolicited announcement. It updates an existing entry, and creates none.
     announcement,
   };
 
   struct Request {
     IpAddress target;
-    /// Where to send it, if not to everybody.
+    /// The destination of a unicast request. Without it the request is broadcast.
     std::optional<MacAddress> mac;
   };
 
   struct Listed {
     IpAddress address;
     const char* state;
-    /// Zero if it has none.
+    /// Zero while the neighbour is unresolved.
     MacAddress mac;
   };
 
@@ -59,17 +60,18 @@ class Neighbours {
   /// Throws Error if the table is full.
   void set_permanent(const IpAddress& address, const MacAddress& mac);
   void forget(const IpAddress& address);
-  /// For a link that has come up: all that was learnt is in doubt, and every search starts anew.
-  void doubt_all(Time now);
+  /// For a link that has come up: every learnt MAC must be confirmed, and every resolution
+  /// restarts.
+  void confirm_all(Time now);
 
   /// Runs the timers that are due, until one of them calls for a request.
   std::optional<Request> next_request(Time now);
   [[nodiscard]] Time deadline() const {
-    return std::min(next_timer(), news_ ? next_news_ : kNever);
+    return std::min(next_timer(), has_changed_ ? next_report_ : kNever);
   }
 
-  /// Whether callers of find() should call it again. Reading it clears it.
-  bool take_news(Time now);
+  /// Whether an entry has changed, so that callers of find() should ask again. It clears the flag.
+  bool take_change(Time now);
 
  private:
   enum class State : uint8_t { asking, failed, trusted, stale, checking, permanent };
@@ -88,7 +90,7 @@ class Neighbours {
   [[nodiscard]] Time next_timer() const {
     return timers_.empty() ? kNever : timers_.begin()->first;
   }
-  /// Unless it is there already.
+  /// Adds an entry, unless the address has one.
   Table::iterator add(const IpAddress& address);
   void remove(Table::iterator item);
   void enter(Table::iterator item, State state, Time due);
@@ -97,13 +99,13 @@ class Neighbours {
 
   Counters& counters_;
   Table table_;
-  /// Each entry always has one, so that only adding an entry takes memory.
+  /// Each entry always has a timer, so that only adding an entry allocates.
   std::set<std::pair<Time, IpAddress>> timers_;
   /// How many entries are `asking`.
   size_t searches_ = 0;
-  bool news_ = false;
-  Time next_news_{};
-  /// Somebody was turned away from a full table, and waits to hear of a free entry.
+  bool has_changed_ = false;
+  Time next_report_{};
+  /// A find() failed because the table was full, so freeing an entry counts as a change.
   bool overflowed_ = false;
 };
 

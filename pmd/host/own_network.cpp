@@ -181,7 +181,7 @@ Outcome OwnNetwork::answer_echo(const Datagram& request) {
 void OwnNetwork::follow_adapter(const Adapter::State& state, Time now) {
   wire::NetworkStatus next = status();
   if (state.up && (!next.link_up || state.active_member != active_member_)) {
-    neighbours_.doubt_all(now);
+    neighbours_.confirm_all(now);
     for (const Prefix& prefix : addresses().prefixes()) resolver_.announce(prefix.address, now);
     igmp_.rejoin_all(now);
     mld_.rejoin_all(now);
@@ -223,7 +223,7 @@ Rest OwnNetwork::rest() {
 }
 
 void OwnNetwork::settle(Time now) {
-  if (neighbours_.take_news(now)) advance_epoch();
+  if (neighbours_.take_change(now)) advance_epoch();
   set_deadline(std::min(protocol_deadline(), next_tap_read_));
 }
 

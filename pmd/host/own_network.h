@@ -1,4 +1,4 @@
-// The network of a port that we own outright, where we must be a whole IP host.
+// The network of a port that has no kernel behind it, where we are the whole IP host.
 #pragma once
 
 #include "pmd/host/group_reporter.h"
@@ -25,7 +25,7 @@ class OwnNetwork final : public HostNetwork {
   /// Asks the application for each next hop again.
   void forget_next_hops() { advance_epoch(); }
 
-  /// As take(), for a frame that goes on to the application, and so is no drop.
+  /// As take(), for a frame that also goes to the application, and so is not counted as dropped.
   void overhear(const Frame& frame, Time now);
   void take(const Frame& frame, Time now) override;
   void follow_adapter(const Adapter::State& state, Time now) override;
@@ -45,7 +45,7 @@ class OwnNetwork final : public HostNetwork {
   void read_tap(Time now);
   GroupReporter& reporter_for(const IpAddress& group) { return group.is_v4() ? igmp_ : mld_; }
   [[nodiscard]] Time protocol_deadline() const;
-  /// Ends each call that may have changed a neighbour or a timer.
+  /// Publishes neighbour changes and sets the deadline. Call it after changing either.
   void settle(Time now);
 
   Adapter& adapter_;

@@ -9,7 +9,7 @@ inline bool is_link_local(const IpAddress& address) {
   return address.bytes[0] == 0xFE && (address.bytes[1] & 0xC0) == 0x80;
 }
 
-/// A host could have it: it is neither a group, nor unspecified, nor the broadcast address.
+/// Whether the address is neither multicast, nor unspecified, nor the broadcast address.
 inline bool is_unicast(const IpAddress& address) {
   return !address.is_multicast() && !address.is_unspecified() &&
          address != IpAddress::from_v4({0xFF, 0xFF, 0xFF, 0xFF});
@@ -19,7 +19,7 @@ inline bool is_unicast(const MacAddress& mac) { return !mac.is_group() && mac !=
 
 struct Prefix {
   IpAddress address;
-  /// As its family counts: up to 32 for IPv4.
+  /// In bits: up to 32 for IPv4, and 128 for IPv6.
   uint32_t length = 0;
 
   [[nodiscard]] bool covers(const IpAddress& other) const {

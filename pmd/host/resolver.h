@@ -8,9 +8,9 @@ namespace uroce::pmd {
 
 /// What became of a message.
 enum class Outcome : uint8_t {
-  /// It needs no other answer.
+  /// We have replied, so the tap's kernel need not see it.
   answered,
-  /// We have learnt from it, and a kernel that shares the port could too.
+  /// We have learnt from it. It also goes to the tap, so that the kernel can.
   noted,
   for_another,
   malformed,
@@ -18,7 +18,7 @@ enum class Outcome : uint8_t {
 
 class Resolver {
  public:
-  /// Unless it `answers`, it only asks and learns.
+  /// If `answers` is false, it sends requests and learns, but never replies or announces.
   Resolver(HostNetwork& network, Neighbours& neighbours, Sender& sender, Counters& counters,
            bool answers)
       : network_(network),
@@ -31,7 +31,7 @@ class Resolver {
   /// Takes a neighbour solicitation or advertisement.
   Outcome take_discovery(const Datagram& datagram, Time now);
 
-  /// Tells everybody, twice, that `address` is at our MAC.
+  /// Sends a gratuitous ARP or an unsolicited advertisement for `address`, twice.
   void announce(const IpAddress& address, Time now);
 
   void run_timers(Time now);

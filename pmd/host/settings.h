@@ -20,13 +20,13 @@ struct HostSettings {
   std::vector<PermanentNeighbour> neighbours;
   /// 0 is none.
   uint16_t vlan_id = 0;
-  /// False if the application speaks for our addresses, and we only ask and listen.
+  /// False if the application answers ARP, neighbour discovery and ping for our addresses.
   bool answers = true;
-  /// If set, takes the place of routes and of asking neighbours.
+  /// If set, takes the place of routes and of neighbour resolution.
   std::function<wire::NextHop(const IpAddress& destination)> next_hop;
 };
 
-// Each throws Error for text that is not what it reads, or not a single host's.
+// Each throws Error if the text is malformed, or is not a unicast address.
 IpAddress parse_address(std::string_view text);
 MacAddress parse_mac(std::string_view text);
 Prefix parse_prefix(std::string_view text);
@@ -35,7 +35,7 @@ Prefix parse_prefix(std::string_view text);
 HostSettings parse_settings(std::string_view addresses, std::string_view gateways,
                             std::string_view neighbours, uint16_t vlan_id);
 
-/// A user's text, fit for one line of a message.
+/// A user's text, quoted and made safe for one line of a message.
 std::string in_quotes(std::string_view text);
 
 }  // namespace uroce::pmd

@@ -8,11 +8,11 @@ namespace {
 using Hop = wire::NextHop::State;
 using std::chrono::milliseconds;
 
-// Each look at the kernel's news is a system call.
-constexpr Duration kIdleLook = milliseconds(20);
-constexpr Duration kEagerLook = std::chrono::microseconds(250);
-// The kernel gives up after 3 s by default, but says nothing if it never began to look.
-constexpr Duration kLongestSearch = milliseconds(3500);
+// How often to read netlink's notifications, which costs a system call.
+constexpr Duration kIdlePoll = milliseconds(20);
+constexpr Duration kResolvingPoll = std::chrono::microseconds(250);
+// The kernel fails a resolution after 3 s by default, but reports nothing if it never started one.
+constexpr Duration kResolveTimeout = milliseconds(3500);
 
 // The MAC that a link-local address was made from, if it was.
 std::optional<MacAddress> mac_within(const IpAddress& address) {
@@ -43,8 +43,8 @@ void KernelNetwork::follow_adapter(const Adapter::State& state, Time /*now*/) {
 }
 
 void KernelNetwork::run_timers(Time now) {
-  // A run that fails for want of memory loses the news that it has read.
-  const bool was_cut_short = std::exchange(is_reading_news_, true);
+  // A run that fails for want of memory loses the notifications that it has read.
+  const bool was_cut_short = std::exchange(is_reading_changes_, true);
   NetlinkWatch::Changes changes = watch_.read();
   changes.overrun |= was_cut_short;
   if (changes.interface || changes.overrun) follow_interface();
@@ -55,8 +55,8 @@ void KernelNetwork::run_timers(Time now) {
     forget_answers();
     next_review_ = now + Neighbours::kTrusted;
   }
-  is_reading_news_ = false;
-  set_deadline(now + (unresolved_.empty() ? kIdleLook : kEagerLook));
+  is_reading_changes_ = false;
+  set_deadline(now + (unresolved_.empty() ? kIdlePoll : kResolvingPoll));
 }
 
 void KernelNetwork::follow_interface() {
@@ -109,7 +109,7 @@ wire::NextHop KernelNetwork::resolve(const IpAddress& source, const IpAddress& d
                .first;
   }
   if (item->second) return find_neighbour(item->second->neighbour, now);
-  // So GID 0 works also where the kernel has no IPv6.
+  // This lets GID 0 work where the kernel has no IPv6, and so no route to a link-local address.
   if (const std::optional<MacAddress> mac = mac_within(destination)) return {Hop::resolved, *mac};
   return {};
 }
@@ -136,7 +136,7 @@ wire::NextHop KernelNetwork::find_neighbour(const IpAddress& address, Time now) 
     ++counters().neighbour_requests;
   }
   if (known.mac) return neighbours_[address] = {Hop::resolved, *known.mac};
-  unresolved_[address] = now + kLongestSearch;
+  unresolved_[address] = now + kResolveTimeout;
   set_deadline(now);
   return neighbours_[address] = {Hop::pending};
 }
@@ -169,7 +169,7 @@ void KernelNetwork::expire_searches(Time now) {
   for (auto item = unresolved_.begin(); item != unresolved_.end();) {
     const auto [address, due] = *item++;
     if (now < due) continue;
-    // The news of its answer may have been lost.
+    // The notification that it was resolved may have been lost.
     follow_neighbour(address, now);
     if (!unresolved_.contains(address) || unresolved_[address] > now) continue;
     if (neighbours_[address].state == Hop::pending) {

@@ -38,13 +38,13 @@ class KernelNetwork final : public HostNetwork {
   KernelSockets sockets_;
   NetlinkWatch watch_;
   Netlink netlink_;
-  /// The kernel's answers, kept so that the QPs of one peer cost one system call between them.
+  /// A cache of the kernel's routes, so that all the QPs to one peer share one system call.
   std::map<std::pair<IpAddress, IpAddress>, std::optional<KernelRoute>> routes_;
   std::map<IpAddress, wire::NextHop> neighbours_;
-  /// For each neighbour without a MAC: when its search fails, or its failure is forgotten.
+  /// For each neighbour without a MAC: when its resolution times out, or its failure expires.
   std::map<IpAddress, Time> unresolved_;
   Time next_review_;
-  bool is_reading_news_ = false;
+  bool is_reading_changes_ = false;
 };
 
 }  // namespace uroce::pmd

@@ -58,7 +58,7 @@ KernelSockets::Family KernelSockets::open_family(int family) const {
 void KernelSockets::prompt(const IpAddress& neighbour) const {
   const bool v4 = neighbour.is_v4();
   std::array<uint8_t, kShortestMessage> echo{v4 ? kEchoRequest : kEchoRequest6};
-  // The kernel fills in that of ICMPv6.
+  // The kernel fills in an ICMPv6 checksum itself.
   if (v4) store(&echo[2], Be16(wire::checksum_finish(wire::checksum_add(0, echo))));
   const sockaddr_storage to = to_sockaddr(neighbour, 0, interface_.index);
   // If it fails, the neighbour is reported as unreachable in due course.

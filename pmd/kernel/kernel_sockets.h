@@ -1,4 +1,5 @@
-// The sockets through which the kernel does its part for RoCE on one interface.
+// The sockets that make the kernel hold RoCE's UDP port, join groups and resolve neighbours on one
+// interface.
 #pragma once
 
 #include <map>
@@ -15,8 +16,8 @@ class KernelSockets {
   /// Throws Error if we may not use raw sockets, or somebody else has RoCE's UDP port.
   explicit KernelSockets(Interface interface);
 
-  /// Makes the kernel look for a neighbour, or check it, by sending it a ping. Asking outright
-  /// would take CAP_NET_ADMIN.
+  /// Makes the kernel resolve or confirm a neighbour, by sending that neighbour a ping. Asking
+  /// through netlink would need CAP_NET_ADMIN.
   void prompt(const IpAddress& neighbour) const;
 
   /// Throws Error.
@@ -28,9 +29,9 @@ class KernelSockets {
     /// All are closed if the kernel lacks the family.
     Descriptor ping;
     Descriptor roce_port;
-    /// A socket holds only so many groups: 20 by default for IPv4.
+    /// There are several, as one socket can join only a few groups: 20 by default for IPv4.
     std::vector<Descriptor> members;
-    /// The members that were not full when last tried.
+    /// The sockets that had room for another group when last tried.
     std::vector<int> with_room;
   };
 

@@ -127,7 +127,8 @@ std::optional<Interface> get_interface(nl_sock* socket, uint32_t index, const ch
 
 Netlink::Netlink() : socket_(connect_netlink()), questions_(connect_netlink()) {
   nl_socket_disable_auto_ack(questions_.get());
-  // After a refusal libnl can lose count, and would then reject every later answer.
+  // After an error reply libnl can expect the wrong sequence number, and would then reject every
+  // later reply.
   nl_socket_disable_seq_check(socket_.get());
 }
 
@@ -164,8 +165,8 @@ std::optional<KernelRoute> Netlink::route(uint32_t index, const std::optional<Ip
   if (source) attributes.push_back({RTA_SRC, raw(*source)});
 
   const Answer answer = ask(questions_.get(), RTM_GETROUTE, header, attributes);
-  // Given an interface, IPv4 makes up a route if it has none. It admits that when asked for the
-  // entry that matched.
+  // Given an interface and no route, IPv4 assumes that the destination is on that link. Asking for
+  // the matching table entry tells that from a real route.
   header.rtm_flags = RTM_F_FIB_MATCH;
   if (!answer || !ask(questions_.get(), RTM_GETROUTE, header, attributes)) return std::nullopt;
 

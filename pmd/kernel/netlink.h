@@ -27,7 +27,7 @@ struct KernelRoute {
 
 struct KernelNeighbour {
   std::optional<MacAddress> mac;
-  /// The kernel would check it before trusting it for long.
+  /// NUD_STALE: the kernel confirms the MAC at its next use.
   bool stale = false;
   bool failed = false;
 };
@@ -52,27 +52,27 @@ class Netlink {
   // These three throw Error.
   void bring_up(const Interface& wanted);
   void add_address(uint32_t index, const Prefix& prefix);
-  /// It yields to any default route that the kernel has.
+  /// The route has a high metric, so any other default route is preferred.
   void add_default_route(uint32_t index, const IpAddress& gateway);
 
   void remove_address(uint32_t index, const Prefix& prefix);
 
  private:
   NetlinkSocket socket_;
-  /// For single questions, which get an answer in place of an acknowledgement.
+  /// For queries, to which the kernel replies with data and no acknowledgement.
   NetlinkSocket questions_;
 };
 
 /// Throws Error if there is none by that name.
 Interface find_ethernet_interface(const std::string& name);
 
-/// Hears of changes.
+/// Receives the kernel's notifications of changes.
 class NetlinkWatch {
  public:
   struct Changes {
-    /// Its state, its addresses, or any route.
+    /// The interface's state or addresses have changed, or any route has.
     bool interface = false;
-    /// The kernel dropped news, so anything may have changed.
+    /// The kernel dropped notifications, so anything may have changed.
     bool overrun = false;
     std::vector<IpAddress> neighbours;
   };

@@ -1,4 +1,4 @@
-// What DPDK's AF_PACKET driver needs to be a good guest on a kernel interface.
+// Keeps DPDK's AF_PACKET driver from disturbing an interface that the kernel also uses.
 #pragma once
 
 #include <cstdint>
