@@ -21,10 +21,15 @@ constexpr std::array kKnownDrivers = std::to_array<DriverTraits>({
     {.name = "net_idpf", .mbufs_per_descriptor = 2},
     {.name = "net_vmxnet3", .mbufs_per_descriptor = 2},
     // The mailbox to the parent holds 30 groups, and the driver drops the rest without an error.
-    {.name = "net_e1000_igb_vf", .most_groups = 30},
-    {.name = "net_ixgbe_vf", .most_groups = 30},
+    // It can also miss the message by which the parent tells of a reset, which then shows only in
+    // the link. igb's function reports the parent's carrier, and ixgbe's whether the parent
+    // answers.
+    {.name = "net_e1000_igb_vf", .most_groups = 30, .after_link_loss = LinkLoss::reset_when_up},
+    {.name = "net_ixgbe_vf", .most_groups = 30, .after_link_loss = LinkLoss::reset_until_up},
     // The timer is the watchdog, and is also what reports that the device needs a reset.
     {.name = "net_ena", .uses_timers = true},
+    // As seen on QEMU's e1000 and e1000e.
+    {.name = "net_e1000_em", .loses_interrupts = true},
     {.name = "net_netvsc", .ignores_configured_mtu = true},
 });
 

@@ -18,8 +18,8 @@ constexpr Duration kCheckWhileUp = milliseconds(100);
 constexpr Duration kCheckWhileDown = milliseconds(5);
 constexpr Duration kResetRetry = milliseconds(1000);
 constexpr Duration kReconnectRetry = milliseconds(200);
-/// How long a memif client lets a handshake take before it connects again.
-constexpr Duration kHandshakeTimeout = milliseconds(1000);
+/// How long a link may take to come up after a start, before the port is reset for that.
+constexpr Duration kLinkUpTimeout = milliseconds(1000);
 
 /// For the last frames, often acknowledgements, to reach the peer before the port stops.
 constexpr Duration kLinger = milliseconds(10);
@@ -147,7 +147,7 @@ void Ethdev::resume_queues() {
   for (uint16_t i = 0; options_.interrupts && i < queues_.size(); ++i) {
     for (const int source : setup_->rx_descriptors(i)) queues_[i]->wakeup()->watch(source);
   }
-  next_reset_ = plan_.is_memif_client ? clock_.now() + kHandshakeTimeout : Time();
+  link_due_ = clock_.now() + kLinkUpTimeout;
   check_link();
 }
 
@@ -188,11 +188,10 @@ Duration Ethdev::tick() {
   }
   check_link();
   if (state_.load().phase == PortState::Phase::link_up) {
-    next_reset_ = now;
+    link_due_ = now;
     return plan_.is_bond ? kCheckWhileDown : kCheckWhileUp;
   }
-  // The memif driver connects only when the port starts.
-  if (plan_.is_memif_client && now >= next_reset_) reset_asked_ = true;
+  if (needs(LinkLoss::reset_until_up) && now >= link_due_) reset_asked_ = true;
   return kCheckWhileDown;
 }
 
@@ -231,6 +230,10 @@ void Ethdev::check_link() {
       is_started(plan_.port_id) ? rte_eth_link_get_nowait(plan_.port_id, &link) : -ENODEV;
   if (result != -ENOTSUP && (result != 0 || link.link_status != RTE_ETH_LINK_UP)) {
     return publish({.phase = PortState::Phase::link_down});
+  }
+  if (needs(LinkLoss::reset_when_up) && state_.load().phase == PortState::Phase::link_down) {
+    reset_asked_ = true;
+    return;
   }
   const int member = plan_.is_bond ? rte_eth_bond_primary_get(plan_.port_id) : 0;
   publish(

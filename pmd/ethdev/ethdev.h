@@ -56,6 +56,9 @@ class Ethdev {
   Duration tick();
   Duration reset_when_queues_have_halted(Time now);
   void check_link();
+  [[nodiscard]] bool needs(LinkLoss step) const {
+    return setup_ && plan_.driver.after_link_loss == step;
+  }
   void publish(PortState next);
 
   const EthdevOptions options_;
@@ -72,6 +75,8 @@ class Ethdev {
   /// The user has not stopped the port. It may still be stopped for a reset.
   bool is_enabled_ = false;
   Time next_reset_;
+  /// From when a link that is down calls for a reset, if the driver needs that.
+  Time link_due_;
   /// The last that the running port gave.
   mutable rte_eth_stats stats_{};
   ControlThread control_;

@@ -23,7 +23,7 @@ void require_eal() {
   }
 }
 
-/// What lies between a queue and its engine.
+/// The stages that a frame passes between a queue and its engine.
 struct alignas(kPageSize) Stages {
   Stages(Queue& queue, HostNetwork& network, Time now, bool is_first)
       : link(queue, network, queue.counters(), now, is_first) {}

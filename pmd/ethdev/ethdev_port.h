@@ -1,4 +1,4 @@
-// A port on DPDK, put together: the ethdev, the network that it is on, and the link above both.
+// A whole port on DPDK: the ethdev, the IP network that it is on, and each engine's link.
 // This header is free of DPDK.
 #pragma once
 

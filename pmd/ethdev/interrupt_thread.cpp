@@ -32,7 +32,7 @@ int run_on_interrupt_thread(const std::function<int()>& call) {
   for (int waits = 0; waits < kMostWaits && !request.is_done; ++waits) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
-  // This waits for a callback that has begun.
+  // If the callback is running, this waits for it.
   rte_eal_alarm_cancel(run_request, &request);
   return request.is_done ? request.result : call();
 }

@@ -1,4 +1,4 @@
-// An AF_PACKET device of our own making, which brings only the RoCE frames of a kernel interface.
+// An AF_PACKET device that we create on a kernel interface. It receives only RoCE frames.
 #pragma once
 
 #include "pmd/kernel/netlink.h"
@@ -7,7 +7,7 @@ namespace uroce::pmd {
 
 class PacketDevice {
  public:
-  /// What its buffers hold, which is more than any RoCE packet.
+  /// The largest IP packet that its buffers hold. No RoCE packet is as large.
   static constexpr uint32_t kMtu = 4500;
 
   /// `frames` sizes the kernel's rings; 0 takes the default. Throws Error.

@@ -6,7 +6,7 @@
 namespace uroce::pmd {
 namespace {
 
-/// The objects follow it.
+/// The array of objects follows it in memory.
 struct PlainStack {
   static PlainStack& of(const rte_mempool* pool) {
     return *static_cast<PlainStack*>(pool->pool_data);

@@ -1,7 +1,7 @@
 // A mempool driver with no lock, for a pool that only its engine's owner touches.
 //
 // A thread that is no lcore has no mempool cache, and so takes the driver's lock for every mbuf.
-// That atomic instruction waits for all the stores of the frame before it to reach the peer's core.
+// That lock's atomic instruction stalls until the previous frame's stores have left the core.
 #pragma once
 
 #include "pmd/ethdev/dpdk.h"

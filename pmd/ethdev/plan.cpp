@@ -111,6 +111,8 @@ uint32_t choose_mtu(const Plan& plan, const EthdevOptions& options) {
 // then overruns a full ring, so each frame must fit one.
 void plan_memif(Plan& plan, const DeviceArguments& arguments) {
   plan.is_memif_client = arguments.word("role") != "server";
+  // A client connects only when its port starts.
+  if (plan.is_memif_client) plan.driver.after_link_loss = LinkLoss::reset_until_up;
   const uint32_t size = arguments.number("bsize", kDefaultBuffer);
   if (plan.is_memif_client && arguments.word("zero-copy") != "yes" &&
       size < frame_size_for(plan.mtu)) {
@@ -318,8 +320,8 @@ Plan make_plan(const EthdevOptions& options) {
     plan.conf.rxmode.offloads |= info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_VLAN_FILTER;
   }
   constexpr std::array kMaySignal = {Driver::other, Driver::tap, Driver::vhost};
-  plan.conf.intr_conf.rxq =
-      options.interrupts && !plan.is_bond && std::ranges::count(kMaySignal, plan.driver.kind) > 0;
+  plan.conf.intr_conf.rxq = options.interrupts && !plan.is_bond && !plan.driver.loses_interrupts &&
+                            std::ranges::count(kMaySignal, plan.driver.kind) > 0;
   plan.conf.txmode.offloads = info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
 
   plan.rx_descriptors = choose_descriptors(plan, "receive", options.rx_descriptors,

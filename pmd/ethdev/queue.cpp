@@ -11,6 +11,10 @@ using Phase = PortState::Phase;
 constexpr Duration kTransmitRetry = std::chrono::microseconds(100);
 /// Bounds how late a thread that has no descriptor to wait on learns of a link change.
 constexpr Duration kLongestRest = std::chrono::milliseconds(100);
+/// Longer than any NIC delays an interrupt to moderate their rate.
+constexpr Duration kInterruptLatency = std::chrono::milliseconds(10);
+/// After this many, the queue offers no descriptor, so that its thread naps in place of sleeping.
+constexpr int kMostMissedInterrupts = 3;
 
 std::unique_ptr<MbufRing> ring_if(bool wanted, uint32_t capacity) {
   return wanted ? std::make_unique<MbufRing>(capacity) : nullptr;
@@ -68,7 +72,7 @@ std::span<const wire::RxFrame> Queue::receive_slow_path(Time now) {
   follow_port();
   if (!running_) return {};
   const std::span<const wire::RxFrame> frames = link_.receive(now);
-  update_interrupt(!frames.empty());
+  update_interrupt(!frames.empty(), now);
   // A frame shows that the link has come up since its last check, and may need an answer at once.
   if (!state().up && !frames.empty()) {
     port_.refresh_link();
@@ -87,7 +91,9 @@ Time Queue::deadline(Time now) const {
 }
 
 Rest Queue::rest(Time now) {
-  if (!wakeup_ || !wakeup_->has_source()) return {.until = deadline(now)};
+  if (!wakeup_ || !wakeup_->has_source() || missed_interrupts_ == kMostMissedInterrupts) {
+    return {.until = deadline(now)};
+  }
   // Most NICs mask the interrupt when they raise it.
   const bool was_raised = wakeup_->clear();
   if (running_ && (was_raised || interrupt_ == Interrupt::off)) {
@@ -98,15 +104,21 @@ Rest Queue::rest(Time now) {
   return {wakeup_->descriptor(), interrupt_ == Interrupt::unconfirmed ? now : deadline(now)};
 }
 
-void Queue::update_interrupt(bool has_frames) {
-  if (interrupt_ == Interrupt::off) return;
+void Queue::update_interrupt(bool has_frames, Time now) {
+  if (interrupt_ == Interrupt::off || !wakeup_) return;
   if (!has_frames) {
     interrupt_ = Interrupt::armed;
+    armed_at_ = now;
     return;
   }
   switch_interrupt(rte_eth_dev_rx_intr_disable);
-  // Another thread may be asleep, and this one may have taken the frames before they raised it.
-  if (std::exchange(interrupt_, Interrupt::off) == Interrupt::armed && wakeup_) wakeup_->signal();
+  if (std::exchange(interrupt_, Interrupt::off) != Interrupt::armed) return;
+  // A thread that polls without a pause can take frames before they raise the interrupt.
+  if (now - armed_at_ >= kInterruptLatency) {
+    missed_interrupts_ = wakeup_->clear() ? 0 : missed_interrupts_ + 1;
+  }
+  // Another thread may be asleep, and no later frame would wake it.
+  wakeup_->signal();
 }
 
 // A tap or an AF_PACKET socket has no switch: it always signals.

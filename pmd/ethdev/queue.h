@@ -74,7 +74,7 @@ class alignas(kPageSize) Queue final : public Adapter {
   };
 
   std::span<const wire::RxFrame> receive_slow_path(Time now);
-  void update_interrupt(bool has_frames);
+  void update_interrupt(bool has_frames, Time now);
   void switch_interrupt(int (*call)(uint16_t port_id, uint16_t queue)) const;
 
   Ethdev& port_;
@@ -90,6 +90,10 @@ class alignas(kPageSize) Queue final : public Adapter {
   Counters counters_;
   MbufLink link_;
   std::optional<RxWakeup> wakeup_;
+  /// The last poll that found nothing while the interrupt was on.
+  Time armed_at_;
+  /// How many times in a row frames have waited for a sleeping thread and raised no interrupt.
+  int missed_interrupts_ = 0;
 };
 
 }  // namespace uroce::pmd

@@ -92,7 +92,7 @@ def test_the_exporters_endpoint_gives_each_devices_counters(ask):
     info, metrics = endpoint["info"](), endpoint["metrics"](sock)
     values = {(name, labels["device"]): value for name, value, labels in metrics}
     assert len(values) == len(metrics)
-    assert documented_counters("The port") <= {name for name, device in values if device == "uroce1"}
+    assert documented_counters("The port") <= {name for name, of in values if of == "uroce1"}
     assert values["tx_packets", "uroce0"] > 0
     assert values["qps", "uroce0"] >= QPS
     assert [info[name][1] for name in ("tx_packets", "cm_ids")] == ["counter", "gauge"]

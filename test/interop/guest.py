@@ -11,8 +11,9 @@ import shutil
 import signal
 import socket
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from netns import Namespace, veth, why_no_namespaces
@@ -28,13 +29,25 @@ ROUTER, ROUTER6 = "192.0.2.254", "2001:db8::fe"
 FAR_HOST, FAR_HOST6 = "203.0.113.1", "2001:db8:200::1"
 FAR_ROUTER, FAR_ROUTER6 = "203.0.113.254", "2001:db8:200::fe"
 LINK_MTU = 9000
-# Beside eth0 the guest has these, for DPDK to drive.
-SPARE_NICS = {"e1000": "0000:00:11.0", "virtio-net-pci": "0000:00:12.0"}
 
 QEMU = "qemu-system-x86_64"
 IMAGE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "uroce/guest"
 # Emulation is slow, and much slower on a loaded machine.
 GUEST_PATIENCE = 4 * PATIENCE
+
+
+@dataclass(frozen=True)
+class Nic:
+    model: str
+    options: str = ""
+    queues: int = 1
+    # SR-IOV needs a PCI Express bus of its own, which only a guest with an IOMMU has.
+    is_behind_bridge: bool = False
+
+
+# Beside eth0 the guest has these by default, for DPDK to drive.
+SPARE_NICS = {model: Nic(model) for model in ("e1000", "virtio-net-pci")}
+FIRST_SLOT = 0x10
 
 
 def why_no_guest() -> str:
@@ -118,8 +131,15 @@ class GuestProcess(Process):
 class Guest:
     """Boots at once, and is gone when `cleanup` closes or this process dies."""
 
-    def __init__(self, cleanup: ExitStack, cpus: int = 1) -> None:
+    def __init__(
+        self,
+        cleanup: ExitStack,
+        cpus: int = 1,
+        nics: Sequence[Nic] = tuple(SPARE_NICS.values()),
+        iommu: bool = False,
+    ) -> None:
         self._cleanup = cleanup
+        self._nics = [Nic("virtio-net-pci"), *nics]
         self._numbers = itertools.count()
         # A folder that both sides can write, at the same path.
         self.shared = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="guest-")))
@@ -128,12 +148,11 @@ class Guest:
         self.switch = cleanup.enter_context(Namespace(ipv6=False))
         self.switch.ip("link add name br0 up type bridge mcast_snooping 0")
 
-        agent, line = self._listen("agent"), self._listen("line")
-        qemu = Process(*self.switch.enter, QEMU, "-smp", cpus, *self._arguments())
+        listeners = [self._listen(name) for name in ("agent", "line", "line2", "monitor")]
+        qemu = Process(*self.switch.enter, QEMU, "-smp", cpus, *self._arguments(iommu))
         self._qemu = cleanup.enter_context(qemu)
-        self._agent = self._accept(agent)
-        # A serial line for one program at a time to talk on. The guest's end is /dev/line.
-        self.line = self._accept(line)
+        # Each line is for one program at a time. The guest's ends are /dev/line and /dev/line2.
+        self._agent, self.line, self.second_line, self._monitor = map(self._accept, listeners)
         assert "rxe0" in self.run("ls", "/sys/class/infiniband"), self.console
 
     @property
@@ -161,6 +180,22 @@ class Guest:
 
     def order(self, *words: object) -> None:
         self._agent.sendall(" ".join(map(str, words)).encode() + b"\n")
+
+    def monitor(self, command: str) -> None:
+        """Gives QEMU a command, and does not wait for it."""
+        self._monitor.sendall(f"{command}\n".encode())
+
+    def pci_address(self, nic: Nic) -> str:
+        slot = FIRST_SLOT + self._nics.index(nic, 1)
+        return "0000:01:00.0" if nic.is_behind_bridge else f"0000:00:{slot:02x}.0"
+
+    def bind(self, address: str, driver: str) -> None:
+        device = f"/sys/bus/pci/devices/{address}"
+        self.shell(f"""
+            if [ -e {device}/driver ]; then echo {address} >{device}/driver/unbind; fi
+            echo {driver} >{device}/driver_override
+            echo {address} >/sys/bus/pci/drivers_probe
+        """)
 
     @contextmanager
     def neighbour(self, *addresses: str, mtu: int = LINK_MTU) -> Iterator[Namespace]:
@@ -200,20 +235,32 @@ class Guest:
         except TimeoutError:
             raise TimeoutError(f"QEMU did not start: {self._qemu}") from None
 
-    def _nic(self, number: int, model: str) -> list[str]:
+    def _nic(self, number: int, nic: Nic) -> list[str]:
         tap = f"tap{number}"
-        self.switch.ip(f"tuntap add dev {tap} mode tap")
+        # Only virtio's queues are those of its tap.
+        tap_queues = nic.queues if nic.model == "virtio-net-pci" else 1
+        self.switch.ip(f"tuntap add dev {tap} mode tap {'multi_queue' * (tap_queues > 1)}")
         # The queue holds whatever the slow guest has not taken yet, so nothing is lost by chance.
         self.switch.ip(f"link set dev {tap} mtu {LINK_MTU} txqueuelen 16384 master br0 up")
-        place = f"addr={0x10 + number:#x},mac=02:00:00:00:{number:02}:02"
+        backend = f"tap,id={tap},ifname={tap},script=no,downscript=no,vnet_hdr=off"
+        place, bridge = f"addr={FIRST_SLOT + number:#x}", []
+        if nic.is_behind_bridge:
+            place, bridge = "bus=bridge", ["-device", f"pcie-root-port,id=bridge,{place}"]
+        device = f"{nic.model},netdev={tap},{place},mac=02:00:00:00:{number:02}:02,romfile="
         return [
-            *("-netdev", f"tap,id={tap},ifname={tap},script=no,downscript=no,vnet_hdr=off"),
-            *("-device", f"{model},netdev={tap},{place},romfile="),
+            *bridge,
+            *("-netdev", f"{backend},queues={tap_queues}"),
+            *("-device", f"{device},{nic.options}".rstrip(",")),
         ]
 
-    def _arguments(self) -> list[str]:
-        kernel = "console=ttyS0 quiet loglevel=3 panic=-1 mitigations=off"
+    def _arguments(self, iommu: bool) -> list[str]:
+        kernel = "console=ttyS0 quiet loglevel=3 panic=-1 mitigations=off no_timer_check"
+        machine = []
+        if iommu:
+            kernel += " intel_iommu=on iommu=pt"
+            machine = "-machine q35 -device intel-iommu,intremap=on,caching-mode=on".split()
         arguments = [
+            *machine,
             *"-accel tcg -cpu max -m 2048 -nodefaults -display none -no-reboot".split(),
             *"-serial stdio -device virtio-serial".split(),
             *("-kernel", f"{IMAGE}/vmlinuz", "-initrd", f"{IMAGE}/initramfs.cpio"),
@@ -222,9 +269,10 @@ class Guest:
             "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap",
             *("-virtfs", f"local,path={self.shared},mount_tag=shared,security_model=none"),
         ]
-        for name in ("agent", "line"):
+        arguments += ["-monitor", f"unix:{self.shared}/monitor"]
+        for name in ("agent", "line", "line2"):
             arguments += ["-chardev", f"socket,id={name},path={self.shared}/{name}"]
             arguments += ["-device", f"virtserialport,chardev={name},name={name}"]
-        for number, model in enumerate(["virtio-net-pci", *SPARE_NICS]):
-            arguments += self._nic(number, model)
+        for number, nic in enumerate(self._nics):
+            arguments += self._nic(number, nic)
         return arguments

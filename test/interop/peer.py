@@ -62,6 +62,8 @@ class Peer:
         self.base, self.rkey = opened["base"], opened["rkey"]
         self.address = ""
         self.qpn = 0
+        # Of the QPs that are made from now on. Soft-RoCE has no engines.
+        self.engine = 0
 
     def order(self, name: str, **values: object) -> dict[str, str]:
         words = [
@@ -95,7 +97,7 @@ class Peer:
 
     def create(self, transport: Transport) -> None:
         """Makes the QP, on the CM id if there is one."""
-        self.qpn = self.numbers("create", type=transport)["qpn"]
+        self.qpn = self.numbers("create", type=transport, engine=self.engine)["qpn"]
 
     def route(self, address: str) -> None:
         """Where datagrams go from now on."""

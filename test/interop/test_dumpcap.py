@@ -11,7 +11,7 @@ WRITE_ONLY, ACKNOWLEDGE = "10", "17"
 
 def test_dumpcap_sees_both_directions(guest, build_dir):
     testpmd = build_dir / "app/testpmd/uroce-testpmd"
-    nic = SPARE_NICS["e1000"]
+    nic = guest.pci_address(SPARE_NICS["e1000"])
     capture = guest.shared / "dumpcap.pcapng"
     traffic = "--op write --size 100 --depth 2 --duration 100 --qp-timeout 20".split()
     with (

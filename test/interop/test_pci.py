@@ -15,12 +15,7 @@ PATIENT = ["--json", "--timeout", GUEST_PATIENCE]
 
 @contextmanager
 def given_to_dpdk(guest, address):
-    device = f"/sys/bus/pci/devices/{address}"
-    guest.shell(f"""
-        if [ -e {device}/driver ]; then echo {address} >{device}/driver/unbind; fi
-        echo uio_pci_generic >{device}/driver_override
-        echo {address} >/sys/bus/pci/drivers_probe
-    """)
+    guest.bind(address, "uio_pci_generic")
     with guest.huge_pages():
         yield
 
@@ -28,7 +23,7 @@ def given_to_dpdk(guest, address):
 @pytest.mark.parametrize("model", SPARE_NICS)
 def test_checked_data_crosses_the_nic(guest, build_dir, model):
     testpmd = build_dir / "app/testpmd/uroce-testpmd"
-    nic = SPARE_NICS[model]
+    nic = guest.pci_address(SPARE_NICS[model])
     traffic = f"--op {','.join(OPERATIONS)} --size 20001 --count {COUNT} --qp-timeout 18".split()
     with (
         given_to_dpdk(guest, nic),

@@ -67,6 +67,7 @@ void Peer::create(Order& order) {
   } else {
     own_qp_.reset(must(VERB(create_qp)(pd_.get(), &attr), "create_qp"));
   }
+  must(stack::set_engine(qp(), order.number("engine")), "choosing the engine");
   order.answer("qpn", qp()->qp_num);
 }
 
@@ -123,11 +124,12 @@ void Peer::receive(Order& order) {
 
 void Peer::post(Order& order) {
   ibv_sge sge = buffer(order);
-  ibv_send_wr request{.wr_id = order.number("offset"),
-                      .sg_list = &sge,
-                      .num_sge = sge.length > 0 ? 1 : 0,
-                      .opcode = order.number<ibv_wr_opcode>("opcode"),
-                      .send_flags = order.number("unsignalled") != 0 ? 0U : IBV_SEND_SIGNALED};
+  ibv_send_wr request{
+      .wr_id = order.number("offset"),
+      .sg_list = &sge,
+      .num_sge = sge.length > 0 ? 1 : 0,
+      .opcode = order.number<ibv_wr_opcode>("opcode"),
+      .send_flags = order.number("unsignalled") != 0 ? 0U : uint32_t{IBV_SEND_SIGNALED}};
   request.imm_data = htonl(order.number("immediate"));
   const auto remote = order.number<uint64_t>("remote");
   if (qp()->qp_type == IBV_QPT_UD) {

@@ -23,6 +23,8 @@ namespace uroce::interop::stack {
 void start(std::span<char*> arguments);
 ibv_context* open_device(const Order& order);
 rdma_event_channel* open_cm_channel(ibv_context* context);
+/// Returns 0 or an errno.
+int set_engine(ibv_qp* qp, unsigned int engine);
 
 /// Returns once standard input can be read. Until then the device, if any, serves its peers.
 void await_input(ibv_context* context);

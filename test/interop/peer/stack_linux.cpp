@@ -23,6 +23,8 @@ rdma_event_channel* open_cm_channel(ibv_context* /*context*/) {
   return rdma_create_event_channel();
 }
 
+int set_engine(ibv_qp* /*qp*/, unsigned int /*engine*/) { return 0; }
+
 void await_input(ibv_context* /*context*/) {}
 
 void rest(ibv_context* /*context*/) { usleep(1000); }

@@ -23,10 +23,12 @@ ibv_context* open_device(const Order& order) {
       .size = sizeof port,
       .address = order.find("address"),
       .mtu = order.number("mtu"),
+      .port_id = order.number<uint16_t>("port_id"),
       .vlan_id = order.number<uint16_t>("vlan"),
       .gateway = order.find("gateway"),
       .interface = order.find("interface"),
       .rx_descriptors = order.number("rx_descriptors"),
+      .engines = order.number("engines"),
   };
   const uroce_device_attr device{.size = sizeof device, .flags = order.number("flags")};
   return uroce_open_device(&port, &device);
@@ -35,6 +37,8 @@ ibv_context* open_device(const Order& order) {
 rdma_event_channel* open_cm_channel(ibv_context* context) {
   return uroce_cm_create_event_channel(context);
 }
+
+int set_engine(ibv_qp* qp, unsigned int engine) { return uroce_set_qp_engine(qp, engine); }
 
 void await_input(ibv_context* context) {
   pollfd input{.fd = STDIN_FILENO, .events = POLLIN};

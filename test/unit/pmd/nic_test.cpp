@@ -413,6 +413,24 @@ TEST(a_reset_that_the_driver_asks_for_is_tried_until_all_is_restored) {
   CHECK_EQ(live.counter("port_resets"), 1);
 }
 
+TEST(an_igb_function_is_reset_only_once_its_parent_is_back) {
+  Nic nic({}, {.driver = "net_e1000_igb_vf"});
+  link_is_up = false;
+  poll_until({&*nic.live}, [&] { return !nic.live->status().link_up; });
+  CHECK_EQ(nic.live->counter("port_resets"), 0);
+  link_is_up = true;
+  poll_until({&*nic.live}, [&] { return nic.live->status().link_up; });
+  CHECK_EQ(nic.live->counter("port_resets"), 1);
+}
+
+TEST(an_ixgbe_function_is_reset_while_its_link_is_down) {
+  Nic nic({}, {.driver = "net_ixgbe_vf"});
+  link_is_up = false;
+  poll_until({&*nic.live}, [&] { return nic.live->counter("port_resets") > 0; });
+  link_is_up = true;
+  poll_until({&*nic.live}, [&] { return nic.live->status().link_up; });
+}
+
 TEST(a_reset_that_the_driver_asks_for_does_not_start_a_port_that_the_user_stopped) {
   Nic nic;
   nic.live->port->stop();
@@ -502,6 +520,26 @@ TEST(a_port_polls_once_more_after_it_has_turned_its_interrupt_on) {
     eventfd_write(mock.interrupt.get(), 1);
     mock.interrupt_is_on = false;
     CHECK(is_readable(rest.fd));
+  }
+}
+
+TEST(a_port_stops_relying_on_an_interrupt_that_frames_do_not_raise) {
+  for (const bool raises : {true, false}) {
+    Nic nic({.interrupts = true});
+    static bool has_frame;
+    rte_eth_fp_ops[nic.device.id()].rx_pkt_burst = [](void*, rte_mbuf** mbufs, uint16_t) {
+      if (!std::exchange(has_frame, false)) return uint16_t{0};
+      *mbufs = rte_pktmbuf_alloc(mock.pool);
+      return uint16_t{1};
+    };
+    for (int frames = 0; frames < 3; ++frames) {
+      CHECK(nic.live->rest().fd >= 0);
+      has_frame = true;
+      if (raises) eventfd_write(mock.interrupt.get(), 1);
+      nic.live->skipped += 100ms;
+      nic.live->poll();
+    }
+    CHECK_EQ(nic.live->rest().fd >= 0, raises);
   }
 }
 
