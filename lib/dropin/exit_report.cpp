@@ -27,7 +27,9 @@ constexpr auto kAbnormalWords = std::to_array<std::string_view>(
 
 /// Disconnecting flushes the receives that are posted, so flushes are normal.
 bool is_abnormal(std::string_view counter) {
-  const auto holds = [&](std::string_view word) { return counter.find(word) != counter.npos; };
+  const auto holds = [&](std::string_view word) {
+    return counter.find(word) != std::string_view::npos;
+  };
   return !holds("flush") && std::ranges::any_of(kAbnormalWords, holds);
 }
 

@@ -102,7 +102,8 @@ const char* find_in_path(const char* program, PathBuffer& found) {
 bool preloads_us(char* const* environment) {
   for (; environment != nullptr && *environment != nullptr; ++environment) {
     const std::string_view entry = *environment;
-    if (entry.starts_with("LD_PRELOAD=")) return entry.find(kPreloadedName) != entry.npos;
+    if (entry.starts_with("LD_PRELOAD="))
+      return entry.find(kPreloadedName) != std::string_view::npos;
   }
   return false;
 }

@@ -53,7 +53,8 @@ def public(build_dir):
     """A folder that every user may use, with uroce-run laid out as in the build tree."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for part in "app/run/uroce-run", "app/run/liburoce-direct.so", "lib/dropin/liburoce-verbs.so":
+        libraries = "app/run/liburoce-direct.so", "lib/dropin/liburoce-verbs.so"
+        for part in "app/run/uroce-run", *libraries:
             (folder / part).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(build_dir / part, folder / part)
         run("chmod", "-R", "a+rX", folder)

@@ -48,7 +48,8 @@ def test_data_arrives_whole_through_faults(host, programs):
 def test_the_seed_picks_the_frames(host, programs, tmp_path):
     def first_fates(seed):
         file = tmp_path / "job.pcap"
-        host.run("--duplicate", "0.3", "--seed", seed, "--capture", file, programs / "habits", "write")
+        options = ["--duplicate", "0.3", "--seed", seed, "--capture", file]
+        host.run(*options, programs / "habits", "write")
         # The start of the first WRITE leaves before any answer can come.
         frames = captured(file, "infiniband.bth.psn")[:14]
         return [one == other for one, other in zip(frames, frames[1:])]
@@ -126,9 +127,9 @@ def test_a_port_that_is_down_takes_no_write_from_the_network(daemon_hosts):
         with writer.start("ib_write_bw", "-F", "-D", 60, target.address) as client:
             target.await_traffic(server)
             target.run("--link", "down")
-            received = target.listed(server)["counters"]["rx_packets"]
+            received = target.counters()["rx_packets"]
             assert "status 12" in client.fail()
-            assert target.listed(server)["counters"]["rx_packets"] == received
+    assert target.counters()["rx_packets"] == received
 
 
 def test_a_qp_fails_on_command(host, programs):
@@ -164,7 +165,7 @@ def test_the_report_of_a_clean_job_is_one_line(host, programs):
     ("exit 3", 3, ""),
     ("kill -TERM $$", -signal.SIGTERM, ""),
 ])
-def test_force_rdma_fails_a_job_that_left_the_device_idle(host, programs, script, status, complaint):
+def test_force_rdma_fails_a_job_that_sent_nothing(host, programs, script, status, complaint):
     host.run(programs / "habits", "write")
     with host.start("--force-rdma", "sh", "-c", script, programs / "habits") as job:
         assert job.wait() == status
