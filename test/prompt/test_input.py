@@ -42,7 +42,7 @@ MISTAKES = {
     "send frame send-only payload 8k": "this port takes 14 to",
     "show port stats 2": "there is no port '2'",
     "show frames": "until 'capture start'",
-    "capture start no/such.pcap": "cannot create 'no/such.pcap'",
+    "capture start no/such.pcap": 'cannot create "no/such.pcap"',
     "expect counter tx_packts > 0": "did you mean 'tx_packets'?",
     "echo $nothing": "there is no variable 'nothing'",
     "echo $q.qnp": "did you mean 'qpn'?",

@@ -2,13 +2,14 @@
 
 import json
 import re
+import subprocess
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from conftest import LCORES
-from process import Process
+from process import PATIENCE, Process
 
 EXAMPLE = Path(__file__).parents[2] / "app/examples/drive_testpmd.py"
 NULL_PORT = ["--vdev=net_null0,no-rx=1", "--", "--ip", "192.0.2.1/24", "--timeout", "0.2"]
@@ -96,6 +97,13 @@ def test_junit_tells_failures_from_mistakes_and_keeps_text_as_text(prompt):
     assert (good.get("name"), len(good)) == ("good", 0)
     assert unmet.find("failure").text.startswith("a<&>.txt:1: expect value 2 < 1 # ]]>?\n")
     assert typo.find("error").get("message").startswith("typo.txt:2: unknown word 'ehco'")
+
+
+def test_junit_stays_well_formed_whatever_bytes_an_error_quotes(prompt):
+    prompt.folder.joinpath("s").write_bytes(b"capture start no/\x01\xff")
+    subprocess.run(prompt.command("--cmdline-file", "s", "--junit", "out"), cwd=prompt.folder,
+                   capture_output=True, timeout=PATIENCE, check=False)
+    assert "cannot create" in ElementTree.parse(prompt.folder / "out").find(".//error").text
 
 
 def test_a_plain_script_is_one_junit_case(prompt):

@@ -21,10 +21,12 @@ void Checks::begin(const std::string& script) {
 
 void Checks::fail(bool unmet, const std::string& message, const std::string& details) {
   Check& check = open_.back();
-  check.details += details;
+  // The library's messages may quote bytes that XML cannot hold.
+  std::istringstream lines(details);
+  for (std::string line; std::getline(lines, line);) check.details += app::printable(line) + "\n";
   if (!check.verdict.empty()) return;
   check.verdict = unmet ? "failure" : "error";
-  check.message = message.substr(0, message.find('\n'));
+  check.message = app::printable(message.substr(0, message.find('\n')));
 }
 
 void Checks::end() {
