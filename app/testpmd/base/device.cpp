@@ -112,7 +112,7 @@ ibv_gid_entry Device::source_for(const IpAddress& peer) const {
   // The longer the shared prefix, the smaller the XOR of the two addresses.
   return std::ranges::min(sources, {}, [&](const ibv_gid_entry& entry) {
     auto difference = peer.bytes;
-    std::ranges::transform(difference, entry.gid.raw, difference.begin(), std::bit_xor<uint8_t>());
+    std::ranges::transform(difference, entry.gid.raw, difference.begin(), std::bit_xor<>());
     return difference;
   });
 }

@@ -92,7 +92,8 @@ class RequestReply final : public Traffic {
     if (plan_.check) check(completion, qp_index, message_number(round, !is_client_));
     ++totals_.messages;
     const bool takes_turns = is_client_ && plan_.ping_pong;
-    send(!takes_turns ? qp_index : qp_index + 1 == plan_.qps ? 0 : qp_index + 1);
+    const uint32_t next = qp_index + (takes_turns ? 1 : 0);
+    send(next == plan_.qps ? 0 : next);
     // One request at a time is timed, from its post to the post that its reply causes.
     if (takes_turns || (is_client_ && qp_index == 0 && round % plan_.depth == 0)) {
       const Instant began = std::exchange(round_began_, Clock::now());

@@ -187,7 +187,7 @@ std::optional<Record> take_event(Session& session, const Call& call, Interval ti
                                 [&](const Record& one) { return call.mismatch(one).empty(); });
   };
   if (!session.wait_until([&] { return find() != events.end(); }, timeout)) return std::nullopt;
-  const Record event = *find();
+  Record event = *find();
   events.erase(find());
   session.remember("event", event);
   return event;

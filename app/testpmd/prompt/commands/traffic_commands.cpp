@@ -27,7 +27,8 @@ RunOptions with_changes(RunOptions run, const std::map<std::string, std::string>
     const auto change = changes.find(name);
     if (change == changes.end()) continue;
     const std::string word = option.value.empty() ? lower_case(change->second) : change->second;
-    option.set(name != "check" ? word : word == "on" ? "off" : "on");
+    const std::string opposite = word == "on" ? "off" : "on";
+    option.set(name == "check" ? opposite : word);
   }
   return run;
 }
@@ -130,9 +131,9 @@ Record traffic_record(Job& job) {
   const auto [run, rate] = job.sample();
   const std::string cause = done ? shortfall(job) : "";
   Record record;
-  record.add_text("state", done  ? (cause.empty() ? "done" : "failed")
-                           : run ? "running"
-                                 : "waiting");
+  const char* ended = cause.empty() ? "done" : "failed";
+  const char* under_way = run ? "running" : "waiting";
+  record.add_text("state", done ? ended : under_way);
   if (run) {
     record.add_text("op", run->plan.name()).add("size", run->plan.size);
     record.add_real("seconds", seconds(run->elapsed), 1);
