@@ -1,8 +1,7 @@
 /* Prints which libibverbs it has loaded, and how many devices it finds. */
 #include <stdio.h>
 
-const char* verbs_release(void);
-void** ibv_get_device_list(int* count);
+#include "library.h"
 
 int main(void) {
   int count = 0;
