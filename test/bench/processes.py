@@ -1,5 +1,6 @@
 """Stock perftest through the rings between processes: within a host, and through uroced."""
 
+import os
 from dataclasses import dataclass
 
 from cases import BANDWIDTH, LATENCY, RATE, Case, Goal, Group
@@ -16,21 +17,22 @@ def port_options(core: int, port: Port, address: str) -> list[str]:
 
 @dataclass(frozen=True)
 class ThroughDaemon:
-    """The initiator is a client of uroced, and the target has its port to itself. With only two
-    cores, the daemon shares the initiator's."""
+    """The initiator is a client of uroced, and the target has its port to itself. The daemon has a
+    third core if there is one, and otherwise shares the initiator's."""
     program: Program
 
     def __call__(self, runner: Runner) -> float:
         far, near = runner.cores
+        third = min(os.sched_getaffinity(0) - {far, near}, default=near)
         with scratch_folder() as folder, MEMIF.lay(folder) as ports:
             words = [*self.program.words(runner), "-R"]
             serving = [*launcher(runner, folder), *port_options(far, ports[0], TARGET), *words]
             forwarding = [str(runner.build / "app/uroced/uroced"), "--runtime-dir", str(folder),
-                          *port_options(near, ports[1], INITIATOR)]
+                          *port_options(third, ports[1], INITIATOR)]
             (folder / "daemon").mkdir()
             with pinned(far, serving, folder) as server:
                 server.await_start((folder / "memif").exists)
-                with pinned(near, forwarding, folder / "daemon") as daemon:
+                with pinned(third, forwarding, folder / "daemon") as daemon:
                     daemon.await_start(lambda: "serving" in daemon.log.read_text())
                     asking = [*launcher(runner, folder), *words, TARGET]
                     with pinned(near, asking, folder) as client:
