@@ -15,14 +15,15 @@
 namespace uroce::dropin {
 namespace {
 
-struct Protection {
-  std::atomic<Descriptor*> owner;
-  /// For one of DPDK's: its inode. DPDK may close it unseen, as by fclose().
-  std::atomic<ino_t> dpdk_inode;
-};
+// By descriptor. The pages of unused entries are never touched. Arrays of so many std::atomic would
+// be too much for Clang to initialise at compile time.
+constinit std::array<Descriptor*, kMostDescriptors> owners{};
+constinit std::array<ino_t, kMostDescriptors> dpdk_inodes{};
 
-/// By descriptor. The pages of unused entries are never touched.
-constinit std::array<Protection, kMostDescriptors> protections{};
+std::atomic_ref<Descriptor*> owner_at(int fd) { return std::atomic_ref(owners[fd]); }
+/// Not 0 for one of DPDK's. The inode is kept because DPDK may close it unseen, as by fclose().
+std::atomic_ref<ino_t> dpdk_inode_at(int fd) { return std::atomic_ref(dpdk_inodes[fd]); }
+
 constinit std::atomic<unsigned> end_of_protections = 0;
 constinit std::atomic<pid_t> protected_process = 0;
 
@@ -33,11 +34,12 @@ void note_this_process() { protected_process = getpid(); }
   pthread_atfork(nullptr, nullptr, note_this_process);
 }
 
-Protection* extend_protections_to(unsigned fd) {
-  if (fd >= kMostDescriptors) return nullptr;
+/// False if the number is too high.
+bool extend_protections_to(unsigned fd) {
+  if (fd >= kMostDescriptors) return false;
   unsigned end = end_of_protections;
   while (end <= fd && !end_of_protections.compare_exchange_weak(end, fd + 1)) continue;
-  return &protections[fd];
+  return true;
 }
 
 ino_t inode_of(int fd) {
@@ -55,14 +57,13 @@ bool is_dpdk_code(const void* address) {
 }  // namespace
 
 void protect_dpdk_descriptor(int fd) noexcept {
-  if (Protection* entry = extend_protections_to(fd)) entry->dpdk_inode = inode_of(fd);
+  if (extend_protections_to(fd)) dpdk_inode_at(fd) = inode_of(fd);
 }
 
 bool is_own_descriptor(int fd) noexcept {
   if (static_cast<unsigned>(fd) >= end_of_protections) return false;
-  const Protection& entry = protections[fd];
-  const bool is_protected =
-      entry.owner != nullptr || (entry.dpdk_inode != 0 && entry.dpdk_inode == inode_of(fd));
+  const ino_t inode = dpdk_inode_at(fd);
+  const bool is_protected = owner_at(fd).load() != nullptr || (inode != 0 && inode == inode_of(fd));
   return is_protected && protected_process == getpid();
 }
 
@@ -75,8 +76,8 @@ std::optional<unsigned> first_own_descriptor(unsigned first, unsigned last) noex
 
 bool may_close_descriptor(int fd, const void* caller) noexcept {
   if (!is_own_descriptor(fd)) return true;
-  if (protections[fd].owner != nullptr || !is_dpdk_code(caller)) return false;
-  protections[fd].dpdk_inode = 0;
+  if (owner_at(fd).load() != nullptr || !is_dpdk_code(caller)) return false;
+  dpdk_inode_at(fd) = 0;
   return true;
 }
 
@@ -85,10 +86,11 @@ int vacate_descriptor(int fd, const std::function<int()>& reuse) noexcept {
   lib::errno_of([&] {
     with_device_paused([&] {
       const bool is_ours = is_own_descriptor(fd);
-      Descriptor* owner = protections[fd].owner;
+      Descriptor* owner = owner_at(fd);
       if (is_ours && owner == nullptr) refuse(EBUSY, "descriptor ", fd, " is DPDK's");
       if (is_ours && !owner->renumber()) refuse_with_errno("cannot vacate descriptor ", fd);
-      if ((result = reuse()) >= 0) return;
+      result = reuse();
+      if (result >= 0) return;
       const int error = errno;
       if (is_ours) close(fd);
       refuse(error, "cannot replace descriptor ", fd);
@@ -100,8 +102,7 @@ int vacate_descriptor(int fd, const std::function<int()>& reuse) noexcept {
 }  // namespace uroce::dropin
 
 void uroce::set_descriptor_owner(int number, Descriptor* owner) noexcept {
-  if (dropin::Protection* entry = dropin::extend_protections_to(number)) {
-    entry->owner = owner;
-    entry->dpdk_inode = 0;
-  }
+  if (!dropin::extend_protections_to(number)) return;
+  dropin::owner_at(number) = owner;
+  dropin::dpdk_inode_at(number) = 0;
 }
