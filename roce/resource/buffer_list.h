@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "roce/resource/keys.h"
-#include "roce/resource/memory.h"
+#include "roce/resource/split_word.h"
 
 namespace uroce::roce {
 
@@ -16,15 +16,13 @@ class BufferList {
       : keys_(keys), pd_(pd), list_(list.data()) {}
 
   [[nodiscard]] Cause write(uint32_t offset, Bytes data) const {
-    if (data.empty()) return Cause::none;
-    const ibv_sge* sge = list_;
-    const Piece piece = piece_at(sge, offset, data.size(), IBV_ACCESS_LOCAL_WRITE);
-    if (piece.denial != Cause::none) return piece.denial;
-    const bool is_last = piece.size == data.size();
-    if (!piece.is_null && !memory::place(piece.host, data.first(piece.size))) {
-      return Cause::local_fault;
-    }
-    return is_last ? Cause::none : write_rest(keys_, pd_, sge + 1, data.subspan(piece.size));
+    return scatter(offset, data, nullptr, true);
+  }
+
+  /// As write(), for one packet of a message whose packets come in order.
+  [[nodiscard]] Cause write_packet(uint32_t offset, Bytes data, bool is_last,
+                                   SplitWord& split_word) const {
+    return scatter(offset, data, &split_word, is_last);
   }
 
   /// Sets `data` to where `size` bytes lie, if they are in one piece of real memory. Otherwise it
@@ -49,7 +47,27 @@ class BufferList {
     uint8_t* host = nullptr;
     size_t size = 0;
     bool is_null = false;
+    /// Where it starts in its SGE.
+    uint32_t offset = 0;
   };
+
+  [[nodiscard]] Cause scatter(uint32_t offset, Bytes data, SplitWord* split_word,
+                              bool is_last) const {
+    if (data.empty()) return Cause::none;
+    const ibv_sge* sge = list_;
+    const Piece piece = piece_at(sge, offset, data.size(), IBV_ACCESS_LOCAL_WRITE);
+    if (piece.denial != Cause::none) return piece.denial;
+    if (!piece.is_null) {
+      const Bytes part = data.first(piece.size);
+      const bool continues = !is_last && piece.offset + piece.size != sge->length;
+      if (!(split_word != nullptr ? split_word->place(piece.host, part, piece.offset, continues)
+                                  : memory::place(piece.host, part))) {
+        return Cause::local_fault;
+      }
+    }
+    if (piece.size == data.size()) return Cause::none;
+    return scatter_rest(keys_, pd_, sge + 1, data.subspan(piece.size), split_word, is_last);
+  }
 
   /// Moves `sge` on to the SGE that holds the byte `offset` past its start, and returns up to
   /// `size` bytes of that SGE.
@@ -61,12 +79,12 @@ class BufferList {
         keys_.check_local(MemoryKey{sge->lkey}, sge->addr, offset + size, pd_, rights);
     if (access.denial != Cause::none) return {access.denial};
     return {Cause::none, access.entry->at(sge->addr + offset), size,
-            access.entry->kind == KeyEntry::Kind::null_region};
+            access.entry->kind == KeyEntry::Kind::null_region, offset};
   }
 
-  [[gnu::noinline]] static Cause write_rest(const KeyTable& keys, Serial pd, const ibv_sge* list,
-                                            Bytes data) {
-    return BufferList(keys, pd, {list, 0}).write(0, data);
+  [[gnu::noinline]] static Cause scatter_rest(const KeyTable& keys, Serial pd, const ibv_sge* list,
+                                              Bytes data, SplitWord* split_word, bool is_last) {
+    return BufferList(keys, pd, {list, 0}).scatter(0, data, split_word, is_last);
   }
 
   [[gnu::noinline]] static Cause gather(const KeyTable& keys, Serial pd, const ibv_sge* list,

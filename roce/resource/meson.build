@@ -8,4 +8,5 @@ resource_sources = files(
   'number_pool.cpp',
   'qp_state.cpp',
   'qp_table.cpp',
+  'split_word.cpp',
 )

@@ -156,7 +156,8 @@ Cause Completer::place_response(const SendRequest& request, const wire::Packet& 
     context_.count(Counter::path_mtu_mismatch);
     return Cause::response_size;
   }
-  return buffers.write(index << qp_.attributes.mtu_shift(), packet.payload);
+  return buffers.write_packet(index << qp_.attributes.mtu_shift(), packet.payload,
+                              index + 1 == request.packets, state_.split_word);
 }
 
 bool Completer::acknowledge_before(Psn end) {

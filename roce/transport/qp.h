@@ -6,6 +6,7 @@
 
 #include "roce/recovery/state.h"
 #include "roce/resource/completion_queue.h"
+#include "roce/resource/split_word.h"
 #include "roce/resource/work_queue.h"
 #include "roce/transport/counters.h"
 #include "roce/transport/pacer.h"
@@ -81,6 +82,8 @@ struct RequesterState {
   uint8_t retries_spent = 0;
   uint8_t rnr_retries_spent = 0;
   Wait waiting_for = Wait::nothing;
+  /// Of the READ at the head.
+  SplitWord split_word;
 
   [[nodiscard]] uint32_t outstanding() const { return end_psn.since(unacknowledged); }
   /// Whether next_psn is beyond `psn`, which is not before `unacknowledged`.
@@ -112,6 +115,8 @@ struct Response {
   Serial pd{};
   RemoteRange range{};
   uint64_t original = 0;
+  /// The first packet's number in the SplitWordCache, or 0.
+  uint64_t cache_number = 0;
 };
 
 struct ResponderState {
@@ -153,6 +158,10 @@ struct ResponderState {
   /// The SRQ that the XRC message under way named.
   uint32_t xrc_srq = 0;
   Serial xrc_srq_serial{};
+
+  SplitWord split_word;
+  /// Null until a READ needs it.
+  std::unique_ptr<SplitWordCache> split_words_read;
 
   [[nodiscard]] bool has_responses_to_send() const {
     return next_response != end_response || !queued_responses.empty();

@@ -164,7 +164,8 @@ Cause Responder::execute_send(uint32_t offset) {
 
   KeyTable& keys = context_.keys();
   const BufferList buffers(keys, srq_ != nullptr ? srq_->pd : pd_, receive.sges());
-  const Cause cause = buffers.write(offset, packet_.payload);
+  const Cause cause =
+      buffers.write_packet(offset, packet_.payload, info_.last(), state_.split_word);
   if (cause != Cause::none || !info_.last()) return cause;
 
   if (info_.extra == wire::Extra::invalidate &&
@@ -196,7 +197,8 @@ Cause Responder::execute_write(uint32_t offset) {
     const auto held = hold(range.key);
     const AccessResult access = check(range, IBV_ACCESS_REMOTE_WRITE);
     if (access.denial != Cause::none) return access.denial;
-    if (!memory::place(access.entry->at(range.address + offset), packet_.payload)) {
+    if (!state_.split_word.place(access.entry->at(range.address + offset), packet_.payload, offset,
+                                 !info_.last())) {
       return Cause::remote_fault;
     }
     if (info_.last()) context_.count_write_placed();

@@ -112,7 +112,10 @@ class ResponseSender {
     const QpAttributes attributes = qp_.attributes;
     const uint64_t bytes_before = qp_.sent.bytes;
     const uint32_t first = response.next;
-    for (uint32_t index = first; index != first + count; ++index) {
+    const bool splits_words =
+        reinterpret_cast<uintptr_t>(data) % 8 != 0 && prepare_for_split_words(response);
+    uint32_t index = first;
+    for (; index != first + count; ++index) {
       const auto position = wire::position_of(index == response.start, index + 1 == response.end);
       const TxPacket packet = batch_.start(
           qp_.path, bth,
@@ -122,17 +125,35 @@ class ResponseSender {
         packet.put(Header::aeth, aeth(wire::kAck, response.msn));
       }
       if (is_atomic) packet.put(Header::atomic_ack, wire::AtomicAckEth{response.original});
-      batch_.add(qp_.path, packet, length == 0 ? nullptr : data + (index << attributes.mtu_shift()),
-                 qp_.sent);
+      const uint8_t* payload = length == 0 ? nullptr : data + (index << attributes.mtu_shift());
+      if (splits_words) [[unlikely]] {
+        if (!state_.split_words_read->copy(packet.payload,
+                                           {std::exchange(payload, nullptr), packet.payload_size},
+                                           response.cache_number + index, {data, length})) {
+          break;
+        }
+      }
+      batch_.add(qp_.path, packet, payload, qp_.sent);
     }
     const uint8_t* faulted = batch_.seal(qp_.sent);
-    response.next = faulted == nullptr ? first + count
-                                       : load<wire::Bth>(faulted).psn().since(response.first_psn);
+    response.next =
+        faulted == nullptr ? index : load<wire::Bth>(faulted).psn().since(response.first_psn);
     if (response.was_sent) {
       context_.count(qp_, Counter::retransmitted_packets, response.next - first);
     }
     charge_pacer(bytes_before);
-    if (faulted != nullptr) refuse_read(response, Cause::remote_fault);
+    if (response.next != first + count) refuse_read(response, Cause::remote_fault);
+  }
+
+  bool prepare_for_split_words(Response& response) {
+    if (response.packets == 1) return false;
+    SplitWordCache::reserve(state_.split_words_read,
+                            size_t{response.packets} * state_.response_slots);
+    if (state_.split_words_read == nullptr) return false;
+    if (response.cache_number == 0) {
+      response.cache_number = state_.split_words_read->number_packets(response.packets);
+    }
+    return true;
   }
 
   // The key and the memory were good when the request came, and one of them has gone since.
