@@ -10,7 +10,12 @@
 
 namespace uroce::pmd {
 
+/// The largest that the kernel may use: Arm64's may have pages of 4, 16 or 64 KiB.
+#if defined(__aarch64__)
+inline constexpr size_t kPageSize = 65'536;
+#else
 inline constexpr size_t kPageSize = 4096;
+#endif
 
 /// Moves `object` to a NUMA node, unless that is negative. If the kernel refuses, only speed is
 /// lost.

@@ -58,7 +58,8 @@ void make_nonblocking(int fd);
 /// Anonymous pages.
 class Pages {
  public:
-  static constexpr size_t kSize = 4096;
+  /// A whole number of pages on any kernel.
+  static constexpr size_t kSize = 65'536;
 
   explicit Pages(size_t bytes, bool shared = false);
   Pages(const Pages&) = delete;
