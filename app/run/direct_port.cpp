@@ -32,6 +32,8 @@ std::unique_ptr<pmd::EthdevPort> open_described_port(const char* line) {
 }  // namespace
 }  // namespace uroce::app
 
-uroce::pmd::EthdevPort* uroce_open_direct_port(const char* options) {
+uroce::pmd::EthdevPort* uroce_open_direct_port(const char* options,
+                                               uroce::pmd::CatchFaults catch_faults) {
+  uroce::pmd::share_fault_handler(catch_faults);
   return uroce::app::open_described_port(options).release();
 }

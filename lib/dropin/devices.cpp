@@ -1,10 +1,13 @@
 // Finding, opening and querying the device, where liburoce has no such function to wrap.
 #include <uroce/verbs.h>
 
+#include <algorithm>
+
 #include "lib/device/context.h"
 #include "lib/dropin/own_thread.h"
 #include "lib/dropin/process.h"
 #include "lib/dropin/verb.h"
+#include "roce/resource/memory.h"
 
 namespace uroce::dropin {
 namespace {
@@ -52,6 +55,21 @@ int query_type(ibv_context* context, uint8_t port, unsigned index, int* type) {
   if (error != 0 && error != ENODATA) return -1;
   *type = error == 0 ? 1 : 0;
   return 0;
+}
+
+/// The flags and capabilities came after rdma-core 44.
+int data_in_order(int operation, uint32_t flags) {
+  constexpr uint32_t kReturnCapabilities = 1 << 0;
+  constexpr uint32_t kDeviceOnly = 1 << 1;
+  constexpr int kWholeMessage = 1 << 0;
+  constexpr int kAligned128Bytes = 1 << 1;
+  constexpr std::array kPlacing = {IBV_WR_RDMA_WRITE,    IBV_WR_RDMA_WRITE_WITH_IMM,
+                                   IBV_WR_RDMA_READ,     IBV_WR_SEND,
+                                   IBV_WR_SEND_WITH_IMM, IBV_WR_SEND_WITH_INV};
+  const bool is_known = std::ranges::find(kPlacing, operation) != kPlacing.end() &&
+                        (flags & ~(kReturnCapabilities | kDeviceOnly)) == 0;
+  if (!is_known || !roce::memory::kPlacesInOrder) return 0;
+  return (flags & kReturnCapabilities) != 0 ? kWholeMessage | kAligned128Bytes : 1;
 }
 
 /// Blocks, as the system's does, until the neighbour answers or is given up.
@@ -129,7 +147,6 @@ UROCE_VERB(int, ibv_resolve_eth_l2_from_gid,
            (ibv_context* context, ibv_ah_attr* attr, uint8_t* mac, uint16_t* vlan_id),
            (context, attr, mac, vlan_id), resolve_link_address(context, attr, mac, vlan_id))
 
-// Only a message's last byte is sure to become visible last.
 UROCE_VERB(int, ibv_query_qp_data_in_order, (ibv_qp* qp, int operation, uint32_t flags),
-           (qp, operation, flags), 0)
+           (qp, operation, flags), data_in_order(operation, flags))
 // clang-format on

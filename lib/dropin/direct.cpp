@@ -53,8 +53,8 @@ std::unique_ptr<pmd::EthdevPort> open_direct_port(const std::string& library,
   void* handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* entry = handle != nullptr ? dlsym(handle, "uroce_open_direct_port") : nullptr;
   if (entry == nullptr) refuse(ELIBACC, "cannot load the DPDK part: ", dlerror());
-  return std::unique_ptr<pmd::EthdevPort>(
-      reinterpret_cast<decltype(&uroce_open_direct_port)>(entry)(options.c_str()));
+  return std::unique_ptr<pmd::EthdevPort>(reinterpret_cast<decltype(&uroce_open_direct_port)>(
+      entry)(options.c_str(), pmd::catch_faults));
 }
 
 }  // namespace uroce::dropin

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "pmd/ethdev/ethdev_port.h"
+#include "pmd/kernel/fault_handler.h"
 
 /// That library's one export. It starts the EAL on the calling thread, and opens the port that
-/// uroce-run's options describe. The caller owns the port. Throws Error.
+/// uroce-run's options describe. It shares the caller's fault handler, through `catch_faults`. The
+/// caller owns the port. Throws Error.
 extern "C" [[gnu::visibility("default")]] uroce::pmd::EthdevPort* uroce_open_direct_port(
-    const char* options);
+    const char* options, uroce::pmd::CatchFaults catch_faults);
 
 namespace uroce::dropin {
 

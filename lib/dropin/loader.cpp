@@ -106,6 +106,18 @@ void* redirected(void* found, const char* name) {
   return ours != nullptr ? ours : found;
 }
 
+/// UCX and Open MPI look these up to patch their code. They must patch libc's, which free() calls.
+bool is_our_mapping_function(const char* name) {
+  const bool maps = is_same(name, "mmap") || is_same(name, "munmap") || is_same(name, "mremap");
+  return maps && libc_dlsym()(RTLD_DEFAULT, name) == SymbolTable(redirected).find(name);
+}
+
+void* after_ours(const char* name) {
+  // The volatile prevents a jump, after which RTLD_NEXT would be relative to our caller.
+  void* volatile found = libc_dlsym()(RTLD_NEXT, name);
+  return found;
+}
+
 }  // namespace
 
 void* real_dlsym(void* handle, const char* name) noexcept { return libc_dlsym()(handle, name); }
@@ -115,6 +127,7 @@ void* real_dlsym(void* handle, const char* name) noexcept { return libc_dlsym()(
 using namespace uroce::dropin;
 
 UROCE_STAND_IN(void*, dlsym, void* handle, const char* name) {
+  if (handle == RTLD_DEFAULT && is_our_mapping_function(name)) return after_ours(name);
   if (!is_looked_up_in_a_library(handle, name)) return libc_dlsym()(handle, name);
   return redirected(libc_dlsym()(handle, name), name);
 }

@@ -3,6 +3,7 @@
 #include <rte_log.h>
 
 #include "lib/base/log.h"
+#include "lib/ethdev/memory_events.h"
 #include "lib/ethdev/telemetry.h"
 
 namespace uroce::lib {
@@ -32,6 +33,7 @@ uint32_t dpdk_level(Level level) { return level == Level::error ? RTE_LOG_ERR : 
 }  // namespace
 
 DpdkPresence::DpdkPresence(Device& device, pmd::EthdevPort& port) : device_(device), port_(port) {
+  follow_dpdk_memory_events();
   for (size_t i = 0; i < device.engines().size(); ++i) {
     engines_.push_back({port.rx_filter(i), port.tx_ring(i)});
   }

@@ -135,41 +135,44 @@ Mr::Mr(Context& context, Pd& pd, const Extent& extent, std::optional<MemoryKey> 
     : Object(context, Kind::mr), backing_(backing) {
   verbs.context = context.plain();
   cover(pd, extent);
-  device().resources().keys.add(grant_, key);
-  verbs.handle = index_of(grant_.key);
-  verbs.lkey = verbs.rkey = value_of(grant_.key);
+  device().resources().keys.add(entry_, key);
+  verbs.handle = index_of(entry_.key);
+  verbs.lkey = verbs.rkey = value_of(entry_.key);
 }
 
-Mr::~Mr() { device().resources().keys.remove(grant_); }
+Mr::~Mr() { device().resources().keys.remove(entry_); }
 
 void Mr::check_unused() const {
-  if (grant_.windows != 0) refuse(EBUSY, "the region still has windows bound to it");
+  if (entry_.windows != 0) refuse(EBUSY, "the region still has windows bound to it");
 }
 
-Extent Mr::extent() const { return {verbs.addr, grant_.length, grant_.iova, grant_.access}; }
+Extent Mr::extent() const { return {verbs.addr, entry_.length, entry_.iova, entry_.access}; }
 
 void Mr::cover(Pd& pd, const Extent& extent) {
+  watch_.reset();
   pd_ = Use(&pd);
-  grant_ = {.key = grant_.key,
+  entry_ = {.key = entry_.key,
             .access = extent.access,
             .pd = pd.serial(),
             .iova = extent.iova,
             .length = extent.length,
+            .whole_length = extent.length,
             .host = reinterpret_cast<uintptr_t>(extent.host),
             .kind = extent.kind};
+  if (is_host_memory() && !is_on_demand(extent.access)) watch_.emplace(device(), entry_);
   verbs.pd = &pd.verbs;
   verbs.addr = backing_ ? nullptr : extent.host;
   verbs.length = extent.length;
 }
 
 Mw::Mw(Context& context, Pd& pd, ibv_mw_type type)
-    : Object(context, Kind::mw), grant_{.pd = pd.serial(), .kind = kind_of(type)}, pd_(&pd) {
+    : Object(context, Kind::mw), entry_{.pd = pd.serial(), .kind = kind_of(type)}, pd_(&pd) {
   if (type != IBV_MW_TYPE_1 && type != IBV_MW_TYPE_2) refuse(EINVAL, "type must be 1 or 2");
-  device().resources().keys.add(grant_);
-  verbs = {context.plain(), &pd.verbs, value_of(grant_.key), index_of(grant_.key), type};
+  device().resources().keys.add(entry_);
+  verbs = {context.plain(), &pd.verbs, value_of(entry_.key), index_of(entry_.key), type};
 }
 
-Mw::~Mw() { device().resources().keys.remove(grant_); }
+Mw::~Mw() { device().resources().keys.remove(entry_); }
 
 void offer_memory(verbs_context& context) {
   context.advise_mr = advise;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/verbs/domain.h"
+#include "lib/verbs/unmapping.h"
 
 namespace uroce::lib {
 
@@ -28,14 +29,16 @@ class Mr final : public Object, public Face<ibv_mr> {
 
   [[nodiscard]] Extent extent() const;
   [[nodiscard]] bool is_host_memory() const {
-    return !backing_ && grant_.kind == roce::KeyEntry::Kind::region;
+    return !backing_ && entry_.kind == roce::KeyEntry::Kind::region;
   }
   void cover(Pd& pd, const Extent& extent);
 
  private:
-  roce::KeyEntry grant_;
+  roce::KeyEntry entry_;
   Use<Pd> pd_;
   Use<Object> backing_;
+  /// Empty for an on-demand region, whose key follows the mappings.
+  std::optional<UnmapWatch> watch_;
 };
 
 class Mw final : public Object, public Face<ibv_mw> {
@@ -44,7 +47,7 @@ class Mw final : public Object, public Face<ibv_mw> {
   ~Mw() override;
 
  private:
-  roce::KeyEntry grant_;
+  roce::KeyEntry entry_;
   Use<Pd> pd_;
 };
 

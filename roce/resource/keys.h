@@ -1,6 +1,7 @@
 // Regions and windows: what each key lets whom do with which memory.
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <optional>
 
@@ -17,6 +18,13 @@ enum class Serial : uint64_t { none };
 inline constexpr uint32_t kAccessFlushGlobal = 1U << 8;
 inline constexpr uint32_t kAccessFlushPersistent = 1U << 9;
 
+/// Addresses of this process that the program has unmapped under a region.
+struct Hole {
+  uintptr_t start = 0;
+  std::atomic<uintptr_t> end = 0;
+  Hole* next = nullptr;
+};
+
 struct KeyEntry {
   enum class Kind : uint8_t {
     region,
@@ -31,6 +39,8 @@ struct KeyEntry {
   Serial pd{};
   uint64_t iova = 0;
   uint64_t length = 0;
+  /// `length` for a region with no hole, and otherwise 0. Only an access beyond it looks for holes.
+  uint64_t whole_length = 0;
   uintptr_t host = 0;
   Kind kind = Kind::region;
   /// Of a region: how many windows are bound to it.
@@ -38,14 +48,43 @@ struct KeyEntry {
   /// Of a window: where it is bound, if it is, and for type 2 through which QP.
   KeyEntry* region = nullptr;
   Serial qp{};
+  /// Of a region. Any thread may add one at any time.
+  Hole* holes = nullptr;
 
   [[nodiscard]] bool is_window() const { return kind >= Kind::window_1; }
 
-  /// Free of overflow, whatever the peer chose.
   [[nodiscard]] bool covers(uint64_t address, uint64_t size) const {
+    return is_within(address, size, length);
+  }
+
+  /// Cause::none, or which of the two causes denies the range.
+  [[nodiscard]] Cause check_range(uint64_t address, uint64_t size, Cause outside,
+                                  Cause unmapped) const {
+    if (is_within(address, size, __atomic_load_n(&whole_length, __ATOMIC_RELAXED))) [[likely]] {
+      return Cause::none;
+    }
+    if (!covers(address, size)) return outside;
+    const auto start = reinterpret_cast<uintptr_t>(at(address));
+    const KeyEntry& owner = region != nullptr ? *region : *this;
+    for (const Hole* hole = __atomic_load_n(&owner.holes, __ATOMIC_ACQUIRE); hole != nullptr;
+         hole = hole->next) {
+      if (start < hole->end && hole->start < start + size) return unmapped;
+    }
+    return Cause::none;
+  }
+
+  /// `hole` stays the caller's. Only one thread at a time may add one.
+  void add_hole(Hole& hole) {
+    hole.next = holes;
+    __atomic_store_n(&holes, &hole, __ATOMIC_RELEASE);
+    __atomic_store_n(&whole_length, 0, __ATOMIC_RELAXED);
+  }
+
+  /// Free of overflow, whatever the peer chose.
+  [[nodiscard]] bool is_within(uint64_t address, uint64_t size, uint64_t limit) const {
     uint64_t offset = 0;
-    return !__builtin_sub_overflow(address, iova, &offset) && offset <= length &&
-           size <= length - offset;
+    return !__builtin_sub_overflow(address, iova, &offset) && offset <= limit &&
+           size <= limit - offset;
   }
 
   [[nodiscard]] uint8_t* at(uint64_t address) const {
@@ -92,8 +131,7 @@ class KeyTable {
     if (entry == nullptr || entry->is_window() || entry->key != key) return {Cause::local_key};
     if (entry->pd != pd) return {Cause::local_domain};
     if ((entry->access & rights) != rights) return {Cause::local_rights};
-    if (!entry->covers(address, size)) return {Cause::local_bounds};
-    return {Cause::none, entry};
+    return {entry->check_range(address, size, Cause::local_bounds, Cause::local_fault), entry};
   }
 
   /// Any engine may bind or invalidate a window, so a peer's key is checked and used under this.
@@ -114,8 +152,9 @@ class KeyTable {
       return {Cause::remote_domain};
     }
     if ((entry->access & rights) != rights) return {Cause::remote_rights};
-    if (!entry->covers(range.address, range.size)) return {Cause::remote_bounds};
-    return {Cause::none, entry};
+    return {
+        entry->check_range(range.address, range.size, Cause::remote_bounds, Cause::remote_fault),
+        entry};
   }
 
   [[nodiscard]] KeyEntry* find(MemoryKey key) const {
