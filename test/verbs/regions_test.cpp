@@ -120,7 +120,12 @@ TEST(a_region_is_addressed_by_its_iova) {
   CHECK_EQ(net.a.buffer.word(64), 3);
 }
 
+void skip_if_advice_is_ignored() {
+  if (madvise(nullptr, 1, MADV_POPULATE_READ) == 0) skip("this emulator ignores madvise()");
+}
+
 TEST(a_region_that_cannot_be_is_refused) {
+  skip_if_advice_is_ignored();
   const Loopback device;
   const Pages pages(2 * Pages::kSize);
   const auto attempt = [&](size_t length, int access) {
@@ -223,6 +228,7 @@ TEST(on_demand_memory_may_come_and_go_under_its_region) {
 }
 
 TEST(prefetch_advice_brings_pages_in) {
+  skip_if_advice_is_ignored();
   const Pages pages(2 * Pages::kSize);
   const Loopback device;
   const ibv_mr* mr = device.reg(pages.data(), 2 * Pages::kSize, kOnDemand);

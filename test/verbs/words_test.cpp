@@ -10,11 +10,23 @@ namespace {
 constexpr uint32_t kMtu = 256;
 
 /// One packet arrives in each poll step.
-struct SlowConnection : Connection {
-  explicit SlowConnection(double loss) : Connection({.mtu = IBV_MTU_256, .timeout = 8}) {
+struct SlowConnection {
+  explicit SlowConnection(double loss, uint32_t flags = 0)
+      : a(world.add_host({.device = {.flags = flags}})),
+        b(world.add_host({.device = {.flags = flags}})) {
     world.set_poll_interval(1ns);
     world.fabric().set_faults({.loss = loss, .reordering = loss, .back_pressure = 0.5});
   }
+
+  void send(Request request) const { post(qps.a, std::move(request)); }
+  void receive(uint64_t id, std::vector<ibv_sge> sges) const {
+    post_receive(qps.b, id, std::move(sges));
+  }
+
+  World world;
+  Host& a;
+  Host& b;
+  QpPair qps = connected_pair(a, b, {.mtu = IBV_MTU_256, .timeout = 8});
 };
 
 /// Whether an aligned word within `memory` has bytes on both sides of `boundary`.
@@ -26,9 +38,9 @@ bool splits_a_word(Bytes memory, size_t boundary) {
 }
 
 template <class Body>
-void for_each_message(Body body) {
+void for_each_message(Body body, uint32_t flags = 0) {
   for (const double loss : {0.0, 0.1}) {
-    SlowConnection c(loss);
+    SlowConnection c(loss, flags);
     for (const uint32_t size : {4U, 64U, kMtu + 1, kMtu + 6, 2 * kMtu, 20 * kMtu + 11}) {
       for (size_t offset = 0; offset < 8; ++offset) {
         const Note note("loss ", loss, ", ", size, " bytes at offset ", offset);
@@ -68,8 +80,10 @@ TEST(a_message_appears_in_order_and_in_whole_words) {
   }
 }
 
-TEST(a_read_of_changing_memory_takes_each_word_at_one_time) {
-  for_each_message([](SlowConnection& c, uint32_t size, size_t offset) {
+// These flags make a READ go as one request, as a NIC's does. The parts that it is otherwise asked
+// for in are separate READs to the responder.
+TEST(a_read_request_of_changing_memory_takes_each_word_at_one_time) {
+  const auto check = [](SlowConnection& c, uint32_t size, size_t offset) {
     const MutableBytes memory = MutableBytes(c.b.buffer.bytes).subspan(offset, size);
     uint8_t time = 0;
     const auto change = [&] { std::ranges::fill(memory, ++time); };
@@ -84,7 +98,8 @@ TEST(a_read_of_changing_memory_takes_each_word_at_one_time) {
     for (size_t at = 1; at < size; ++at) {
       if (splits_a_word(memory, at)) CHECK_EQ(c.a.buffer.bytes[at], c.a.buffer.bytes[at - 1]);
     }
-  });
+  };
+  for_each_message(check, UROCE_DEVICE_TEXTBOOK_RECOVERY | UROCE_DEVICE_NO_CONGESTION_CONTROL);
 }
 
 TEST(each_unaligned_read_takes_its_words_anew) {
