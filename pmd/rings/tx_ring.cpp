@@ -9,6 +9,7 @@ void TxRing::put_in_backlog(Bytes frame, uint16_t stripped_vlan) noexcept {
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the frame is dropped
   }
   if (!stalled_ && backlog_ && backlog_->writer.has_room(frame.size())) {
+    ++backlog_frames_;
     return backlog_->writer.write(frame, stripped_vlan);
   }
   ++counters_.ring_drops;
@@ -21,6 +22,7 @@ bool TxRing::drain_backlog(Time now) {
     while (has_backlog() && frames_.has_room()) {
       const auto [frame, stripped_vlan] = backlog_->reader.read();
       frames_.write(frame, stripped_vlan);
+      --backlog_frames_;
     }
     backlog_->reader.release();
     return true;
@@ -29,7 +31,7 @@ bool TxRing::drain_backlog(Time now) {
   if (now - full_since_ < kStallTimeout) return false;
   stalled_ = true;
   ++counters_.ring_stalls;
-  for (; has_backlog(); backlog_->reader.read()) ++counters_.ring_drops;
+  counters_.ring_drops += std::exchange(backlog_frames_, 0);
   backlog_.reset();
   return false;
 }

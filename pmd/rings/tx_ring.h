@@ -51,6 +51,13 @@ class TxRing {
   /// Whether senders that can wait should.
   [[nodiscard]] bool is_full() { return !stalled_ && (has_backlog() || !frames_.has_room()); }
 
+  /// Whether QP1 should wait too. Other QPs keep a ring full for as long as they stream, so it
+  /// goes on until it has queued many frames behind theirs.
+  [[nodiscard]] bool has_long_backlog() const {
+    constexpr uint32_t kManyFrames = 256;
+    return backlog_frames_ >= kManyFrames;
+  }
+
   /// Moves waiting frames into the ring, and returns whether there were any. Call it for as long as
   /// is_full().
   bool drain_backlog(Time now);
@@ -72,6 +79,7 @@ class TxRing {
   FrameWriter frames_{memory_.frames()};
   /// For frames whose senders could not wait. It is made when it is first needed.
   std::optional<LocalFrameRing> backlog_;
+  uint32_t backlog_frames_ = 0;
   bool stalled_ = false;
   Time full_since_ = kNever;
   Identity reader_;

@@ -128,6 +128,8 @@ bool ClientPort::send_to_group(Bytes frame) {
 
 bool ClientPort::is_queue_full(wire::Route route) {
   const auto& [address, qp] = route;
+  // The route does not tell which process a management datagram is for.
+  if (qp == kManagementQp) return member_->mesh.has_long_backlog();
   const auto is_full = [this](Slot slot) { return member_->mesh.is_full(slot); };
   if (network_.is_ours(address)) return is_full(member_->steering.owner(qp));
   const std::optional<Slot> daemon = network_.daemon();

@@ -66,7 +66,7 @@ void DisconnectSender::clear() noexcept {
 
 void DisconnectSender::run(roce::ManagementPort& management, Time now) {
   constexpr Duration kPause = std::chrono::seconds(1);
-  if (management.has_work()) return;
+  if (management.has_queued()) return;
   deadline_ = kNever;
   std::erase_if(pending_, [&](PendingRecord& pending) {
     if (pending.due <= now && !read_on(pending, management)) {

@@ -176,7 +176,7 @@ inline size_t Engine::send_bursts(size_t most_bursts) {
     send_ack(*this, *qp);
   }
   // A flood of connection requests may take half of a burst, and no more.
-  if (management_.has_work()) management_.transmit(batch_.room() / 2);
+  if (management_.has_work()) management_.transmit(link_, batch_.room() / 2);
   // Datagrams that waited for their neighbour go before later ones to it.
   if (neighbour_queue_.has_work()) send_resolved_datagrams(*this);
   for (Qp* qp = nullptr; batch_.room() > 0 && (qp = scheduler_.next_turn()) != nullptr;) {

@@ -21,6 +21,7 @@ void ManagementPort::note_established(QpNumber qp) {
 }
 
 void ManagementPort::run_agent() {
+  if (resume_at_ <= context_.now()) resume_at_ = kNever;
   if (has_established_.exchange(false)) {
     const std::lock_guard held(lock_);
     for (const QpNumber qp : established_) agent_->communication_established(qp, context_.now());
@@ -55,8 +56,14 @@ void ManagementPort::receive(const wire::Packet& packet) {
   agent_->receive(datagram, context_.now());
 }
 
-void ManagementPort::transmit(uint32_t spare) {
+void ManagementPort::transmit(wire::Link& link, uint32_t spare) {
+  constexpr Duration kFullQueueWait = std::chrono::microseconds(500);
   while (!ready_.empty() && context_.batch().room() > spare) {
+    // A dropped datagram would be sent again only seconds later.
+    if (!link.has_room_for({ready_.front().remote, kManagementQp})) {
+      resume_at_ = context_.now() + kFullQueueWait;
+      return;
+    }
     if (!try_send(ready_.front())) {
       if (parked_.size() < queue_limit()) {
         parked_.splice(parked_.end(), ready_, ready_.begin());

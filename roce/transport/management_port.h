@@ -6,6 +6,7 @@
 
 #include "roce/base/spin_lock.h"
 #include "roce/transport/management.h"
+#include "roce/wire/link.h"
 #include "roce/wire/packet.h"
 
 namespace uroce::roce {
@@ -20,18 +21,22 @@ class ManagementPort final : public ManagementSender {
 
   void send(const ManagementDatagram& datagram) override;
 
+  /// Whether datagrams wait for the link.
+  [[nodiscard]] bool has_queued() const { return !ready_.empty(); }
+
   // For the context.
   void receive(const wire::Packet& packet);
-  [[nodiscard]] bool has_work() const { return !ready_.empty(); }
+  [[nodiscard]] bool has_work() const { return has_queued() && resume_at_ == kNever; }
   /// Any engine may call this one.
   void note_established(QpNumber qp);
   [[nodiscard]] Time deadline() const {
     if (agent_ == nullptr) return kNever;
-    return has_established_.load(std::memory_order_relaxed) ? Time{} : agent_->deadline();
+    if (has_established_.load(std::memory_order_relaxed)) return {};
+    return std::min(agent_->deadline(), resume_at_);
   }
   void run_agent();
   /// Leaves `spare` frames of the burst to others.
-  void transmit(uint32_t spare);
+  void transmit(wire::Link& link, uint32_t spare);
   void forget_queued() {
     ready_.clear();
     parked_.clear();
@@ -54,6 +59,8 @@ class ManagementPort final : public ManagementSender {
   std::list<ManagementDatagram> ready_;
   std::list<ManagementDatagram> parked_;
   Psn next_psn_;
+  /// While the link has no room for the next datagram: when to look again.
+  Time resume_at_ = kNever;
 
   SpinLock lock_{true};
   std::atomic<bool> has_established_ = false;
