@@ -15,6 +15,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstdio>
+#include <fstream>
 #include <string>
 #include <vector>
 
@@ -86,6 +87,13 @@ double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
+/// Of all the device's processes.
+uint64_t counter(const std::string& name) {
+  uint64_t value = 0;
+  std::ifstream("/sys/class/infiniband/uroce0/ports/1/hw_counters/" + name) >> value;
+  return value;
+}
+
 void run_server(sockaddr* address, size_t connections, int ready) {
   End server;
   rdma_cm_id* listener = server.create_id();
@@ -121,10 +129,10 @@ void run_client(sockaddr* address, size_t count, size_t rounds) {
   sleep(1);  // NOLINT(concurrency-mt-unsafe)
   const struct mallinfo2 heap = mallinfo2();
   std::printf(R"({"cpu_us_each": %.1f, "connect_seconds": %.3f, "disconnect_seconds": %.3f, )"
-              R"("client_heap_bytes": %zu})"
+              R"("client_heap_bytes": %zu, "resent": %lu})"
               "\n",
               cpu * 1e6 / static_cast<double>(count * rounds), connecting, disconnecting,
-              heap.uordblks + heap.hblkhd);
+              heap.uordblks + heap.hblkhd, counter("cm_resent"));
 }
 
 }  // namespace
