@@ -24,6 +24,9 @@ class Sharing {
 
   virtual std::unique_ptr<cm::Registry> cm_registry(uint64_t secret) = 0;
 
+  /// Whether frames still wait for room in the ring to another process.
+  [[nodiscard]] virtual bool has_backlog() const { return false; }
+
   /// One process at a time may have an XRC domain on a file. False if another has.
   virtual bool claim_xrc_file(const FileId& file) = 0;
   virtual void release_xrc_file(const FileId& file) noexcept = 0;

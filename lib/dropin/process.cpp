@@ -15,6 +15,7 @@
 #include "lib/dropin/remains.h"
 #include "lib/dropin/reporter.h"
 #include "lib/dropin/settings.h"
+#include "pmd/sharing.h"
 #include "pmd/udp/shared_port.h"
 
 namespace uroce::dropin {
@@ -65,6 +66,7 @@ class Attachment {
  private:
   std::unique_ptr<pmd::Port> open_port();
   std::shared_ptr<lib::Device> open_device();
+  void send_queued_datagrams() noexcept;
   void let_peers_hear() noexcept;
 
   /// Programs duplicate a context's cmd_fd before they learn that it cannot be imported.
@@ -132,6 +134,23 @@ ibv_context* Attachment::new_context() const {
   return context;
 }
 
+// After thousands of disconnects, QP1 may still be waiting for a slower peer. A peer that misses
+// its DREP waits seconds to ask again.
+void Attachment::send_queued_datagrams() noexcept {
+  constexpr Duration kLongestWait = 5s;
+  const auto* sharing = dynamic_cast<pmd::Sharing*>(&device_->port().underlying());
+  const auto has_queued = [&] {
+    const auto owner = device_->lock();
+    return (sharing != nullptr && sharing->has_backlog()) ||
+           (device_->engine().management().has_queued() &&
+            device_->port().network().status().link_up);
+  };
+  const Time end = device_->now() + kLongestWait;
+  for (device_->poll(); device_->has_port() && has_queued() && device_->now() < end; nap(100us)) {
+    device_->poll();
+  }
+}
+
 // Stopping a port such as memif discards the frames that the peer has not read, and a peer that
 // misses a disconnect waits for ever.
 void Attachment::let_peers_hear() noexcept {
@@ -148,7 +167,7 @@ void Attachment::let_peers_hear() noexcept {
 
 void Attachment::finish() noexcept {
   hang_up(*device_);
-  device_->poll();
+  send_queued_datagrams();
   if (job_port_ != nullptr) {
     lib::control(own(), [&](lib::Device& device) { job_port_->send_held(device.now()); });
   }

@@ -48,6 +48,7 @@ class TxRing {
                               : put_in_backlog(frame, stripped_vlan);
   }
 
+  [[nodiscard]] bool has_backlog() const { return backlog_frames_ != 0; }
   /// Whether senders that can wait should.
   [[nodiscard]] bool is_full() { return !stalled_ && (has_backlog() || !frames_.has_room()); }
 
@@ -72,7 +73,6 @@ class TxRing {
   bool is_in_burst = false;
 
  private:
-  [[nodiscard]] bool has_backlog() const { return backlog_ && backlog_->reader.has_frame(); }
   void put_in_backlog(Bytes frame, uint16_t stripped_vlan) noexcept;
 
   RingMemory memory_;

@@ -19,6 +19,7 @@ class ClientPort final : public MemberPort, private wire::Link {
   void append_counters(std::vector<pmd::NamedCount>& counts) const override {
     counters_.append_to(counts);
   }
+  [[nodiscard]] bool has_backlog() const override { return member_ && member_->mesh.has_backlog(); }
 
  private:
   std::span<const wire::RxFrame> receive(Time now) override;
