@@ -1,5 +1,6 @@
 // QP numbers, CM ids, ports and XRC domains across the processes of a device.
 #include <fcntl.h>
+#include <malloc.h>
 
 #include <fstream>
 #include <set>
@@ -153,6 +154,30 @@ TEST(ports_and_qps_take_only_a_few_file_locks) {
     must(uroce_destroy_qp(node.create_qp()));
   }
   CHECK(count_file_locks() < before + 10);
+}
+
+TEST(connections_that_have_ended_leave_no_memory_behind) {
+  constexpr uint16_t kPort = 7471;
+  constexpr size_t kConnections = 1000;
+  Site site;
+  Node& client = site.add_client();
+  Node& server = site.add_client();
+  std::ignore = server.listen("0.0.0.0", kPort);
+  const auto heap_after_a_round = [&] {
+    std::vector<std::pair<rdma_cm_id*, rdma_cm_id*>> connections(kConnections);
+    for (auto& connection : connections) connection = site.connect(client, server, kPort);
+    for (const auto& [active, passive] : connections) {
+      must(uroce_cm_destroy_id(active));
+      must(uroce_cm_destroy_id(passive));
+    }
+    site.run_until(
+        [&] { return client.counter("cm_connections") + server.counter("cm_connections") == 0; });
+    return mallinfo2().uordblks;
+  };
+  const size_t first = heap_after_a_round();
+  if (first == 0) skip("a sanitizer has replaced malloc");
+  heap_after_a_round();
+  CHECK(heap_after_a_round() < first + 16 * kConnections);
 }
 
 TEST(an_ephemeral_port_cannot_be_bound_by_another_process_until_its_own_dies) {
