@@ -157,15 +157,15 @@ TEST(ports_and_qps_take_only_a_few_file_locks) {
 }
 
 TEST(connections_that_have_ended_leave_no_memory_behind) {
-  constexpr uint16_t kPort = 7471;
+  constexpr uint16_t kServerPort = 7471;
   constexpr size_t kConnections = 1000;
   Site site;
   Node& client = site.add_client();
   Node& server = site.add_client();
-  std::ignore = server.listen("0.0.0.0", kPort);
+  std::ignore = server.listen("0.0.0.0", kServerPort);
   const auto heap_after_a_round = [&] {
     std::vector<std::pair<rdma_cm_id*, rdma_cm_id*>> connections(kConnections);
-    for (auto& connection : connections) connection = site.connect(client, server, kPort);
+    for (auto& connection : connections) connection = site.connect(client, server, kServerPort);
     for (const auto& [active, passive] : connections) {
       must(uroce_cm_destroy_id(active));
       must(uroce_cm_destroy_id(passive));
