@@ -188,7 +188,8 @@ Duration Ethdev::tick() {
   }
   check_link();
   if (state_.load().phase == PortState::Phase::link_up) {
-    link_due_ = now;
+    if (!repeats_reset_) link_due_ = now;
+    if (now >= link_due_ && std::exchange(repeats_reset_, false)) reset_asked_ = true;
     return plan_.is_bond ? kCheckWhileDown : kCheckWhileUp;
   }
   if (needs(LinkLoss::reset_until_up) && now >= link_due_) reset_asked_ = true;
@@ -232,7 +233,8 @@ void Ethdev::check_link() {
     return publish({.phase = PortState::Phase::link_down});
   }
   if (needs(LinkLoss::reset_when_up) && state_.load().phase == PortState::Phase::link_down) {
-    reset_asked_ = true;
+    // The parent may not be ready yet, and the driver does not report that it failed to answer.
+    reset_asked_ = repeats_reset_ = true;
     return;
   }
   const int member = plan_.is_bond ? rte_eth_bond_primary_get(plan_.port_id) : 0;

@@ -77,6 +77,8 @@ class Ethdev {
   Time next_reset_;
   /// From when a link that is down calls for a reset, if the driver needs that.
   Time link_due_;
+  /// Another reset follows at `link_due_`.
+  bool repeats_reset_ = false;
   /// The last that the running port gave.
   mutable rte_eth_stats stats_{};
   ControlThread control_;

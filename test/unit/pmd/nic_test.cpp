@@ -413,14 +413,14 @@ TEST(a_reset_that_the_driver_asks_for_is_tried_until_all_is_restored) {
   CHECK_EQ(live.counter("port_resets"), 1);
 }
 
-TEST(an_igb_function_is_reset_only_once_its_parent_is_back) {
+TEST(an_igb_function_is_reset_twice_when_its_parent_is_back) {
   Nic nic({}, {.driver = "net_e1000_igb_vf"});
   link_is_up = false;
   poll_until({&*nic.live}, [&] { return !nic.live->status().link_up; });
   CHECK_EQ(nic.live->counter("port_resets"), 0);
   link_is_up = true;
+  poll_until({&*nic.live}, [&] { return nic.live->counter("port_resets") == 2; });
   poll_until({&*nic.live}, [&] { return nic.live->status().link_up; });
-  CHECK_EQ(nic.live->counter("port_resets"), 1);
 }
 
 TEST(an_ixgbe_function_is_reset_while_its_link_is_down) {
