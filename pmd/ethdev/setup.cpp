@@ -144,7 +144,7 @@ void Setup::start() {
     refuse(ECONNREFUSED, plan_.label,
            " finds no memif server: start the end with role=server first, on the same socket");
   }
-  require_for_queues(result, text("start with ", plan_.pool_size, " mbufs"));
+  if (result != 0) require_for_queues(result, text("start with ", plan_.pool_size, " mbufs"));
   running_ = true;
   try {
     apply_settings();
