@@ -131,11 +131,18 @@ void Device::ring(roce::Qp& qp) {
   engine.notify_posted(qp);
   if (!has_port_) return;
   // The first post after a poll goes at once, for latency, and the rest wait to share a burst.
-  // A program with a progress thread need never poll, so its first few go too.
+  // A program with a progress thread need never poll, so its first few go too. But on a
+  // socket each would be a system call, so they wait if the program's last run of posts was long.
   constexpr uint32_t kFew = 8;
   const uint32_t earlier = engine.posts_since_poll++;
-  if (earlier == 0 || (progress_ && earlier < kFew && qp.sends.size() <= kFew))
-    engine.transmit(now());
+  const auto goes_as_one_of_few = [&] {
+    if (engine.status().receive_buffer != 0) {
+      if (earlier == 1) engine.last_run_length = engine.run_length;
+      engine.run_length = earlier + 1;
+    }
+    return earlier < kFew && qp.sends.size() <= kFew && engine.last_run_length <= kFew;
+  };
+  if (earlier == 0 || (progress_ && goes_as_one_of_few())) engine.transmit(now());
   if (progress_ && progress_->is_resting()) progress_->wake_by(engine.next_deadline());
 }
 

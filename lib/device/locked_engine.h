@@ -20,6 +20,9 @@ struct alignas(pmd::kPageSize) LockedEngine : roce::Engine {
 
   TicketLock lock;
   uint32_t posts_since_poll = 0;
+  /// On a socket: the lengths of the latest two runs of several posts with no poll between them.
+  uint32_t run_length = 0;
+  uint32_t last_run_length = 0;
   uint32_t qps = 0;
 };
 
