@@ -138,9 +138,16 @@ wire::NextHop ClientNetwork::remote_hop(const IpAddress& source, const IpAddress
   return hop.answer;
 }
 
+uint32_t ClientNetwork::route_mtu(const IpAddress& source, const IpAddress& destination) const {
+  const auto hop = hops_.find({source, destination});
+  const bool is_known = hop != hops_.end() && hop->second.mtu != 0;
+  return is_known ? std::min(hop->second.mtu, status_.mtu) : status_.mtu;
+}
+
 void ClientNetwork::take_hop(const Note& note) {
   const auto entry = hops_.find({note.source, note.destination});
   if (entry == hops_.end()) return;
+  entry->second.mtu = note.mtu;
   wire::NextHop& known = entry->second.answer;
   if (note.state == known.state && note.mac == known.mac) return;
   known = {note.state, note.mac};

@@ -34,6 +34,8 @@ class ClientNetwork final : public wire::Network {
   [[nodiscard]] const wire::NetworkStatus& status() const override { return status_; }
   wire::NextHop next_hop(const IpAddress& source, const IpAddress& destination, Time now) override;
   [[nodiscard]] std::optional<IpAddress> source_for(const IpAddress& destination) override;
+  [[nodiscard]] uint32_t route_mtu(const IpAddress& source,
+                                   const IpAddress& destination) const override;
   void join(const IpAddress& group, Time now) override;
   void leave(const IpAddress& group, Time now) override;
 
@@ -42,6 +44,8 @@ class ClientNetwork final : public wire::Network {
     wire::NextHop answer{wire::NextHop::State::pending};
     /// Whether the daemon has been asked since it last announced a change.
     bool asked = false;
+    /// 0 unless the route carries less than the port.
+    uint32_t mtu = 0;
   };
 
   wire::NextHop remote_hop(const IpAddress& source, const IpAddress& destination);

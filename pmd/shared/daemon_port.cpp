@@ -194,6 +194,8 @@ void DaemonPort::heard(Slot slot, const rings::Note& bytes) {
     note.state = hop.state;
     note.mac = hop.mac;
     note.vlan_id = vlan_id_;
+    const uint32_t mtu = network_.route_mtu(note.source, note.destination);
+    if (mtu < network_.status().mtu) note.mtu = static_cast<uint16_t>(mtu);
     member_.mesh.tell(slot, note.bytes());
   } else if (note.kind == Note::Kind::join) {
     if (groups.contains(note.destination) || groups.size() >= kMostGroups) return;

@@ -30,6 +30,8 @@ struct StatusFile {
   uint32_t megabits_per_second = 0;
   uint32_t interface_index = 0;
   uint32_t address_count = 0;
+  uint32_t receive_buffer = 0;
+  uint32_t unused = 0;
   std::array<IpAddress, wire::kMaxAddresses> addresses;
   /// A read may overlap a write.
   uint64_t checksum = 0;
@@ -81,7 +83,8 @@ void write_status(const rings::DeviceFiles& files, const wire::NetworkStatus& st
                      .mtu = status.mtu,
                      .megabits_per_second = status.megabits_per_second,
                      .interface_index = status.interface_index,
-                     .address_count = static_cast<uint32_t>(status.addresses.size())};
+                     .address_count = static_cast<uint32_t>(status.addresses.size()),
+                     .receive_buffer = status.receive_buffer};
   std::ranges::copy(status.addresses, content.addresses.begin());
   content.checksum = content.sum();
   // A short write sets no errno.
@@ -106,7 +109,8 @@ std::optional<wire::NetworkStatus> read_status(const rings::DeviceFiles& files) 
                              .mtu = content.mtu,
                              .megabits_per_second = content.megabits_per_second,
                              .interface_index = content.interface_index,
-                             .addresses{addresses.begin(), addresses.end()}};
+                             .addresses{addresses.begin(), addresses.end()},
+                             .receive_buffer = content.receive_buffer};
 }
 
 }  // namespace uroce::shared

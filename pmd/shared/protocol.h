@@ -51,7 +51,9 @@ struct Note {
   IpAddress destination;
   /// 0 is none.
   uint16_t vlan_id = 0;
-  std::array<uint8_t, 6> unused{};
+  /// The route's, or 0.
+  uint16_t mtu = 0;
+  std::array<uint8_t, 4> unused{};
 
   static Note of(const rings::Note& bytes) { return std::bit_cast<Note>(bytes); }
   [[nodiscard]] rings::Note bytes() const { return std::bit_cast<rings::Note>(*this); }

@@ -184,6 +184,8 @@ def test_forked_children_get_sockets_of_their_own(hosts, programs):
 
 
 def test_uroced_serves_plain_programs(build_dir, namespace, tmp_path, hosts, ping):
+    """Their messages fit only if they learn the route's MTU from it."""
+    limit_route(namespace, 1300)
     plain = Host(build_dir, namespace, tmp_path / "run", hosts[0].address)
     with plain.daemon("--udp", plain.address) as daemon:
         ping(plain, hosts[1])
