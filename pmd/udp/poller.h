@@ -5,6 +5,7 @@
 
 #include <array>
 #include <bit>
+#include <tuple>
 
 #include "pmd/kernel/descriptor.h"
 
@@ -27,23 +28,30 @@ class Poller {
   [[nodiscard]] int fd() const { return epoll_.get(); }
 
   /// Errors on the socket count whatever `events` is. Throws Error.
-  void add(const Descriptor& source, Event name, uint32_t events) {
+  void add(const Descriptor& source, Event name, uint32_t events) const {
     if (!control(EPOLL_CTL_ADD, source, name, events)) refuse_with_errno("cannot watch a socket");
   }
-  void change(const Descriptor& source, Event name, uint32_t events) noexcept {
-    control(EPOLL_CTL_MOD, source, name, events);
+  void change(const Descriptor& source, Event name, uint32_t events) const noexcept {
+    std::ignore = control(EPOLL_CTL_MOD, source, name, events);
   }
-  void remove(const Descriptor& source) noexcept { control(EPOLL_CTL_DEL, source, {}, 0); }
+  void remove(const Descriptor& source) const noexcept {
+    std::ignore = control(EPOLL_CTL_DEL, source, {}, 0);
+  }
 
   /// Calls `handle` with each that is ready. It never waits.
-  void for_each_ready(const auto& handle) {
+  void for_each_ready(const auto& handle) const {
     std::array<epoll_event, 16> ready;
     const int count = epoll_wait(fd(), ready.data(), ready.size(), 0);
-    for (int i = 0; i < count; ++i) handle(std::bit_cast<Event>(uint64_t{ready[i].data.u64}));
+    for (int i = 0; i < count; ++i) {
+      // A reference cannot bind to the field, as the struct is packed.
+      const uint64_t name = ready[i].data.u64;
+      handle(std::bit_cast<Event>(name));
+    }
   }
 
  private:
-  bool control(int operation, const Descriptor& source, Event name, uint32_t events) noexcept {
+  [[nodiscard]] bool control(int operation, const Descriptor& source, Event name,
+                             uint32_t events) const noexcept {
     epoll_event event{events, {.u64 = std::bit_cast<uint64_t>(name)}};
     return epoll_ctl(fd(), operation, source.get(), &event) == 0;
   }
