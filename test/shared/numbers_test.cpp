@@ -5,6 +5,7 @@
 #include <fstream>
 #include <set>
 
+#include "lib/base/log.h"
 #include "lib/device/device.h"
 #include "pmd/shared/shared_ledger.h"
 #include "test/shared/site.h"
