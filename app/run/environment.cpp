@@ -70,6 +70,11 @@ void describe_device(const RunOptions& options, const std::filesystem::path& dir
            "this PORT needs DPDK: install the package uroce, or build without -Ddpdk=false");
   }
   if (options.verbose) set_variable(kVerboseVariable, "1");
+  const RecoveryOptions& recovery = options.recovery;
+  if (recovery.window_memory != 0)
+    set_variable(kWindowMemoryVariable, text(recovery.window_memory));
+  if (recovery.is_textbook) set_variable(kTextbookVariable, "1");
+  if (recovery.ignores_congestion) set_variable(kNoCongestionControlVariable, "1");
   // Inside another uroce-run, the program stays on that one's device unless it is given its own.
   if (!options.is_direct && !options.is_on_udp && !options.is_private) return;
   set_variable(kUdpVariable, options.is_on_udp ? describe_udp(options.port.settings) : "");

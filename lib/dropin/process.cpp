@@ -121,9 +121,10 @@ std::shared_ptr<lib::Device> Attachment::open_device() {
   }
   const uroce_limits limits = settings().tests.limits();
   return std::make_shared<lib::Device>(
-      std::move(port),
-      uroce_device_attr{
-          .size = sizeof(uroce_device_attr), .limits = &limits, .flags = device_flags()});
+      std::move(port), uroce_device_attr{.size = sizeof(uroce_device_attr),
+                                         .limits = &limits,
+                                         .flags = device_flags() | settings().recovery_flags,
+                                         .window_memory = settings().window_memory});
 }
 
 ibv_context* Attachment::new_context() const {

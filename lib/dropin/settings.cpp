@@ -27,6 +27,13 @@ TestSettings read_test_settings() {
   return tests;
 }
 
+uint32_t read_recovery_flags() {
+  uint32_t flags = 0;
+  if (!variable(kTextbookVariable).empty()) flags |= UROCE_DEVICE_TEXTBOOK_RECOVERY;
+  if (!variable(kNoCongestionControlVariable).empty()) flags |= UROCE_DEVICE_NO_CONGESTION_CONTROL;
+  return flags;
+}
+
 }  // namespace
 
 uroce_limits TestSettings::limits() const {
@@ -55,6 +62,8 @@ const Settings& settings() {
       .direct_library = variable(kDirectLibraryVariable),
       .direct_port = variable(kDirectPortVariable),
       .verbose = !variable(kVerboseVariable).empty(),
+      .recovery_flags = read_recovery_flags(),
+      .window_memory = std::strtoull(variable(kWindowMemoryVariable).c_str(), nullptr, 10),
       .tests = read_test_settings()};
   return *all;
 }

@@ -33,6 +33,9 @@ struct Settings {
   std::string direct_library;
   std::string direct_port;
   bool verbose = false;
+  /// For uroce_device_attr.
+  uint32_t recovery_flags = 0;
+  uint64_t window_memory = 0;
   /// Its name is empty without --udp.
   udp::Options udp = read_udp_options();
   TestSettings tests;

@@ -17,6 +17,10 @@ inline constexpr const char* kDirectPortVariable = "UROCE_RUN_PORT";
 /// With --udp: the buffer size, whether to offload, and the endpoint's name, with spaces between.
 inline constexpr const char* kUdpVariable = "UROCE_RUN_UDP";
 inline constexpr const char* kVerboseVariable = "UROCE_RUN_VERBOSE";
+/// In bytes.
+inline constexpr const char* kWindowMemoryVariable = "UROCE_RUN_WINDOW_MEMORY";
+inline constexpr const char* kTextbookVariable = "UROCE_RUN_TEXTBOOK";
+inline constexpr const char* kNoCongestionControlVariable = "UROCE_RUN_NO_CONGESTION_CONTROL";
 inline constexpr const char* kReportVariable = "UROCE_RUN_REPORT";
 /// The path of the job's file, if its options need to see its frames.
 inline constexpr const char* kJobVariable = "UROCE_RUN_JOB";

@@ -111,6 +111,9 @@ void tell_qp(const Request& request, TelemetryReply& reply) {
   reply.add("engine", status.engine);
   reply.add("waiting_for", status.waiting_for);
   if (status.vendor_err != 0) reply.add("cause", uroce_vendor_err_str(status.vendor_err));
+  reply.add("recovery", status.recovery);
+  reply.add("window", status.window);
+  reply.add("round_trip_ns", status.round_trip_ns);
   reply.add("next_psn", status.next_psn);
   reply.add("unacknowledged_psn", status.unacknowledged_psn);
   reply.add("expected_psn", status.expected_psn);

@@ -291,8 +291,6 @@ Plan make_plan(const EthdevOptions& options) {
     plan_bond(plan, options);
     info = info_of(plan, plan.port_id);
   }
-  plan.is_nic = std::string_view(rte_bus_name(rte_dev_bus(info.device))) != "vdev" &&
-                std::string_view(info.driver_name) != "net_virtio";
   plan.sockets = choose_sockets(options);
   plan.mac = options.mac ? *options.mac : choose_mac(plan);
   plan.mtu = choose_mtu(plan, options);

@@ -22,7 +22,6 @@ struct Plan {
   /// The NUMA node of each engine, or SOCKET_ID_ANY.
   std::vector<int> sockets;
   bool is_memif_client = false;
-  bool is_nic = false;
   MacAddress mac;
   uint32_t mtu = 0;
   rte_eth_conf conf{};

@@ -39,8 +39,6 @@ MacAddress Queue::mac() const { return port_.plan().mac; }
 
 uint32_t Queue::mtu() const { return port_.plan().mtu; }
 
-bool Queue::is_nic() const { return port_.plan().is_nic; }
-
 void Queue::add_group(const MacAddress& group) { port_.add_group(group); }
 
 void Queue::remove_group(const MacAddress& group) { port_.remove_group(group); }

@@ -37,7 +37,6 @@ class alignas(kPageSize) Queue final : public Adapter {
 
   [[nodiscard]] MacAddress mac() const override;
   [[nodiscard]] uint32_t mtu() const override;
-  [[nodiscard]] bool is_nic() const override;
   void add_group(const MacAddress& group) override;
   void remove_group(const MacAddress& group) override;
 

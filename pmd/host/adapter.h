@@ -28,7 +28,6 @@ class Adapter : public wire::Link {
 
   [[nodiscard]] virtual MacAddress mac() const = 0;
   [[nodiscard]] virtual uint32_t mtu() const = 0;
-  [[nodiscard]] virtual bool is_nic() const { return false; }
 
   /// Lets a multicast MAC through the port's filter. Each addition needs a removal. Throws Error
   /// if the port refuses.

@@ -22,7 +22,7 @@ HostNetwork::HostNetwork(const Adapter& adapter, uint16_t vlan_id, Counters& cou
       counters_(counters),
       outgoing_(frame_size_for(adapter.mtu())) {
   status_.addresses.reserve(wire::kMaxAddresses);
-  publish({.mtu = adapter.mtu(), .mac = adapter.mac(), .is_nic = adapter.is_nic()});
+  publish({.mtu = adapter.mtu(), .mac = adapter.mac()});
 }
 
 wire::NextHop HostNetwork::next_hop(const IpAddress& source, const IpAddress& destination,

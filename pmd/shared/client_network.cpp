@@ -97,6 +97,8 @@ bool ClientNetwork::greet(Slot daemon) {
 
 void ClientNetwork::publish(wire::NetworkStatus status) {
   status.mac = status_.mac;
+  // The daemon forwards whole bursts each way, and may share a core with us.
+  if (daemon_) status.forwarding_delay = std::chrono::microseconds(250);
   status_ = std::move(status);
   advance_epoch();
 }

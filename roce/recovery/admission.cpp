@@ -40,9 +40,14 @@ uint32_t packets_that_fit(const Qp& qp, uint32_t buffer) {
   // The kernel's overhead for a packet that travels alone.
   constexpr uint32_t kLeastCost = 512;
   const uint64_t length = qp.sends.at(qp.requester.next).length;
-  return std::max<uint32_t>(
-      buffer / std::clamp<uint64_t>(length, kLeastCost, std::max(qp.attributes.mtu(), kLeastCost)),
-      1);
+  const uint64_t packets =
+      buffer / std::clamp<uint64_t>(length, kLeastCost, std::max(qp.attributes.mtu(), kLeastCost));
+  // On a longer path than this, most of the window is on the wire.
+  constexpr Duration kShortPath = std::chrono::microseconds(200);
+  const Peer* peer = qp.recovery.peer;
+  const Duration path =
+      std::max(peer != nullptr ? peer->controller.min_rtt() : kShortPath, kShortPath);
+  return std::clamp<uint64_t>(packets * path / kShortPath, 1, UINT32_MAX);
 }
 
 void charge_pacing(Context& context, Qp& qp, const Run& run) {

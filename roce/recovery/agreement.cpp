@@ -28,8 +28,6 @@ void confirm(Context& context, Qp& qp, Nonce theirs) {
   state.agreement.theirs = theirs;
   if (std::exchange(state.is_selective, true)) return;
   state.agreement.offers_left = 0;
-  state.probe_end.reset();
-  state.tail_is_suspect = false;
   if (state.loss) {
     state.loss->gap = {};
     state.loss->dcqcn = {};
@@ -166,13 +164,14 @@ std::optional<wire::Sack> take_report(Context& context, Qp& qp, const wire::Pack
 
 Bytes make_report(Context& context, Qp& qp, wire::Sack::Buffer& buffer) {
   QpState& state = qp.recovery;
-  const wire::Sack report{.receiver = state.agreement.theirs,
-                          .sender = state.agreement.ours,
-                          .duplicates = state.duplicates,
-                          .host_delay = context.recovery().poll_gap,
-                          .timestamp = std::exchange(state.timestamp_to_echo, {}),
-                          .ranges = state.loss ? state.loss->arrivals.behind(qp.responder.expected)
-                                               : std::span<const PsnRange>()};
+  const wire::Sack report{
+      .receiver = state.agreement.theirs,
+      .sender = state.agreement.ours,
+      .duplicates = state.duplicates,
+      .host_delay = context.recovery().poll_gap + context.status().forwarding_delay,
+      .timestamp = std::exchange(state.timestamp_to_echo, {}),
+      .ranges = state.loss ? state.loss->arrivals.behind(qp.responder.expected)
+                           : std::span<const PsnRange>()};
   const bool has_news = std::exchange(state.has_new_duplicates, false) || !report.ranges.empty() ||
                         report.timestamp != Time{} || report.host_delay >= kLeastReportedDelay;
   return has_news ? wire::encode(report, buffer) : Bytes();

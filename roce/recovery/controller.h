@@ -102,12 +102,15 @@ class Controller {
 
   void lower_min_rtt(Duration round_trip);
   void end_round(Time now);
+  /// The round trip with no queue, as far as we can tell.
+  [[nodiscard]] Duration base_rtt() const;
   [[nodiscard]] Duration target_above(Duration base) const;
   [[nodiscard]] float window_after_overflow();
   [[nodiscard]] float window_after_congestion(Duration rtt);
   [[nodiscard]] float window_after_delay(Duration rtt, Duration latest_rtt, Time now);
   [[nodiscard]] float excess_backlog(Duration rtt) const;
   [[nodiscard]] float increase(Duration rtt);
+  [[nodiscard]] float increase_in_crowd(float room) const;
   void begin_round(float window, Time now);
   void resize(float window);
 
@@ -117,8 +120,6 @@ class Controller {
   Round round_;
   Time cut_at_{};
   Duration min_rtt_{};
-  /// The round trip with no queue, as far as we can tell. It is at most the minimum.
-  Duration base_rtt_{};
   Duration period_min_rtt_ = Duration::max();
 
   float window_ = kInitialWindow;
@@ -135,18 +136,24 @@ class Controller {
   /// The window is spread over this time.
   Duration pacing_period_{};
   Time period_ends_at_{};
+  Time crowded_until_{};
+  /// When a window below one packet last met a queue.
+  Time crowded_at_{};
   Time late_since_{};
   uint32_t late_rounds_ = 0;
-  /// For undoing the cuts since the path became lossy, if all those losses prove spurious.
+  /// For undoing the cuts since the path became lossy, if three in four losses prove spurious.
   float window_before_loss_ = 0;
   float step_before_loss_ = 0;
   int64_t unrefuted_losses_ = 0;
   /// These count down from the last loss and the last ECN mark.
   uint8_t lossy_rounds_ = 0;
   uint8_t marked_rounds_ = 0;
-  bool trusts_min_rtt_ = false;
+  enum class Belief : uint8_t { untested, doubted, confirmed };
+  /// Whether the minimum RTT was measured with the queue empty.
+  Belief belief_ = Belief::untested;
   bool goes_back_ = false;
-  bool was_limited_ = false;
+  /// The last round used much of the window (RFC 7661).
+  bool is_validated_ = false;
   LossRate loss_rate_;
 };
 

@@ -1,13 +1,16 @@
 #include "roce/recovery/loss_detection.h"
 
 #include "roce/base/random.h"
+#include "roce/recovery/agreement.h"
 
 namespace uroce::roce::recovery {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr uint8_t kLongestBackOff = 16;
+constexpr uint8_t kLongestBackOff = 32;
+/// On a lossy path, waiting for a delayed ACK would slow the repair of a lost tail.
+constexpr uint16_t kRunsThatAskAfterLoss = 1024;
 
 /// Whether the QP does better than textbook go-back-N.
 bool repairs(const Qp& qp) { return qp.recovery.peer != nullptr && qp.recovery.peer->repairs; }
@@ -36,9 +39,10 @@ void take_sample(Context& context, Qp& qp, Time sent_at, Duration host_delay) {
   const Duration elapsed = std::max(context.now() - sent_at, 1ns);
   qp.recovery.has_round_trip = true;
   peer.rtt.add(elapsed);
-  peer.controller.on_sample(
-      {sent_at, elapsed, host_delay + context.recovery().busy_gap + peer.rtt.path_spread()},
-      context.now());
+  peer.controller.on_sample({sent_at, elapsed,
+                             host_delay + context.status().forwarding_delay +
+                                 context.recovery().busy_gap + peer.rtt.path_spread()},
+                            context.now());
 }
 
 void measure(Context& context, Qp& qp, const Transmission& answered, Duration host_delay) {
@@ -55,29 +59,47 @@ void measure(Context& context, Qp& qp, const Transmission& answered, Duration ho
 }
 
 void note_loss(const Context& context, Qp& qp, Scoreboard::Loss loss, bool goes_back) {
-  qp.recovery.expect_no_delayed_acks();
+  qp.recovery.runs_that_must_ask = std::max(qp.recovery.runs_that_must_ask, kRunsThatAskAfterLoss);
   qp.recovery.peer->controller.on_loss(loss.packets, loss.sent_at, goes_back, context.now());
 }
 
 void note_spurious_loss(const Context& context, Peer& peer, uint32_t packets) {
-  // Going back makes duplicates of all that the peer had held, though the loss was real.
-  if (context.now() - peer.went_back_at < 2 * peer.rtt.overdue_after()) return;
   peer.rtt.on_spurious_loss(context.now());
   peer.controller.on_spurious_loss(packets);
 }
 
+void note_duplicates(const Context& context, Peer& peer, uint32_t packets) {
+  // Going back, or a probe with data, makes duplicates that say nothing of reordering.
+  if (context.now() - peer.went_back_at < 2 * peer.rtt.overdue_after()) return;
+  note_spurious_loss(context, peer, packets);
+}
+
 /// The oldest request is lost, and the peer has discarded what came behind it.
-void note_loss_of_oldest(Context& context, Qp& qp, uint32_t packets = 1) {
-  const Transmission* oldest = qp.recovery.scoreboard.oldest_pending();
-  note_loss(context, qp, {packets, oldest != nullptr ? oldest->sent_at : context.now()}, true);
+void note_loss_of_oldest(Context& context, Qp& qp, bool was_silent) {
+  const Scoreboard& scoreboard = qp.recovery.scoreboard;
+  const Controller& controller = qp.recovery.peer->controller;
+  // How many of the others were lost too does not show. Silence suggests all, unless the path is so
+  // lossy that one lost packet and its lost NAK explain it.
+  const bool lost_all = was_silent && (!controller.is_lossy() || controller.min_rtt() == 0ns);
+  const Transmission* oldest = scoreboard.oldest_pending();
+  note_loss(
+      context, qp,
+      {lost_all ? scoreboard.in_flight() : 1, oldest != nullptr ? oldest->sent_at : context.now()},
+      true);
 }
 
 [[gnu::noinline]] void detect_losses(Context& context, Qp& qp) {
   QpState& state = qp.recovery;
   RoundTripEstimator& rtt = state.peer->rtt;
   const Duration window = rtt.reorder_window();
-  while (const auto loss =
+  // A READ request or two may be lost by chance. More at once is a full queue.
+  uint32_t chance_losses = 3;
+  while (auto loss =
              state.scoreboard.take_loss(context.recovery().transmissions, context.now() - window)) {
+    if (loss->may_be_request && loss->packets > 1 && chance_losses != 0) {
+      --chance_losses;
+      loss->packets = 1;
+    }
     note_loss(context, qp, *loss, false);
     rtt.on_loss(context.now());
     state.probe_at = kNever;
@@ -129,14 +151,12 @@ void drop_held_responses(QpState& state) {
 
 void on_probe_timeout(Context& context, Qp& qp) {
   QpState& state = qp.recovery;
-  if (!qp.requester.awaits_ack()) state.expect_no_delayed_acks();
   if (!state.is_selective) {
+    // The peer may acknowledge only on request, as Soft-RoCE does.
+    if (!qp.requester.awaits_ack()) state.runs_that_must_ask = UINT16_MAX;
     state.probed_before = qp.requester.end_psn;
     if (state.tail_is_suspect || (state.probes == 0 && silence_means_loss(*state.peer))) {
-      // On a lossy path, one lost packet and its lost NAK explain the silence. Elsewhere, all is
-      // lost.
-      note_loss_of_oldest(context, qp,
-                          state.peer->controller.is_lossy() ? 1 : state.scoreboard.in_flight());
+      note_loss_of_oldest(context, qp, true);
       state.probes = 1;
       return go_back(context, qp, GoBack::after_gap);
     }
@@ -165,7 +185,7 @@ void arm_probe(Context& context, Qp& qp) {
   // Where nothing has been lost lately, a late answer is most likely only late.
   if (!peer.controller.is_lossy()) wait = 2 * wait + 10us;
   if (state.probes != 0) [[unlikely]] {
-    wait *= 1U << (state.probes - 1);
+    wait = wait * (1U << state.probes / 2) * (2 + state.probes % 2) / 3;
     // Senders that overflowed a queue together must not come back together.
     wait += wait * Random(value_of(qp.number) + state.probes).below(256) / 256;
   }
@@ -176,6 +196,8 @@ void arm_probe(Context& context, Qp& qp) {
 void on_oldest_resent(Context& context, Qp& qp, PsnRange psns) {
   qp.recovery.resends_oldest = false;
   qp.recovery.probe_end = psns.end();
+  qp.recovery.peer->went_back_at = context.now();
+  if (qp.recovery.agreement.offers_left != 0) consider_offer(context, qp, 0);
   arm_probe(context, qp);
 }
 
@@ -206,6 +228,7 @@ void on_progress(Context& context, Qp& qp) {
   }
   if (state.probed_before && *state.probed_before - open <= 0) state.probed_before.reset();
   state.ignores_gaps = state.resends_oldest = false;
+  state.progress_at = context.now();
   if (state.peer != nullptr) note_delivered(qp, state.scoreboard.acknowledge_before(open));
 }
 
@@ -213,6 +236,7 @@ void on_feedback_end(Context& context, Qp& qp, Duration host_delay) {
   QpState& state = qp.recovery;
   if (state.peer == nullptr) return;
   Scoreboard& scoreboard = state.scoreboard;
+  if (scoreboard.first() != qp.requester.unacknowledged) on_progress(context, qp);
   if (const auto answered = scoreboard.take_answered(
           context.recovery().transmissions, context.now(), state.peer->controller.min_rtt() / 2)) {
     measure(context, qp, *answered, host_delay);
@@ -220,6 +244,9 @@ void on_feedback_end(Context& context, Qp& qp, Duration host_delay) {
   if (scoreboard.is_delivered(qp.requester.unacknowledged)) [[unlikely]] {
     // The peer has let go of a packet that it had reported as held.
     go_back(context, qp, GoBack::after_gap);
+  }
+  if (const uint32_t late = scoreboard.take_late_arrivals(); late != 0) [[unlikely]] {
+    note_spurious_loss(context, *state.peer, late);
   }
   if (state.probe_end) judge_probe(context, qp);
   if (scoreboard.has_overtaken()) detect_losses(context, qp);
@@ -233,7 +260,7 @@ bool on_report(Context& context, Qp& qp, const wire::Sack& report) {
   if (const auto fresh = static_cast<int16_t>(report.duplicates - state.peer_duplicates);
       fresh > 0) {
     state.peer_duplicates = report.duplicates;
-    note_spurious_loss(context, *state.peer, fresh);
+    note_duplicates(context, *state.peer, fresh);
   }
   uint32_t delivered = 0;
   for (const PsnRange& range : report.ranges) delivered += state.scoreboard.mark_delivered(range);
@@ -252,20 +279,18 @@ bool on_response_ahead(Context& context, Qp& qp, const wire::Packet& packet) {
   if (state.ignores_gaps || psn - state.scoreboard.end() >= 0 || !repairs(qp)) return false;
   LossState* loss = loss_state(context, qp);
   if (loss == nullptr) return false;
-  if (loss->responses.has(psn)) {
-    on_duplicate_response(context, qp);
-    return false;
-  }
+  const bool is_new = !loss->responses.has(psn);
+  if (!is_new) on_duplicate_response(context, qp);
   const bool is_held =
       loss->responses.hold(packet, qp.requester.unacknowledged,
                            {reach_of(context, qp), context.options().window_memory});
   context.count(is_held ? Counter::rx_held : Counter::rx_hold_overflow);
   if (is_held) note_delivered(qp, state.scoreboard.mark_delivered({psn, 1}));
-  return is_held;
+  return is_held && is_new;
 }
 
 void on_duplicate_response(Context& context, Qp& qp) {
-  if (qp.recovery.peer != nullptr) note_spurious_loss(context, *qp.recovery.peer, 1);
+  if (qp.recovery.peer != nullptr) note_duplicates(context, *qp.recovery.peer, 1);
 }
 
 bool on_response_missing(Context& context, Qp& qp, Psn reached) {
@@ -302,9 +327,20 @@ bool on_request_missing(Context& context, Qp& qp) {
                               context.now() - oldest->sent_at < state.peer->controller.min_rtt()) {
     return true;
   }
-  note_loss_of_oldest(context, qp);
+  // Going back leaves no packet whose round trip is certain, so the first must come from the NAK.
+  if (oldest != nullptr && oldest->kind == Transmission::Kind::original && !state.probed_before &&
+      state.peer->controller.min_rtt() == 0ns) {
+    take_sample(context, qp, oldest->sent_at, {});
+  }
+  note_loss_of_oldest(context, qp, false);
   if (!state.probed_before) return false;
   go_back(context, qp, GoBack::after_gap);
+  return true;
+}
+
+bool on_ack_timeout(Context& context, Qp& qp) {
+  if (!qp.recovery.is_selective || qp.requester.retries_spent > 1) return false;
+  schedule_control(context, qp, kProbe);
   return true;
 }
 
@@ -315,9 +351,10 @@ void go_back(Context& context, Qp& qp, GoBack why) {
   state.scoreboard.reset(context.recovery().transmissions, qp.requester.unacknowledged);
   state.probe_at = kNever;
   state.probe_end.reset();
-  state.ignores_gaps = why == GoBack::after_gap;
+  const bool keeps_responses = repairs(qp) && why == GoBack::after_gap && !has_short_read(qp);
+  state.ignores_gaps = why == GoBack::after_gap && !keeps_responses;
   state.resends_oldest = state.tail_is_suspect = false;
-  drop_held_responses(state);
+  if (!keeps_responses) drop_held_responses(state);
   if (state.peer != nullptr) {
     state.peer->went_back_at = context.now();
     update_charge(context, qp);

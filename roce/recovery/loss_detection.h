@@ -8,6 +8,13 @@ namespace uroce::roce::recovery {
 
 /// The oldest unacknowledged PSN has moved on.
 void on_progress(Context& context, Qp& qp);
+/// Whether the next response, in mid-message, may be placed without a call to recovery. It has
+/// heard of progress in this poll step already, and catches up with the next call.
+inline bool may_skip_progress(const Context& context, const Qp& qp) {
+  const QpState& state = qp.recovery;
+  return state.progress_at == context.now() && !state.scoreboard.has_holes() &&
+         qp.requester.next_psn - qp.requester.unacknowledged > 1;
+}
 /// The completer has dealt with an ACK, a NAK or a response. `host_delay` is from its report.
 void on_feedback_end(Context& context, Qp& qp, Duration host_delay = {});
 
@@ -23,6 +30,10 @@ void on_duplicate_response(Context& context, Qp& qp);
 bool on_response_missing(Context& context, Qp& qp, Psn reached);
 /// A sequence NAK has come. False if the completer must spend a retry and go back.
 bool on_request_missing(Context& context, Qp& qp);
+
+/// A retry has been spent on an ACK timeout. False if the completer must go back. A uroce peer that
+/// answers no probe has most likely paused, so its first timeout resends nothing.
+bool on_ack_timeout(Context& context, Qp& qp);
 
 enum class GoBack : uint8_t {
   /// Packets of the earlier try are still on their way, and will show the same loss again.

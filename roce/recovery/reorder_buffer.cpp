@@ -97,6 +97,16 @@ bool ReorderBuffer::mark_done(PsnRange psns, Psn missing, Limits limits) {
   return true;
 }
 
+void ReorderBuffer::drop_packets() {
+  for (uint32_t i = 0; i < slots_.capacity(); ++i) {
+    HeldPacket*& slot = slots_[first_ + i];
+    if (slot == nullptr || slot == &done_) continue;
+    pool_.give_back(std::exchange(slot, nullptr));
+    --size_;
+  }
+  if (empty()) free_slots();
+}
+
 bool ReorderBuffer::make_room(PsnRange psns, Psn missing, Limits limits) {
   slide_to(missing);
   const uint32_t span = psns.first.since(missing) + psns.count;

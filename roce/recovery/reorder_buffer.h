@@ -81,6 +81,8 @@ class ReorderBuffer {
     return true;
   }
 
+  /// The marks stay.
+  void drop_packets();
   void clear() { slide_to(first_ + slots_.capacity()); }
 
  private:

@@ -37,8 +37,9 @@ void note_held(Context& context, Qp& qp) {
   context.timers().wake_by(qp, context.now() + kLongestHold);
 }
 
+// The parts that have been answered stay marked, because the requester will not send them again.
 void drop_held(LossState& loss) {
-  loss.requests.clear();
+  loss.requests.drop_packets();
   loss.arrivals.clear();
 }
 
@@ -71,17 +72,6 @@ void consider_nak(Context& context, Qp& qp) {
   }
   gap.nak_at = gap.opened_at + (has_reordered ? gap.reorder_window : kFirstReorderWindow);
   context.timers().wake_by(qp, gap.nak_at);
-}
-
-// Only its response shows the requester that a READ or an atomic is done, so those are not logged.
-void report_held(Context& context, Qp& qp, const wire::Packet& packet, bool is_first_hole) {
-  const wire::Operation operation = packet.info->operation;
-  if (is_first_hole) context.count(qp, Counter::out_of_sequence);
-  if (operation != wire::Operation::send && operation != wire::Operation::write) return;
-  const bool follows_last = qp.recovery.loss->arrivals.add(packet.bth.psn());
-  if ((!follows_last || packet.bth.ack_request()) && !qp.responder.ack_pending) {
-    context.schedule_ack(qp, wire::kAck);
-  }
 }
 
 // A go-back-N requester must not be acknowledged ahead of its resends: an ACK for the end of a
@@ -133,13 +123,23 @@ void on_request_ahead(Context& context, Qp& qp, const wire::Packet& packet) {
   bool is_held = false;
   if (LossState* loss = holder_of(context, qp); loss != nullptr) {
     const bool is_first_hole = loss->requests.empty();
-    if (loss->requests.has(packet.bth.psn())) count_duplicate(qp.recovery);
+    if (qp.recovery.is_selective && loss->requests.has(packet.bth.psn()))
+      count_duplicate(qp.recovery);
     is_held = loss->requests.hold(packet, qp.responder.expected, limits_of(context, qp));
     context.count(is_held ? Counter::rx_held : Counter::rx_hold_overflow);
+    // Only its response shows the requester that a READ or an atomic is done. The log is kept for a
+    // standard peer too, as that may yet agree.
+    const wire::Operation operation = packet.info->operation;
+    const bool is_logged =
+        is_held && (operation == wire::Operation::send || operation == wire::Operation::write);
+    const bool starts_range = is_logged && !loss->arrivals.add(packet.bth.psn());
     if (is_held) note_held(context, qp);
     // If it could not be held, a later report or probe shows it as lost.
     if (qp.recovery.is_selective) {
-      if (is_held) report_held(context, qp, packet, is_first_hole);
+      if (is_first_hole) context.count(qp, Counter::out_of_sequence);
+      if ((starts_range || (is_logged && packet.bth.ack_request())) && !qp.responder.ack_pending) {
+        context.schedule_ack(qp, wire::kAck);
+      }
       return;
     }
   }
@@ -180,10 +180,8 @@ void on_duplicate_request(Context& context, Qp& qp, const wire::Packet& packet) 
   const Psn after_hole = responder.expected;
   while (!responder.nak_outstanding && loss.requests.take(responder.expected, run)) continue;
   if (responder.nak_outstanding) return drop_held(loss);
-  if (qp.recovery.is_selective) {
-    if (loss.requests.empty()) loss.arrivals.clear();
-    return;
-  }
+  if (loss.requests.empty()) loss.arrivals.clear();
+  if (qp.recovery.is_selective) return;
 
   if (was_naked) follow_resends(context, qp, packet);
   if (was_naked && opened_at != kNever && !packet.bth.ack_request()) {

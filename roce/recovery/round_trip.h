@@ -36,7 +36,7 @@ class RoundTripEstimator {
   }
 
   /// How long a packet that was overtaken may still come.
-  [[nodiscard]] Duration reorder_window() const { return std::max(reordering_, smoothed_ / 8); }
+  [[nodiscard]] Duration reorder_window() const { return std::max(reordering_, smoothed_ / 4); }
 
   /// How much longer than the shortest path even the best of a few packets may take, where packets
   /// are sprayed over several. 0 unless packets have been reordered.

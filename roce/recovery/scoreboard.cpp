@@ -17,6 +17,7 @@ uint32_t Scoreboard::mark_delivered(PsnRange psns) {
   for (uint32_t i = 0; i < psns.count; ++i) {
     const State before = std::exchange(states_[psns.first + i], State::delivered);
     fresh += before != State::delivered ? 1 : 0;
+    late_arrivals_ += before == State::lost ? 1 : 0;
     settled_ += before == State::in_flight ? 1 : 0;
   }
   return fresh;
@@ -33,6 +34,7 @@ uint32_t Scoreboard::forget_states(uint32_t count) {
   for (uint32_t i = 0; i < std::min(count, states_.capacity()); ++i) {
     const State before = std::exchange(states_[first_ + i], State::in_flight);
     delivered += before == State::delivered ? 1 : 0;
+    late_arrivals_ += before == State::lost ? 1 : 0;
     settled_ -= before != State::in_flight ? 1 : 0;
   }
   if (delivered_end_.since(first_) < count) delivered_end_ = first_ + count;
@@ -95,7 +97,7 @@ std::optional<Scoreboard::Loss> Scoreboard::take_loss(TransmissionPool& pool, Ti
     }
     settled_ += count;
     overtaken_.move_front_to(lost_);
-    return Loss{sent.has_reads && count == sent.psns.count ? 1 : count, sent.sent_at};
+    return Loss{count, sent.sent_at, sent.has_reads && count == sent.psns.count};
   }
   return std::nullopt;
 }

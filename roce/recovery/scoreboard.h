@@ -42,9 +42,11 @@ class Scoreboard {
   /// Forgets everything. `first` is the oldest PSN that is not acknowledged.
   void reset(TransmissionPool& pool, Psn first);
 
+  [[nodiscard]] Psn first() const { return first_; }
   /// One past the last PSN that it knows of.
   [[nodiscard]] Psn end() const { return end_; }
   [[nodiscard]] uint32_t in_flight() const { return end_.since(first_) - settled_; }
+  [[nodiscard]] bool has_holes() const { return settled_ != 0 || has_overtaken(); }
   [[nodiscard]] bool has_losses() const { return !lost_.empty(); }
   [[nodiscard]] bool has_overtaken() const { return !overtaken_.empty(); }
   [[nodiscard]] bool is_delivered(Psn psn) const {
@@ -104,13 +106,17 @@ class Scoreboard {
     return answered;
   }
 
+  /// How many PSNs were delivered after they were marked as lost, and before they were resent.
+  uint32_t take_late_arrivals() { return std::exchange(late_arrivals_, 0); }
+
   /// A probe that was sent at `sent_at` has been answered.
   void overtake_by_probe(Time sent_at, Time now);
 
   struct Loss {
-    /// The responses to one lost READ request count as one packet.
     uint32_t packets;
     Time sent_at;
+    /// One lost READ request would explain it.
+    bool may_be_request = false;
   };
   /// Marks the next transmission that was overtaken by `cutoff`, and is still incomplete, as lost.
   std::optional<Loss> take_loss(TransmissionPool& pool, Time cutoff);
@@ -135,6 +141,7 @@ class Scoreboard {
   Psn end_;
   /// How many PSNs between the two are delivered or lost.
   uint32_t settled_ = 0;
+  uint32_t late_arrivals_ = 0;
   // A transmission moves through these three, each of which is in the order of sending.
   PooledQueue<Transmission> pending_;
   PooledQueue<Transmission> overtaken_;

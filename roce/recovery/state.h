@@ -22,7 +22,7 @@ class ArrivalLog {
       return true;
     }
     if (size_ == ranges_.size()) {
-      std::shift_left(ranges_.begin(), ranges_.end(), 1);
+      std::copy(ranges_.begin() + 1, ranges_.end(), ranges_.begin());
       --size_;
     }
     ranges_[size_++] = {psn, 1};
@@ -107,6 +107,8 @@ struct QpState {
   Peer* peer = nullptr;
   std::unique_ptr<LossState> loss;
   Time probe_at = kNever;
+  /// When on_progress() was last called.
+  Time progress_at{};
   /// The most PSNs that may be unacknowledged.
   uint32_t window_limit = 0;
   /// The QP's part of the packets in flight to its peer.
@@ -115,7 +117,7 @@ struct QpState {
   Psn ordered_end;
   /// This many more runs end with AckReq, even if no completion is wanted.
   uint16_t runs_that_must_ask = 0;
-  /// Probes since the last answer. Each doubles the probe timeout.
+  /// Probes since the last answer. Each two double the probe timeout.
   uint8_t probes = 0;
   uint8_t controls_due = 0;
   /// Both ends have agreed on selective acknowledgement.
@@ -152,10 +154,6 @@ struct QpState {
   [[nodiscard]] uint32_t kilobits_per_second() const {
     return loss ? loss->dcqcn.kilobits_per_second() : 0;
   }
-
-  /// The peer acknowledges only on request, as Soft-RoCE does, or the path loses packets. Either
-  /// way, waiting for a delayed ACK would slow the repair of a lost tail.
-  void expect_no_delayed_acks() { runs_that_must_ask = UINT16_MAX; }
 };
 
 }  // namespace uroce::roce::recovery

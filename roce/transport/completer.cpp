@@ -46,6 +46,7 @@ constexpr auto kFatalNaks = std::to_array<FatalNak>({
     if (!is_ack) recovery::on_duplicate_response(context_, qp_);
     return context_.count(qp_, Counter::rx_unexpected_response);
   }
+  if (packet.info->position == wire::Position::middle && place_middle(packet)) return;
   if (!is_ack) {
     receive_response(packet);
     recovery::release_held_responses(qp_, *this);
@@ -137,6 +138,18 @@ void Completer::receive_response(const wire::Packet& packet) {
   }
   note_progress(psn);
   if (packet.info->has(wire::Header::aeth)) take_credits(packet.aeth().syndrome());
+}
+
+bool Completer::place_middle(const wire::Packet& packet) {
+  const SendRequest& request = qp_.sends.front();
+  const Psn psn = packet.bth.psn();
+  if (psn != state_.unacknowledged || psn.since(request.first_psn) + 1 >= request.packets ||
+      !recovery::may_skip_progress(context_, qp_) || request.opcode != IBV_WR_RDMA_READ ||
+      packet.size() != qp_.attributes.mtu() || place_response(request, packet) != Cause::none) {
+    return false;
+  }
+  state_.unacknowledged += 1;
+  return true;
 }
 
 // First, Middle, Last and Only are not checked, as peers differ in how they resume a READ.
@@ -237,6 +250,9 @@ void Completer::on_timer() {
 
 void Completer::retry(Cause if_exhausted, recovery::GoBack why) {
   if (state_.retries_spent++ < qp_.attributes.retry_count) {
+    if (why == recovery::GoBack::afresh && recovery::on_ack_timeout(context_, qp_)) {
+      return start_ack_timeout(context_, qp_);
+    }
     go_back(why);
   } else if (qp_.attributes.migration == IBV_MIG_ARMED) {
     migrate(context_, qp_);

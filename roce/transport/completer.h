@@ -29,6 +29,8 @@ class Completer {
   void receive_ack(Psn psn, uint8_t syndrome);
   void receive_nak(Psn psn, uint8_t syndrome);
   void receive_rnr_nak(Psn psn, uint8_t timer_code);
+  /// Most of a long READ completes nothing and restarts no timer. False if this packet might.
+  bool place_middle(const wire::Packet& packet);
   Cause place_response(const SendRequest& request, const wire::Packet& packet);
 
   void note_progress(Psn from);

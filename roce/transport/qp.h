@@ -103,6 +103,8 @@ struct Response {
   wire::Operation operation{};
   /// The whole response has been sent at least once, so the requester may be done with it.
   bool was_sent = false;
+  /// Parts may overlap, so the requester may be done with one that has never been sent.
+  bool is_part = false;
   Psn first_psn;
   uint32_t packets = 0;
   /// Packets from `next` up to `end` are to be sent. The packet at `start` is marked First.

@@ -7,7 +7,10 @@ namespace uroce::roce {
 
 /// If only the key is at fault, `part` is filled in all the same.
 Cause Responder::accept_part(Response& part) const {
-  part = {.operation = wire::Operation::read, .first_psn = packet_.bth.psn(), .msn = state_.msn};
+  part = {.operation = wire::Operation::read,
+          .is_part = true,
+          .first_psn = packet_.bth.psn(),
+          .msn = state_.msn};
   if (state_.response_slots == 0) return Cause::too_many_reads;
   if (!qp_allows(IBV_ACCESS_REMOTE_READ)) return Cause::qp_rights;
   const wire::Reth reth = packet_.reth();

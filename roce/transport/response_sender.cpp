@@ -163,7 +163,7 @@ class ResponseSender {
     response.next = response.end;
     response.resume = 0;
     // A late duplicate of a READ that ended long ago is no reason to end the connection.
-    if (response.was_sent) return;
+    if (response.was_sent || response.is_part) return;
     // The receive in use belongs to a later message, which is not at fault.
     state_.holds_receive = false;
     fail_responder(context_, qp_, cause);

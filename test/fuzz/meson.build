@@ -22,6 +22,7 @@ fuzz_targets = {
     dependencies: pmd_host,
   ),
   'prompt': prompt,
+  'sack': [],
   'shared': declare_dependency(
     link_with: cm_program_lib,
     sources: 'rogue.cpp',

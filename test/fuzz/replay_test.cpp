@@ -25,6 +25,7 @@ void replay(const std::string& name, uint64_t seeds) {
 
 TEST(forged_frames_harm_no_qp_or_memory) { replay("frames", 300); }
 TEST(forged_cm_messages_leave_nothing_behind) { replay("cm", 150); }
+TEST(forged_reports_neither_corrupt_nor_stall_a_connection) { replay("sack", 100); }
 TEST(the_ip_host_takes_any_frame) { replay("host", 300); }
 TEST(a_rogue_process_harms_neither_daemon_nor_client) { replay("shared", 50); }
 TEST(any_script_makes_calls_or_errors) { replay("prompt", 300); }

@@ -95,7 +95,8 @@ Data transport_bytes(Packet& packet, bool noisy) {
   const uint8_t becn = opcode == 0x81 ? 0x40 : 0;
   out.field(1, noisy ? 0xFF : becn);
   out.field(3, packet.qp);
-  out.field(1, (packet.ack_request.value_or(false) ? 0x80 : 0) | (noisy ? 0x7F : 0));
+  out.field(
+      1, (packet.ack_request.value_or(false) ? 0x80 : 0) | (noisy ? 0x7F : packet.extension_bits));
   out.field(3, packet.psn);
   if (packet.raw) {
     out.append(*packet.raw);
@@ -208,7 +209,9 @@ Decoded decode(const Frame& frame) {
   packet.migrated = (start[1] & 0x40) != 0;
   in.field(2, packet.pkey);
   packet.qp = in.number(4) & 0xFFFFFF;
-  packet.ack_request = in.number(1) >= 0x80;
+  const auto bits = static_cast<uint8_t>(in.number(1));
+  packet.ack_request = bits >= 0x80;
+  packet.extension_bits = bits & 0x7F;
   in.field(3, packet.psn);
   extension_headers(in, packet);
   const Bytes payload = in.take(in.rest.size() - (start[1] >> 4 & 3));

@@ -39,6 +39,8 @@ struct Packet {
   std::optional<bool> ack_request;
   std::optional<bool> migrated;
   bool solicited = false;
+  /// The seven bits beside AckReq, which the standard reserves.
+  uint8_t extension_bits = 0;
   uint16_t pkey = 0xFFFF;
   uint8_t version = 0;
 

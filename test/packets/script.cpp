@@ -62,6 +62,9 @@ test::Peer Script::peer_end() const {
   return {peer.address(config.gid), kPeerQp, kPeerFirstPsn.value()};
 }
 
+uint32_t Script::our_psn(int32_t psn) { return (kOurFirstPsn + psn).value(); }
+uint32_t Script::peer_psn(int32_t psn) { return (kPeerFirstPsn + psn).value(); }
+
 void Script::reconnect(ibv_qp_state state) const {
   test::move_to(qp, IBV_QPS_RESET);
   if (state >= IBV_QPS_INIT) test::must(test::to_init(config).apply(qp));

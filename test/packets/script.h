@@ -48,6 +48,9 @@ class Script {
   /// Changes attributes and stays in RTS.
   void modify(ibv_qp_attr attr, int mask, Where where = {}) const;
   [[nodiscard]] test::Peer peer_end() const;
+  /// What the wire holds for one of the QP's own PSNs, or for one of the peer's.
+  static uint32_t our_psn(int32_t psn);
+  static uint32_t peer_psn(int32_t psn);
 
   /// Several packets arrive in one burst.
   void in(const Packet& packet, Where where = {});

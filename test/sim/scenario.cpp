@@ -35,7 +35,6 @@ std::vector<test::HostConfig> draw_hosts(Dice& dice, uint32_t mtu_bytes) {
     host.device.window = dice.pick({0, 0, 1, 2, 7, 16, 33, 1024});
     if (dice.one_in(2)) host.device.flags |= UROCE_DEVICE_SINGLE_THREADED;
     if (dice.one_in(4)) host.device.flags |= UROCE_DEVICE_PREDICTABLE_IDS;
-    host.station.is_nic = dice.one_in(2);
     if (dice.one_in(4)) host.device.flags |= UROCE_DEVICE_TEXTBOOK_RECOVERY;
     if (dice.one_in(4)) host.device.flags |= UROCE_DEVICE_NO_CONGESTION_CONTROL;
     if (dice.one_in(2)) host.device.flags |= UROCE_DEVICE_KEEPS_POLLING;

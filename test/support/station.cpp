@@ -73,7 +73,6 @@ Station::Station(Fabric& fabric, uint16_t number, const StationConfig& config)
   status_.link_up = true;
   status_.mtu = config.mtu;
   status_.megabits_per_second = config.megabits_per_second;
-  status_.is_nic = config.is_nic;
   status_.mac = {{2, 0, 0, 0, high, low}};
   status_.addresses = {
       IpAddress::link_local(status_.mac),

@@ -38,7 +38,6 @@ struct StationConfig {
   /// The station sends with this tag, and takes only the frames that have it.
   std::optional<uint16_t> vlan_id;
   bool strips_vlan = false;
-  bool is_nic = true;
 };
 
 class Station final : public wire::Link, public wire::Network {

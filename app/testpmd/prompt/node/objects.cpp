@@ -32,6 +32,8 @@ void add_status(Record& record, ibv_qp* qp) {
       .add_hex("remote-psn", status.expected_psn)
       .add("msn", status.msn)
       .add_choice("credits", static_cast<uint32_t>(status.credits), kNoLimit)
+      .add_text("recovery", status.recovery)
+      .add("window", status.window)
       .add("round-trip-ns", status.round_trip_ns)
       .add_text("waiting-for", keyword(status.waiting_for))
       .add("engine", status.engine);

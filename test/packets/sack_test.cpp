@@ -1,0 +1,338 @@
+// Selective acknowledgement, against a peer that the test plays by hand from doc/sack.md.
+#include "test/packets/script.h"
+#include "test/support/load.h"
+
+namespace uroce::packets {
+namespace {
+
+constexpr uint32_t kPeerNonce = 0xFEEDC0DE;
+constexpr uint16_t kOffer = 0xFF01;
+constexpr uint16_t kAccept = 0xFF02;
+constexpr uint8_t kPart = 0x40;
+constexpr uint8_t kUnordered = 0x20;
+
+void append_field(Data& data, size_t size, uint64_t value) {
+  while (size-- > 0) data.push_back(size < 8 ? static_cast<uint8_t>(value >> 8 * size) : 0);
+}
+
+uint64_t field_at(const Data& data, size_t offset, size_t size) {
+  uint64_t value = 0;
+  for (size_t i = 0; i < size; ++i) value = value << 8 | data.at(offset + i);
+  return value;
+}
+
+struct SackRange {
+  int32_t first;
+  uint32_t count;
+};
+
+struct SackScript : Script {
+  explicit SackScript(Manner manner = Manner::adaptive) : Script({}, {}, manner) {}
+
+  void in_mad(const Data& mad) {
+    Packet packet = datagram(mad, 0x80010000);
+    packet.transport = 0x60;
+    packet.qp = packet.source_qp = 1;
+    in(packet);
+  }
+  [[nodiscard]] Data mad(uint16_t attribute, uint32_t echo, uint32_t from = kPeerQp) const {
+    Data data{1, 0x0F, 1, 3};
+    append_field(data, 12, 0);
+    append_field(data, 2, attribute);
+    append_field(data, 6, 0);
+    for (const char letter : std::string_view("uroceSA1")) data.push_back(letter);
+    for (const uint32_t word : {qp->qp_num, from, echo, kPeerNonce, 4096U}) {
+      append_field(data, 4, word);
+    }
+    data.resize(256);
+    return data;
+  }
+  [[nodiscard]] Data extension(uint8_t kind, const std::vector<SackRange>& ranges,
+                               uint64_t timestamp = 0) const {
+    Data data{kind, static_cast<uint8_t>(ranges.size()), 0, 0};
+    for (const uint32_t word : {nonce, kPeerNonce, 0U}) append_field(data, 4, word);
+    append_field(data, 8, timestamp);
+    for (const auto& [first, count] : ranges) {
+      append_field(data, 4, (count - 1) << 24 | our_psn(first));
+    }
+    return data;
+  }
+  [[nodiscard]] Packet report(int32_t psn, const std::vector<SackRange>& ranges,
+                              uint64_t timestamp = 0) const {
+    return ack(psn).with(&Packet::payload, extension(1, ranges, timestamp));
+  }
+
+  /// A WRITE of PSNs 0 to 15 and its ACK, 100 us later. By then the QP has made its offer.
+  void send_enough_to_offer() {
+    post_write(100, 16 * kMtu);
+    world.run_for(100us);
+    take_all();
+    in(ack(15));
+    completes(100);
+  }
+  void agree_as_requester() {
+    send_enough_to_offer();
+    nonce = field_at(management.at(0).payload, 44, 4);
+    in_mad(mad(kAccept, nonce));
+    CHECK_EQ(take_all().at(0).payload.at(0), 2);
+  }
+  void agree_as_responder() {
+    in_mad(mad(kOffer, 0));
+    nonce = field_at(management.at(0).payload, 44, 4);
+    in(ack(0).with(&Packet::payload, extension(2, {}, 77)));
+    CHECK_EQ(field_at(take_all().at(0).payload, 16, 8), 77);
+  }
+
+  [[nodiscard]] std::string mode() const { return test::status_of(qp).recovery; }
+  std::vector<Packet> sent_within(Duration duration) {
+    world.run_for(duration);
+    return take_all();
+  }
+  [[nodiscard]] Packet small_write(int32_t psn) const {
+    return write_only(psn, chunk(psn, 8), landing.remote(psn * 8));
+  }
+  [[nodiscard]] Packet part(int32_t psn, uint32_t count, uint8_t bits) const {
+    return read(psn, source.remote(psn * kMtu), count * kMtu).with(&Packet::extension_bits, bits);
+  }
+
+  uint32_t nonce = 0;
+};
+
+TEST(a_silent_address_is_asked_six_times_and_sees_only_standard_packets) {
+  SackScript s;
+  for (int32_t round = 0; round < 40; ++round) {
+    if (round == 20) {
+      s.qp = test::create_qp(s.host, s.config);
+      s.reconnect();
+    }
+    s.post_write(1, 16 * kMtu);
+    for (const Packet& packet : s.sent_within(50us)) {
+      CHECK(!packet.is_response());
+      CHECK_EQ(packet.extension_bits, 0);
+    }
+    s.in(ack(round % 20 * 16 + 15));
+    s.completes(1);
+    s.quiet(100ms);
+  }
+  CHECK_EQ(s.management.size(), 6);
+  CHECK_EQ(s.mode(), "standard");
+}
+
+TEST(textbook_mode_neither_offers_nor_accepts) {
+  SackScript s(Manner::textbook);
+  s.send_enough_to_offer();
+  s.in_mad(s.mad(kOffer, 0));
+  CHECK(s.management.empty());
+  CHECK_EQ(s.counter("sack_offers_ignored"), 1);
+  CHECK_EQ(s.mode(), "textbook");
+}
+
+TEST(only_an_accept_from_the_peer_qp_with_our_nonce_confirms) {
+  SackScript s;
+  s.send_enough_to_offer();
+  const Data offer = s.management.at(0).payload;
+  const auto nonce = static_cast<uint32_t>(field_at(offer, 44, 4));
+  // Linux answers a MAD that it does not know with the same bytes, another method and a status.
+  Data refusal = s.mad(kAccept, nonce);
+  refusal[3] = 0x81;
+  for (const Data& mad : {offer, refusal, s.mad(kAccept, nonce + 1), s.mad(kOffer, 0),
+                          s.mad(kAccept, nonce, kPeerQp + 1)}) {
+    s.in_mad(mad);
+    CHECK_EQ(s.mode(), "standard");
+  }
+  s.in_mad(s.mad(kAccept, nonce));
+  s.take_all();
+  CHECK_EQ(s.mode(), "selective");
+}
+
+TEST(a_peer_that_restarts_as_another_stack_is_not_taken_for_uroce) {
+  SackScript s;
+  s.agree_as_requester();
+  s.qp = test::create_qp(s.host, s.config);
+  s.reconnect();
+  s.send_enough_to_offer();
+  s.in_mad(s.mad(kAccept, s.nonce));
+  CHECK_EQ(s.mode(), "standard");
+  s.in({s.small_write(1), s.small_write(2), s.small_write(3)});
+  s.out({ack(-1), nak(0, kSequence)});
+}
+
+TEST(a_responder_that_has_only_accepted_still_sends_standard_naks) {
+  SackScript s;
+  s.in_mad(s.mad(kOffer, 0));
+  CHECK_EQ(field_at(s.management.at(0).payload, 40, 4), kPeerNonce);
+  s.in({s.small_write(1), s.small_write(2), s.small_write(3)});
+  s.out({ack(-1), nak(0, kSequence)});
+}
+
+TEST(a_responder_reports_what_it_holds_and_places_it_in_order) {
+  SackScript s;
+  s.agree_as_responder();
+  s.in({s.small_write(0), s.small_write(2), s.small_write(3), s.small_write(5)});
+  const Packet report = s.take_all().at(0);
+  CHECK_EQ(report.psn, 0);
+  CHECK_EQ(field_at(report.payload, 0, 2), 0x0102);
+  CHECK_EQ(field_at(report.payload, 4, 4), kPeerNonce);
+  CHECK_EQ(field_at(report.payload, 24, 4), 1U << 24 | s.peer_psn(2));
+  CHECK_EQ(field_at(report.payload, 28, 4), s.peer_psn(5));
+  CHECK_EQ(s.landing.word(16), 0);
+  s.in({s.small_write(4), s.small_write(1)});
+  CHECK_EQ(s.take_all().at(0).psn, 5);
+  CHECK(s.landing.holds(40, chunk(5, 8)));
+}
+
+TEST(a_requester_resends_only_the_holes_and_then_a_lost_resend) {
+  SackScript s;
+  s.agree_as_requester();
+  s.post_write(1, 12 * kMtu);
+  const auto message = write_packets(16, far(), 12);
+  s.sent_within(100us);
+  s.in(s.report(17, {{19, 3}, {23, 5}}));
+  s.world.run_for(20us);
+  s.out({message[2].ask(), message[6].ask()});
+  s.quiet(80us);
+  s.in(s.report(21, {{23, 5}}));
+  const Packet probe = s.sent_within(160us).at(0);
+  s.in(s.report(21, {{23, 5}}, field_at(probe.payload, 16, 8)));
+  s.world.run_for(20us);
+  s.out(message[6].ask());
+  s.in(ack(27));
+  s.completes(1);
+  CHECK_EQ(s.counter("retransmitted_packets"), 3);
+}
+
+TEST(a_peer_that_pauses_gets_probes_and_no_resends) {
+  SackScript s;
+  s.agree_as_requester();
+  s.post_write(1, 12 * kMtu);
+  s.sent_within(100us);
+  const std::vector<Packet> probes = s.sent_within(10ms);
+  CHECK(!probes.empty());
+  s.in(ack(27));
+  s.completes(1);
+  CHECK_EQ(s.counter("retransmitted_packets"), 0);
+}
+
+TEST(a_packet_that_was_reported_and_then_let_go_is_sent_again) {
+  SackScript s;
+  s.agree_as_requester();
+  s.post_write(1, 4 * kMtu);
+  s.sent_within(100us);
+  s.in({s.report(15, {{17, 3}}), ack(16)});
+  s.world.run_for(20us);
+  s.out(write_packets(16, far(), 4, 1));
+}
+
+TEST(forged_stale_and_malformed_reports_are_counted_and_dropped) {
+  SackScript s;
+  s.agree_as_requester();
+  s.post_write(1, 4 * kMtu);
+  s.sent_within(50us);
+  const Packet good = s.report(19, {});
+  const auto changed = [&](size_t offset, uint8_t mask) {
+    Packet packet = good;
+    packet.payload.at(offset) ^= mask;
+    return packet;
+  };
+  const std::vector<Packet> bad = {changed(0, 2),
+                                   changed(1, 1),
+                                   changed(4, 1),
+                                   good.with(&Packet::payload, bytes(8)),
+                                   good.credits(kSequence),
+                                   s.report(20, {}),
+                                   s.report(16, {{18, 3}}),
+                                   s.report(17, {{17, 1}}),
+                                   s.report(19, {}, INT64_MAX)};
+  s.in(bad);
+  CHECK_EQ(s.counter("rx_sack_errors"), bad.size());
+  s.in(s.report(3, {{5, 2}}));
+  CHECK_EQ(s.counter("rx_unexpected_response"), 1);
+  s.no_completion();
+  s.in(good);
+  s.completes(1);
+}
+
+TEST(an_unordered_part_is_answered_past_a_hole_and_an_ordered_one_waits) {
+  SackScript s;
+  s.agree_as_responder();
+  s.in(s.part(4, 2, kPart));
+  s.in(s.part(2, 2, kPart | kUnordered));
+  s.out(responses(0, 4, 2));
+  s.in(s.part(0, 2, kPart));
+  s.out(responses(0, 2));
+  s.out(responses(0, 6, 4));
+  s.in(s.part(1, 32, kPart));
+  s.out(responses(0, 6, 1));
+}
+
+TEST(a_part_that_was_answered_ahead_is_remembered_however_long_the_hole_lasts) {
+  SackScript s;
+  s.agree_as_responder();
+  s.in(s.part(2, 2, kPart | kUnordered));
+  s.out(responses(0, 4, 2));
+  s.quiet(2s);
+  s.in(s.part(0, 2, kPart));
+  s.out(responses(0, 2));
+  CHECK_EQ(test::status_of(s.qp).expected_psn, s.peer_psn(4));
+}
+
+TEST(a_part_needs_a_good_key_whatever_its_psn) {
+  SackScript s;
+  s.agree_as_responder();
+  s.in(s.part(0, 2, kPart));
+  s.out(responses(0, 2));
+  s.in(s.part(0, 2, kPart).with(&Packet::key, far().key));
+  s.out(nak(0, kRemoteAccess));
+  s.in(s.part(4, 2, kPart | kUnordered).with(&Packet::key, far().key));
+  s.in(s.part(2, 33, kPart));
+  s.out(nak(2, kInvalidRequest));
+}
+
+TEST(a_standard_responder_is_asked_for_a_long_read_in_parts_within_its_resources) {
+  Script s({.max_rd_atomic = 2}, {}, Manner::adaptive);
+  s.post_read(1, 200 * kMtu);
+  std::deque<Packet> asked;
+  int32_t next = 0;
+  int parts = 0;
+  for (int32_t answered = 0; answered < 200; ++parts) {
+    s.world.run_for(20us);
+    for (const Packet& request : s.take_all()) {
+      CHECK_EQ(request.psn, next);
+      CHECK_EQ(request.extension_bits, 0);
+      next += static_cast<int32_t>(request.length / kMtu);
+      asked.push_back(request);
+    }
+    CHECK(asked.size() <= 2);
+    const uint32_t from = answered;
+    answered += static_cast<int32_t>(asked.at(0).length / kMtu);
+    asked.pop_front();
+    s.in(responses(0, answered, from));
+  }
+  CHECK(parts > 1);
+  s.completes(1);
+  CHECK(s.landing.holds(0, bytes(200 * kMtu)));
+}
+
+// These are in virtual time, so they give the same figures on any machine.
+
+TEST(a_long_lossy_path_with_a_shallow_queue_is_filled) {
+  for (const ibv_wr_opcode opcode : {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ}) {
+    const test::LoadResult result = run(test::Load{.opcode = opcode,
+                                                   .message_size = 256 * 1024,
+                                                   .depth = 64,
+                                                   .round_trip = 1ms,
+                                                   .faults = {.loss = 0.05},
+                                                   .queue_bytes = 200'000,
+                                                   .receiver_megabits = 10'000,
+                                                   .warm_up = 30ms,
+                                                   .duration = 40ms});
+    CHECK(result.share >= 0.85);
+  }
+}
+
+TEST(pauses_leave_request_and_reply_as_fast_as_before) {
+  CHECK(test::speed_after_pauses({.pause = 500us}) >= 0.9);
+}
+
+}  // namespace
+}  // namespace uroce::packets
