@@ -16,7 +16,7 @@ class Device;
 /// Lists a region for Unmapping to find. Its functions need the device's lock.
 class UnmapWatch {
  public:
-  UnmapWatch(Device& device, roce::KeyEntry& region);
+  UnmapWatch(Device& of_device, roce::KeyEntry& watched);
   UnmapWatch(const UnmapWatch&) = delete;
   UnmapWatch& operator=(const UnmapWatch&) = delete;
   ~UnmapWatch();

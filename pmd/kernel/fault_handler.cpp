@@ -35,8 +35,9 @@ struct GrowingSet {
 /// What the handler replaces of a struct sigaction. The kernel keeps and applies the rest.
 struct ProgramAction {
   static ProgramAction of(const struct sigaction& action) {
-    return {reinterpret_cast<uintptr_t>(action.sa_handler), (action.sa_flags & SA_SIGINFO) != 0,
-            (action.sa_flags & SA_RESETHAND) != 0, true};
+    return {reinterpret_cast<uintptr_t>(action.sa_handler),
+            (action.sa_flags & SA_SIGINFO) != 0 ? 1U : 0U,
+            (action.sa_flags & SA_RESETHAND) != 0 ? 1U : 0U, 1U};
   }
   void put_into(struct sigaction& action) const {
     action.sa_handler = reinterpret_cast<sighandler_t>(uintptr_t{handler});

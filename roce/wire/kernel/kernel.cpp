@@ -53,11 +53,13 @@ size_t count_intact(std::span<const Unchecked> packets) {
 
 // Copying.
 
+// NOLINTNEXTLINE(*-non-const-parameter)
 UROCE_GUARDED bool copy(uint8_t* to, Bytes from) {
   WordCopy{to, from.data(), from.size()}.run<source>();
   return completed();
 }
 
+// NOLINTNEXTLINE(*-non-const-parameter)
 UROCE_GUARDED bool place(uint8_t* to, Bytes from) {
   size_t size = from.size();
 #if !defined(__x86_64__)

@@ -137,7 +137,7 @@ static void note_fault(int signal) {
   (void)signal;
   ++seen.count;
   pthread_sigmask(SIG_BLOCK, NULL, &seen.blocked);
-  sigaltstack(NULL, &seen.stack);
+  sigaltstack(NULL, &seen.stack); /* NOLINT(bugprone-signal-handler): a bare system call */
   siglongjmp(resume, 1);
 }
 
@@ -224,7 +224,7 @@ static void handle_a_truncated_file(struct loop* loop) {
 static void reset_handlers_after_vfork(struct loop* loop) {
   const struct ibv_mr* mr = protected_region(loop);
   signal(SIGSEGV, note_fault);
-  const pid_t child = vfork(); /* NOLINT(*-vfork): that is the case */
+  const pid_t child = vfork(); /* NOLINT(*-unsafe-functions): that is the case */
   if (child == 0) _exit(signal(SIGSEGV, SIG_DFL) != note_fault);
   int status = -1;
   CHECK(waitpid(child, &status, 0) == child);

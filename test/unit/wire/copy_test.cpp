@@ -108,7 +108,8 @@ TEST(a_fault_leaves_the_callers_registers_alone) {
 }
 
 // x86 can trap after each instruction, which shows every state that another thread could see.
-#if defined(__x86_64__)
+// AddressSanitizer would multiply the traps, and check nothing that the tests above do not.
+#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__)
 
 std::function<void()> after_each_instruction;
 
