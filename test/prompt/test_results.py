@@ -24,6 +24,8 @@ NOTHING_TESTED = {
     "other-peer": (BOTH_ENDS, "set peer 192.0.2.9\nstart", "cannot reach the peer 192.0.2.9"),
     "cut-short": (BOTH_ENDS, "set size 64,1k,4k\nset duration 60\nstart\nstop", "only 1 of 3 runs"),
     "failed-unseen": (BOTH_ENDS, DOOMED, "at the end of the input: stop: QP"),
+    "too-slow": (BOTH_ENDS, "set rate 100000Gbps\nstart\nstop", "short of its rate"),
+    "empty": (BOTH_ENDS, "", "the input has no command"),
     "misspelt": (BOTH_ENDS, "expcet value 1 == 2", "unknown word 'expcet'"),
     "misspelt-for-the-peer": (NULL_PORT, "peer: expcet value 1 == 2", "unknown word 'expcet'"),
 }
@@ -34,6 +36,18 @@ def test_a_pipe_that_did_not_do_what_it_says_fails(prompt, case):
     port, lines, words = NOTHING_TESTED[case]
     done = prompt.run(LCORES, *port, "-i", stdin=lines.encode())
     assert done.returncode == 1 and words in done.stderr, done.stderr
+
+
+@pytest.mark.parametrize("script", ["", "# expect value 1 == 2\n\n", "wait 0\nload empty"])
+def test_a_script_with_no_command_fails(prompt, script):
+    (prompt.folder / "empty").touch()
+    done = prompt.script(script)
+    assert done.returncode == 1
+    assert "the input has no command" in done.stderr
+
+
+def test_an_empty_pipe_may_follow_a_script(prompt):
+    assert prompt.succeed("echo ran", "-i") == "ran\n"
 
 
 def replies(prompt, lines, status=0):

@@ -155,22 +155,36 @@ def test_each_request_and_its_reply_are_checked(rig, shape):
         assert run["latency_ns"]["samples"] > 0
 
 
+def paced(rig, options):
+    """The JSON lines of one run. A busy machine may keep it from its rate, which must fail it."""
+    process = rig.start(f"{options} --json --stats-period 50ms", ONE_CORE)
+    status = process.wait()
+    *lines, report = map(json.loads, process.stdout.splitlines())
+    (run,) = report["runs"]
+    assert status == (0 if run["rate_held"] else 1), str(process)
+    return lines, report
+
+
 @pytest.mark.parametrize("rate", ["8Mbps", "1kmsg/s"])
 def test_a_rate_is_never_exceeded(rig, rate):
-    (run,) = rig.run(f"--op send --size 1000 --qps 2 --count 200 --rate {rate}", ONE_CORE)["runs"]
+    _, report = paced(rig, f"--op send --size 1000 --qps 2 --count 200 --rate {rate}")
+    (run,) = report["runs"]
+    assert run["messages"] == 200
     assert run["messages_per_second"] <= 1000
-    assert run["rate_held"] == (run["messages_per_second"] >= 980)
+    assert run["rate_held"] == (201 / run["seconds"] >= 980)
 
 
-def test_a_rate_that_was_not_reached_is_named(rig):
-    text = rig.start("--op send --count 100 --rate 100000Gbps", ONE_CORE).succeed()
-    assert "more than 2% below the --rate" in text
+def test_a_rate_that_was_not_reached_fails_after_all_runs(rig):
+    process = rig.start("--op send,read --count 100 --rate 100000Gbps", ONE_CORE)
+    assert "more than 2% short of its rate" in process.fail()
+    assert process.stdout.count("more than 2% below the --rate") == 2
+    assert "FAILED after 200 messages" in process.stdout
 
 
 def test_statistics_come_as_json_lines_and_add_up(rig):
     options = "--op send --size 64 --count 300 --rate 1000/s --loss 10% --qp-timeout 8"
-    output = rig.start(f"{options} --stats-period 50ms --json", ONE_CORE).succeed()
-    *lines, report = map(json.loads, output.splitlines())
+    lines, report = paced(rig, options)
+    assert report["runs"][0]["messages"] == 300
     for end, name, counter in [("initiator", "resends", "retransmitted_packets"),
                                ("target", "naks_tx", "nak_sequence_sent")]:
         periods = [line["stats"] for line in lines if line["stats"]["end"] == end]

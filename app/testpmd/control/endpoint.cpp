@@ -41,6 +41,10 @@ Outcome Endpoint::take_outcome() {
   if (std::exchange(timed_out_, false)) {
     outcome_.error += "\n  " + (link_was_up_ ? explain_timeout() : std::string(kLinkIsDown));
   }
+  for (const RunResult& run : outcome_.runs) {
+    if (!outcome_.error.empty() || !run.plan.sends(role_) || run.held_rate()) continue;
+    outcome_.error = "the traffic fell more than 2% short of its rate: ask for a lower --rate";
+  }
   const Record counters = device_.counters();
   outcome_.ends.push_back({role_, counters.since(std::exchange(counters_reported_, counters))});
   return std::exchange(outcome_, {});

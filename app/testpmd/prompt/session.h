@@ -91,6 +91,8 @@ class Session {
   /// Of the outermost command that is running: the lines of a script that it loads add to it.
   std::optional<Reply> reply_;
   Instant last_moved_;
+  /// The lines so far that were neither empty nor a comment.
+  size_t commands_read_ = 0;
 
  public:
   /// It stops before the nodes close.

@@ -61,6 +61,7 @@ void Session::run_line(const std::string& line, const std::string& place, size_t
   const auto run = [&] {
     const Words words = split_words(line);
     is_command = !words.empty();
+    commands_read_ += is_command ? 1 : 0;
     execute(words);
   };
   if (reply_ || !settings.json) return locate_errors(place, line, run);
@@ -85,6 +86,8 @@ void Session::report(const Error& error) {
 }
 
 void Session::run_lines(int fd, const std::string& prefix, bool stops_at_error) {
+  // Input with no command would pass with nothing tested. Only a pipe that follows a script may.
+  const size_t commands_before = stops_at_error ? commands_read_ : 0;
   for (Lines lines; !quitting;) {
     const std::string place = text(prefix, lines.number() + 1, ": ");
     std::optional<std::string> line;
@@ -92,6 +95,8 @@ void Session::run_lines(int fd, const std::string& prefix, bool stops_at_error) 
       while (!(line = lines.next()) && !lines.finished() && wait_for_input(fd)) lines.read_from(fd);
       // A signal may end a pipe that is idle, but leaves a script unfinished.
       if (line ? take_signal() : stops_at_error && !lines.finished()) refuse(EINTR, "interrupted");
+      if (!line && lines.finished() && commands_read_ == commands_before)
+        refuse(ENODATA, "the input has no command");
     });
     if (!line) return;
     try {

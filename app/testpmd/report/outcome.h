@@ -31,10 +31,12 @@ struct RunResult {
   Histogram latency;
 
   [[nodiscard]] Rate rate() const { return rate_of(messages, plan.size, elapsed); }
-  /// Whether it came within 2% of the plan's rate, if that has one.
+  /// Whether it came within 2% of the plan's rate, if that has one. Batches leave whole, so a run
+  /// may end one short of what was due.
   [[nodiscard]] bool held_rate() const {
-    const double wanted = plan.messages_per_second() * (plan.bidirectional ? 2 : 1);
-    return rate().messages_per_second >= 0.98 * wanted;
+    const double each_way = static_cast<double>(messages) / (plan.bidirectional ? 2 : 1);
+    return each_way + plan.batch >= 0.98 * plan.messages_per_second() * seconds(elapsed) ||
+           plan.rate.per_second == 0;
   }
 };
 
