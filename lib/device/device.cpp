@@ -120,7 +120,7 @@ bool Device::visit(const std::function<void()>& call) {
 }
 
 void Device::ring(roce::Qp& qp) {
-  LockedEngine& engine = LockedEngine::of(qp);
+  LockedEngine& engine = engine_of(qp);
   if (progress_) progress_->note_post(writes_placed());
   if (has(UROCE_DEVICE_DEDICATED_POLLING) || !engine.lock.try_lock()) {
     engine.scheduler().ring_doorbell(qp);

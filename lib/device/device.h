@@ -92,6 +92,9 @@ class Device final {
   [[nodiscard]] const uroce_limits& limits() const { return quota_.limits(); }
   [[nodiscard]] Time now() const { return port_->now(); }
   [[nodiscard]] const LockedEngines& engines() const { return engines_; }
+  [[nodiscard]] LockedEngine& engine_of(const roce::Qp& qp) const {
+    return *engines_[qp.engine_index];
+  }
   /// Null unless there is a progress thread.
   [[nodiscard]] Progress* progress() const { return progress_.get(); }
   [[nodiscard]] uint32_t writes_placed() const;

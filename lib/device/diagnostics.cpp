@@ -72,8 +72,9 @@ Counts device_counts(Device& device) {
 
 Counts qp_counts(const roce::Qp& qp) {
   Counts counts = traffic_counts(qp.sent, qp.received);
-  for (size_t i = 0; i < qp.events.size(); ++i) {
-    counts.push_back({roce::kQpCounterNames[i], qp.events[i]});
+  const roce::QpEventCounters events = qp.events();
+  for (size_t i = 0; i < events.size(); ++i) {
+    counts.push_back({roce::kQpCounterNames[i], events[i]});
   }
   const roce::recovery::Status recovery = roce::recovery::status_of(qp);
   counts.push_back({"round_trip_ns", static_cast<uint64_t>(recovery.round_trip.count())});

@@ -26,7 +26,7 @@ void QpHandle::after_fork() noexcept {
   qp_->send_lock.unlock();
   qp_->receive_lock.unlock();
   qp_->groups = 0;
-  qp_->engine->fail(*qp_, roce::Cause::inherited);
+  qp_->engine().fail(*qp_, roce::Cause::inherited);
 }
 
 // Channels before QPs, whose flush raises events.

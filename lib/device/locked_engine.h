@@ -16,8 +16,6 @@ struct alignas(pmd::kPageSize) LockedEngine : roce::Engine {
   LockedEngine(const roce::EngineParts& parts, const roce::EngineOptions& settings, bool needs_lock)
       : Engine(parts, settings), lock(needs_lock) {}
 
-  static LockedEngine& of(const roce::Qp& qp) { return static_cast<LockedEngine&>(*qp.engine); }
-
   TicketLock lock;
   uint32_t posts_since_poll = 0;
   /// On a socket: the lengths of the latest two runs of several posts with no poll between them.

@@ -32,7 +32,7 @@ void apply_injected_events(lib::Device& device) {
     if (qp == nullptr || !events.take_qp_failure(number) || qp->state == IBV_QPS_ERR) continue;
     // The event goes before IBV_EVENT_QP_LAST_WQE_REACHED. A query of the QP waits for the lock.
     qp->announce(IBV_EVENT_QP_FATAL);
-    lib::LockedEngine::of(*qp).fail(*qp, roce::Cause::injected);
+    device.engine_of(*qp).fail(*qp, roce::Cause::injected);
   }
 }
 

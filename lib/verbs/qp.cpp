@@ -117,9 +117,11 @@ int limit_rate(ibv_qp* verbs, ibv_qp_rate_limit_attr* attr) {
   return control(verbs->context, [&](Device&) {
     if (attr->comp_mask != 0) refuse(EINVAL, "comp_mask must be 0");
     Qp& qp = Qp::of(verbs);
+    if (qp.make_rare() == nullptr) throw std::bad_alloc();
     qp.attributes.rate_limit = attr->rate_limit;
-    qp.apply_rate(attr->max_burst_sz);
-    qp.engine->notify_posted(qp);
+    qp.rare->pacer.set_burst(attr->max_burst_sz);
+    qp.apply_rate();
+    qp.engine().notify_posted(qp);
   });
 }
 
@@ -151,19 +153,23 @@ Qp::Qp(Context& context, const ibv_qp_init_attr_ex& attr, std::optional<QpNumber
   } else {
     refuse(EADDRINUSE, "qp_num ", *wanted, " is in use");
   }
-  move_to(
+  join_engine(
       **std::ranges::min_element(device.engines(), {}, [](const auto& each) { return each->qps; }));
 }
 
 void Qp::move_to(LockedEngine& target) {
-  if (engine != nullptr) leave_engine();
+  leave_engine();
+  join_engine(target);
+}
+
+void Qp::join_engine(LockedEngine& target) {
   target.adopt(*this);
   ++target.qps;
 }
 
 void Qp::leave_engine() {
-  engine->retire(*this);
-  --LockedEngine::of(*this).qps;
+  engine().retire(*this);
+  --engine().qps;
 }
 
 Qp::~Qp() {
@@ -306,14 +312,14 @@ int uroce_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   return errno_of([&] {
     Qp& pair = Qp::of(qp);
     auto owner = pair.device.lock();
-    modify(*pair.engine, pair, *attr, attr_mask, pair.device.limits().rd_atomic);
+    modify(pair.engine(), pair, *attr, attr_mask, pair.device.limits().rd_atomic);
     qp->state = pair.state;
     if (pair.state == IBV_QPS_RESET) return Purge(*qp).run(owner);
     // It may still change engines.
     if (pair.state == IBV_QPS_INIT) return;
     pair.device.resources().qps.note_connected(qp->qp_num, retry_time(pair));
     for (ibv_cq* cq : {qp->send_cq, qp->recv_cq}) {
-      if (cq != nullptr) owner_of<Cq>(cq).feed_from(&LockedEngine::of(pair));
+      if (cq != nullptr) owner_of<Cq>(cq).feed_from(&pair.engine());
     }
   });
 }

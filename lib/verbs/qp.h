@@ -31,6 +31,7 @@ class Qp final : public roce::Qp {
 
   [[nodiscard]] ibv_qp_cap capabilities() const;
 
+  [[nodiscard]] LockedEngine& engine() const { return device.engine_of(*this); }
   void move_to(LockedEngine& target);
 
   /// Raises the event on each handle.
@@ -39,8 +40,6 @@ class Qp final : public roce::Qp {
   Device& device;
   QpHandle* handles = nullptr;
   OpenBatch batch;
-  /// A bit for each enum ibv_wr_opcode that this type of QP has.
-  uint16_t opcodes = 0;
   uint16_t max_inline = 0;
   /// How many multicast groups it is attached to.
   uint16_t groups = 0;
@@ -48,6 +47,7 @@ class Qp final : public roce::Qp {
   SpinLock receive_lock;
 
  private:
+  void join_engine(LockedEngine& target);
   void leave_engine();
   void make_queues(Pd* domain, const ibv_qp_cap& cap);
 

@@ -120,7 +120,7 @@ Allowance admit(Context& context, Qp& qp) {
   }
   if (open >= limit) return {.obstacle = Wait::window};
 
-  uint32_t psns = qp.pacer.limits() ? 1 : kAckInterval;
+  uint32_t psns = qp.is_paced ? 1 : kAckInterval;
   if (state.peer != nullptr && state.peer->is_controlled) {
     psns = std::min(psns, controlled_allowance(context, qp));
     if (psns == 0) return {.obstacle = Wait::congestion};

@@ -31,7 +31,7 @@ void confirm(Context& context, Qp& qp, Nonce theirs) {
   if (state.loss) {
     state.loss->gap = {};
     state.loss->dcqcn = {};
-    qp.pacer.adjust(qp.lowest_rate());
+    qp.adjust_rate();
   }
   state.peer->unanswered_offers = 0;
   state.peer->next_offer = {};

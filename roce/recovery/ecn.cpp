@@ -41,14 +41,14 @@ void send_cnp(Context& context, Qp& qp) {
   if (qp.recovery.is_selective) return peer->controller.on_mark();
   loss->dcqcn.notified(context.now(), context.status().megabits_per_second,
                        peer != nullptr ? peer->rtt.smoothed() : Duration{});
-  qp.pacer.adjust(qp.lowest_rate());
+  qp.adjust_rate();
 }
 
 [[gnu::noinline]] void charge_pacer(Context& context, Qp& qp, uint64_t bytes) {
-  qp.pacer.charge(static_cast<uint32_t>(bytes), context.now());
+  qp.rare->pacer.charge(static_cast<uint32_t>(bytes), context.now());
   if (!qp.recovery.loss) return;
   qp.recovery.loss->dcqcn.sent(static_cast<uint32_t>(bytes), context.now());
-  qp.pacer.adjust(qp.lowest_rate());
+  qp.adjust_rate();
 }
 
 }  // namespace uroce::roce::recovery

@@ -13,6 +13,8 @@ class Pool {
  public:
   struct Node : T {
     Node* next = nullptr;
+    /// The first node of a queue points to its last, which keeps an empty queue to one pointer.
+    Node* last = nullptr;
   };
 
   /// It starts with one chunk, which is enough for most engines for good.
@@ -54,7 +56,7 @@ class PooledQueue {
   /// Null if the queue is empty.
   [[nodiscard]] Node* front() const { return front_; }
   /// The queue must not be empty.
-  [[nodiscard]] Node* back() const { return back_; }
+  [[nodiscard]] Node* back() const { return front_->last; }
 
   /// False if the pool has no node.
   bool push(Pool<T>& pool, const T& value) {
@@ -73,13 +75,16 @@ class PooledQueue {
  private:
   void link(Node* node) {
     node->next = nullptr;
-    (empty() ? front_ : back_->next) = node;
-    back_ = node;
+    (empty() ? front_ : back()->next) = node;
+    front_->last = node;
   }
-  Node* unlink() { return std::exchange(front_, front_->next); }
+  Node* unlink() {
+    Node* node = std::exchange(front_, front_->next);
+    if (front_ != nullptr) front_->last = node->last;
+    return node;
+  }
 
   Node* front_ = nullptr;
-  Node* back_ = nullptr;
 };
 
 }  // namespace uroce::roce::recovery

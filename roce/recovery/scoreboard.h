@@ -147,7 +147,7 @@ class Scoreboard {
   PooledQueue<Transmission> overtaken_;
   PooledQueue<Transmission> lost_;
   /// Has memory only while some PSN is settled.
-  PsnRing<State> states_;
+  [[no_unique_address]] PsnRing<State> states_;
   /// While some PSN is settled, no PSN from this one on is delivered.
   Psn delivered_end_;
 };

@@ -77,6 +77,22 @@ struct LossState {
   std::optional<Psn> executed;
 };
 
+/// As std::optional<Psn>, in half the space.
+class OptionalPsn {
+ public:
+  OptionalPsn& operator=(Psn psn) {
+    value_ = psn.value();
+    return *this;
+  }
+  void reset() { value_ = kNone; }
+  explicit operator bool() const { return value_ != kNone; }
+  Psn operator*() const { return Psn(value_); }
+
+ private:
+  static constexpr uint32_t kNone = UINT32_MAX;
+  uint32_t value_ = kNone;
+};
+
 /// One end's part in the agreement on selective acknowledgement.
 struct Agreement {
   static constexpr uint8_t kMostOffers = 6;
@@ -133,6 +149,7 @@ struct QpState {
   bool tail_is_suspect = false;
   /// The responder's outstanding NAK was for a gap.
   bool nak_was_for_gap = false;
+  bool has_new_duplicates = false;
   ListHook window_hook;
   /// Where the parts of READs end, for a peer that takes each part for a READ of its own.
   PooledQueue<Psn> part_ends;
@@ -140,15 +157,14 @@ struct QpState {
   Agreement agreement;
 
   /// One past the PSNs of the unanswered probe to a standard peer.
-  std::optional<Psn> probe_end;
+  OptionalPsn probe_end;
   /// A NAK before this PSN may have been drawn by a probe.
-  std::optional<Psn> probed_before;
-  /// The timestamp of the peer's probe, for the next report.
-  Time timestamp_to_echo{};
+  OptionalPsn probed_before;
   /// How many duplicates the responder has received, and how many the peer's has reported.
   uint16_t duplicates = 0;
   uint16_t peer_duplicates = 0;
-  bool has_new_duplicates = false;
+  /// The timestamp of the peer's probe, for the next report.
+  Time timestamp_to_echo{};
 
   /// DCQCN's rate; 0 while it sets no limit.
   [[nodiscard]] uint32_t kilobits_per_second() const {

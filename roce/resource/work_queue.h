@@ -35,10 +35,10 @@ class WorkQueue {
       std::memcpy(memory + (i & mask) * stride, &at(i), stride);
     }
     slots_ = memory;
-    stride_ = static_cast<uint32_t>(stride);
-    mask_ = mask;
-    depth_ = shape.depth;
-    sges_ = shape.sges;
+    stride_ = static_cast<uint16_t>(stride);
+    mask_ = static_cast<uint16_t>(mask);
+    depth_ = static_cast<uint16_t>(shape.depth);
+    sges_ = static_cast<uint16_t>(shape.sges);
   }
 
   [[nodiscard]] uint32_t depth() const { return depth_; }
@@ -68,10 +68,10 @@ class WorkQueue {
   uint8_t* slots_ = nullptr;
   std::atomic<uint32_t> head_ = 0;
   std::atomic<uint32_t> tail_ = 0;
-  uint32_t stride_ = 0;
-  uint32_t mask_ = 0;
-  uint32_t depth_ = 0;
-  uint32_t sges_ = 0;
+  uint16_t stride_ = 0;
+  uint16_t mask_ = 0;
+  uint16_t depth_ = 0;
+  uint16_t sges_ = 0;
 };
 
 using SendQueue = WorkQueue<SendRequest>;

@@ -35,8 +35,9 @@ void complete_failed_send(Context& context, Qp& qp, Cause cause) {
 
 SharedReceiveQueue* srq_of(Context& context, const Qp& qp) {
   if (qp.type != IBV_QPT_XRC_RECV) return qp.srq;
-  SharedReceiveQueue* srq = context.resources().xrc_srqs.find(qp.responder.xrc_srq);
-  return srq != nullptr && srq->serial == qp.responder.xrc_srq_serial ? srq : nullptr;
+  if (!qp.rare) return nullptr;
+  SharedReceiveQueue* srq = context.resources().xrc_srqs.find(qp.rare->xrc_srq);
+  return srq != nullptr && srq->serial == qp.rare->xrc_srq_serial ? srq : nullptr;
 }
 
 Cause take_shared_receive(Context& context, Qp& qp, SharedReceiveQueue& srq, uint32_t length) {

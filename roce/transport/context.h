@@ -60,11 +60,12 @@ class Context {
   /// Whether the QP's rate limit and the link's queue to its peer allow a frame now. If not, the
   /// QP is woken to ask again.
   bool may_transmit(Qp& qp) {
-    if (qp.pacer.next() <= now_ &&
+    const Time allowed_at = qp.is_paced ? qp.rare->pacer.next() : now_;
+    if (allowed_at <= now_ &&
         link_.has_room_for({qp.path.vector().destination, qp.attributes.peer})) {
       return true;
     }
-    timers_.wake_by(qp, std::max(qp.pacer.next(), now_ + Duration(1)));
+    timers_.wake_by(qp, std::max(allowed_at, now_ + Duration(1)));
     return false;
   }
 
@@ -85,9 +86,8 @@ class Context {
   [[nodiscard]] const PortCounters& counters() const { return counters_; }
   void count(Counter counter) { ++counters_.events[static_cast<size_t>(counter)]; }
   void count(Qp& qp, Counter counter, uint32_t amount = 1) {
-    const auto index = static_cast<size_t>(counter);
-    counters_.events[index] += amount;
-    if (index < qp.events.size()) qp.events[index] += amount;
+    counters_.events[static_cast<size_t>(counter)] += amount;
+    qp.count(counter, amount);
   }
   void count_received(uint8_t opcode, uint32_t frame_size) {
     counters_.received_by_opcode[opcode].add(frame_size);

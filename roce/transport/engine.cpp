@@ -61,10 +61,7 @@ void Engine::fail(Qp& qp, Cause cause) {
   completions_.publish();
 }
 
-void Engine::adopt(Qp& qp) {
-  qp.engine = this;
-  qp.engine_index = static_cast<uint8_t>(index_);
-}
+void Engine::adopt(Qp& qp) { qp.engine_index = static_cast<uint8_t>(index_); }
 
 void Engine::retire(Qp& qp) {
   scheduler_.take_doorbells([&](Qp& rung) {

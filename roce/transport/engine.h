@@ -8,6 +8,8 @@
 
 namespace uroce::roce {
 
+class Engine;
+
 struct EngineParts {
   wire::Link& link;
   wire::Network& network;

@@ -6,13 +6,13 @@
 namespace uroce::roce {
 
 void migrate(Context& context, Qp& qp) {
-  const AlternatePath& alternate = *qp.alternate;
+  const AlternatePath& alternate = *qp.alternate();
   qp.set_path(alternate.vector, alternate.source);
   recovery::attach(context, qp);
   qp.attributes.pkey_index = alternate.pkey_index;
   qp.attributes.timeout = alternate.timeout;
   qp.attributes.migration = IBV_MIG_MIGRATED;
-  qp.alternate.reset();
+  qp.rare->alternate.reset();
   // It may be parked on the old path's neighbour.
   qp.turn_hook.unlink();
   context.scheduler().give_turn(qp);
@@ -32,8 +32,8 @@ void migrate(Context& context, Qp& qp) {
   }
   if (!packet.bth.migrated()) return true;
 
-  const bool on_alternate = packet.source() == qp.alternate->vector.destination &&
-                            packet.destination() == qp.alternate->source;
+  const bool on_alternate = packet.source() == qp.alternate()->vector.destination &&
+                            packet.destination() == qp.alternate()->source;
   // A peer that has loaded its alternate path may move before any packet of its has armed us.
   if (on_alternate && (qp.attributes.migration == IBV_MIG_ARMED || !on_primary)) {
     migrate(context, qp);

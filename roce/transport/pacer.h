@@ -10,18 +10,16 @@ namespace uroce::roce {
 
 class Pacer {
  public:
-  /// A rate of 0 is no limit. After a pause, `burst_bytes` may go at once.
-  void set(uint32_t kilobits_per_second, uint32_t burst_bytes) {
+  /// A rate of 0 is no limit.
+  void set_rate(uint32_t kilobits_per_second) {
     if (kilobits_per_second != kilobits_per_second_) next_ = {};
     adjust(kilobits_per_second);
-    burst_bytes_ = burst_bytes;
   }
-
-  /// As set(), but a pause that has begun runs its course.
+  /// As set_rate(), but a pause that has begun runs its course.
   void adjust(uint32_t kilobits_per_second) { kilobits_per_second_ = kilobits_per_second; }
+  /// After a pause, this many bytes may go at once.
+  void set_burst(uint32_t bytes) { burst_bytes_ = bytes; }
 
-  [[nodiscard]] bool limits() const { return kilobits_per_second_ != 0; }
-  [[nodiscard]] uint32_t burst_bytes() const { return burst_bytes_; }
   /// When the next frame may go.
   [[nodiscard]] Time next() const { return next_; }
 

@@ -30,15 +30,15 @@ uint8_t hop_limit_of(const AddressVector& vector) {
 
 void Path::set(const AddressVector& vector, const IpAddress& source) {
   vector_ = vector;
-  source_ = source;
   epoch_ = 0;
-  is_v4_ = vector.destination.is_v4() && source.is_v4();
-  reversed_ipv4_ = std::bit_cast<uint64_t>(std::array{vector.destination.v4(), source.v4()});
+  is_v4_ = vector.destination.is_v4();
+  write_ip_header(&headers_[ip_offset_], source.is_v4() == is_v4_ ? source : IpAddress{}, 0);
 }
 
 bool Path::resolve(wire::Network& network, const Flow& flow, Time now) {
   const uint32_t epoch = network.epoch();
-  const wire::NextHop hop = network.next_hop(source_, vector_.destination, now);
+  const IpAddress local = source();
+  const wire::NextHop hop = network.next_hop(local, vector_.destination, now);
 
   const uint16_t type = is_v4_ ? wire::kEtherTypeIpv4 : wire::kEtherTypeIpv6;
   const wire::NetworkStatus& status = network.status();
@@ -49,7 +49,7 @@ bool Path::resolve(wire::Network& network, const Flow& flow, Time now) {
 
   const uint32_t label =
       vector_.flow_label != 0 ? vector_.flow_label : flow_label_of(flow.local, flow.remote);
-  end = write_ip_header(end, label);
+  end = write_ip_header(end, local, label);
   end = store(end, wire::Udp{source_port_of(label), wire::kRocePort});
   const int ecn = flow.ecn_capable ? wire::kEcnCapable : vector_.traffic_class & wire::kEcnMask;
   set_class(static_cast<uint8_t>((vector_.traffic_class & ~wire::kEcnMask) | ecn),
@@ -62,17 +62,17 @@ bool Path::resolve(wire::Network& network, const Flow& flow, Time now) {
   return !is_pending();
 }
 
-uint8_t* Path::write_ip_header(uint8_t* to, uint32_t flow_label) {
+uint8_t* Path::write_ip_header(uint8_t* to, const IpAddress& source, uint32_t flow_label) {
   if (!is_v4_) {
     return store(to, wire::Ipv6{.version_class_flow = 6U << 28 | flow_label,
                                 .protocol = wire::kProtocolUdp,
                                 .hop_limit = hop_limit_of(vector_),
-                                .source = source_,
+                                .source = source,
                                 .destination = vector_.destination});
   }
   return store(to, wire::Ipv4{.hop_limit = hop_limit_of(vector_),
                               .protocol = wire::kProtocolUdp,
-                              .source = source_.v4(),
+                              .source = source.v4(),
                               .destination = vector_.destination.v4()});
 }
 

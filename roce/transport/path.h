@@ -18,15 +18,21 @@ class Path {
   void set(const AddressVector& vector, const IpAddress& source);
 
   [[nodiscard]] const AddressVector& vector() const { return vector_; }
-  [[nodiscard]] const IpAddress& source() const { return source_; }
+  [[nodiscard]] IpAddress source() const {
+    const uint8_t* ip = &headers_[ip_offset_];
+    return is_v4_ ? IpAddress::from_v4(load<Ipv4Bytes>(ip + offsetof(wire::Ipv4, source)))
+                  : load<IpAddress>(ip + offsetof(wire::Ipv6, source));
+  }
 
   /// Whether the packet's addresses are this path's, reversed.
   [[nodiscard]] bool is_reverse_of(const wire::Packet& packet) const {
     if (!packet.is_v4()) {
-      return packet.source() == vector_.destination && packet.destination() == source_;
+      return packet.source() == vector_.destination && packet.destination() == source();
     }
-    return is_v4_ &&
-           load<uint64_t>(&packet.ip_header[offsetof(wire::Ipv4, source)]) == reversed_ipv4_;
+    // One word holds both IPv4 addresses.
+    constexpr size_t kAddresses = offsetof(wire::Ipv4, source);
+    return is_v4_ && std::rotl(load<uint64_t>(&packet.ip_header[kAddresses]), 32) ==
+                         load<uint64_t>(&headers_[ip_offset_ + kAddresses]);
   }
 
   /// Whether resolve() has succeeded since the network last changed.
@@ -72,10 +78,8 @@ class Path {
   }
 
  private:
-  uint8_t* write_ip_header(uint8_t* to, uint32_t flow_label);
+  uint8_t* write_ip_header(uint8_t* to, const IpAddress& source, uint32_t flow_label);
 
-  /// The source and destination that an IPv4 packet from the peer has.
-  uint64_t reversed_ipv4_ = 0;
   uint32_t epoch_ = 0;
   uint16_t frame_limit_ = 0;
   /// The checksum's sum over the IPv4 header with a length of zero, in network byte order.
@@ -83,8 +87,8 @@ class Path {
   uint8_t ip_offset_ = 0;
   uint8_t header_size_ = 0;
   bool is_v4_ = false;
+  /// From set() on they hold the IP header, which is the only record of the source address.
   std::array<uint8_t, wire::kShortestFrame + sizeof(wire::Ipv6) + sizeof(wire::Udp)> headers_{};
-  IpAddress source_;
   AddressVector vector_;
 };
 

@@ -141,11 +141,15 @@ struct ResponderState {
   /// Set if a fatal NAK is pending. The QP fails once the responses before it have been sent.
   Cause failure = Cause::none;
   uint8_t response_slots = 0;
+  /// The PSNs have not wrapped since the latest response. Never set in textbook mode.
+  bool response_is_recent = false;
 
   /// How many bytes of the message under way have been placed.
   uint32_t received = 0;
   /// The RETH of the WRITE under way.
-  RemoteRange write{};
+  MemoryKey write_key{};
+  uint32_t write_length = 0;
+  uint64_t write_address = 0;
   Time last_request_at{};
 
   /// A ring of the latest responses. Those before `next_response` have nothing left to send.
@@ -154,16 +158,8 @@ struct ResponderState {
   std::unique_ptr<Response[]> responses;  // NOLINT(*-avoid-c-arrays)
   /// The parts of READs, which take no place in the ring, and whatever must go after them.
   recovery::PooledQueue<Response> queued_responses;
-  /// The PSNs have not wrapped since the latest response. Never set in textbook mode.
-  bool response_is_recent = false;
-
-  /// The SRQ that the XRC message under way named.
-  uint32_t xrc_srq = 0;
-  Serial xrc_srq_serial{};
 
   SplitWord split_word;
-  /// Null until a READ needs it.
-  std::unique_ptr<SplitWordCache> split_words_read;
 
   [[nodiscard]] bool has_responses_to_send() const {
     return next_response != end_response || !queued_responses.empty();
@@ -173,7 +169,17 @@ struct ResponderState {
   }
 };
 
-class Engine;
+/// What most QPs never need. It is allocated at first use, which keeps an idle QP under 1 KiB.
+struct RareState {
+  /// All but the two counters of ACKs.
+  QpEventCounters events{};
+  Pacer pacer;
+  std::unique_ptr<AlternatePath> alternate;
+  /// The SRQ that the XRC message under way named.
+  uint32_t xrc_srq = 0;
+  Serial xrc_srq_serial{};
+  std::unique_ptr<SplitWordCache> split_words_read;
+};
 
 /// Which of the scheduler's lists holds a QP's `ack_hook`.
 enum class AckList : uint8_t { none, delayed, urgent };
@@ -194,18 +200,20 @@ struct Qp {
   bool overran = false;
   /// For the receiving side of XRC, its domain: there each SRQ brings its own PD.
   Serial pd{};
-  QpAttributes attributes;
+  [[no_unique_address]] QpAttributes attributes;
+  /// A bit for each enum ibv_wr_opcode that this type of QP has.
+  uint16_t opcodes = 0;
+  /// The pacer in `rare` holds the QP to a rate.
+  bool is_paced = false;
   AckList ack_list = AckList::none;
   /// Why the QP is in ERR or SQE.
   Cause cause = Cause::none;
   std::atomic<bool> doorbell_rung = false;
   Traffic sent;
   Traffic received;
-  Pacer pacer;
   Path path;
 
   recovery::QpState recovery;
-  Engine* engine = nullptr;
   SendQueue sends;
   RequesterState requester;
   CompletionQueue* send_cq = nullptr;
@@ -222,16 +230,55 @@ struct Qp {
   SharedReceiveQueue* srq = nullptr;
   Serial serial{};
 
-  QpEventCounters events{};
-  std::unique_ptr<AlternatePath> alternate;
+  uint32_t acks_queued = 0;
+  uint32_t acks_sent = 0;
+
+  std::unique_ptr<RareState> rare;
   Qp* next_doorbell = nullptr;
+
+  /// Null if there is no memory for it.
+  RareState* make_rare() {
+    if (!rare) rare.reset(new (std::nothrow) RareState);
+    return rare.get();
+  }
+  /// Null unless one is loaded.
+  [[nodiscard]] const AlternatePath* alternate() const {
+    return rare ? rare->alternate.get() : nullptr;
+  }
+  [[nodiscard]] QpEventCounters events() const {
+    QpEventCounters all = rare ? rare->events : QpEventCounters{};
+    all[static_cast<size_t>(Counter::acks_queued)] = acks_queued;
+    all[static_cast<size_t>(Counter::acks_sent)] = acks_sent;
+    return all;
+  }
+  void count(Counter counter, uint32_t amount) {
+    if (counter == Counter::acks_queued) {
+      acks_queued += amount;
+    } else if (counter == Counter::acks_sent) {
+      acks_sent += amount;
+    } else if (static_cast<size_t>(counter) < kQpCounterNames.size()) {
+      count_rare(counter, amount);
+    }
+  }
 
   /// Points the path at `vector`, whose static rate may be lower than the QP's own limit.
   void set_path(const AddressVector& vector, const IpAddress& source) {
     path.set(vector, source);
-    apply_rate(pacer.burst_bytes());
+    apply_rate();
   }
-  void apply_rate(uint32_t burst_bytes) { pacer.set(lowest_rate(), burst_bytes); }
+  /// Brings the pacer in line with the lowest of the QP's rate limits.
+  void apply_rate() {
+    const uint32_t rate = lowest_rate();
+    if (rate != 0) make_rare();
+    is_paced = rare && rate != 0;
+    if (rare) rare->pacer.set_rate(rate);
+  }
+  /// As apply_rate(), but a pause that has begun runs its course.
+  void adjust_rate() {
+    const uint32_t rate = lowest_rate();
+    is_paced = rate != 0 && make_rare() != nullptr;
+    if (is_paced) rare->pacer.adjust(rate);
+  }
   [[nodiscard]] uint32_t lowest_rate() const {
     // A rate of 0 is no limit. Subtracting 1 makes it the highest rate of all.
     return std::min({attributes.rate_limit - 1, path.vector().kilobits_per_second() - 1,
@@ -241,7 +288,7 @@ struct Qp {
 
   // Among thousands of busy QPs, each is out of the cache when its time comes.
   void prefetch_for_sending() const { prefetch(this, &ack_hook); }
-  void prefetch_for_receiving() const { prefetch(this, &alternate); }
+  void prefetch_for_receiving() const { prefetch(this, &rare); }
 
   [[nodiscard]] bool is_reliable() const {
     return transport == wire::Transport::rc || transport == wire::Transport::xrc;
@@ -260,6 +307,10 @@ struct Qp {
   }
 
  private:
+  [[gnu::noinline]] void count_rare(Counter counter, uint32_t amount) {
+    if (make_rare() != nullptr) rare->events[static_cast<size_t>(counter)] += amount;
+  }
+
   [[gnu::always_inline]] static void prefetch(const void* from, const void* to) {
     const auto* start = static_cast<const char*>(from);
     const ptrdiff_t size = static_cast<const char*>(to) - start;

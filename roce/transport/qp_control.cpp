@@ -35,6 +35,11 @@ class Change {
     read_paths();
     read_migration();
     prepare_responses();
+    const bool has_rate =
+        attributes_.rate_limit != 0 || (vector_ && vector_->kilobits_per_second() != 0);
+    if ((alternate_ || has_rate || qp.type == IBV_QPT_XRC_RECV) && qp.make_rare() == nullptr) {
+      throw std::bad_alloc();
+    }
   }
 
   void apply() noexcept {
@@ -48,8 +53,8 @@ class Change {
       qp_.set_path(*vector_, address_at(context_.status(), vector_->source_index));
       recovery::attach(context_, qp_);
     }
-    if (has(IBV_QP_RATE_LIMIT)) qp_.apply_rate(qp_.pacer.burst_bytes());
-    if (alternate_) qp_.alternate = std::move(alternate_);
+    if (has(IBV_QP_RATE_LIMIT)) qp_.apply_rate();
+    if (alternate_) qp_.rare->alternate = std::move(alternate_);
     if (responses_) adopt_responses();
     if (has(IBV_QP_RQ_PSN)) qp_.responder.expected = Psn(attr_.rq_psn);
     if (has(IBV_QP_SQ_PSN)) {
@@ -163,7 +168,7 @@ class Change {
   void read_migration() {
     if (!has(IBV_QP_PATH_MIG_STATE)) return;
     const uint8_t wanted = at_most(attr_.path_mig_state, IBV_MIG_ARMED, "path_mig_state");
-    if (wanted != IBV_MIG_MIGRATED && !alternate_ && !qp_.alternate) {
+    if (wanted != IBV_MIG_MIGRATED && !alternate_ && qp_.alternate() == nullptr) {
       refuse(EINVAL, "path_mig_state needs an alternate path: set IBV_QP_ALT_PATH");
     }
     migrates_ = wanted == IBV_MIG_MIGRATED && attributes_.migration == IBV_MIG_ARMED;
@@ -203,9 +208,9 @@ class Change {
     qp_.attributes = {};
     qp_.requester = {.next = qp_.sends.head(), .begun = qp_.sends.head()};
     qp_.responder = {};
-    qp_.pacer = {};
+    qp_.is_paced = false;
     qp_.path = {};
-    qp_.alternate.reset();
+    if (qp_.rare) *qp_.rare = {.events = qp_.rare->events};
   }
 
   Context& context_;
@@ -231,7 +236,7 @@ void modify(Context& context, Qp& qp, const ibv_qp_attr& attr, int mask, uint32_
 ibv_qp_attr query(const Qp& qp) {
   const QpAttributes& attributes = qp.attributes;
   const bool is_datagram = qp.type == IBV_QPT_UD;
-  const AlternatePath alternate = qp.alternate ? *qp.alternate : AlternatePath{};
+  const AlternatePath alternate = qp.alternate() != nullptr ? *qp.alternate() : AlternatePath{};
   return {.qp_state = qp.state,
           .cur_qp_state = qp.state,
           .path_mtu = static_cast<ibv_mtu>(attributes.path_mtu),
@@ -254,7 +259,7 @@ ibv_qp_attr query(const Qp& qp) {
           .timeout = attributes.timeout,
           .retry_cnt = attributes.retry_count,
           .rnr_retry = attributes.rnr_retry,
-          .alt_port_num = qp.alternate ? kPortNumber : uint8_t{0},
+          .alt_port_num = qp.alternate() != nullptr ? kPortNumber : uint8_t{0},
           .alt_timeout = alternate.timeout,
           .rate_limit = attributes.rate_limit};
 }

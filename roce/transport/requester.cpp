@@ -79,7 +79,7 @@ class Requester {
     if (request.opcode == IBV_WR_RDMA_READ && request.length > qp_.attributes.mtu()) {
       return send_read_part(*this, request, std::min(most_responses, allowance.psns));
     }
-    return send_run(qp_.pacer.limits() ? 1 : std::min(quota, allowance.psns), allowance);
+    return send_run(qp_.is_paced ? 1 : std::min(quota, allowance.psns), allowance);
   }
 
   Wait send_run(uint32_t most_psns, const recovery::Allowance& allowance) {
@@ -128,7 +128,7 @@ class Requester {
   }
 
   void finish_run(Psn first_psn, uint64_t bytes_before, bool is_read_part) {
-    if (qp_.pacer.limits()) recovery::charge_pacer(context_, qp_, qp_.sent.bytes - bytes_before);
+    if (qp_.is_paced) recovery::charge_pacer(context_, qp_, qp_.sent.bytes - bytes_before);
     if (!qp_.is_reliable()) {
       state_.unacknowledged = state_.end_psn = state_.next_psn;
       return complete_unreliable_sends(context_, qp_);

@@ -150,9 +150,9 @@ Cause Responder::check_order_and_size() const {
 Cause Responder::find_xrc_srq() {
   srq_ = context_.resources().xrc_srqs.find(packet_.xrc().srq());
   if (srq_ == nullptr || srq_->xrc_domain != qp_.pd) return Cause::xrc_srq;
-  if (!info_.first() && srq_->serial != state_.xrc_srq_serial) return Cause::xrc_srq;
-  state_.xrc_srq = srq_->number;
-  state_.xrc_srq_serial = srq_->serial;
+  if (!info_.first() && srq_->serial != qp_.rare->xrc_srq_serial) return Cause::xrc_srq;
+  qp_.rare->xrc_srq = srq_->number;
+  qp_.rare->xrc_srq_serial = srq_->serial;
   pd_ = srq_->pd;
   return Cause::none;
 }
@@ -181,11 +181,15 @@ Cause Responder::execute_write(uint32_t offset) {
   if (!qp_allows(IBV_ACCESS_REMOTE_WRITE)) return Cause::qp_rights;
   const bool has_immediate = info_.extra == wire::Extra::immediate;
   if (has_immediate && hold_receive(context_, qp_, srq_) != Cause::none) return Cause::no_receive;
-  RemoteRange range = state_.write;
+  RemoteRange range{state_.write_key, state_.write_address, state_.write_length};
   if (info_.first()) {
     const auto reth = load<wire::Reth>(packet_.transport + info_.offset(wire::Header::reth));
     range = {MemoryKey{uint32_t{reth.key}}, reth.address, reth.length};
-    if (!info_.last()) state_.write = range;
+    if (!info_.last()) {
+      state_.write_key = range.key;
+      state_.write_address = range.address;
+      state_.write_length = reth.length;
+    }
   }
   const uint64_t left = range.size - offset;
   if (info_.last() ? packet_.size() != left

@@ -43,7 +43,7 @@ class ResponseSender {
       }
       if (quota == 0) return context_.scheduler().give_turn(qp_);
       if (!context_.may_transmit(qp_)) return;
-      const uint32_t count = qp_.pacer.limits() ? 1 : std::min(quota, response.end - response.next);
+      const uint32_t count = qp_.is_paced ? 1 : std::min(quota, response.end - response.next);
       send_response_packets(response, count);
       quota -= count;
     }
@@ -127,9 +127,9 @@ class ResponseSender {
       if (is_atomic) packet.put(Header::atomic_ack, wire::AtomicAckEth{response.original});
       const uint8_t* payload = length == 0 ? nullptr : data + (index << attributes.mtu_shift());
       if (splits_words) [[unlikely]] {
-        if (!state_.split_words_read->copy(packet.payload,
-                                           {std::exchange(payload, nullptr), packet.payload_size},
-                                           response.cache_number + index, {data, length})) {
+        if (!qp_.rare->split_words_read->copy(
+                packet.payload, {std::exchange(payload, nullptr), packet.payload_size},
+                response.cache_number + index, {data, length})) {
           break;
         }
       }
@@ -147,11 +147,12 @@ class ResponseSender {
 
   bool prepare_for_split_words(Response& response) {
     if (response.packets == 1) return false;
-    SplitWordCache::reserve(state_.split_words_read,
+    if (qp_.make_rare() == nullptr) return false;
+    SplitWordCache::reserve(qp_.rare->split_words_read,
                             size_t{response.packets} * state_.response_slots);
-    if (state_.split_words_read == nullptr) return false;
+    if (qp_.rare->split_words_read == nullptr) return false;
     if (response.cache_number == 0) {
-      response.cache_number = state_.split_words_read->number_packets(response.packets);
+      response.cache_number = qp_.rare->split_words_read->number_packets(response.packets);
     }
     return true;
   }
@@ -182,7 +183,7 @@ class ResponseSender {
   }
 
   void charge_pacer(uint64_t bytes_before) {
-    if (qp_.pacer.limits()) recovery::charge_pacer(context_, qp_, qp_.sent.bytes - bytes_before);
+    if (qp_.is_paced) recovery::charge_pacer(context_, qp_, qp_.sent.bytes - bytes_before);
   }
 
   [[nodiscard]] wire::Aeth aeth(uint8_t syndrome, uint32_t msn) const {
