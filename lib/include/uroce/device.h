@@ -1,4 +1,8 @@
-/* A uroce device: its options, who polls it, and what it can tell of itself.
+/* A uroce device: its options, polling, errors, limits and counters. Any thread may call any
+ * function unless its comment says otherwise: see <uroce/uroce.h>.
+ *
+ * An engine runs the transport for a set of QPs, on one pair of the port's queues. A device has one
+ * engine unless uroce_port_attr.engines asks for more.
  *
  * A struct that starts with `size` may grow at its end in a later release. Zero it, set `size` to
  * its sizeof, and fill in what you need: a zero field takes the default. */
@@ -13,7 +17,7 @@
 extern "C" {
 #endif
 
-/* How many of each object, and how large. */
+/* The largest count or size of each kind of object. The names follow ibv_device_attr's max_X. */
 struct uroce_limits {
   size_t size;
   uint64_t mr_size;
@@ -37,7 +41,8 @@ struct uroce_limits {
 };
 
 enum uroce_device_flags {
-  /* A promise that no two threads ever use the device at once. It then takes no locks. */
+  /* The program promises that no two threads use the device at once, so the device takes no
+   * locks. */
   UROCE_DEVICE_SINGLE_THREADED = 1 << 0,
   /* QP numbers and keys count up from small values, for peers with narrow fields. */
   UROCE_DEVICE_PREDICTABLE_IDS = 1 << 1,
@@ -45,16 +50,17 @@ enum uroce_device_flags {
   UROCE_DEVICE_GUARD_MEMORY = 1 << 2,
   /* A thread of the library's own polls whenever the program does not, and sleeps when idle. */
   UROCE_DEVICE_PROGRESS_THREAD = 1 << 3,
-  /* Only uroce_poll() and uroce_poll_engine() move the engines, from lcores that do nothing else.
-   * Posting and polling a CQ just use the rings. */
+  /* Only uroce_poll() and uroce_poll_engine() run the engines, from lcores that do nothing else.
+   * Posting a request and polling a CQ only write and read the queues. */
   UROCE_DEVICE_DEDICATED_POLLING = 1 << 4,
   /* Plain go-back-N, as in the standard: no held packets, probes, selective
    * acknowledgement or congestion window. */
   UROCE_DEVICE_TEXTBOOK_RECOVERY = 1 << 5,
   /* No ECN, CNPs, DCQCN or congestion window. */
   UROCE_DEVICE_NO_CONGESTION_CONTROL = 1 << 6,
-  /* A promise to poll again, or call a control verb, soon after any completion. A message whose
-   * sender asked for no ACK may then share a later one, which saves CPU time at both ends. */
+  /* The program promises to poll again, or call a control verb, soon after every completion. The
+   * device may then delay an ACK that the sender did not ask for, so that one ACK covers many
+   * messages. That saves CPU time at both ends. */
   UROCE_DEVICE_KEEPS_POLLING = 1 << 7,
 };
 
@@ -62,55 +68,60 @@ struct uroce_device_attr {
   size_t size;
   /* Lower limits than the device's own, or NULL. */
   const struct uroce_limits* limits;
-  /* Makes QP numbers and keys the same in every run; 0 draws them afresh. */
+  /* If not 0, QP numbers and keys are the same in every run. With 0 they are random. */
   uint64_t seed;
-  uint32_t flags;
-  /* Packets that one QP may have unacknowledged, 65,536 at most. By default the window follows
-   * the path, up to `window_memory`; with either of the two flags that turn that off, it is 256. */
+  uint32_t flags; /* enum uroce_device_flags */
+  /* The most packets that one QP may have unacknowledged, up to 65,536. By default the window
+   * adapts to the path, within `window_memory`. With UROCE_DEVICE_TEXTBOOK_RECOVERY or
+   * UROCE_DEVICE_NO_CONGESTION_CONTROL the default is 256. */
   uint32_t window;
-  /* Bytes that each engine may take to hold packets behind lost ones: 256 MiB by default, and
-   * 64 KiB at least. They are taken only as loss demands. */
+  /* The most bytes that each engine may use for packets that arrived after a lost one: 256 MiB by
+   * default, and at least 64 KiB. The memory is allocated only when packets are lost. */
   uint64_t window_memory;
 };
 
-/* Closes the device and its port, and destroys the objects that are left. Returns 0. */
+/* Closes the device and its port, and destroys the objects that are left. Returns 0. No other
+ * thread may be using the device. */
 int uroce_close_device(struct ibv_context* context);
 
-/* One step of each engine: takes a burst of frames, runs due timers and sends a burst. Returns how
- * many frames came and went; 0 also if another thread is in the engine.
+/* Polls each engine once: receives a burst, runs the timers that are due, and sends a burst.
+ * Returns the number of frames received and sent. An engine that another thread is running is
+ * skipped, so 0 does not prove that the device is idle.
  *
- * Without a progress thread, nothing moves unless some thread calls this, polls a CQ of the device,
- * or waits in uroce_get_cq_event() or uroce_get_async_event(). That holds for the target of a READ
- * or WRITE too. */
+ * Without a progress thread, the device sends and receives only while some thread calls this, polls
+ * a CQ of the device, or waits in uroce_get_cq_event() or uroce_get_async_event(). So the target of
+ * a READ or WRITE must poll too. */
 int uroce_poll(struct ibv_context* context);
 
-/* A device has an engine for each queue of its port. A frame may arrive on any queue, so all
- * must be polled; polling a CQ moves only the engines that feed it. With a progress thread, any
- * poll moves them all. */
+/* Returns the number of engines. A frame may arrive at any engine, so the program must poll them
+ * all. Polling a CQ runs only the engines of that CQ's QPs, unless the device has a progress
+ * thread: then any poll runs them all. */
 int uroce_engine_count(struct ibv_context* context);
 
 /* As uroce_poll(), for one engine. Returns -EINVAL if there is no such engine. */
 int uroce_poll_engine(struct ibv_context* context, unsigned int engine);
 
-/* A new QP lives on the engine that has the fewest. This moves one that is in RESET or INIT.
- * Returns 0 or an errno. */
+/* Moves a QP to another engine; a new QP starts on the engine with the fewest QPs. Returns 0,
+ * EINVAL if there is no such engine, or EBUSY unless the QP is in RESET or INIT. */
 int uroce_set_qp_engine(struct ibv_qp* qp, unsigned int engine);
 
-/* Replaces UROCE_DEVICE_TEXTBOOK_RECOVERY and UROCE_DEVICE_NO_CONGESTION_CONTROL with those of the
- * two that are in `flags`. Returns 0, or EBUSY while the device has a QP. */
+/* Turns UROCE_DEVICE_TEXTBOOK_RECOVERY and UROCE_DEVICE_NO_CONGESTION_CONTROL on if they are in
+ * `flags`, and off if they are not. Returns 0, or EBUSY while the device has a QP. */
 int uroce_set_recovery(struct ibv_context* context, uint32_t flags);
 
-/* Why this thread's last failed call failed, and how to mend it. Valid until its next failure. */
+/* Returns why the calling thread's last failed call failed, and how to fix it. The text is valid
+ * until that thread's next failure. */
 const char* uroce_last_error(void);
 
-/* The exact cause of an error completion, from its vendor_err. */
+/* Returns the exact cause of an error completion in words, given its vendor_err. */
 const char* uroce_vendor_err_str(uint32_t vendor_err);
 
-/* Sends each log line to `write` in place of standard error; NULL restores that. */
+/* Sends the log lines of all devices to `write` in place of standard error; NULL undoes that.
+ * `write` may run in any thread, the library's own included, and must call no verb. */
 void uroce_set_log(void (*write)(void* argument, const char* line), void* argument);
 
-/* The limits in force, and how many objects and bytes of device memory are in use. Either pointer
- * may be NULL. Returns 0 or an errno. */
+/* Fills in the limits in force, and in `used` how many objects and bytes of device memory are in
+ * use. Either pointer may be NULL. Returns 0 or an errno. */
 int uroce_query_limits(struct ibv_context* context, struct uroce_limits* limits,
                        struct uroce_limits* used);
 
@@ -123,7 +134,8 @@ struct uroce_counter {
   uint64_t value;
 };
 
-/* Both fill in up to `capacity` counters and return how many there are, or a negative errno. */
+/* Each fills in up to `capacity` counters, of the device or of one QP. Returns how many counters
+ * exist, which may exceed `capacity`, or a negative errno. */
 int uroce_query_counters(struct ibv_context* context, struct uroce_counter* counters,
                          size_t capacity);
 int uroce_query_qp_counters(struct ibv_qp* qp, struct uroce_counter* counters, size_t capacity);
@@ -148,7 +160,8 @@ struct uroce_qp_status {
   uint64_t window; /* packets that may be in flight now */
 };
 
-/* Returns 0 or an errno. */
+/* Fills in a QP's PSNs and what its send queue waits for. Set status->size first. Returns 0 or an
+ * errno. */
 int uroce_query_qp_status(struct ibv_qp* qp, struct uroce_qp_status* status);
 
 #ifdef __cplusplus

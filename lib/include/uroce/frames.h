@@ -1,5 +1,6 @@
-/* The frames of a device that is on a DPDK port, for tools that capture them or test a peer.
- * Each call returns 0 or an errno. */
+/* Seeing, dropping and injecting the frames of a device on a DPDK port, for tools that capture them
+ * or test a peer. Each function returns 0 or an errno, and any thread may call it: see
+ * <uroce/uroce.h>. */
 #ifndef UROCE_FRAMES_H
 #define UROCE_FRAMES_H
 
@@ -14,26 +15,27 @@ enum uroce_direction {
   UROCE_DIRECTION_TX = 1,
 };
 
-/* The hook sees each Ethernet frame, RoCE or not, as it comes from the port or goes to it, with its
- * VLAN tag and without its FCS. Returns non-zero to let it go on, or 0 to drop it.
+/* Installs a hook that sees each Ethernet frame, RoCE or not, that the port receives or sends, with
+ * its VLAN tag and without its FCS. The hook returns non-zero to pass the frame, or 0 to drop it.
+ * It does not see frames that the device sends to itself, since those never reach the port.
  *
- * It runs in whichever thread drives the engine, and so in several at once if there are several
- * engines. The only call of this library that it may make is uroce_inject_frame() on its device.
+ * The hook runs in the thread that polls the engine, and so in several threads at once if there are
+ * several engines. Of this library, it may call only uroce_inject_frame() on its own device.
  *
- * NULL removes the hook, which is not running any more when this returns. Frames that the device
- * sends to itself never reach the port, and so are not seen. */
+ * NULL removes the hook. When that call returns, the hook is no longer running. */
 int uroce_set_frame_hook(struct ibv_context* context,
                          int (*hook)(void* argument, enum uroce_direction direction,
                                      const void* frame, size_t size),
                          void* argument);
 
-/* Copies a frame, to be sent as it is or to be received as if from the port, when the device is
- * next polled. The hook does not see it. Injected from the hook, it goes ahead of the hook's frame.
- * Fails with EMSGSIZE if it does not fit the port, and with ENOBUFS while too many are waiting. */
+/* Queues a copy of a frame. The device's next poll sends it unchanged (TX), or receives it as if it
+ * came from the port (RX). The hook does not see it. A frame that the hook injects goes ahead of
+ * the frame that the hook is handling. Fails with EMSGSIZE if the frame is too long for the port,
+ * and with ENOBUFS if the queue is full. */
 int uroce_inject_frame(struct ibv_context* context, enum uroce_direction direction,
                        const void* frame, size_t size);
 
-/* What it takes to address a frame. */
+/* The addresses and VLAN to put in the headers of a frame. */
 struct uroce_next_hop {
   size_t size;
   union ibv_gid source; /* the port's address on that route */
@@ -42,8 +44,9 @@ struct uroce_next_hop {
   int32_t vlan_id; /* -1 for no tag */
 };
 
-/* `address` is like "192.0.2.7". Fails with EINPROGRESS while the neighbour is being asked for:
- * poll the device and call again. Fails with EHOSTUNREACH if there is no route or no answer. */
+/* Looks up the route and neighbour for an address such as "192.0.2.7". Fails with EINPROGRESS while
+ * ARP or neighbour discovery is under way: poll the device and call again. Fails with EHOSTUNREACH
+ * if there is no route or no answer. */
 int uroce_query_next_hop(struct ibv_context* context, const char* address,
                          struct uroce_next_hop* hop);
 
