@@ -20,10 +20,12 @@ static_assert(kKindNames.size() == static_cast<size_t>(lib::Kind::count));
 
 /// Counters whose names hold one of these stay at 0 while all goes well.
 constexpr auto kAbnormalWords = std::to_array<std::string_view>(
-    {"_err",      "nak_",  "retransmit", "resent",   "timeout",  "duplicate", "out_of_",
-     "violation", "lost",  "drop",       "discard",  "overflow", "overrun",   "unknown",
-     "wrong",     "bad_",  "malformed",  "mismatch", "too_long", "over_mtu",  "unreachable",
-     "failure",   "refus", "stale",      "cm_no_",   "impair_"});
+    {"_err",        "nak_",      "retransmit",  "resent",   "timeout",    "duplicate",
+     "out_of_",     "violation", "lost",        "drop",     "discard",    "overflow",
+     "overrun",     "unknown",   "wrong",       "bad_",     "malformed",  "mismatch",
+     "too_long",    "over_mtu",  "unreachable", "failure",  "refus",      "stale",
+     "cm_no_",      "impair_",   "firewall",    "too_big",  "rx_nat",     "link_downed",
+     "port_resets", "missed",    "no_mbuf",     "oversize", "table_full", "conflict"});
 
 /// Disconnecting flushes the receives that are posted, so flushes are normal.
 bool is_abnormal(std::string_view counter) {

@@ -62,8 +62,8 @@ def ping(running):
 @pytest.fixture
 def pingpong(running, hosts):
     """Starts a pair that connects by hand, at path MTU 4096, and does not wait for it."""
-    def start():
-        command = ["ibv_rc_pingpong", "-g", 1, "-m", 4096, "-e"]
+    def start(*options):
+        command = [*options, "ibv_rc_pingpong", "-g", 1, "-m", 4096, "-e"]
         server = running(hosts[0].start(*command))
         wait_until(lambda: hosts[0].listens(PORT), server.__str__)
         return server, running(hosts[1].start(*command, hosts[0].address))
@@ -260,6 +260,12 @@ def test_a_firewall_is_named(hosts, namespace, pingpong, hook, statement, messag
     _, client = pingpong()
     assert client.fail().count(message) == 1
     assert hosts[1].counters()["udp_firewall"] > 0
+
+
+def test_the_report_at_exit_names_a_firewall(namespace, pingpong):
+    rule(namespace, "output", "drop")
+    _, client = pingpong("--report")
+    assert "udp_firewall" in client.fail().partition("  counters: ")[2]
 
 
 @pytest.mark.parametrize("rewrite", ["ip saddr set 192.0.2.9", "udp sport set 1234"])
