@@ -75,6 +75,21 @@ def test_dlopen_finds_it(host, libraries, name):
     assert lines == ["uroce0", "success", "False", "True", "False"]
 
 
+LOAD_DEEPLY = """
+import ctypes, os, sys
+libc = ctypes.CDLL(None)
+libc.dlopen.restype = libc.dlsym.restype = ctypes.c_void_p
+plugin = libc.dlopen(sys.argv[1].encode(), os.RTLD_LAZY | os.RTLD_DEEPBIND)
+ctypes.CFUNCTYPE(None)(libc.dlsym(ctypes.c_void_p(plugin), b"describe"))()
+"""
+
+
+@pytest.mark.parametrize("binding", ["lazy", "now"])
+def test_a_deeply_bound_library_gets_the_device_and_keeps_its_own_symbols(host, programs, binding):
+    plugin = programs / f"libplugin-{binding}.so"
+    assert host.run(sys.executable, "-c", LOAD_DEEPLY, plugin) == "1 1 1 own\n"
+
+
 def test_direct_mode_loads_dpdk_only_when_the_device_opens(iface_hosts):
     lines = iface_hosts[0].run(sys.executable, "-c", LOAD, "libibverbs.so.1").split()
     assert lines == ["uroce0", "success", "False", "True", "True"]
