@@ -60,6 +60,8 @@ class Terminal {
     int count = 0;
     interrupted_ = false;
     el_resize(editor_.get());
+    // libedit would print the prompt first, and the terminal would echo keys typed at once.
+    el_set(editor_.get(), EL_PREP_TERM, 1);
     const char* typed = el_gets(editor_.get(), &count);
     if (typed == nullptr || interrupted_) {
       print("\n");
