@@ -35,8 +35,7 @@ struct RunResult {
   /// may end one short of what was due.
   [[nodiscard]] bool held_rate() const {
     const double each_way = static_cast<double>(messages) / (plan.bidirectional ? 2 : 1);
-    return each_way + plan.batch >= 0.98 * plan.messages_per_second() * seconds(elapsed) ||
-           plan.rate.per_second == 0;
+    return each_way + plan.batch >= 0.98 * plan.messages_per_second() * seconds(elapsed);
   }
 };
 
