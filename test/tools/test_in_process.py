@@ -182,7 +182,8 @@ def test_a_rate_that_was_not_reached_fails_after_all_runs(rig):
 
 
 def test_statistics_come_as_json_lines_and_add_up(rig):
-    options = "--op send --size 64 --count 300 --rate 1000/s --loss 10% --qp-timeout 8"
+    # Selective acknowledgement needs no NAKs, and nor does a timeout before the next message.
+    options = "--op send --size 64 --count 300 --rate 1000/s --loss 10% --textbook --qp-timeout 12"
     lines, report = paced(rig, options)
     assert report["runs"][0]["messages"] == 300
     for end, name, counter in [("initiator", "resends", "retransmitted_packets"),
