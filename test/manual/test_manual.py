@@ -57,7 +57,7 @@ def test_the_index_has_every_page():
 
 def test_every_link_leads_somewhere():
     broken = []
-    for page in [ROOT / "README.md", *PAGES]:
+    for page in [*ROOT.glob("*.md"), *PAGES]:
         for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page)):
             target = page.parent / name if name else page
             if not target.exists() or (anchor and anchor not in anchors_of(target)):
@@ -70,14 +70,14 @@ def test_every_function_and_flag_that_is_named_exists():
         text = " ".join(path.read_text() for each in patterns for path in ROOT.glob(each))
         return set(re.findall(r"\b(?:uroce_[a-z_]+|UROCE_[A-Z_]+[A-Z])\b", text))
 
-    named = names_in("README.md", "doc/*.md", "doc/man/*.in")
+    named = names_in("*.md", "doc/*.md", "doc/man/*.in")
     assert "uroce_open_device" in named
     assert named - names_in("lib/include/uroce/*.h") == set()
 
 
 def test_the_counters_page_has_those_of_the_daemon_and_no_others(build_dir):
     """No other process has a port, a connection manager and rings at once."""
-    counters = {"round_trip_ns"}
+    counters = {"round_trip_ns", "window_packets"}  # only a QP has these
     own_loopback = str(ipaddress.ip_address("127.1.0.0") + os.getpid())
     for port in (["--eal", "--vdev=net_null0,no-rx=1", "--ip", "192.0.2.1/24"],
                  ["--udp", own_loopback]):
