@@ -13,12 +13,12 @@ Program describe(DaemonOptions& options) {
       "Device",
       {
           {"--user", "NAME", "Open the port as root, then become this user", set_user},
-          {"--runtime-dir", "DIR", "Where the processes of a device meet (/dev/shm)",
+          {"--runtime-dir", "DIR", "Directory for the device's shared files (/dev/shm)",
            set_text(options.runtime_dir)},
       }};
   return {"uroced",
           "[--user NAME] [--runtime-dir DIR] PORT",
-          "Joins the device that a user's programs share under uroce-run to a network.\n"
+          "Connects the programs that one user runs under uroce-run to a network port.\n"
           "It stays in the foreground until SIGINT or SIGTERM.",
           {device, port_choice_group(options.port, "PORT")}};
 }
