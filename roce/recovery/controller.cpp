@@ -124,6 +124,8 @@ void Controller::end_round(Time now) {
   if (is_validated_ || period < pacing_period_ || pacing_period_ == Duration{}) {
     pacing_period_ = period;
   }
+  // No sender in a crowd gets that much through.
+  if (round_.delivered > 4 * kInitialWindow && !is_lossy()) belief_ = Belief::confirmed;
   if (lossy_rounds_ != 0) --lossy_rounds_;
   marked_rounds_ = round_.was_marked
                        ? (now - crowded_at_ < kCrowdResponse ? UINT8_MAX : kLossyRounds)
@@ -230,6 +232,8 @@ float Controller::window_after_delay(Duration rtt, Duration latest_rtt, Time now
     const uint32_t earned = round_.delivered - std::min(round_.delivered, 4 * round_.lost);
     return window_ + std::min(increase(latest_rtt), static_cast<float>(earned));
   }
+  // A settled crowd stays a little over its target.
+  if (window_ < 1 && rtt < target + target / 4) late_rounds_ = 0;
   if (late_rounds_++ == 0) {
     late_since_ = now;
     window_before_delay_ = window_;
@@ -272,7 +276,10 @@ float Controller::increase_in_crowd(float room) const {
 void Controller::resize(float window) {
   window_ = std::clamp(window, kSmallestWindow, kLargestWindow);
   packets_ = std::max(1U, static_cast<uint32_t>(window_));
-  quantum_ = std::clamp(packets_ / (goes_back_ && is_lossy() ? 16 : 4), 1U, kLargestQuantum);
+  // At a bottleneck a quantum queues behind itself, which must stay well within the target. And a
+  // peer that makes us go back wastes whatever the window needs for waiting on ACKs.
+  const uint32_t share = cut_at_ == Time{} ? 4 : 8;
+  quantum_ = std::clamp(packets_ / (goes_back_ && is_lossy() ? 16 : share), 1U, kLargestQuantum);
   interval_ = pacing_period_ / window_;
   // Below one packet, the pause after each round trip must not swing with the queue.
   if (window_ < 1)

@@ -365,7 +365,12 @@ void go_back(Context& context, Qp& qp, GoBack why) {
 Resend next_resend(Context& context, Qp& qp) {
   QpState& state = qp.recovery;
   if (state.resends_oldest) return {{qp.requester.unacknowledged, 1}, qp.sends.head()};
-  const PsnRange lost = state.scoreboard.next_lost(context.recovery().transmissions);
+  PsnRange lost = state.scoreboard.next_lost(context.recovery().transmissions);
+  // Once Soft-RoCE has repeated a part of a READ, it ignores requests for an earlier part. So a
+  // standard peer is asked only for the lowest hole.
+  if (!state.is_selective && lost.count != 0) {
+    lost = state.scoreboard.lost_from(qp.requester.unacknowledged, wire::kBurstSize);
+  }
   if (lost.count == 0) return {};
   const uint32_t index = request_with(qp, lost.first);
   const SendRequest& request = qp.sends.at(index);

@@ -105,12 +105,15 @@ std::optional<Scoreboard::Loss> Scoreboard::take_loss(TransmissionPool& pool, Ti
 PsnRange Scoreboard::next_lost(TransmissionPool& pool) {
   for (; !lost_.empty(); lost_.pop(pool)) {
     PsnRange& psns = lost_.front()->psns;
-    if (!skip_to(State::lost, psns)) continue;
-    uint32_t count = 1;
-    while (count < psns.count && states_.get(first_, psns.first + count) == State::lost) ++count;
-    return {psns.first, count};
+    if (skip_to(State::lost, psns)) return lost_from(psns.first, psns.count);
   }
   return {};
+}
+
+PsnRange Scoreboard::lost_from(Psn first, uint32_t most) const {
+  uint32_t count = 0;
+  while (count < most && states_.get(first_, first + count) == State::lost) ++count;
+  return {first, count};
 }
 
 }  // namespace uroce::roce::recovery

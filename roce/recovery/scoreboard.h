@@ -125,6 +125,8 @@ class Scoreboard {
 
   /// The next PSNs to send again. Empty if there are none.
   PsnRange next_lost(TransmissionPool& pool);
+  /// The lost PSNs from `first` on, up to `most` of them.
+  [[nodiscard]] PsnRange lost_from(Psn first, uint32_t most) const;
 
  private:
   enum class State : uint8_t { in_flight, delivered, lost };

@@ -3,6 +3,7 @@
 import embedded
 import instructions
 import lossy
+import netem
 import paths
 import processes
 import soft_roce
@@ -32,4 +33,5 @@ GROUPS = [
     paths.SWEEP,
     lossy.ON_LINKS,
     soft_roce.UNDER_LOSS,
+    netem.BESIDE_TCP,
 ]

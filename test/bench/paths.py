@@ -43,8 +43,9 @@ class Path(NamedTuple):
 
 def corners(*points: tuple[float, float]) -> list[Path]:
     """A bandwidth-delay product under the shallow queue gives the same path twice."""
+    every = itertools.product(points, MTUS, (True, False))
     return [Path(gigabits, round_trip, mtu, shallow)
-            for (gigabits, round_trip), mtu, shallow in itertools.product(points, MTUS, (True, False))
+            for (gigabits, round_trip), mtu, shallow in every
             if shallow or gigabits * 125 * round_trip > SHALLOW_QUEUE]
 
 

@@ -226,6 +226,24 @@ TEST(a_read_asks_again_only_for_its_hole_and_places_its_last_byte_last) {
   CHECK(s.landing.holds(0, Bytes(s.source.bytes).first(8 * kMtu)));
 }
 
+// Soft-RoCE would ignore a later request for the lower hole.
+TEST(a_standard_responder_is_asked_only_for_the_lowest_hole_of_a_read) {
+  Adaptive s;
+  s.post_read(1, 8 * kMtu);
+  s.out(read(0, far(), 8 * kMtu));
+  s.quiet(100us);
+  auto answer = responses(0, 8);
+  answer.erase(answer.begin() + 5);
+  answer.erase(answer.begin() + 2);
+  s.in(answer);
+  s.world.run_for(50us);
+  s.out(read(2, far(2 * kMtu), kMtu));
+  s.in(response(kOnly, 2, chunk(2)));
+  s.out(read(5, far(5 * kMtu), kMtu));
+  s.in(response(kOnly, 5, chunk(5)));
+  s.completes(1);
+}
+
 TEST(a_lost_tail_is_probed_after_a_few_round_trips) {
   Adaptive s;
   s.learn_round_trip(20us);
