@@ -152,7 +152,7 @@ void CmFile::dispatch(const CmCommand& command) {
     case RDMA_USER_CM_CMD_JOIN_IP_MCAST: return serve(command, &CmFile::join_ip_mcast);
     case RDMA_USER_CM_CMD_JOIN_MCAST:    return serve(command, &CmFile::join_mcast);
     case RDMA_USER_CM_CMD_LEAVE_MCAST:   return serve(command, &CmFile::leave_mcast);
-    case RDMA_USER_CM_CMD_GET_OPTION:    refuse(ENOSYS, "the CM has no GET_OPTION, nor has Linux");
+    case RDMA_USER_CM_CMD_GET_OPTION:    refuse(ENOSYS, "GET_OPTION is unsupported, as on Linux");
     default:                             refuse(EINVAL, "there is no CM command ", command.number());
   }
   // clang-format on

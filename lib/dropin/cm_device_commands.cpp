@@ -41,7 +41,7 @@ rdma_ucm_migrate_resp CmFile::migrate_id(const rdma_ucm_migrate_id& command) {
   const std::shared_ptr<CmFile> from = find_cm_file(static_cast<int>(command.fd));
   if (!from) {
     const bool is_open = fcntl(static_cast<int>(command.fd), F_GETFD) >= 0;
-    refuse(is_open ? EINVAL : ENOENT, "descriptor ", command.fd, " is no CM channel");
+    refuse(is_open ? EINVAL : ENOENT, "descriptor ", command.fd, " is not a CM channel");
   }
   const LockedId moving = from->lock(command.id);
   entries_.insert(from->entries_.extract(moving->handle()));
@@ -152,7 +152,7 @@ rdma_ucm_create_id_resp CmFile::join_ip_mcast(const rdma_ucm_join_ip_mcast& comm
 
 rdma_ucm_create_id_resp CmFile::join_mcast(const rdma_ucm_join_mcast& command) {
   if (command.join_flags >= RDMA_MC_JOIN_FLAG_RESERVED) {
-    refuse(EINVAL, "join_flags is ", command.join_flags, ", which is no kind of member");
+    refuse(EINVAL, "join_flags is ", command.join_flags, ", which is not a known value");
   }
   return join(command.id, read_address(command.addr, command.addr_size).ip,
               command.join_flags == RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER, command.uid);

@@ -86,7 +86,8 @@ int resolve_link_address(ibv_context* context, const ibv_ah_attr* attr, uint8_t*
       hop = device.port().network().next_hop(roce::address_at(status, vector.source_index),
                                              vector.destination, device.now());
     }
-    if (hop.state != wire::NextHop::State::resolved) refuse(EHOSTUNREACH, "nobody has that GID");
+    if (hop.state != wire::NextHop::State::resolved)
+      refuse(EHOSTUNREACH, "that GID is unreachable");
     std::memcpy(mac, &hop.mac, sizeof hop.mac);
     if (vlan_id != nullptr) *vlan_id = hop.vlan_id.value_or(kNoVlan);
   });

@@ -70,7 +70,7 @@ void Mesh::take_calls() {
       add_source(callers_.back().fd(), Source::call, EPOLLIN | EPOLLONESHOT);
     }
   }
-  refuse(EAGAIN, "calls keep coming: the rest must wait");
+  refuse(EAGAIN, "too many processes are connecting at once: the rest must wait");
 }
 
 bool Mesh::take_call(const Socket& caller) {
