@@ -118,6 +118,10 @@ Allowance admit(Context& context, Qp& qp) {
   if (const uint32_t buffer = context.status().receive_buffer; buffer != 0) [[unlikely]] {
     limit = std::min(limit, packets_that_fit(qp, buffer));
   }
+  // A hole lies in what has been sent, so it is filled even if the limit has shrunk since.
+  if (open >= limit && state.peer != nullptr && state.scoreboard.end() - requester.next_psn > 0) {
+    limit = open + 1;
+  }
   if (open >= limit) return {.obstacle = Wait::window};
 
   uint32_t psns = qp.is_paced ? 1 : kAckInterval;

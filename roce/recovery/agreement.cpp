@@ -75,13 +75,14 @@ void consider_offer(Context& context, Qp& qp, uint32_t psns) {
   Agreement& agreement = qp.recovery.agreement;
   Peer& peer = *qp.recovery.peer;
   agreement.psns_before_offer -= std::min<uint32_t>(agreement.psns_before_offer, psns);
-  if (agreement.psns_before_offer != 0 || peer.unanswered_offers == Agreement::kMostOffers ||
-      context.now() < peer.next_offer) {
-    return;
+  if (agreement.psns_before_offer != 0 || context.now() < peer.next_offer) return;
+  // The waits grow fourfold, so that the few offers outlast a long pause or a crowded start. Those
+  // may all have gone to one dead QP, so another QP may try again much later.
+  Duration wait = 1min;
+  if (peer.unanswered_offers + 1 < Agreement::kMostOffers) {
+    wait = (2 * peer.rtt.overdue_after() + 10us) * (1U << 2 * peer.unanswered_offers++);
   }
-  // The waits grow fourfold, so that the few offers outlast a long pause or a crowded start.
-  peer.next_offer =
-      context.now() + (2 * peer.rtt.overdue_after() + 10us) * (1U << 2 * peer.unanswered_offers++);
+  peer.next_offer = context.now() + wait;
   --agreement.offers_left;
   schedule_control(context, qp, kOffer);
 }
