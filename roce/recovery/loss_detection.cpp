@@ -241,16 +241,16 @@ void on_feedback_end(Context& context, Qp& qp, Duration host_delay) {
           context.recovery().transmissions, context.now(), state.peer->controller.min_rtt() / 2)) {
     measure(context, qp, *answered, host_delay);
   }
-  if (scoreboard.is_delivered(qp.requester.unacknowledged)) [[unlikely]] {
-    // The peer has let go of a packet that it had reported as held.
-    go_back(context, qp, GoBack::after_gap);
-  }
   if (const uint32_t late = scoreboard.take_late_arrivals(); late != 0) [[unlikely]] {
     note_spurious_loss(context, *state.peer, late);
   }
   if (state.probe_end) judge_probe(context, qp);
   if (scoreboard.has_overtaken()) detect_losses(context, qp);
-  if (state.probe_at == kNever && scoreboard.in_flight() != 0) arm_probe(context, qp);
+  // A packet that was reported as held still needs its ACK.
+  if (state.probe_at == kNever &&
+      (scoreboard.in_flight() != 0 || scoreboard.is_delivered(scoreboard.first()))) {
+    arm_probe(context, qp);
+  }
   update_charge(context, qp);
 }
 

@@ -44,6 +44,14 @@ enum class GoBack : uint8_t {
 /// Makes the requester send everything that is unacknowledged again.
 void go_back(Context& context, Qp& qp, GoBack why);
 
+/// An ACK has shown that the peer expects the oldest unacknowledged PSN. If it had reported that
+/// packet as held, it has let go of it. A response shows no such thing: the ACK follows it.
+inline void on_ack(Context& context, Qp& qp) {
+  if (qp.recovery.scoreboard.is_delivered(qp.requester.unacknowledged)) [[unlikely]] {
+    go_back(context, qp, GoBack::after_gap);
+  }
+}
+
 inline bool has_resends(const Qp& qp) {
   return qp.recovery.scoreboard.has_losses() || qp.recovery.resends_oldest;
 }

@@ -87,7 +87,8 @@ void Completer::resume_requester(Duration host_delay) {
 void Completer::receive_ack(Psn psn, uint8_t syndrome) {
   const bool nothing_missing = acknowledge_before(psn + 1);
   take_credits(syndrome);
-  if (!nothing_missing) response_was_lost(psn + 1);
+  if (!nothing_missing) return response_was_lost(psn + 1);
+  recovery::on_ack(context_, qp_);
 }
 
 [[gnu::noinline]] void Completer::receive_nak(Psn psn, uint8_t syndrome) {
@@ -199,14 +200,15 @@ void Completer::note_progress(Psn from) {
   if (state_.ack_request_end.since(from) < state_.unacknowledged.since(from)) {
     state_.ack_request_end = state_.unacknowledged;
   }
-  state_.rnr_retries_spent = 0;
+  state_.retries_spent = state_.rnr_retries_spent = 0;
   state_.waits_for_rnr = false;
   recovery::on_progress(context_, qp_);
   restart_ack_timeout();
 }
 
+// A delivery behind a hole gives no retries back. Every retry brings such deliveries anew, so a QP
+// with one packet that the path always drops would never fail.
 void Completer::restart_ack_timeout() {
-  state_.retries_spent = 0;
   state_.deadline = kNever;
   if (state_.next_psn != state_.unacknowledged) start_ack_timeout(context_, qp_);
 }
