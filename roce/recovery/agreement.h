@@ -17,6 +17,11 @@ std::optional<wire::Sack> take_report(Context& context, Qp& qp, const wire::Pack
 /// The payload of a selective QP's next ACK. It is empty if the plain ACK says all.
 Bytes make_report(Context& context, Qp& qp, wire::Sack::Buffer& buffer);
 
+/// Whether a probe waits for its report. A later echo would pass for a long round trip.
+inline bool owes_echo(const Qp& qp) { return qp.recovery.timestamp_to_echo != Time{}; }
+/// A NAK has answered the probe, if there was one.
+inline void forget_echo(Qp& qp) { qp.recovery.timestamp_to_echo = {}; }
+
 /// Whether the request is a READ for which the responder is to keep no resource.
 inline bool is_read_part(const Qp& qp, const wire::Packet& packet) {
   return (packet.bth.ack_request_and_psn & wire::kReadPart) != 0 &&
