@@ -43,6 +43,19 @@ Descriptor open_device_file(const Folder& folder, std::string_view name) {
   return file;
 }
 
+/// Whether other users can look like `user`. A user namespace shows all the users that it does not
+/// map as one, the overflow user.
+bool is_ambiguous(uid_t user) {
+  uid_t overflow_user = 65534;
+  std::ifstream("/proc/sys/kernel/overflowuid") >> overflow_user;
+  if (user != overflow_user) return false;
+  uint64_t inner = 0;
+  uint64_t outer = 0;
+  uint64_t mapped = 0;
+  std::ifstream("/proc/self/uid_map") >> inner >> outer >> mapped;
+  return mapped != UINT32_MAX;
+}
+
 /// The tokens of the listeners that may be this device's.
 std::set<Token> list_listeners(uint64_t key) {
   constexpr const char* kPath = "/proc/thread-self/net/unix";
@@ -81,7 +94,8 @@ DeviceFiles find_files(const Membership::Location& location) {
   const auto& [folder, key] = location;
   DeviceFiles files{open_device_file(folder, "registry"), open_device_file(folder, "ports"), key};
   const auto has_members = [&] { return Registry::is_in_use(LockFile(files.registry)); };
-  if (has_members()) return files;
+  // Without a user to check, a stranger could answer with files of its own.
+  if (has_members() || is_ambiguous(geteuid())) return files;
   // Either the device is new, or its members have files that were removed from the folder.
   const auto end = std::chrono::steady_clock::now() + 5s;
   std::set<Token> candidates = list_listeners(key);
@@ -111,6 +125,7 @@ Membership::Membership(std::shared_ptr<const DeviceFiles> device)
     : files(std::move(device)),
       registry(files->registry, new_token(files->key)),
       user_(status_of(files->registry).st_uid) {
+  if (is_ambiguous(*user_)) user_.reset();
   if (geteuid() != user_) registry.declare_user(geteuid());
   listener = Socket::listen(SocketName::of_listener(registry.self().token));
   doorbell = Socket::datagram(SocketName::of_doorbell(registry.self().token));
@@ -141,13 +156,15 @@ Socket::Result Membership::call(Identity member, const Greeting& greeting,
   socket = Socket::connect(SocketName::of_listener(member.token));
   if (!socket.is_open()) return errno == EAGAIN ? Socket::Result::later : Socket::Result::closed;
   const uid_t callee = socket.peer().uid;
-  if (callee != user_ &&
-      (callee != registry.declared_user(member.slot) || !registry.is_alive(member))) {
+  const std::optional<uid_t> declared = registry.declared_user(member.slot);
+  // A live member holds its listener's name, and no stranger can bind that.
+  const bool is_plausible = callee == declared || !user_;
+  if (callee != user_ && !(is_plausible && registry.is_alive(member))) {
     return Socket::Result::closed;
   }
   std::array<int, Message::kMaxFiles> all{};
   auto* end = std::ranges::copy(files_to_send, all.data()).out;
-  if (geteuid() != user_) *end++ = files->registry.get();
+  if (geteuid() != user_ || declared) *end++ = files->registry.get();
   // A member that is flooded with calls hangs up on the slow ones.
   const Socket::Result sent = socket.send(bytes_of(greeting), {all.data(), end});
   return sent == Socket::Result::done ? sent : Socket::Result::later;

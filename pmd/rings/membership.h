@@ -7,7 +7,8 @@
 // gone, a new process finds a listener in /proc/net/unix, and asks it for the files.
 //
 // Any user can call an abstract socket, or bind the name of a dead one. So both ends of a call
-// check the other's user, and a member that has changed its user shows the registry instead.
+// check the other's user, and a member that has changed its user shows the registry instead. So do
+// both ends if either is in a user namespace where other users look like the device's.
 #pragma once
 
 #include <functional>
@@ -94,8 +95,8 @@ class Membership {
  private:
   explicit Membership(std::shared_ptr<const DeviceFiles> device);
 
-  /// The device's user.
-  uid_t user_;
+  /// The device's user. None if this process cannot tell that user from others.
+  std::optional<uid_t> user_;
 };
 
 }  // namespace uroce::rings

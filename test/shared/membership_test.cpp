@@ -1,6 +1,8 @@
 // Who gets into a device, and what its members go on doing when their surroundings change.
+#include <sched.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include <future>
 #include <thread>
@@ -115,6 +117,62 @@ TEST(another_user_is_given_neither_the_files_nor_a_ring) {
   });
   rings::Socket socket;
   CHECK(member.call(left, {}, {}, socket) == rings::Socket::Result::closed);
+}
+
+/// Runs `body` in a child process, to which every user looks like the overflow user.
+void in_unmapped_user_namespace(const std::function<void()>& body, Site& parents_site) {
+  constexpr int kNoNamespace = 77;
+  const pid_t child = fork();
+  if (child == 0) {
+    if (unshare(CLONE_NEWUSER) != 0) _exit(kNoNamespace);
+    try {
+      body();
+    } catch (...) {
+      _exit(1);
+    }
+    _exit(0);
+  }
+  int status = -1;
+  parents_site.run_until([&] { return waitpid(child, &status, WNOHANG) == child; });
+  if (WEXITSTATUS(status) == kNoNamespace) skip("this process cannot make a user namespace");
+  CHECK_EQ(status, 0);
+}
+
+TEST(where_all_users_look_alike_a_caller_must_show_the_registry) {
+  Site unused;
+  const auto body = [] {
+    Site site;
+    Node& a = site.add_client();
+    const rings::Membership member = site.add_bare_member();
+    const rings::Socket socket =
+        rings::Socket::connect(rings::SocketName::of_listener(other_member(member).token));
+    const rings::Greeting greeting{.kind = rings::Greeting::Kind::join,
+                                   .token = rings::Token{member.files->key}};
+    socket.send(rings::bytes_of(greeting));
+    const LogCapture log;
+    rings::Message answer;
+    site.run_until([&] { return socket.receive(answer) != rings::Socket::Result::later; });
+    CHECK(!answer.files[0].is_open());
+    CHECK(log.last.ends_with("is no member"));
+    Node& b = site.add_client();
+    site.write(a, join(a, b).a, b, 100);
+  };
+  in_unmapped_user_namespace(body, unused);
+}
+
+TEST(a_member_in_an_unmapped_user_namespace_reaches_one_outside) {
+  Site site;
+  site.add_client();
+  const auto files = site.add_bare_member().files;
+  const auto body = [&] {
+    const rings::Membership inside = rings::Membership::join(nullptr, files);
+    rings::Socket socket;
+    rings::Message answer;
+    const rings::Greeting question{.kind = rings::Greeting::Kind::question};
+    CHECK(inside.call(other_member(inside), question, {}, socket) == rings::Socket::Result::done);
+    CHECK(socket.receive(answer, 10s) == rings::Socket::Result::done);
+  };
+  in_unmapped_user_namespace(body, site);
 }
 
 TEST(a_peer_costs_no_descriptor) {
