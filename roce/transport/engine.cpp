@@ -158,6 +158,8 @@ inline size_t Engine::send_bursts(size_t most_bursts) {
   for (size_t bytes = 0; has_packets_to_send();) {
     const size_t count = send_burst();
     frames += count;
+    // The completions must not be published before their ACKs, however many bursts those take.
+    if (count != 0 && scheduler_.has_acks()) continue;
     if (--most_bursts == 0 || count < wire::kBurstSize / 2) break;
     bytes += count * batch_.last_frame_size();
     if (bytes >= kMostBytesPerStep) break;

@@ -116,5 +116,23 @@ TEST(an_ack_that_was_asked_for_is_sent_before_the_program_can_see_the_message) {
   }
 }
 
+TEST(acks_that_need_several_bursts_are_all_sent_before_the_program_can_see_a_message) {
+  test::World world;
+  test::Host& sender = world.add_host();
+  test::Host& receiver = world.add_host();
+  constexpr uint64_t kQps = 20;
+  receiver.station.limit_bursts(3);
+  for (uint64_t id = 0; id < kQps; ++id) {
+    const auto [from, to] = test::connected_pair(sender, receiver);
+    test::post_receive(to, id, {});
+    test::post(from, {.id = id});
+  }
+  // The receiver finds all the messages in one burst, and ends after its first completion.
+  receiver.pause(1s);
+  world.run_for(100us);
+  CHECK(receiver.poll().has_value());
+  for (uint64_t id = 0; id < kQps; ++id) sender.expect(id);
+}
+
 }  // namespace
 }  // namespace uroce::packets
