@@ -67,6 +67,8 @@ class Change {
     qp_.state = to_;
     qp_.cause = Cause::none;
     if (migrates_) migrate(context_, qp_);
+    // The search for the next hop starts now, so that the first ACK need not wait for it.
+    if (vector_ && qp_.is_reliable()) context_.resolve(qp_);
     if (to_ == IBV_QPS_RTS) qp_.requester.waiting_for = Wait::nothing;
     // What it was parked or asleep for may have changed.
     if (qp_.turn_hook.is_linked() || !qp_.sends.empty() || qp_.responder.has_responses_to_send()) {
