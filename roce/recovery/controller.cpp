@@ -127,9 +127,9 @@ void Controller::end_round(Time now) {
   // No sender in a crowd gets that much through.
   if (round_.delivered > 4 * kInitialWindow && !is_lossy()) belief_ = Belief::confirmed;
   if (lossy_rounds_ != 0) --lossy_rounds_;
-  marked_rounds_ = round_.was_marked
-                       ? (now - crowded_at_ < kCrowdResponse ? UINT8_MAX : kLossyRounds)
-                       : std::max(marked_rounds_ - 1, 0);
+  if (marked_rounds_ != 0) --marked_rounds_;
+  if (round_.was_marked)
+    marked_rounds_ = now - crowded_at_ < kCrowdResponse ? UINT8_MAX : kLossyRounds;
 
   // One late round may be a host's pause, so only a delay that lasts for two leads to a cut. But
   // the rounds of a window below one packet are too far apart for that.
