@@ -88,6 +88,8 @@ void Controller::on_loss(uint32_t packets, Time sent_at, bool goes_back, Time no
   unrefuted_losses_ += 3 * int64_t{packets};
   lossy_rounds_ = kLossyRounds;
   goes_back_ = goes_back;
+  // Silence before the first answer, and loss after it, also mean that the queue was full.
+  if (belief_ == Belief::suspect) belief_ = Belief::doubted;
   if (sent_at < cut_at_) return;
   round_.lost += packets;
   // Resends into such loss would be lost too, and the round might never end.

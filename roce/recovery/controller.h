@@ -59,6 +59,10 @@ class Controller {
 
   /// The window or the pacing has held a packet back.
   void on_limited() { round_.was_limited = true; }
+  /// A probe has gone unanswered too.
+  void on_silence() {
+    if (min_rtt_ == Duration{} && belief_ == Belief::untested) belief_ = Belief::suspect;
+  }
   void on_mark() { round_.was_marked = true; }
   void on_delivered(uint32_t packets) { round_.delivered += packets; }
   /// `goes_back` if all that was sent behind the lost packets must be sent again too.
@@ -148,7 +152,7 @@ class Controller {
   /// These count down from the last loss and the last ECN mark.
   uint8_t lossy_rounds_ = 0;
   uint8_t marked_rounds_ = 0;
-  enum class Belief : uint8_t { untested, doubted, confirmed };
+  enum class Belief : uint8_t { untested, suspect, doubted, confirmed };
   /// Whether the minimum RTT was measured with the queue empty.
   Belief belief_ = Belief::untested;
   bool goes_back_ = false;

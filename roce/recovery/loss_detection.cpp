@@ -162,6 +162,7 @@ void on_probe_timeout(Context& context, Qp& qp) {
     }
   }
   context.count(qp, Counter::tail_probes);
+  if (state.probes != 0) state.peer->controller.on_silence();
   state.probes = std::min<uint8_t>(state.probes + 1, kLongestBackOff);
   state.peer->is_silent = true;
   if (state.is_selective) {
