@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from statistics import median
 from typing import NamedTuple
 
 from lossy import LOSS_PERCENTS
@@ -40,9 +39,9 @@ def draw(plot: Plot, results: list[Result], path: Path) -> None:
     figure = Figure(figsize=(6, 3.2), layout="tight")
     axes = figure.subplots()
     places = list(plot.cases)
-    axes.plot(places, [median(result.uroce) for result in results], "o-", label="uroce")
-    axes.plot(places, [median(result.against) for result in results], "s--", color="gray",
-              label=plot.against)
+    ours, theirs = zip(*(result.median_round() for result in results))
+    axes.plot(places, ours, "o-", label="uroce")
+    axes.plot(places, theirs, "s--", color="gray", label=plot.against)
     axes.set(title=plot.title, xlabel=plot.across, ylabel=plot.up, xscale="log", ylim=(0, None))
     axes.set_xticks(places, [f"{place:,}" for place in places])
     axes.minorticks_off()

@@ -2,9 +2,19 @@
 
 import json
 from dataclasses import dataclass, field
-from statistics import median
+from itertools import zip_longest
+from typing import NamedTuple
 
 from cases import Case, Group
+
+
+class Round(NamedTuple):
+    uroce: float
+    against: float | None
+
+    @property
+    def ratio(self) -> float | None:
+        return self.uroce / self.against if self.against else None
 
 
 @dataclass
@@ -24,11 +34,24 @@ class Result:
     def ratios(self) -> list[float]:
         return [ours / theirs for ours, theirs in zip(self.uroce, self.against) if theirs]
 
+    def median_round(self) -> Round:
+        """The round whose ratio is the median, or whose figure is if the goal is for that.
+
+        A row shows one round whole, so that its ratio is that of its own columns. Of two middle
+        rounds, this is the one that is worse for uroce."""
+        rounds = [Round(*pair) for pair in zip_longest(self.uroce, self.against)]
+        by_ratio = self.case.goal is None or self.case.goal.of_ratio
+        rounds.sort(key=lambda one: one.ratio if by_ratio and one.ratio is not None else one.uroce,
+                    reverse=not self.case.metric.lower_is_better)
+        return rounds[len(rounds) // 2]
+
     def verdict(self) -> str:
         goal = self.case.goal
         if goal is None:
             return ""
-        reached = median(self.ratios() if goal.of_ratio else self.uroce)
+        shown = self.median_round()
+        reached = shown.ratio if goal.of_ratio else shown.uroce
+        assert reached is not None, "a goal for a ratio needs a figure to compare with"
         bound = f"{goal.bound:g}{'x' if goal.of_ratio else ''}"
         if self.case.metric.lower_is_better:
             return f"<= {bound} {'met' if reached <= goal.bound else 'MISSED'}"
@@ -40,14 +63,14 @@ class Result:
             return [self.case.name, *[""] * 5, why]
         ratios = self.ratios()
         spread = f"{min(ratios):.2f}-{max(ratios):.2f}" if len(ratios) > 1 else ""
-        return [self.case.name, middle(self.uroce), middle(self.against), self.case.metric.unit,
-                middle(ratios), spread, self.verdict()]
+        shown = self.median_round()
+        return [self.case.name, rounded(shown.uroce), rounded(shown.against),
+                self.case.metric.unit, rounded(shown.ratio), spread, self.verdict()]
 
 
-def middle(figures: list[float]) -> str:
-    if not figures:
+def rounded(value: float | None) -> str:
+    if value is None:
         return ""
-    value = median(figures)
     return f"{value:.{0 if value >= 1000 or value == 0 else 2 if value >= 10 else 3}f}"
 
 
@@ -69,6 +92,6 @@ def as_markdown(rows: list[list[str]]) -> str:
 def as_json(results: list[Result]) -> str:
     return json.dumps({result.case.name: {
         "unit": result.case.metric.unit, "uroce": result.uroce, "against": result.against,
-        "ratio": median(result.ratios()) if result.ratios() else None,
+        "ratio": result.median_round().ratio if result.measured else None,
         "goal": result.case.goal and result.case.goal._asdict(),
         "skipped": result.skipped or None, "failed": result.failed or None} for result in results})

@@ -43,11 +43,12 @@ ON_MEMIF = Group("memif", "link limit", [
     Case("uc-stream-1g", BANDWIDTH,
          Testpmd(BANDWIDTH, f"--transport uc --op write-imm {warmed(65536)} --region 1g"),
          Limit(BANDWIDTH, 4096, message=65536, region=GIBIBYTE), Goal(0.9)),
-    *(Case(f"{op}-64", RATE, small(op), Limit(RATE, 64), Goal(0.75)) for op in ("write", "send")),
+    Case("write-64", RATE, small("write"), Limit(RATE, 64), Goal(0.8)),
+    Case("send-64", RATE, small("send"), Limit(RATE, 64), Goal(0.75)),
     Case("request-reply-32", RATE, Testpmd(RATE, f"--request-reply --qps 64 {warmed(32)}"),
          Limit(RATE, 64, echoes=True), Goal(0.6)),
     Case("send-8-latency", LATENCY, Testpmd(LATENCY, "--ping-pong --size 8"), Limit(LATENCY, 64),
-         Goal(1.6)),
+         Goal(1.4)),
 ])
 
 ON_OTHER_PORTS = Group("ports", "link limit", [
@@ -62,7 +63,7 @@ BY_SIZE = Group("sizes", "link limit", [
 ], rounds=3)
 
 BY_QPS = Group("qps", "16 QPs, or none idle", [
-    *(Case(f"qps-{count}", RATE, spread(count), spread(16), Goal(0.6) if count == 10_000 else None)
+    *(Case(f"qps-{count}", RATE, spread(count), spread(16), Goal(0.8) if count == 10_000 else None)
       for count in QP_COUNTS),
     Case("qps-10000-unbatched", RATE, spread(10_000, batch=1), spread(16, batch=1)),
     Case("idle-100000", RATE, small("write", "--idle-qps 100000"), small("write"), Goal(0.97)),

@@ -35,16 +35,21 @@ def row_for(name, uroce, against):
     return " ".join(" ".join(Result(BY_NAME[name], uroce, against).cells()).split())
 
 
-def test_the_ratio_is_the_median_of_the_pairs_and_not_of_the_medians():
+def test_a_row_shows_the_round_with_the_median_ratio():
     assert (row_for("write-64k", [50, 20, 70], [100, 25, 100])
-            == "write-64k 50.00 100.00 Gb/s 0.700 0.50-0.80 >= 0.95x MISSED")
+            == "write-64k 70.00 100.00 Gb/s 0.700 0.50-0.80 >= 0.95x MISSED")
+
+
+def test_of_two_middle_rounds_the_worse_is_shown():
+    assert row_for("write-64k", [96, 94], [100, 100]).startswith("write-64k 94.00 100.00")
+    assert row_for("send-8-latency", [13, 15], [10, 10]).startswith("send-8-latency 15.00 10.00")
 
 
 @pytest.mark.parametrize("name, uroce, against, verdict", [
-    ("write-64", 7.4, 10, ">= 0.75x MISSED"),
-    ("write-64", 7.6, 10, ">= 0.75x met"),
-    ("send-8-latency", 17, 10, "<= 1.6x MISSED"),
-    ("send-8-latency", 15, 10, "<= 1.6x met"),
+    ("write-64", 7.9, 10, ">= 0.8x MISSED"),
+    ("write-64", 8.1, 10, ">= 0.8x met"),
+    ("send-8-latency", 15, 10, "<= 1.4x MISSED"),
+    ("send-8-latency", 13, 10, "<= 1.4x met"),
     ("sim-write-1%", 89, 0.5, ">= 90 MISSED"),
     ("sim-write-1%", 91, 100, ">= 90 met"),
     ("sim-incast-64-failed", 1, 64, "<= 0 MISSED"),
