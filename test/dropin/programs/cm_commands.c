@@ -60,13 +60,16 @@ static struct sockaddr_in6 ipv4(const char* text, uint16_t port) {
 
 static void expect(uint32_t event, uint32_t id, uint64_t uid) {
   CHECK(ASK(GET_EVENT, get_event, ) == 0);
-  CHECK(answer.event.event == event && answer.event.id == id && answer.event.uid == uid);
+  CHECK(answer.event.event == event);
+  CHECK(answer.event.id == id);
+  CHECK(answer.event.uid == uid);
 }
 
 static void resolve_the_old_way(const char* own) {
   const uint32_t id = new_id(RDMA_PS_TCP);
   const struct sockaddr_in6 peer = ipv4(own, 7000);
-  CHECK(ASK(QUERY_ROUTE, query, .id = id) == 0 && answer.route.node_guid == 0);
+  CHECK(ASK(QUERY_ROUTE, query, .id = id) == 0);
+  CHECK(answer.route.node_guid == 0);
   CHECK(SEND(RESOLVE_IP, resolve_ip, .dst_addr = peer, .id = id, .timeout_ms = 1000) == 0);
   expect(ADDR_RESOLVED, id, UID);
   CHECK(SEND(RESOLVE_ROUTE, resolve_route, .id = id) == 0);
@@ -74,12 +77,16 @@ static void resolve_the_old_way(const char* own) {
 
   memset(&answer, 0xA5, sizeof answer);
   room = offsetof(struct rdma_ucm_query_route_resp, ibdev_index);
-  CHECK(ASK(QUERY_ROUTE, query, .id = id) == 0 && answer.bytes[room] == 0xA5);
+  CHECK(ASK(QUERY_ROUTE, query, .id = id) == 0);
+  CHECK(answer.bytes[room] == 0xA5);
   room = sizeof answer;
-  CHECK(answer.route.node_guid != 0 && answer.route.port_num == 1 && answer.route.num_paths == 1);
+  CHECK(answer.route.node_guid != 0);
+  CHECK(answer.route.port_num == 1);
+  CHECK(answer.route.num_paths == 1);
   CHECK(memcmp(&answer.route.dst_addr, &peer, sizeof peer) == 0);
   CHECK(memcmp(answer.route.ib_route[0].dgid + 12, &peer.sin6_flowinfo, 4) == 0);
-  CHECK(ASK(DESTROY_ID, destroy_id, .id = id) == 0 && answer.destroyed.events_reported == 2);
+  CHECK(ASK(DESTROY_ID, destroy_id, .id = id) == 0);
+  CHECK(answer.destroyed.events_reported == 2);
   CHECK(ASK(DESTROY_ID, destroy_id, .id = id) == ENOENT);
 }
 
@@ -93,17 +100,21 @@ static void join_the_old_way(const char* own) {
   const uint32_t membership = answer.created.id;
   CHECK(ASK(JOIN_IP_MCAST, join_ip_mcast, .addr = group, .id = id) == EADDRINUSE);
   expect(MULTICAST_JOIN, membership, GROUP_UID);
-  CHECK(answer.event.param.ud.qp_num == 0xFFFFFF && answer.event.param.ud.qkey == 0x01234567);
+  CHECK(answer.event.param.ud.qp_num == 0xFFFFFF);
+  CHECK(answer.event.param.ud.qkey == 0x01234567);
   CHECK(ASK(LEAVE_MCAST, destroy_id, .id = membership) == 0);
   CHECK(answer.destroyed.events_reported == 1);
   CHECK(ASK(LEAVE_MCAST, destroy_id, .id = membership) == ENOENT);
-  CHECK(ASK(DESTROY_ID, destroy_id, .id = id) == 0 && answer.destroyed.events_reported == 1);
+  CHECK(ASK(DESTROY_ID, destroy_id, .id = id) == 0);
+  CHECK(answer.destroyed.events_reported == 1);
 }
 
 static void send_faulty_frames(void) {
   const struct rdma_ucm_cmd_hdr lone = {RDMA_USER_CM_CMD_LISTEN, sizeof(struct rdma_ucm_listen), 0};
-  CHECK(write(device, &lone, sizeof lone - 1) == -1 && errno == EINVAL);
-  CHECK(write(device, &lone, sizeof lone) == -1 && errno == EINVAL);
+  CHECK(write(device, &lone, sizeof lone - 1) == -1);
+  CHECK(errno == EINVAL);
+  CHECK(write(device, &lone, sizeof lone) == -1);
+  CHECK(errno == EINVAL);
   CHECK(submit(RDMA_USER_CM_CMD_LISTEN, &lone, 4) == EINVAL);
   CHECK(submit(1000, &lone, 4) == EINVAL);
   CHECK(submit(RDMA_USER_CM_CMD_GET_OPTION, &lone, 4) == ENOSYS);

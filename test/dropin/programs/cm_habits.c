@@ -105,8 +105,10 @@ static void send_and_compare(struct pair pair) {
   CHECK(mr != NULL);
   CHECK(rdma_post_recv(pair.server, NULL, texts[1], sizeof texts[1], mr) == 0);
   CHECK(rdma_post_send(pair.client, NULL, texts[0], sizeof texts[0], mr, 0) == 0);
-  CHECK(rdma_get_send_comp(pair.client, &done) == 1 && done.status == IBV_WC_SUCCESS);
-  CHECK(rdma_get_recv_comp(pair.server, &done) == 1 && done.status == IBV_WC_SUCCESS);
+  CHECK(rdma_get_send_comp(pair.client, &done) == 1);
+  CHECK(done.status == IBV_WC_SUCCESS);
+  CHECK(rdma_get_recv_comp(pair.server, &done) == 1);
+  CHECK(done.status == IBV_WC_SUCCESS);
   CHECK(strcmp(texts[0], texts[1]) == 0);
   CHECK(rdma_dereg_mr(mr) == 0);
 }
@@ -115,7 +117,8 @@ static void listen_on_both_wildcards(void) {
   struct rdma_cm_id* ipv4 = start_listening(new_id(servers), "0.0.0.0");
   struct rdma_cm_id* ipv6 = new_id(servers);
   CHECK(ipv4->verbs == NULL);
-  CHECK(rdma_bind_addr(ipv6, address_of("::")) == -1 && errno == EADDRINUSE);
+  CHECK(rdma_bind_addr(ipv6, address_of("::")) == -1);
+  CHECK(errno == EADDRINUSE);
   CHECK(rdma_set_option(ipv6, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &(int){1}, sizeof(int)) == 0);
   start_listening(ipv6, "::");
   send_and_compare(connect_to(resolve(new_id(clients), own_ipv4), ipv4));
@@ -139,20 +142,25 @@ static void see_the_route_and_options(void) {
   CHECK(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &timeout, 1) == 0);
   const struct rdma_cm_id* listener = start_listening(new_id(servers), own_ipv6);
   const struct pair pair = connect_to(resolve(id, own_ipv6), listener);
-  CHECK(listener->verbs == id->verbs && id->port_num == 1);
-  CHECK(rdma_get_dst_port(pair.server) == rdma_get_src_port(id) && rdma_get_src_port(id) != 0);
+  CHECK(listener->verbs == id->verbs);
+  CHECK(id->port_num == 1);
+  CHECK(rdma_get_dst_port(pair.server) == rdma_get_src_port(id));
+  CHECK(rdma_get_src_port(id) != 0);
 
   const struct rdma_route* route = &pair.server->route;
   const struct in6_addr own = ((struct sockaddr_in6*)address_of(own_ipv6))->sin6_addr;
   CHECK(memcmp(&route->addr.dst_sin6.sin6_addr, &own, sizeof own) == 0);
   CHECK(memcmp(&route->addr.addr.ibaddr.sgid, &own, sizeof own) == 0);
-  CHECK(route->num_paths == 1 && memcmp(&route->path_rec->dgid, &own, sizeof own) == 0);
+  CHECK(route->num_paths == 1);
+  CHECK(memcmp(&route->path_rec->dgid, &own, sizeof own) == 0);
 
   struct ibv_qp_attr qp;
   CHECK(ibv_query_qp(pair.server->qp, &qp, IBV_QP_AV | IBV_QP_TIMEOUT | IBV_QP_PATH_MTU,
                      &(struct ibv_qp_init_attr){0}) == 0);
-  CHECK(qp.timeout == timeout && qp.ah_attr.grh.traffic_class == tos);
-  CHECK(route->path_rec->traffic_class == tos && route->path_rec->mtu == qp.path_mtu);
+  CHECK(qp.timeout == timeout);
+  CHECK(qp.ah_attr.grh.traffic_class == tos);
+  CHECK(route->path_rec->traffic_class == tos);
+  CHECK(route->path_rec->mtu == qp.path_mtu);
   CHECK(ntohl(route->path_rec->flow_label) == qp.ah_attr.grh.flow_label);
 }
 
@@ -165,7 +173,8 @@ static void be_rejected(void) {
   CHECK(request.param.conn.qp_num == SOME_QP);
   CHECK(rdma_reject(request.id, "busy", 4) == 0);
   const struct rdma_cm_event* answer = fetch(clients, RDMA_CM_EVENT_REJECTED);
-  CHECK(answer->status == REJECTED_BY_PROGRAM && answer->param.conn.private_data_len == 148);
+  CHECK(answer->status == REJECTED_BY_PROGRAM);
+  CHECK(answer->param.conn.private_data_len == 148);
   CHECK(strcmp(answer->param.conn.private_data, "busy") == 0);
 }
 
@@ -183,7 +192,8 @@ static void accept_too_late(void) {
   CHECK(rdma_destroy_id(client) == 0);
   /* The next event is that of the next request, which came after the client gave up. */
   connect_to(resolve(new_id(clients), own_ipv4), listener);
-  CHECK(rdma_accept(late, &(struct rdma_conn_param){.qp_num = SOME_QP}) == -1 && errno == EINVAL);
+  CHECK(rdma_accept(late, &(struct rdma_conn_param){.qp_num = SOME_QP}) == -1);
+  CHECK(errno == EINVAL);
   CHECK(rdma_destroy_id(late) == 0);
 }
 
@@ -245,7 +255,9 @@ static void destroy_before_acknowledging(void) {
   /* This one's event is never fetched, so it is not waited for. */
   CHECK(rdma_resolve_route(id, TIMEOUT_MS) == 0);
   CHECK(pthread_create(&thread, NULL, acknowledge_later, fetched) == 0);
-  CHECK(rdma_destroy_id(id) == 0 && is_acknowledged && !is_readable(clients, 0));
+  CHECK(rdma_destroy_id(id) == 0);
+  CHECK(is_acknowledged);
+  CHECK(!is_readable(clients, 0));
   CHECK(pthread_join(thread, NULL) == 0);
 }
 
@@ -259,18 +271,21 @@ static void* wait_for_ever(void* channel) {
 static void give_up_waiting(void) {
   struct rdma_cm_event* event;
   CHECK(fcntl(clients->fd, F_SETFL, O_NONBLOCK) == 0);
-  CHECK(rdma_get_cm_event(clients, &event) == -1 && errno == EAGAIN);
+  CHECK(rdma_get_cm_event(clients, &event) == -1);
+  CHECK(errno == EAGAIN);
 
   CHECK(sigaction(SIGALRM, &(struct sigaction){.sa_handler = ignore}, NULL) == 0);
   CHECK(setitimer(ITIMER_REAL, &(struct itimerval){{0, 20000}, {0, 20000}}, NULL) == 0);
-  CHECK(rdma_get_cm_event(servers, &event) == -1 && errno == EINTR);
+  CHECK(rdma_get_cm_event(servers, &event) == -1);
+  CHECK(errno == EINTR);
   CHECK(setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL) == 0);
 
   pthread_t thread;
   void* result;
   CHECK(pthread_create(&thread, NULL, wait_for_ever, servers) == 0);
   CHECK(pthread_cancel(thread) == 0);
-  CHECK(pthread_join(thread, &result) == 0 && result == PTHREAD_CANCELED);
+  CHECK(pthread_join(thread, &result) == 0);
+  CHECK(result == PTHREAD_CANCELED);
   resolve(new_id(servers), own_ipv4);
 }
 
@@ -320,6 +335,7 @@ int main(int argc, char** argv) {
   own_ipv6 = argv[3];
   servers = rdma_create_event_channel();
   clients = rdma_create_event_channel();
-  CHECK(servers != NULL && clients != NULL);
+  CHECK(servers != NULL);
+  CHECK(clients != NULL);
   habits[chosen].run();
 }

@@ -27,7 +27,8 @@ static bool has_event(const struct loop* loop) {
 static void check_dead(struct ibv_qp* qp) {
   struct ibv_qp_attr attr;
   struct ibv_qp_init_attr init;
-  CHECK(ibv_query_qp(qp, &attr, IBV_QP_STATE, &init) == 0 && attr.qp_state == IBV_QPS_ERR);
+  CHECK(ibv_query_qp(qp, &attr, IBV_QP_STATE, &init) == 0);
+  CHECK(attr.qp_state == IBV_QPS_ERR);
 }
 
 /* New QPs on the inherited context, PD, region and CQ; the event comes with no verb called. */
@@ -37,7 +38,8 @@ static void reuse(struct loop* loop) {
   connect_qps(loop);
   CHECK(ibv_req_notify_cq(loop->cq, 0) == 0);
   post_write(loop, loop->mr, HALF);
-  CHECK(poll(&channel, 1, -1) == 1 && await_completion(loop) == IBV_WC_SUCCESS);
+  CHECK(poll(&channel, 1, -1) == 1);
+  CHECK(await_completion(loop) == IBV_WC_SUCCESS);
   write_and_compare(loop, (unsigned)getpid());
 }
 
@@ -70,13 +72,15 @@ int main(int argc, char** argv) {
     const pid_t child = fork();
     if (child == 0) be_child(number, &busy, &quiet, refused);
     int status = -1;
-    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    CHECK(waitpid(child, &status, 0) == child);
+    CHECK(status == 0);
   }
   done = true;
   CHECK(pthread_join(writer, NULL) == 0);
 
   /* No child has taken an event of ours, or given us one of its own. */
-  CHECK(has_event(&quiet) && !has_event(&busy));
+  CHECK(has_event(&quiet));
+  CHECK(!has_event(&busy));
   write_and_compare(&quiet, 1);
   return 0;
 }

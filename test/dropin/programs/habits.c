@@ -63,7 +63,8 @@ static void crash(struct loop* loop) {
 }
 
 static void ask_too_much(struct loop* loop) {
-  CHECK(ibv_create_cq(loop->context, 1 << 30, NULL, NULL, 0) == NULL && errno == EINVAL);
+  CHECK(ibv_create_cq(loop->context, 1 << 30, NULL, NULL, 0) == NULL);
+  CHECK(errno == EINVAL);
 }
 
 static atomic_int alarms;
@@ -89,7 +90,8 @@ static void mask_alarm(int how) {
 static void repeat_alarm(int flags, long microseconds) {
   const struct sigaction action = {.sa_handler = count_alarm, .sa_flags = flags};
   const struct itimerval timer = {{0, microseconds}, {0, microseconds}};
-  CHECK(sigaction(SIGALRM, &action, NULL) == 0 && setitimer(ITIMER_REAL, &timer, NULL) == 0);
+  CHECK(sigaction(SIGALRM, &action, NULL) == 0);
+  CHECK(setitimer(ITIMER_REAL, &timer, NULL) == 0);
 }
 
 static int await_cq_event(struct loop* loop) {
@@ -104,7 +106,8 @@ static void interrupt_waits(struct loop* loop) {
   struct ibv_async_event event;
   repeat_alarm(0, 10000);
   CHECK(await_cq_event(loop) == EINTR);
-  CHECK(ibv_get_async_event(loop->context, &event) == -1 && errno == EINTR);
+  CHECK(ibv_get_async_event(loop->context, &event) == -1);
+  CHECK(errno == EINTR);
   repeat_alarm(0, 0);
 }
 
@@ -115,7 +118,8 @@ static void restart_wait(struct loop* loop) {
   CHECK(pthread_create(&writer, NULL, write_after_three_alarms, loop) == 0);
   mask_alarm(SIG_UNBLOCK);
   repeat_alarm(SA_RESTART, 10000);
-  CHECK(await_cq_event(loop) == 0 && alarms >= 3);
+  CHECK(await_cq_event(loop) == 0);
+  CHECK(alarms >= 3);
   CHECK(pthread_join(writer, NULL) == 0);
   repeat_alarm(0, 0);
 }
@@ -127,7 +131,8 @@ static void block_a_signal(struct loop* loop) {
   write_data(loop);
   usleep(20000);
   sigset_t pending;
-  CHECK(sigpending(&pending) == 0 && sigismember(&pending, SIGALRM) == 1);
+  CHECK(sigpending(&pending) == 0);
+  CHECK(sigismember(&pending, SIGALRM) == 1);
 }
 
 static void* wait_for_ever(void* loop) {
@@ -141,7 +146,8 @@ static void cancel_waits(struct loop* loop) {
     void* result = NULL;
     CHECK(pthread_create(&waiter, NULL, wait_for_ever, loop) == 0);
     usleep(delay);
-    CHECK(pthread_cancel(waiter) == 0 && pthread_join(waiter, &result) == 0);
+    CHECK(pthread_cancel(waiter) == 0);
+    CHECK(pthread_join(waiter, &result) == 0);
     CHECK(result == PTHREAD_CANCELED);
   }
   write_data(loop);
@@ -149,10 +155,13 @@ static void cancel_waits(struct loop* loop) {
 
 static void poll_the_channel(struct loop* loop) {
   struct pollfd channel = {loop->channel->fd, POLLIN, 0};
-  CHECK(fcntl(channel.fd, F_SETFL, O_NONBLOCK) == 0 && ibv_req_notify_cq(loop->cq, 0) == 0);
+  CHECK(fcntl(channel.fd, F_SETFL, O_NONBLOCK) == 0);
+  CHECK(ibv_req_notify_cq(loop->cq, 0) == 0);
   CHECK(await_cq_event(loop) == EAGAIN);
   post_write(loop, loop->mr, HALF);
-  CHECK(poll(&channel, 1, -1) == 1 && await_cq_event(loop) == 0 && poll(&channel, 1, 0) == 0);
+  CHECK(poll(&channel, 1, -1) == 1);
+  CHECK(await_cq_event(loop) == 0);
+  CHECK(poll(&channel, 1, 0) == 0);
 }
 
 static void leave_at_once(int signal) {
@@ -179,11 +188,13 @@ static void use_a_device_buffer(struct loop* loop) {
   const int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
   void* buffer = NULL;
   char* bytes = allocate(loop->pd, HALF, &buffer);
-  CHECK(enrol(loop->pd, buffer, bytes + 1, HALF, access) == NULL && errno == EINVAL);
+  CHECK(enrol(loop->pd, buffer, bytes + 1, HALF, access) == NULL);
+  CHECK(errno == EINVAL);
   struct ibv_mr* mr = enrol(loop->pd, buffer, bytes, HALF, access);
   memset(loop->mr->addr, 'x', HALF);
   post_write(loop, mr, 0);
-  CHECK(await_completion(loop) == IBV_WC_SUCCESS && bytes[HALF - 1] == 'x');
+  CHECK(await_completion(loop) == IBV_WC_SUCCESS);
+  CHECK(bytes[HALF - 1] == 'x');
   CHECK(ibv_dereg_mr(mr) == 0);
   release(buffer);
 }
@@ -196,7 +207,8 @@ static void resolve_own_address(struct loop* loop) {
   CHECK(ibv_query_qp(loop->qps[0], &attr, IBV_QP_AV, &init) == 0);
   CHECK(ibv_resolve_eth_l2_from_gid(loop->context, &attr.ah_attr, mac, &vlan) == 0);
   const __be64 guid = ibv_get_device_guid(loop->context->device);
-  CHECK(vlan == 0xffff && memcmp(mac + 3, (const char*)&guid + 5, 3) == 0);
+  CHECK(vlan == 0xffff);
+  CHECK(memcmp(mac + 3, (const char*)&guid + 5, 3) == 0);
 }
 
 static const struct {

@@ -17,9 +17,11 @@ void check(bool holds, const char* condition, const char* file, int line) {
 
 struct ibv_context* open_first_device(void) {
   struct ibv_device** list = ibv_get_device_list(NULL);
-  CHECK(list != NULL && list[0] != NULL);
+  CHECK(list != NULL);
+  CHECK(list[0] != NULL);
   struct ibv_context* context = ibv_open_device(list[0]);
-  CHECK(context != NULL && context->device == list[0]);
+  CHECK(context != NULL);
+  CHECK(context->device == list[0]);
   ibv_free_device_list(list);
   return context;
 }

@@ -84,11 +84,13 @@ static void remap(struct loop* loop) {
 
 static void fail_to_unmap(struct loop* loop) {
   const struct ibv_mr* mr = new_region(loop, 2);
-  CHECK(munmap(half_of(mr, 0) + 1, HALF) == -1 && errno == EINVAL);
-  CHECK(mmap(mr->addr, HALF, RIGHTS, MAP_SHARED | MAP_FIXED, -1, 0) == MAP_FAILED &&
-        errno == EBADF);
+  CHECK(munmap(half_of(mr, 0) + 1, HALF) == -1);
+  CHECK(errno == EINVAL);
+  CHECK(mmap(mr->addr, HALF, RIGHTS, MAP_SHARED | MAP_FIXED, -1, 0) == MAP_FAILED);
+  CHECK(errno == EBADF);
   CHECK(mmap(mr->addr, HALF, RIGHTS, ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == MAP_FAILED);
-  CHECK(mremap(mr->addr, HALF, 2 * HALF, 0) == MAP_FAILED && errno == ENOMEM);
+  CHECK(mremap(mr->addr, HALF, 2 * HALF, 0) == MAP_FAILED);
+  CHECK(errno == ENOMEM);
   CHECK(can_write(loop, mr, 0));
 }
 

@@ -12,7 +12,8 @@ static int move_data(void* context) {
   destroy_loop(&loop);
 
   cpu_set_t cpus;
-  CHECK(sched_getaffinity(0, sizeof cpus, &cpus) == 0 && CPU_COUNT(&cpus) == 1);
+  CHECK(sched_getaffinity(0, sizeof cpus, &cpus) == 0);
+  CHECK(CPU_COUNT(&cpus) == 1);
   return 0;
 }
 
