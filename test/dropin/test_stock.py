@@ -17,16 +17,24 @@ def assert_clean(counters):
 
 
 @pytest.mark.parametrize("gid", [0, 1])
-@pytest.mark.parametrize("kind", ["rc", "uc", "ud", "srq", "xsrq"])
+@pytest.mark.parametrize("kind", ["rc", "uc", "ud", "srq"])
 def test_pingpong(host, kind, gid):
-    command = [f"ibv_{kind}_pingpong", "-g", gid, "-n", ROUNDS, "-s", 1000]
-    # The XRC one has no check of its data.
-    outputs = both_ends(host, host, *command, *([] if kind == "xsrq" else ["-c"]))
+    command = [f"ibv_{kind}_pingpong", "-g", gid, "-n", ROUNDS, "-s", 1000, "-c"]
+    outputs = both_ends(host, host, *command)
     assert not any("invalid data" in output for output in outputs)
-    transport = {"srq": "rc", "xsrq": "xrc"}.get(kind, kind)
+    transport = "rc" if kind == "srq" else kind
     counters = host.counters()
     assert counters[f"rx_{transport}_send_only_packets"] >= 2 * ROUNDS
     assert_clean(counters)
+
+
+def test_xsrq_pingpong(shared_hosts):
+    """Both ends open one file as their XRC domain, so each needs a device of its own."""
+    both_ends(*shared_hosts, "ibv_xsrq_pingpong", "-g", 1, "-n", ROUNDS, "-s", 1000)
+    for host in shared_hosts:
+        counters = host.counters()
+        assert counters["rx_xrc_send_only_packets"] >= ROUNDS
+        assert_clean(counters)
 
 
 @pytest.mark.parametrize("options", ["-e", "-N", "-o", "-t", "-j"])
