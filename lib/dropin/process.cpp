@@ -26,8 +26,7 @@ using namespace std::chrono_literals;
 /// On a port, each burst is dear enough for an ACK to wait for the program's reply. The helper
 /// thread, or finish(), sends it if none comes.
 uint32_t device_flags() {
-  return UROCE_DEVICE_GUARD_MEMORY | UROCE_DEVICE_PROGRESS_THREAD |
-         (settings().is_direct() ? UROCE_DEVICE_KEEPS_POLLING : 0);
+  return UROCE_DEVICE_PROGRESS_THREAD | (settings().is_direct() ? UROCE_DEVICE_KEEPS_POLLING : 0);
 }
 
 std::unique_ptr<shared::Port> open_shared_port(udp::Use use) {
