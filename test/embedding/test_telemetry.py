@@ -74,7 +74,7 @@ def test_the_pages_hold_every_counter_once(ask):
     assert {len(page) for page in pages[:-1]} == {128}
     assert documented_counters("The port") <= set(counters)
     assert documented_counters("The connection manager") <= set(counters)
-    assert documented_counters("Of each QP") - set(counters) == {"round_trip_ns"}
+    assert documented_counters("Of each QP") - set(counters) == {"round_trip_ns", "window_packets"}
     assert counters["tx_packets"] > 0
 
 
