@@ -70,12 +70,17 @@ Psn end_of_sent_part(const Qp& qp, const SendRequest& read, Psn psn) {
   return end;
 }
 
+/// Whether the packets of a READ end within aligned words, which the responder must keep whole.
+bool splits_words(const SendRequest& read) { return read.remote.address % sizeof(uint64_t) != 0; }
+
 /// A standard responder takes each part for a READ of its own, which uses one of its resources.
-ReadPart plan_standard_part(Context& context, Qp& qp, uint32_t rest) {
+ReadPart plan_standard_part(Context& context, Qp& qp, const SendRequest& read, uint32_t rest) {
   RequesterState& requester = qp.requester;
   const uint32_t depth = std::max<uint32_t>(qp.attributes.max_reads_out, 1);
   if (requester.reads_in_flight > depth) return {.obstacle = Wait::read_depth};
   if (qp.recovery.peer == nullptr || !qp.recovery.peer->is_controlled) return {rest};
+  // Separate READs would each read the word that they share.
+  if (splits_words(read)) return {rest};
 
   // Half of the resources are to be enough for the window.
   const uint32_t window = std::min(window_of(*qp.recovery.peer), qp.recovery.window_limit);
@@ -148,12 +153,17 @@ ReadPart plan_read_part(Context& context, Qp& qp, const SendRequest& read, uint3
   const Psn psn = requester.next_psn;
   const uint32_t rest = read.packets - psn.since(read.first_psn);
   if (state.is_selective) {
+    const uint32_t size = std::min({rest, wanted, wire::kMostPacketsInPart});
+    if (splits_words(read) && psn.since(requester.unacknowledged) + size >= wire::kSplitWordReach &&
+        psn == requester.end_psn) {
+      return {.obstacle = Wait::window};
+    }
     const bool is_unordered = state.ordered_end - requester.unacknowledged <= 0;
     if (is_unordered) state.ordered_end = requester.unacknowledged;
-    return {std::min({rest, wanted, wire::kMostPacketsInPart}),
-            wire::kReadPart | (is_unordered ? wire::kReadUnordered : 0)};
+    return {size, wire::kReadPart | (is_unordered ? wire::kReadUnordered : 0) |
+                      (size < rest ? wire::kReadContinues : 0)};
   }
-  if (psn == requester.end_psn) return plan_standard_part(context, qp, rest);
+  if (psn == requester.end_psn) return plan_standard_part(context, qp, read, rest);
   // A duplicate must lie within one READ of the responder's. It may be shorter only if the
   // responder is known to have executed that READ.
   const uint32_t rest_of_part = end_of_sent_part(qp, read, psn).since(psn);

@@ -1,6 +1,9 @@
 #include "roce/resource/split_word.h"
 
 #include <algorithm>
+#include <new>
+
+#include "roce/wire/sack.h"
 
 namespace uroce::roce {
 namespace {
@@ -28,56 +31,68 @@ size_t offset_in_word(const uint8_t* address) { return reinterpret_cast<uintptr_
   return memory::place(to, from);
 }
 
-[[gnu::noinline]] void SplitWordCache::reserve(std::unique_ptr<SplitWordCache>& cache,
-                                               size_t packets) noexcept {
-  constexpr size_t kMostEntries = 8192;
-  const size_t size = std::bit_ceil(std::min(packets, kMostEntries));
-  if (cache != nullptr && size <= cache->entries_.size()) return;
+[[gnu::noinline]] std::unique_ptr<SplitWordCache> SplitWordCache::make() noexcept {
   try {
-    auto larger = std::make_unique<SplitWordCache>();
-    larger->entries_.resize(size);
-    if (cache != nullptr) {
-      larger->next_ = cache->next_;
-      for (const Entry& entry : cache->entries_) {
-        if (entry.number != 0) larger->slot_of(entry.number) = entry;
-      }
-    }
-    cache = std::move(larger);
+    return std::make_unique<SplitWordCache>();
   } catch (const std::bad_alloc&) {
-    return;
+    return nullptr;
   }
 }
 
-[[gnu::noinline]] bool SplitWordCache::copy(uint8_t* to, Bytes payload, uint64_t number,
-                                            Bytes whole) {
-  const uint8_t* const end = payload.data() + payload.size();
+[[gnu::noinline]] bool SplitWordCache::copy(uint8_t* to, Bytes payload, Psn psn, bool continues,
+                                            Bytes readable) {
   const size_t offset = offset_in_word(payload.data());
-  const size_t head = payload.data() == whole.data() ? 0 : std::min(8 - offset, payload.size());
-  const size_t tail = end == whole.data() + whole.size() ? 0 : offset;
-  if (head != 0) {
-    const Entry* first = find_or_read(number, payload.data(), whole);
-    if (first == nullptr) return false;
-    std::copy_n(&first->bytes[offset], head, to);
-  }
+  const size_t head = std::min(8 - offset, payload.size());
+  const size_t tail = continues ? offset : 0;
+  const Entry* first = find_or_read(psn, payload.data(), readable);
+  if (first == nullptr) return false;
+  std::copy_n(&first->bytes[offset], head, to);
   if (!memory::copy(to + head, payload.subspan(head, payload.size() - head - tail))) return false;
   if (tail != 0) {
-    const Entry* last = find_or_read(number + 1, end, whole);
+    const Entry* last = find_or_read(psn + 1, payload.data() + payload.size(), readable);
     if (last == nullptr) return false;
     std::copy_n(last->bytes.data(), tail, to + payload.size() - tail);
   }
   return true;
 }
 
-/// Null if the memory faults.
-const SplitWordCache::Entry* SplitWordCache::find_or_read(uint64_t number, const uint8_t* start,
-                                                          Bytes whole) {
-  Entry& entry = slot_of(number);
-  if (entry.number == number) return &entry;
-  const Bytes rest(start - offset_in_word(start), whole.data() + whole.size());
-  const bool is_read =
-      memory::copy(entry.bytes.data(), rest.first(std::min<size_t>(rest.size(), 8)));
-  entry.number = is_read ? number : 0;
-  return is_read ? &entry : nullptr;
+[[gnu::noinline]] void SplitWordCache::forget_after(Psn psn) {
+  for (Entry& entry : entries_) {
+    if (entry.psn - psn > 0) entry.word = nullptr;
+  }
+}
+
+/// Null if the memory faults. The word may reach past the part. Its address must match,
+/// so those bytes go only to a request that has the right to them.
+const SplitWordCache::Entry* SplitWordCache::find_or_read(Psn psn, const uint8_t* start,
+                                                          Bytes readable) {
+  make_room_for(psn);
+  const uint8_t* const word = start - offset_in_word(start);
+  Entry& entry = slot_of(psn);
+  if (is_live(entry) && entry.psn == psn && entry.word == word) return &entry;
+  entry = {.psn = psn, .era = era_};
+  const Bytes from(std::max(word, readable.data()),
+                   std::min(word + 8, readable.data() + readable.size()));
+  if (!memory::copy(&entry.bytes[offset_in_word(from.data())], from)) return nullptr;
+  entry.word = word;
+  return &entry;
+}
+
+/// Grows the table until no other word has the slot. Past the limit, that word is given up.
+void SplitWordCache::make_room_for(Psn psn) {
+  while (is_live(slot_of(psn)) && slot_of(psn).psn != psn &&
+         entries_.size() < wire::kSplitWordReach) {
+    std::vector<Entry> other;
+    try {
+      other.resize(2 * entries_.size());
+    } catch (const std::bad_alloc&) {
+      return;
+    }
+    entries_.swap(other);
+    for (const Entry& entry : other) {
+      if (is_live(entry)) slot_of(entry.psn) = entry;
+    }
+  }
 }
 
 }  // namespace uroce::roce

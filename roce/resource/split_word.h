@@ -2,11 +2,12 @@
 // not a multiple of 8. A NIC tears such a word.
 #pragma once
 
+#include <array>
 #include <memory>
-#include <utility>
 #include <vector>
 
 #include "roce/resource/memory.h"
+#include "roce/wire/ids.h"
 
 namespace uroce::roce {
 
@@ -31,32 +32,44 @@ class SplitWord {
 };
 
 /// The side that answers READs: each such word is read once and kept, so that both packets carry
-/// the same value, also when one of them is sent again.
+/// the same value, also when one of them is sent again or they belong to different parts.
 class SplitWordCache {
  public:
-  /// Makes `cache` hold the words of this many packets, up to a limit. It stays as it was, which
-  /// may be null, if memory has run out.
-  static void reserve(std::unique_ptr<SplitWordCache>& cache, size_t packets) noexcept;
+  /// Null if memory has run out.
+  static std::unique_ptr<SplitWordCache> make() noexcept;
 
-  /// Numbers the packets of a new READ. Returns the first number, which is never 0.
-  uint64_t number_packets(uint32_t count) { return std::exchange(next_, next_ + count); }
+  /// PSNs come round again, and a later READ must not get the words of an earlier one. So a word
+  /// expires by the count of all packets that the QP has sent and received.
+  void set_packet_count(uint64_t packets) { era_ = static_cast<uint32_t>(packets >> kEraShift); }
 
-  /// As memory::copy(), for the payload of the packet with this number. `whole` is all that its
-  /// READ asks for.
-  [[nodiscard]] bool copy(uint8_t* to, Bytes payload, uint64_t number, Bytes whole);
+  /// As memory::copy(), for the payload of the response with `psn`. If it `continues`, the payload
+  /// is a whole MTU and the next PSN belongs to the same READ. Nothing outside `readable` is read.
+  [[nodiscard]] bool copy(uint8_t* to, Bytes payload, Psn psn, bool continues, Bytes readable);
+
+  /// Makes the packets after `psn` read their words anew.
+  void forget_after(Psn psn);
 
  private:
-  /// The word that a packet starts in.
+  /// A word lasts for one to two eras, which is at most an eighth of the PSN space.
+  static constexpr unsigned kEraShift = 20;
+
+  /// The word that the packet with `psn` starts in.
   struct Entry {
-    uint64_t number = 0;
+    const uint8_t* word = nullptr;
+    Psn psn;
+    uint32_t era = 0;
     std::array<uint8_t, 8> bytes{};
   };
 
-  const Entry* find_or_read(uint64_t number, const uint8_t* start, Bytes whole);
-  Entry& slot_of(uint64_t number) { return entries_[number % entries_.size()]; }
+  const Entry* find_or_read(Psn psn, const uint8_t* start, Bytes readable);
+  void make_room_for(Psn psn);
+  [[nodiscard]] bool is_live(const Entry& entry) const {
+    return entry.word != nullptr && era_ - entry.era <= 1;
+  }
+  Entry& slot_of(Psn psn) { return entries_[psn.value() % entries_.size()]; }
 
-  uint64_t next_ = 1;
-  std::vector<Entry> entries_;
+  uint32_t era_ = 0;
+  std::vector<Entry> entries_ = std::vector<Entry>(16);
 };
 
 }  // namespace uroce::roce

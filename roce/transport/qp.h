@@ -105,6 +105,8 @@ struct Response {
   bool was_sent = false;
   /// Parts may overlap, so the requester may be done with one that has never been sent.
   bool is_part = false;
+  /// The next PSN after this part belongs to the same READ.
+  bool continues = false;
   Psn first_psn;
   uint32_t packets = 0;
   /// Packets from `next` up to `end` are to be sent. The packet at `start` is marked First.
@@ -117,8 +119,6 @@ struct Response {
   Serial pd{};
   RemoteRange range{};
   uint64_t original = 0;
-  /// The first packet's number in the SplitWordCache, or 0.
-  uint64_t cache_number = 0;
 };
 
 struct ResponderState {

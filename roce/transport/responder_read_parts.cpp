@@ -26,6 +26,8 @@ Cause Responder::accept_part(Response& part) const {
   }
   part.range = {MemoryKey{uint32_t{reth.key}}, reth.address, reth.length};
   part.end = part.packets = qp_.attributes.packets_for(reth.length);
+  part.continues = (packet_.bth.ack_request_and_psn & wire::kReadContinues) != 0 &&
+                   reth.length % qp_.attributes.mtu() == 0;
   const auto held = hold(part.range.key);
   return context_.keys()
       .check_remote(part.range, part.pd, qp_.serial, IBV_ACCESS_REMOTE_READ)

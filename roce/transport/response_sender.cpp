@@ -17,6 +17,14 @@ Counter counter_of(uint8_t syndrome) {
   return syndrome >= wire::kRnrNak ? Counter::nak_rnr_sent : Counter::acks_sent;
 }
 
+/// The memory of `range`, and up to a word of the region on each side of it.
+Bytes with_margins(const KeyEntry& region, const RemoteRange& range) {
+  const uint64_t offset = range.address - region.iova;
+  const uint64_t before = std::min<uint64_t>(offset, 8);
+  const uint64_t after = std::min<uint64_t>(region.length - offset - range.size, 8);
+  return {region.at(range.address - before), before + range.size + after};
+}
+
 class ResponseSender {
  public:
   ResponseSender(Context& context, Qp& qp)
@@ -98,11 +106,13 @@ class ResponseSender {
     const auto length = static_cast<uint32_t>(response.range.size);
     const auto held = context_.keys().hold(response.range.key);
     const uint8_t* data = nullptr;
+    const KeyEntry* region = nullptr;
     if (length != 0) {
       const AccessResult access = context_.keys().check_remote(response.range, response.pd,
                                                                qp_.serial, IBV_ACCESS_REMOTE_READ);
       if (access.denial != Cause::none) return refuse_read(response, access.denial);
-      data = access.entry->at(response.range.address);
+      region = access.entry;
+      data = region->at(response.range.address);
     }
 
     const bool is_atomic =
@@ -129,7 +139,8 @@ class ResponseSender {
       if (splits_words) [[unlikely]] {
         if (!qp_.rare->split_words_read->copy(
                 packet.payload, {std::exchange(payload, nullptr), packet.payload_size},
-                response.cache_number + index, {data, length})) {
+                response.first_psn + index, index + 1 != response.packets || response.continues,
+                with_margins(*region, response.range))) {
           break;
         }
       }
@@ -140,21 +151,29 @@ class ResponseSender {
         faulted == nullptr ? index : load<wire::Bth>(faulted).psn().since(response.first_psn);
     if (response.was_sent) {
       context_.count(qp_, Counter::retransmitted_packets, response.next - first);
+      keep_later_reads_in_order(response);
     }
     charge_pacer(bytes_before);
     if (response.next != first + count) refuse_read(response, Cause::remote_fault);
   }
 
-  bool prepare_for_split_words(Response& response) {
-    if (response.packets == 1) return false;
+  bool prepare_for_split_words(const Response& response) {
+    if (response.packets == 1 && !response.is_part) return false;
     if (qp_.make_rare() == nullptr) return false;
-    SplitWordCache::reserve(qp_.rare->split_words_read,
-                            size_t{response.packets} * state_.response_slots);
-    if (qp_.rare->split_words_read == nullptr) return false;
-    if (response.cache_number == 0) {
-      response.cache_number = qp_.rare->split_words_read->number_packets(response.packets);
-    }
+    std::unique_ptr<SplitWordCache>& cache = qp_.rare->split_words_read;
+    if (cache == nullptr) cache = SplitWordCache::make();
+    if (cache == nullptr) return false;
+    cache->set_packet_count(qp_.sent.packets + qp_.received.packets);
     return true;
+  }
+
+  // A READ of one packet may be of a lock or a version. The requester repeats the READs behind it,
+  // and none of their bytes may be older than this one's.
+  void keep_later_reads_in_order(const Response& repeated) const {
+    if (repeated.operation != Operation::read || repeated.packets != 1 || repeated.is_part) return;
+    if (qp_.rare && qp_.rare->split_words_read) {
+      qp_.rare->split_words_read->forget_after(repeated.first_psn);
+    }
   }
 
   // The key and the memory were good when the request came, and one of them has gone since.

@@ -8,11 +8,15 @@
 
 namespace uroce::wire {
 
-/// Two of the BTH's reserved bits, in a READ request. The responder keeps no resource for a part.
+/// Three of the BTH's reserved bits, in a READ request. The responder keeps no resource for a part.
 inline constexpr uint32_t kReadPart = 1U << 30;
 /// The responder may answer the part though an earlier request is missing.
 inline constexpr uint32_t kReadUnordered = 1U << 29;
+/// The READ goes on after this part, so the next packet may share a word with the part's last.
+inline constexpr uint32_t kReadContinues = 1U << 28;
 inline constexpr uint32_t kMostPacketsInPart = 32;
+/// A responder keeps such a word until it answers a PSN that is this much later.
+inline constexpr uint32_t kSplitWordReach = 8192;
 
 /// A random number that names one end of one connection. It is never 0.
 enum class Nonce : uint32_t {};

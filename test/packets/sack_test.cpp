@@ -1,4 +1,5 @@
 // Selective acknowledgement, against a peer that the test plays by hand from doc/sack.md.
+#include "roce/resource/split_word.h"
 #include "test/packets/script.h"
 #include "test/support/load.h"
 
@@ -10,6 +11,7 @@ constexpr uint16_t kOffer = 0xFF01;
 constexpr uint16_t kAccept = 0xFF02;
 constexpr uint8_t kPart = 0x40;
 constexpr uint8_t kUnordered = 0x20;
+constexpr uint8_t kContinues = 0x10;
 
 void append_field(Data& data, size_t size, uint64_t value) {
   while (size-- > 0) data.push_back(size < 8 ? static_cast<uint8_t>(value >> 8 * size) : 0);
@@ -274,6 +276,52 @@ TEST(a_part_that_was_answered_ahead_is_remembered_however_long_the_hole_lasts) {
   s.in(s.part(0, 2, kPart));
   s.out(responses(0, 2));
   CHECK_EQ(test::status_of(s.qp).expected_psn, s.peer_psn(4));
+}
+
+/// The memory holds only `value` when `request` comes. Returns the first byte of the last response.
+uint8_t first_byte_read(SackScript& s, uint8_t value, const Packet& request) {
+  s.source.write(0, Data(8 * kMtu, value));
+  s.in(request);
+  return s.take_all().back().payload.at(0);
+}
+
+Packet unaligned_part(const SackScript& s, int32_t psn, uint8_t bits) {
+  return read(psn, s.source.remote(psn * kMtu + 3), kMtu).with(&Packet::extension_bits, bits);
+}
+
+TEST(only_parts_of_one_read_share_a_word) {
+  SackScript s;
+  s.agree_as_responder();
+  CHECK_EQ(first_byte_read(s, 1, unaligned_part(s, 0, kPart | kContinues)), 1);
+  CHECK_EQ(first_byte_read(s, 2, unaligned_part(s, 1, kPart)), 1);
+  CHECK_EQ(first_byte_read(s, 3, unaligned_part(s, 2, kPart | kContinues)), 3);
+  const Packet elsewhere = read(3, s.source.remote(3), kMtu).with(&Packet::extension_bits, kPart);
+  CHECK_EQ(first_byte_read(s, 4, elsewhere), 4);
+}
+
+TEST(parts_behind_a_repeated_read_of_one_packet_take_their_words_anew) {
+  SackScript s;
+  s.agree_as_responder();
+  for (const uint8_t value : {1, 2}) {
+    CHECK_EQ(first_byte_read(s, value, read(0, s.source.remote(), 8)), value);
+    CHECK_EQ(first_byte_read(s, value, unaligned_part(s, 1, kPart | kContinues)), value);
+    CHECK_EQ(first_byte_read(s, value, unaligned_part(s, 2, kPart)), value);
+  }
+}
+
+TEST(a_shared_word_expires_before_its_psn_comes_round_again) {
+  roce::SplitWordCache cache;
+  alignas(8) std::array<uint8_t, 16> memory{};
+  const auto read_at = [&](uint64_t packets, uint8_t value) {
+    memory.fill(value);
+    cache.set_packet_count(packets);
+    std::array<uint8_t, 8> payload{};
+    CHECK(cache.copy(payload.data(), Bytes(memory).subspan(3, 8), {}, false, memory));
+    return payload[0];
+  };
+  CHECK_EQ(read_at(5, 1), 1);
+  CHECK_EQ(read_at(5 + (1U << 20), 2), 1);
+  CHECK_EQ(read_at(5 + (1U << 21), 3), 3);
 }
 
 TEST(a_part_needs_a_good_key_whatever_its_psn) {

@@ -9,11 +9,16 @@ namespace {
 
 constexpr uint32_t kMtu = 256;
 
+struct DeviceFlags {
+  uint32_t a = 0;
+  uint32_t b = 0;
+};
+
 /// One packet arrives in each poll step.
 struct SlowConnection {
-  explicit SlowConnection(double loss, uint32_t flags = 0)
-      : a(world.add_host({.device = {.flags = flags}})),
-        b(world.add_host({.device = {.flags = flags}})) {
+  explicit SlowConnection(double loss, DeviceFlags flags = {})
+      : a(world.add_host({.device = {.flags = flags.a}})),
+        b(world.add_host({.device = {.flags = flags.b}})) {
     world.set_poll_interval(1ns);
     world.fabric().set_faults({.loss = loss, .reordering = loss, .back_pressure = 0.5});
   }
@@ -38,10 +43,11 @@ bool splits_a_word(Bytes memory, size_t boundary) {
 }
 
 template <class Body>
-void for_each_message(Body body, uint32_t flags = 0) {
+void for_each_message(Body body, DeviceFlags flags = {}) {
   for (const double loss : {0.0, 0.1}) {
     SlowConnection c(loss, flags);
-    for (const uint32_t size : {4U, 64U, kMtu + 1, kMtu + 6, 2 * kMtu, 20 * kMtu + 11}) {
+    for (const uint32_t size :
+         {4U, 64U, kMtu + 1, kMtu + 6, 2 * kMtu, 20 * kMtu + 11, 100 * kMtu + 1}) {
       for (size_t offset = 0; offset < 8; ++offset) {
         const Note note("loss ", loss, ", ", size, " bytes at offset ", offset);
         body(c, size, offset);
@@ -80,9 +86,7 @@ TEST(a_message_appears_in_order_and_in_whole_words) {
   }
 }
 
-// These flags make a READ go as one request, as a NIC's does. The parts that it is otherwise asked
-// for in are separate READs to the responder.
-TEST(a_read_request_of_changing_memory_takes_each_word_at_one_time) {
+TEST(a_read_of_changing_memory_takes_each_word_at_one_time) {
   const auto check = [](SlowConnection& c, uint32_t size, size_t offset) {
     const MutableBytes memory = MutableBytes(c.b.buffer.bytes).subspan(offset, size);
     uint8_t time = 0;
@@ -99,7 +103,14 @@ TEST(a_read_request_of_changing_memory_takes_each_word_at_one_time) {
       if (splits_a_word(memory, at)) CHECK_EQ(c.a.buffer.bytes[at], c.a.buffer.bytes[at - 1]);
     }
   };
-  for_each_message(check, UROCE_DEVICE_TEXTBOOK_RECOVERY | UROCE_DEVICE_NO_CONGESTION_CONTROL);
+  // Selective acknowledgement, a standard responder, and two standard ends.
+  constexpr uint32_t kStandard =
+      UROCE_DEVICE_TEXTBOOK_RECOVERY | UROCE_DEVICE_NO_CONGESTION_CONTROL;
+  for (const DeviceFlags flags :
+       {DeviceFlags{}, {.b = kStandard}, {.a = kStandard, .b = kStandard}}) {
+    const Note note("flags ", flags.a, " and ", flags.b);
+    for_each_message(check, flags);
+  }
 }
 
 TEST(each_unaligned_read_takes_its_words_anew) {
