@@ -62,6 +62,7 @@ class ReorderBuffer {
   [[nodiscard]] uint32_t size() const { return size_; }
   [[nodiscard]] bool empty() const { return size_ == 0; }
   [[nodiscard]] bool has(Psn psn) const { return slots_.get(first_, psn) != nullptr; }
+  [[nodiscard]] bool is_done(Psn psn) const { return slots_.get(first_, psn) == &done_; }
 
   /// False if that would pass a limit, or there is no memory.
   bool hold(const wire::Packet& packet, Psn missing, Limits limits);

@@ -9,6 +9,10 @@ namespace uroce::roce::recovery {
 void on_request_ahead(Context& context, Qp& qp, const wire::Packet& packet);
 /// A part of a READ has come ahead, and is to be answered at once. False if it must be held.
 bool on_part_ahead(Context& context, Qp& qp, PsnRange psns, bool& is_duplicate);
+/// Whether that PSN, which the responder has not passed, was in a part that it answered ahead.
+inline bool was_answered_ahead(const Qp& qp, Psn psn) {
+  return qp.recovery.loss && qp.recovery.loss->requests.is_done(psn);
+}
 void on_duplicate_request(Context& context, Qp& qp, const wire::Packet& packet);
 /// The expected request has been answered with a NAK that is not for a gap.
 inline void on_request_refused(Qp& qp) { qp.recovery.nak_was_for_gap = false; }

@@ -57,6 +57,7 @@ class Responder {
   void keep_behind_parts(Response& response);
 
   // responder_read_parts.cpp: the READs for which a uroce peer needs no resource kept.
+  [[nodiscard]] bool ends_new_read(const Response& part) const;
   Cause execute_part();
   bool answer_part_ahead();
   void answer_part_again();

@@ -34,6 +34,11 @@ Cause Responder::accept_part(Response& part) const {
       .denial;
 }
 
+// The MSN counts each READ once, however often its last packet is asked for.
+bool Responder::ends_new_read(const Response& part) const {
+  return !part.continues && !recovery::was_answered_ahead(qp_, part.first_psn + (part.packets - 1));
+}
+
 // A part that finds the queue full is as good as lost, and will be asked for again.
 void Responder::queue_part(const Response& part) {
   if (!state_.queued_responses.push(context_.recovery().responses, part)) {
@@ -45,6 +50,7 @@ void Responder::queue_part(const Response& part) {
 Cause Responder::execute_part() {
   Response part;
   if (const Cause cause = accept_part(part); cause != Cause::none) return cause;
+  if (ends_new_read(part)) part.msn = ++state_.msn;
   state_.expected += part.packets;
   queue_part(part);
   return Cause::none;
@@ -54,10 +60,14 @@ Cause Responder::execute_part() {
 [[gnu::noinline]] bool Responder::answer_part_ahead() {
   Response part;
   if ((packet_.bth.ack_request_and_psn & wire::kReadUnordered) == 0 ||
-      accept_part(part) != Cause::none ||
-      !recovery::on_part_ahead(context_, qp_, {part.first_psn, part.packets}, part.was_sent)) {
+      accept_part(part) != Cause::none) {
     return false;
   }
+  const bool ends_read = ends_new_read(part);
+  if (!recovery::on_part_ahead(context_, qp_, {part.first_psn, part.packets}, part.was_sent)) {
+    return false;
+  }
+  if (ends_read) part.msn = ++state_.msn;
   queue_part(part);
   return true;
 }

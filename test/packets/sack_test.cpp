@@ -324,6 +324,22 @@ TEST(a_shared_word_expires_before_its_psn_comes_round_again) {
   CHECK_EQ(read_at(5 + (1U << 21), 3), 3);
 }
 
+TEST(the_msn_counts_a_read_once_however_its_parts_come) {
+  SackScript s;
+  s.agree_as_responder();
+  const auto msn_after = [&](const Packet& part) {
+    s.in(part);
+    s.sent_within(50us);
+    return test::status_of(s.qp).msn;
+  };
+  CHECK_EQ(msn_after(s.part(0, 2, kPart | kContinues)), 0);
+  CHECK_EQ(msn_after(s.part(2, 2, kPart)), 1);
+  CHECK_EQ(msn_after(s.part(2, 2, kPart)), 1);
+  CHECK_EQ(msn_after(s.part(6, 2, kPart | kUnordered)), 2);
+  CHECK_EQ(msn_after(s.part(5, 3, kPart | kUnordered)), 2);
+  CHECK_EQ(msn_after(s.part(4, 4, kPart)), 2);
+}
+
 TEST(a_part_needs_a_good_key_whatever_its_psn) {
   SackScript s;
   s.agree_as_responder();
