@@ -1,7 +1,7 @@
 // A responder that holds the requests which come behind a missing one, in place of dropping them.
 #pragma once
 
-#include "roce/recovery/common.h"
+#include "roce/recovery/agreement.h"
 
 namespace uroce::roce::recovery {
 
@@ -15,7 +15,10 @@ inline bool was_answered_ahead(const Qp& qp, Psn psn) {
 }
 void on_duplicate_request(Context& context, Qp& qp, const wire::Packet& packet);
 /// The expected request has been answered with a NAK that is not for a gap.
-inline void on_request_refused(Qp& qp) { qp.recovery.nak_was_for_gap = false; }
+inline void on_request_refused(Qp& qp) {
+  qp.recovery.nak_was_for_gap = false;
+  forget_echo(qp);
+}
 
 using ExecuteRequest = void (*)(Context& context, Qp& qp, const wire::Packet& packet);
 void release_held_requests(Context& context, Qp& qp, const wire::Packet& packet, bool was_naked,

@@ -86,6 +86,7 @@ struct SackScript : Script {
   }
 
   [[nodiscard]] std::string mode() const { return test::status_of(qp).recovery; }
+  [[nodiscard]] ibv_qp_state qp_state() const { return test::state_of(qp); }
   std::vector<Packet> sent_within(Duration duration) {
     world.run_for(duration);
     return take_all();
@@ -223,6 +224,63 @@ TEST(a_packet_that_was_reported_and_then_let_go_is_sent_again) {
   s.in({s.report(15, {{17, 3}}), ack(16)});
   s.world.run_for(20us);
   s.out(write_packets(16, far(), 4, 1));
+}
+
+TEST(a_packet_that_never_arrives_fails_the_qp_though_those_behind_it_are_reported) {
+  SackScript s;
+  s.agree_as_requester();
+  s.post_write(1, kMtu + 8);
+  for (int i = 0; i < 100 && s.qp_state() == IBV_QPS_RTS; ++i) {
+    s.sent_within(kTimeout / 4);
+    s.in(s.report(15, {{17, 1}}));
+  }
+  s.take_all();
+  s.completes(1, IBV_WC_RETRY_EXC_ERR);
+}
+
+TEST(a_read_whose_first_response_never_arrives_fails_the_qp_though_the_last_does) {
+  SackScript s;
+  s.post_read(1, 2 * kMtu);
+  for (int i = 0; i < 100 && s.qp_state() == IBV_QPS_RTS; ++i) {
+    s.sent_within(kTimeout / 4);
+    s.in(responses(0, 2).back());
+  }
+  s.take_all();
+  s.completes(1, IBV_WC_RETRY_EXC_ERR);
+}
+
+TEST(a_response_that_comes_before_the_ack_of_reported_packets_causes_no_resend) {
+  SackScript s;
+  s.agree_as_requester();
+  s.post_read(1, 2 * kMtu);
+  s.post_write(2, 4 * kMtu);
+  s.sent_within(100us);
+  s.in(s.report(15, {{18, 4}}));
+  CHECK_EQ(s.sent_within(40us).size(), 1);
+  s.in(responses(16, 2));
+  s.completes(1);
+  // The ACK is lost, and a probe draws another.
+  CHECK(s.sent_within(1ms).at(0).is_response());
+  s.in(ack(21));
+  s.completes(2);
+  CHECK_EQ(s.counter("retransmitted_packets"), 1);
+}
+
+TEST(a_probe_is_echoed_at_once_or_never) {
+  SackScript s;
+  s.agree_as_responder();
+  const Packet probe = ack(0).with(&Packet::payload, s.extension(2, {}, 78));
+  s.in({probe, read(0, s.source.remote(), 8)});
+  CHECK_EQ(field_at(s.take_all().at(1).payload, 16, 8), 78);
+
+  const Packet message = send(kOnly, 1, bytes(5)).ask();
+  s.in({probe, message});
+  CHECK_EQ(s.take_all().size(), 1);
+  s.post_receive(1);
+  s.in(message);
+  s.completes(1);
+  const Data report = s.take_all().at(0).payload;
+  CHECK_EQ(report.empty() ? 0 : field_at(report, 16, 8), 0);
 }
 
 TEST(forged_stale_and_malformed_reports_are_counted_and_dropped) {
