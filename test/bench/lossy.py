@@ -130,7 +130,7 @@ def lossless(name: str, metric: Metric, traffic: str) -> Case:
 
 ON_LINKS = Group("loss", "textbook", [
     *(on_link(f"memif-{percent}%", MEMIF, MEMIF, f"--loss {percent}%", goal)
-      for percent, goal in ((1, figure(85)), (5, None))),
+      for percent, goal in ((1, figure(85)), (5, figure(80)))),
     *(on_link(f"bridge-{percent}%", through_bridge(0), through_bridge(percent), "", goal)
       for percent, goal in ((1, figure(85)), (5, None))),
     lossless("lossless-64k", BANDWIDTH, "--op write --size 64k"),
