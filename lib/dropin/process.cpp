@@ -23,12 +23,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// On a port, each burst is dear enough for an ACK to wait for the program's reply. The helper
-/// thread, or finish(), sends it if none comes.
-uint32_t device_flags() {
-  return UROCE_DEVICE_PROGRESS_THREAD | (settings().is_direct() ? UROCE_DEVICE_KEEPS_POLLING : 0);
-}
-
 std::unique_ptr<shared::Port> open_shared_port(udp::Use use) {
   if (!settings().is_on_udp()) return shared::open_port(settings().place, lib::log);
   return udp::open_shared_port(settings().place, settings().udp, lib::log, use);
@@ -120,10 +114,11 @@ std::shared_ptr<lib::Device> Attachment::open_device() {
   }
   const uroce_limits limits = settings().tests.limits();
   return std::make_shared<lib::Device>(
-      std::move(port), uroce_device_attr{.size = sizeof(uroce_device_attr),
-                                         .limits = &limits,
-                                         .flags = device_flags() | settings().recovery_flags,
-                                         .window_memory = settings().window_memory});
+      std::move(port),
+      uroce_device_attr{.size = sizeof(uroce_device_attr),
+                        .limits = &limits,
+                        .flags = UROCE_DEVICE_PROGRESS_THREAD | settings().recovery_flags,
+                        .window_memory = settings().window_memory});
 }
 
 ibv_context* Attachment::new_context() const {
