@@ -108,6 +108,7 @@ DeviceLock Device::lock() {
   if (is_dormant_) revive();
   DeviceLock owner(engines_);
   const Time time = now();
+  pmd::unblock_faults_once();
   for (const auto& engine : engines_) engine->catch_up(time);
   return owner;
 }
@@ -142,7 +143,10 @@ void Device::ring(roce::Qp& qp) {
     }
     return earlier < kFew && qp.sends.size() <= kFew && engine.last_run_length <= kFew;
   };
-  if (earlier == 0 || (progress_ && goes_as_one_of_few())) engine.transmit(now());
+  if (earlier == 0 || (progress_ && goes_as_one_of_few())) {
+    pmd::unblock_faults_once();
+    engine.transmit(now());
+  }
   if (progress_ && progress_->is_resting()) progress_->wake_by(engine.next_deadline());
 }
 

@@ -11,6 +11,7 @@
 #include "lib/device/progress.h"
 #include "lib/device/quota.h"
 #include "lib/device/wall_clock.h"
+#include "pmd/kernel/fault_handler.h"
 #include "pmd/port.h"
 
 namespace uroce::lib {
@@ -49,6 +50,7 @@ class Device final {
   size_t step(LockedEngine& engine) {
     const std::unique_lock owner(engine.lock, std::try_to_lock);
     if (!owner || !has_port_) return 0;
+    pmd::unblock_faults_once();
     engine.posts_since_poll = 0;
     const size_t frames = engine.poll(port_->now());
     if (frames != 0 && progress_ && progress_->is_resting())

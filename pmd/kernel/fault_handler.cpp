@@ -142,6 +142,14 @@ void catch_faults(FaultRecovery recovery) {
 
 void share_fault_handler(CatchFaults of_host) { hosts_catch_faults = of_host; }
 
+void unblock_faults() noexcept {
+  sigset_t faults;
+  sigemptyset(&faults);
+  sigaddset(&faults, SIGSEGV);
+  sigaddset(&faults, SIGBUS);
+  pthread_sigmask(SIG_UNBLOCK, &faults, nullptr);
+}
+
 bool handles_signal(int signal) noexcept {
   return (signal == SIGSEGV || signal == SIGBUS) && recoveries.slots[0] != nullptr;
 }

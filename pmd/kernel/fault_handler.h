@@ -22,6 +22,17 @@ void catch_faults(FaultRecovery recovery);
 /// Makes catch_faults() call another library's, so that a module shares its host's handler.
 void share_fault_handler(CatchFaults of_host);
 
+/// Unblocks the two signals in this thread, since Linux kills a process whose fault is blocked.
+void unblock_faults() noexcept;
+
+/// The same, if this thread has not called it before. It is cheap enough for each poll step.
+inline void unblock_faults_once() noexcept {
+  static constinit thread_local bool is_done = false;
+  if (is_done) return;
+  is_done = true;
+  unblock_faults();
+}
+
 /// Whether the handler has been installed, and `signal` is one of its two.
 [[nodiscard]] bool handles_signal(int signal) noexcept;
 

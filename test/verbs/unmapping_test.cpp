@@ -5,6 +5,7 @@
 
 #include <csetjmp>
 #include <csignal>
+#include <future>
 
 #include "lib/device/device.h"
 #include "test/verbs/fixture.h"
@@ -44,6 +45,19 @@ TEST(a_fault_under_any_region_is_an_error_completion) {
   const ibv_mr* region = must(uroce_reg_mr(net.b.pd, pages.data(), kPage, kFullAccess));
   pages.protect(0, PROT_NONE);
   check_every_access_fails(net, region, 0);
+}
+
+TEST(a_fault_is_caught_in_a_thread_that_started_with_every_signal_blocked) {
+  const Pages pages(kPage);
+  const TwoHosts net;
+  const ibv_mr* region = must(uroce_reg_mr(net.b.pd, pages.data(), kPage, kFullAccess));
+  pages.protect(0, PROT_NONE);
+  std::async(std::launch::async, [&] {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, nullptr);
+    check_every_access_fails(net, region, 0);
+  }).get();
 }
 
 sigjmp_buf after_own_fault;
