@@ -48,9 +48,8 @@ int write_data(const Qp& qp, roce::SendRequest& request, const ibv_send_wr& wr) 
 
 int write_request(Qp& qp, uint32_t slot, const ibv_send_wr& wr) {
   const ibv_wr_opcode opcode = wr.opcode;
+  if (const int error = start_request(qp, slot, wr.wr_id, opcode, wr.send_flags)) return error;
   roce::SendRequest& request = qp.sends.at(slot);
-  if (const int error = start_request(qp, slot, request, wr.wr_id, opcode, wr.send_flags))
-    return error;
   request.extra = wr.imm_data;
   request.remote.address = wr.wr.rdma.remote_addr;
   request.remote.key = MemoryKey{wr.wr.rdma.rkey};
@@ -87,9 +86,7 @@ int bind_window(ibv_qp* verbs, ibv_mw* window, ibv_mw_bind* bind) {
   const uint32_t slot = qp.sends.tail();
   const uint32_t key = ibv_inc_rkey(window->rkey);
   int error = check_can_send(qp);
-  if (error == 0)
-    error =
-        start_request(qp, slot, qp.sends.at(slot), bind->wr_id, IBV_WR_BIND_MW, bind->send_flags);
+  if (error == 0) error = start_request(qp, slot, bind->wr_id, IBV_WR_BIND_MW, bind->send_flags);
   if (error == 0) {
     error = set_binding(qp, qp.sends.at(slot), window, IBV_MW_TYPE_1, key, bind->bind_info);
   }

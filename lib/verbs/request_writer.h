@@ -16,14 +16,15 @@ inline int check_can_send(const Qp& qp) {
   return reject("the QP has not reached RTS, and takes no send requests");
 }
 
-/// `request` is the send queue's slot number `slot`.
-inline int start_request(const Qp& qp, uint32_t slot, roce::SendRequest& request, uint64_t id,
-                         uint32_t opcode, uint32_t flags) {
+/// The slot exists only if this succeeds: a send queue of depth 0 has no memory.
+inline int start_request(const Qp& qp, uint32_t slot, uint64_t id, uint32_t opcode,
+                         uint32_t flags) {
   if (opcode >= roce::kRequestKinds.size() || (qp.opcodes >> opcode & 1) == 0) {
     return reject("opcode is not one that this type of QP has");
   }
   if (flags >= IBV_SEND_IP_CSUM) return reject("send_flags has unsupported bits");
   if (!qp.sends.has_room_for(slot)) return queue_is_full();
+  roce::SendRequest& request = qp.sends.at(slot);
   request.id = id;
   request.length = 0;
   request.opcode = static_cast<uint8_t>(opcode);
