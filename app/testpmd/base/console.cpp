@@ -13,7 +13,7 @@ std::atomic<bool> end_came = false;
 }  // namespace
 
 void print(std::string_view lines) {
-  std::fwrite(lines.data(), 1, lines.size(), stdout);
+  if (!lines.empty()) std::fwrite(lines.data(), 1, lines.size(), stdout);
   std::fflush(stdout);
 }
 
