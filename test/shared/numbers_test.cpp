@@ -157,6 +157,8 @@ TEST(ports_and_qps_take_only_a_few_file_locks) {
   CHECK(count_file_locks() < before + 10);
 }
 
+// AddressSanitizer replaces malloc, and mallinfo2() then sees nothing.
+#ifndef __SANITIZE_ADDRESS__
 TEST(connections_that_have_ended_leave_no_memory_behind) {
   constexpr uint16_t kServerPort = 7471;
   constexpr size_t kConnections = 1000;
@@ -176,10 +178,11 @@ TEST(connections_that_have_ended_leave_no_memory_behind) {
     return mallinfo2().uordblks;
   };
   const size_t first = heap_after_a_round();
-  if (first == 0) skip("a sanitizer has replaced malloc");
+  CHECK(first != 0);
   heap_after_a_round();
   CHECK(heap_after_a_round() < first + 16 * kConnections);
 }
+#endif
 
 TEST(an_ephemeral_port_cannot_be_bound_by_another_process_until_its_own_dies) {
   Site site;
