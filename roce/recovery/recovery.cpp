@@ -15,7 +15,6 @@ void leave_peer(Context& context, Qp& qp) {
 }  // namespace
 
 void attach(Context& context, Qp& qp) noexcept {
-  leave_peer(context, qp);
   if (!qp.is_reliable()) return;
   const EngineOptions& options = context.options();
   if (!options.repairs) qp.recovery.agreement.offers_left = 0;
@@ -26,8 +25,10 @@ void attach(Context& context, Qp& qp) noexcept {
     peer.repairs = options.repairs;
     peer.is_controlled = options.repairs && options.controls_congestion;
     ++peer.qps;
+    leave_peer(context, qp);
     qp.recovery.peer = &peer;
-  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the QP then only goes back
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
+    // A new QP then uses plain go-back-N. One that migrates keeps the state of its old path.
   }
   set_window_limit(context, qp);
 }
