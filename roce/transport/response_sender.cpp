@@ -69,6 +69,7 @@ class ResponseSender {
     state_.ack_pending = state_.ack_delayed = false;
     if (state_.syndrome != wire::kAck) {
       send_acknowledge(state_.expected, state_.syndrome);
+      recovery::forget_echo(qp_);
       if (state_.failure != Cause::none) fail_responder(context_, qp_, state_.failure);
     } else if (qp_.recovery.is_selective) {
       wire::Sack::Buffer buffer;

@@ -273,14 +273,17 @@ TEST(a_probe_is_echoed_at_once_or_never) {
   s.in({probe, read(0, s.source.remote(), 8)});
   CHECK_EQ(field_at(s.take_all().at(1).payload, 16, 8), 78);
 
-  const Packet message = send(kOnly, 1, bytes(5)).ask();
-  s.in({probe, message});
-  CHECK_EQ(s.take_all().size(), 1);
-  s.post_receive(1);
-  s.in(message);
-  s.completes(1);
-  const Data report = s.take_all().at(0).payload;
-  CHECK_EQ(report.empty() ? 0 : field_at(report, 16, 8), 0);
+  // An RNR NAK answers a probe that comes just before or just after the SEND.
+  for (const int32_t psn : {1, 2}) {
+    const Packet message = send(kOnly, psn, bytes(5)).ask();
+    s.in(psn == 1 ? std::vector{probe, message} : std::vector{message, probe});
+    CHECK_EQ(s.take_all().size(), 1);
+    s.post_receive(psn);
+    s.in(message);
+    s.completes(psn);
+    const Data report = s.take_all().at(0).payload;
+    CHECK_EQ(report.empty() ? 0 : field_at(report, 16, 8), 0);
+  }
 }
 
 TEST(forged_stale_and_malformed_reports_are_counted_and_dropped) {
