@@ -28,10 +28,10 @@ def test_pingpong(host, kind, gid):
     assert_clean(counters)
 
 
-def test_xsrq_pingpong(shared_hosts):
+def test_xsrq_pingpong(iface_hosts):
     """Both ends open one file as their XRC domain, so each needs a device of its own."""
-    both_ends(*shared_hosts, "ibv_xsrq_pingpong", "-g", 1, "-n", ROUNDS, "-s", 1000)
-    for host in shared_hosts:
+    both_ends(*iface_hosts, "ibv_xsrq_pingpong", "-g", 1, "-n", ROUNDS, "-s", 1000)
+    for host in iface_hosts:
         counters = host.counters()
         assert counters["rx_xrc_send_only_packets"] >= ROUNDS
         assert_clean(counters)
