@@ -83,8 +83,8 @@ void GroupReporter::rejoin_all(Time now) {
 void GroupReporter::report_change(const IpAddress& group, Record record, Time now) {
   try {
     unsent_[group] = repeats_[group] = record;
-  } catch (
-      const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next query is answered in full
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
+    // The next query is answered in full.
   }
   if (repeat_time_ == kNever)
     repeat_time_ = now + (kRepeatWithin + random_below(kRepeatWithin)) / 2;

@@ -134,7 +134,8 @@ class Requester {
       return complete_unreliable_sends(context_, qp_);
     }
     using enum recovery::Transmission::Kind;
-    const auto kind = first_psn == state_.end_psn ? original : fills_hole_ ? resend : repeat;
+    const auto kind_if_sent_before = fills_hole_ ? resend : repeat;
+    const auto kind = first_psn == state_.end_psn ? original : kind_if_sent_before;
     if (kind == original || state_.has_passed(state_.end_psn)) state_.end_psn = state_.next_psn;
     recovery::on_sent(context_, qp_,
                       {{first_psn, state_.next_psn.since(first_psn)}, kind, is_read_part});

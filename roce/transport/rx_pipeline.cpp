@@ -130,7 +130,8 @@ template <int kOpcode>
   const uint8_t opcode = kOpcode == kAnyOpcode ? next->packet.bth.opcode : kOpcode;
   do {
     pipeline.handle(*next, opcode);
-  } while (++next != end && next->packet.bth.opcode == opcode);
+    ++next;
+  } while (next != end && next->packet.bth.opcode == opcode);
   return next;
 }
 

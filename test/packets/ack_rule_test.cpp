@@ -8,7 +8,7 @@ namespace {
 
 const test::HostConfig kKeepsPolling{.device = {.flags = UROCE_DEVICE_KEEPS_POLLING}};
 
-Packet asking(Packet packet, bool asks) { return packet.with(&Packet::ack_request, asks); }
+Packet asking(const Packet& packet, bool asks) { return packet.with(&Packet::ack_request, asks); }
 
 void post_small_send(const Script& s, unsigned flags) {
   s.post({.sges = {s.source.sge(0, 8)}, .flags = flags});

@@ -220,7 +220,9 @@ static void move_a_channels_descriptor(void) {
   const struct rdma_cm_id* listener = start_listening(new_id(servers), "0.0.0.0");
   for (int way = 0; way < 3; ++way) {
     const int old = servers->fd;
-    servers->fd = way == 0 ? dup(old) : way == 1 ? fcntl(old, F_DUPFD, 200) : dup2(old, 300);
+    if (way == 0) servers->fd = dup(old);
+    if (way == 1) servers->fd = fcntl(old, F_DUPFD, 200);
+    if (way == 2) servers->fd = dup2(old, 300);
     CHECK(close(old) == 0);
     connect_to(resolve(new_id(clients), own_ipv4), listener);
   }
