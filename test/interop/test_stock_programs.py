@@ -104,20 +104,21 @@ def test_pingpong(converse, kind):
 
 
 @pytest.mark.parametrize(
-    "tool, opcode",
+    "tool, opcodes",
     [
         ("ib_send_bw -s 9000", "rc_send_last"),
         ("ib_write_bw -s 9000", "rc_write_last"),
-        ("ib_read_bw -s 9000", "rc_read_response_last"),
+        # A READ may be asked for in parts, of which the last may be one packet.
+        ("ib_read_bw -s 9000", "rc_read_response_last rc_read_response_only"),
         ("ib_atomic_bw", "rc_fetch_add"),
         ("ib_write_lat", "rc_write_only"),
         ("ib_write_bw -s 9000 -R", "rc_write_last"),
     ],
 )
-def test_perftest(converse, tool, opcode):
+def test_perftest(converse, tool, opcodes):
     (_, report), counted = converse(f"{tool} -F -x 1 -u 18 -n {ROUNDS}", by_cm="-R" in tool)
     assert "#iterations" in report
-    assert packets(counted, opcode) >= ROUNDS
+    assert sum(packets(counted, opcode) for opcode in opcodes.split()) >= ROUNDS
 
 
 def test_rping(converse):

@@ -67,7 +67,10 @@ void Peer::create(Order& order) {
   } else {
     own_qp_.reset(must(VERB(create_qp)(pd_.get(), &attr), "create_qp"));
   }
-  must(stack::set_engine(qp(), order.number("engine")), "choosing the engine");
+  // An id's UD QP is in RTS already, and so cannot change engines.
+  if (const auto engine = order.number("engine"); engine != 0) {
+    must(stack::set_engine(qp(), engine), "choosing the engine");
+  }
   order.answer("qpn", qp()->qp_num);
 }
 
