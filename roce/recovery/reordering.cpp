@@ -114,7 +114,9 @@ bool on_part_ahead(Context& context, Qp& qp, PsnRange psns, bool& is_duplicate) 
   LossState* loss = qp.recovery.is_selective ? holder_of(context, qp) : nullptr;
   if (loss == nullptr) return false;
   is_duplicate = loss->requests.has(psns.first);
+  const bool is_first_hole = loss->requests.empty();
   if (!loss->requests.mark_done(psns, qp.responder.expected, limits_of(context, qp))) return false;
+  if (is_first_hole) context.count(qp, Counter::out_of_sequence);
   note_held(context, qp);
   return true;
 }
