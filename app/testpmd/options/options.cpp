@@ -10,6 +10,7 @@ using app::set_flag, app::set_number, app::set_size, app::Setter;
 Setter add_operations(std::vector<Operation>& operations) {
   return [&operations](std::string_view list) {
     std::vector<Choice> names;
+    names.reserve(kOperations.size());
     for (const OperationInfo& info : kOperations) names.push_back({info.name, names.size()});
     for (const std::string_view word : app::split_list(list)) {
       operations.push_back(static_cast<Operation>(app::parse_choice(word, names)));

@@ -128,9 +128,9 @@ std::string as_text(const Outcome& outcome) {
 
 std::string as_text(const Period& period) {
   const Rate rate = rate_of(period.messages, period.plan.size, period.length);
-  const std::string line = fmt::format("{:<13} {:>8} B {:>7.1f} s {:>9.3f} Mmsg/s {:>8.2f} Gb/s",
-                                       period.plan.name(), period.plan.size, seconds(period.age),
-                                       rate.messages_per_second / 1e6, rate.gigabits_per_second);
+  std::string line = fmt::format("{:<13} {:>8} B {:>7.1f} s {:>9.3f} Mmsg/s {:>8.2f} Gb/s",
+                                 period.plan.name(), period.plan.size, seconds(period.age),
+                                 rate.messages_per_second / 1e6, rate.gigabits_per_second);
   if (period.events.fields.empty()) return line;
   return fmt::format("{:<9} {}  {}", name_of(period.role), line, period.events.as_line());
 }
