@@ -6,6 +6,7 @@
 
 #include "lib/base/quiet_signals.h"
 #include "lib/device/device.h"
+#include "pmd/sharing.h"
 
 namespace uroce::lib {
 namespace {
@@ -20,6 +21,12 @@ constexpr Duration kShortestNap = 10us;
 constexpr Duration kLongestNap = 1ms;
 constexpr Duration kLongestWriteWait = 200us;
 constexpr int kMostVainWaits = 8;
+
+/// A peer on a shared device may be waiting for this core. A peer behind a port seldom is, and a
+/// yield between two of its bursts would give the core to a background job for a whole time slice.
+uint32_t polls_per_yield(Device& device) {
+  return dynamic_cast<pmd::Sharing*>(&device.port().underlying()) != nullptr ? 128 : 4096;
+}
 
 }  // namespace
 
@@ -45,6 +52,8 @@ void ask_for_prompt_wakeups() {
 Duration nap_after(Duration idle) {
   return idle < 100ms ? std::clamp(idle / 4, kShortestNap, kLongestNap) : 4 * kLongestNap;
 }
+
+Progress::Progress(Device& device) : device_(device), polls_per_yield_(polls_per_yield(device)) {}
 
 void Progress::start() {
   const QuietSignals quiet;

@@ -23,7 +23,7 @@ Duration nap_after(Duration idle);
 
 class Progress {
  public:
-  explicit Progress(Device& device) : device_(device) {}
+  explicit Progress(Device& device);
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress() { stop(); }
@@ -39,7 +39,9 @@ class Progress {
     bump(polls_);
     if (frames != 0) return empty_polls_.store(0, std::memory_order_relaxed);
     // Unlike with a NIC, what the program waits for may need this core: a peer, or our thread.
-    if (bump(empty_polls_) % kPollsPerYield == 0) sched_yield();
+    if (bump(empty_polls_) < polls_per_yield_) return;
+    empty_polls_.store(0, std::memory_order_relaxed);
+    sched_yield();
   }
   void note_post(uint32_t writes_placed) {
     bump(posts_);
@@ -61,8 +63,6 @@ class Progress {
   void after_write_completion();
 
  private:
-  static constexpr uint32_t kPollsPerYield = 128;
-
   static uint32_t bump(std::atomic<uint32_t>& count) {
     const uint32_t next = count.load(std::memory_order_relaxed) + 1;
     count.store(next, std::memory_order_relaxed);
@@ -77,6 +77,7 @@ class Progress {
   void wake();
 
   Device& device_;
+  const uint32_t polls_per_yield_;
   /// The program's polls since the thread last took over.
   std::atomic<uint32_t> polls_ = 0;
   std::atomic<uint32_t> empty_polls_ = 0;
