@@ -11,7 +11,7 @@ namespace uroce::lib {
 namespace {
 
 std::unique_ptr<cm::Registry> registry_for(Device& device) {
-  if (auto* sharing = dynamic_cast<pmd::Sharing*>(&device.port().underlying())) {
+  if (auto* sharing = device.sharing()) {
     return sharing->cm_registry(device.new_secret());
   }
   auto comm_ids = std::make_unique<roce::LocalLedger>(

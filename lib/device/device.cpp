@@ -4,7 +4,6 @@
 
 #include "lib/cm/service.h"
 #include "lib/device/context.h"
-#include "pmd/sharing.h"
 
 namespace uroce::lib {
 namespace {
@@ -73,9 +72,7 @@ Device::Device(std::unique_ptr<pmd::Port> port, const uroce_device_attr& attr)
     pmd::move_to_node(*engines_.back(), port_->node_of(parts.index));
   }
   if (engines_.size() > 1) resources_.keys.window_lock.enable();
-  if (auto* sharing = dynamic_cast<pmd::Sharing*>(&port_->underlying())) {
-    sharing->serve(resources_, engine().management());
-  }
+  if (pmd::Sharing* shared = sharing()) shared->serve(resources_, engine().management());
   connection_manager = std::make_unique<CmService>(*this);
   if (has(UROCE_DEVICE_PROGRESS_THREAD)) {
     const DeviceLock owner(engines_);
@@ -101,6 +98,8 @@ uint64_t Device::new_secret() {
   std::random_device source;
   return uint64_t{source()} << 32 | source();
 }
+
+pmd::Sharing* Device::sharing() { return dynamic_cast<pmd::Sharing*>(&port_->underlying()); }
 
 Device& Device::of(ibv_context* context) { return Context::of(context).device(); }
 

@@ -13,6 +13,7 @@
 #include "lib/device/wall_clock.h"
 #include "pmd/kernel/fault_handler.h"
 #include "pmd/port.h"
+#include "pmd/sharing.h"
 
 namespace uroce::lib {
 
@@ -104,6 +105,8 @@ class Device final {
 
   // These need the lock.
   pmd::Port& port() { return *port_; }
+  /// Null unless other processes share the port.
+  [[nodiscard]] pmd::Sharing* sharing();
   /// The first, which serves QP1.
   roce::Engine& engine() { return *engines_.front(); }
   [[nodiscard]] roce::PortCounters counters() const;

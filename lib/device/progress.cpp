@@ -6,7 +6,6 @@
 
 #include "lib/base/quiet_signals.h"
 #include "lib/device/device.h"
-#include "pmd/sharing.h"
 
 namespace uroce::lib {
 namespace {
@@ -24,9 +23,7 @@ constexpr int kMostVainWaits = 8;
 
 /// A peer on a shared device may be waiting for this core. A peer behind a port seldom is, and a
 /// yield between two of its bursts would give the core to a background job for a whole time slice.
-uint32_t polls_per_yield(Device& device) {
-  return dynamic_cast<pmd::Sharing*>(&device.port().underlying()) != nullptr ? 128 : 4096;
-}
+uint32_t polls_per_yield(Device& device) { return device.sharing() != nullptr ? 128 : 4096; }
 
 }  // namespace
 

@@ -133,7 +133,7 @@ ibv_context* Attachment::new_context() const {
 // its DREP waits seconds to ask again.
 void Attachment::send_queued_datagrams() noexcept {
   constexpr Duration kLongestWait = 5s;
-  const auto* sharing = dynamic_cast<pmd::Sharing*>(&device_->port().underlying());
+  const auto* sharing = device_->sharing();
   const auto has_queued = [&] {
     const auto owner = device_->lock();
     return (sharing != nullptr && sharing->has_backlog()) ||

@@ -16,7 +16,7 @@ bool is_exclusive(int flags) { return (flags & O_CREAT) != 0 && (flags & O_EXCL)
 
 // A domain's receive QPs and SRQs live in one process's engine, where no other can reach them.
 void claim_among_processes(Device& device, XrcDomain& domain, int flags) {
-  auto* sharing = dynamic_cast<pmd::Sharing*>(&device.port().underlying());
+  auto* sharing = device.sharing();
   if (sharing != nullptr && !sharing->claim_xrc_file(domain.file_id)) {
     refuse(is_exclusive(flags) ? EEXIST : EBUSY,
            "another process has an XRC domain on the file, and processes cannot share one: ",
