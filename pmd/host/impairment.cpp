@@ -1,7 +1,7 @@
 #include "pmd/host/impairment.h"
 
 #include "roce/base/error.h"
-#include "roce/wire/inet.h"
+#include "roce/wire/frame.h"
 
 namespace uroce::pmd {
 namespace {
@@ -15,10 +15,8 @@ void check_probability(std::string_view name, double rate) {
 
 // ARP has no checksum but the FCS, so a real NIC drops a damaged ARP frame and never delivers it.
 bool has_own_checksum(Bytes frame) {
-  if (frame.size() < sizeof(wire::Ethernet) + sizeof(wire::VlanTag)) return false;
-  uint16_t type = load<wire::Ethernet>(frame.data()).type;
-  if (type == wire::kEtherTypeVlan) type = load<wire::VlanTag>(&frame[sizeof(wire::Ethernet)]).type;
-  return type != wire::kEtherTypeArp;
+  return frame.size() >= wire::kShortestFrame &&
+         wire::EthernetPayload::of(frame).type != wire::kEtherTypeArp;
 }
 
 size_t udp_payload_offset(Bytes frame) {

@@ -2,6 +2,7 @@
 
 #include "pmd/shared/cm_registry.h"
 #include "pmd/shared/shared_ledger.h"
+#include "roce/wire/frame.h"
 
 namespace uroce::shared {
 namespace {
@@ -140,12 +141,12 @@ void DaemonPort::forward_to_network(Time now) {
 // itself, and checks its own copy of the rest, which the client cannot change meanwhile.
 uint32_t DaemonPort::copy_out(Bytes frame, uint8_t* to) const {
   const wire::NetworkStatus& status = network_.status();
-  if (frame.size() < sizeof(Ethernet) + sizeof(VlanTag)) return 0;
+  if (frame.size() < wire::kShortestFrame) return 0;
   const auto given = load<Ethernet>(frame.data());
-  const bool is_tagged = given.type == wire::kEtherTypeVlan;
-  VlanTag tag = is_tagged ? load<VlanTag>(&frame[sizeof given]) : VlanTag{0, given.type};
-  tag.control = static_cast<uint16_t>((tag.control & ~VlanTag::kIdMask) | vlan_id_);
-  const Bytes packet = frame.subspan(sizeof given + (is_tagged ? sizeof tag : 0));
+  const auto payload = wire::EthernetPayload::of(frame);
+  const VlanTag tag{static_cast<uint16_t>((payload.vlan & ~VlanTag::kIdMask) | vlan_id_),
+                    payload.type};
+  const Bytes packet = payload.bytes;
   if (packet.size() > status.mtu) return 0;
 
   const Be16 outer_type = vlan_id_ != 0 ? Be16(wire::kEtherTypeVlan) : tag.type;
