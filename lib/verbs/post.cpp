@@ -22,9 +22,12 @@ const void* address_of(const ibv_sge& sge) {
     case IBV_WR_ATOMIC_FETCH_AND_ADD:
       request.remote = {atomic.remote_addr, MemoryKey{atomic.rkey}, srq, atomic.compare_add};
       return check_atomic_length(request);
-    case IBV_WR_BIND_MW:
-      return set_binding(qp, request, wr.bind_mw.mw, IBV_MW_TYPE_2, wr.bind_mw.rkey,
-                         wr.bind_mw.bind_info);
+    case IBV_WR_BIND_MW: {
+      const int error = set_binding(qp, request, wr.bind_mw.mw, IBV_MW_TYPE_2, wr.bind_mw.rkey,
+                                    wr.bind_mw.bind_info);
+      if (error == 0) update_window_key(request);
+      return error;
+    }
     case IBV_WR_ATOMIC_WRITE:
     case roce::kWrFlush:
       return reject("ATOMIC WRITE and FLUSH are posted with the ibv_wr_* calls only");
@@ -91,7 +94,7 @@ int bind_window(ibv_qp* verbs, ibv_mw* window, ibv_mw_bind* bind) {
     error = set_binding(qp, qp.sends.at(slot), window, IBV_MW_TYPE_1, key, bind->bind_info);
   }
   if (error != 0) return error;
-  window->rkey = key;
+  update_window_key(qp.sends.at(slot));
   qp.sends.publish(slot + 1);
   guard.unlock();
   qp.device.ring(qp);

@@ -118,10 +118,19 @@ void start(ibv_qp_ex* verbs) {
   keep_error(qp.batch, check_can_send(qp));
 }
 
+[[gnu::noinline]] void update_window_keys(const Qp& qp) {
+  for (uint32_t slot = qp.sends.tail(); slot != qp.batch.end; ++slot) {
+    if (qp.sends.at(slot).opcode == IBV_WR_BIND_MW) update_window_key(qp.sends.at(slot));
+  }
+}
+
 int complete(ibv_qp_ex* verbs) {
   Qp& qp = Qp::of(verbs);
   const int error = qp.batch.error != 0 ? qp.batch.error : check_finished(qp);
-  if (error == 0) qp.sends.publish(qp.batch.end);
+  if (error == 0) {
+    if ((qp.batch.operations & IBV_QP_EX_WITH_BIND_MW) != 0) update_window_keys(qp);
+    qp.sends.publish(qp.batch.end);
+  }
   qp.send_lock.unlock();
   if (error == 0) qp.device.ring(qp);
   return error;

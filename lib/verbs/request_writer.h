@@ -75,7 +75,8 @@ inline int set_target(const Qp& qp, roce::SendRequest& request, ibv_ah* handle, 
                       uint32_t qkey) {
   if (handle == nullptr) return reject("ah is NULL");
   const Ah& ah = owner_of<Ah>(handle);
-  if (&ah.device() != &qp.device || ah.pd->serial() != qp.pd) return reject("ah is of another PD");
+  if (&ah.device() != &qp.device) return reject("ah is of another device");
+  if (ah.pd->serial() != qp.pd) request.cause = roce::Cause::ah_domain;
   request.datagram = {ah.vector, QpNumber{qp_number & kMask24}, qkey};
   return 0;
 }
@@ -98,7 +99,14 @@ inline int set_binding(const Qp& qp, roce::SendRequest& request, ibv_mw* window,
                      MemoryKey{window->handle << 8 | (key & 0xFF)},
                      info.mw_access_flags,
                      kind_of(type)};
+  // A bind has no SGEs, and every slot has room for one.
+  store(request.tail(), static_cast<void*>(window));
   return 0;
+}
+
+/// Gives the program's ibv_mw the key of a bind, once the request is certain to be posted.
+inline void update_window_key(const roce::SendRequest& request) {
+  static_cast<ibv_mw*>(load<void*>(request.tail()))->rkey = value_of(request.binding.window);
 }
 
 }  // namespace uroce::lib

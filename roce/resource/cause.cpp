@@ -90,6 +90,8 @@ constexpr auto kCauses = std::to_array<CauseInfo>({
     {asked, IBV_WC_WR_FLUSH_ERR, "the program moved the QP to the error state"},
     {inherited, IBV_WC_WR_FLUSH_ERR, "the QP was inherited through fork(), and is the parent's"},
     {injected, IBV_WC_WR_FLUSH_ERR, "uroce-run --fail-qp put the QP in the error state"},
+
+    {ah_domain, IBV_WC_LOC_QP_OP_ERR, "the address handle is in another PD"},
 });
 
 constexpr bool in_order() {
@@ -98,7 +100,7 @@ constexpr bool in_order() {
   }
   return true;
 }
-static_assert(in_order() && kCauses.back().cause == injected);
+static_assert(in_order() && kCauses.back().cause == ah_domain);
 
 }  // namespace
 

@@ -7,6 +7,7 @@
 
 namespace uroce::roce {
 
+/// The values are public, as `vendor_err`, so a new cause goes last.
 enum class Cause : uint8_t {
   none,
   flushed,
@@ -58,6 +59,8 @@ enum class Cause : uint8_t {
   asked,
   inherited,
   injected,
+
+  ah_domain,
 };
 
 struct CauseInfo {

@@ -130,6 +130,28 @@ TEST(a_batch_binds_and_invalidates_windows) {
   CHECK_EQ(c.b.expect(9).invalidated_rkey, peers->rkey);
 }
 
+TEST(a_window_gets_its_new_key_only_if_the_batch_is_posted) {
+  const Batch c;
+  ibv_mw* window = must(ibv_alloc_mw(c.a.pd, IBV_MW_TYPE_2));
+  const uint32_t old_key = window->rkey;
+  const ibv_mw_bind_info info{c.a.buffer.mr, c.a.buffer.address(), 8, IBV_ACCESS_REMOTE_READ};
+  ibv_wr_bind_mw(c.qp, window, ibv_inc_rkey(old_key), &info);
+  ibv_wr_abort(c.qp);
+  CHECK_EQ(window->rkey, old_key);
+
+  ibv_wr_start(c.qp);
+  ibv_wr_bind_mw(c.qp, window, ibv_inc_rkey(old_key), &info);
+  ibv_wr_atomic_fetch_add(c.qp, 0, 0, 1);
+  refused(ibv_wr_complete(c.qp), EINVAL, "needs an SGE");
+  CHECK_EQ(window->rkey, old_key);
+
+  ibv_wr_start(c.qp);
+  ibv_wr_rdma_write(c.qp, 0, 0);
+  ibv_wr_bind_mw(c.qp, window, ibv_inc_rkey(old_key), &info);
+  must(ibv_wr_complete(c.qp));
+  CHECK_EQ(window->rkey, ibv_inc_rkey(old_key));
+}
+
 TEST(an_aborted_batch_leaves_no_trace) {
   const Batch c;
   for (int i = 0; i < 16; ++i) ibv_wr_rdma_write(c.next(1), 0, 0);

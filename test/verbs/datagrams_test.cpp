@@ -65,11 +65,33 @@ TEST(an_address_that_cannot_be_is_refused) {
   wc.wc_flags = IBV_WC_GRH;
   refused(uroce_create_ah_from_wc(c.a.pd, &wc, grh_of(c.a), 1), EINVAL, "no IP header");
 
-  A path = path_to(c.b.station.address());
   refused(try_post(c.from, {}), EINVAL, "ah is NULL");
-  refused(try_post(c.from, {.ah = uroce_create_ah(uroce_alloc_pd(c.a.context), &path)}), EINVAL,
-          "PD");
-  refused(try_post(c.to, {.ah = c.ah}), EINVAL, "PD");
+  refused(try_post(c.to, {.ah = c.ah}), EINVAL, "another device");
+}
+
+TEST(an_address_handle_of_another_pd_fails_its_request_in_order) {
+  for (const bool behind_another : {false, true}) {
+    const Connection c({.type = IBV_QPT_UD});
+    ibv_ah_attr path = path_to(c.b.station.address());
+    Request foreign = c.addressed({.id = 2, .flags = 0});
+    foreign.ah = must(uroce_create_ah(uroce_alloc_pd(c.a.context), &path));
+    std::array requests = {c.addressed({.id = 1}), foreign, c.addressed({.id = 3})};
+    std::array list = {work_request(requests[0]), work_request(requests[1]),
+                       work_request(requests[2])};
+    list[0].next = &list[1];
+    list[1].next = &list[2];
+    ibv_send_wr* bad = nullptr;
+    must(ibv_post_send(c.from, &list[behind_another ? 0 : 1], &bad));
+    if (behind_another) c.a.expect(1);
+    expect_error(c.a, 2, IBV_WC_LOC_QP_OP_ERR, Cause::ah_domain);
+    c.a.expect(3, IBV_WC_WR_FLUSH_ERR);
+    CHECK_EQ(c.a.counter("tx_packets"), behind_another ? 1 : 0);
+    CHECK_EQ(state_of(c.from), IBV_QPS_SQE);
+
+    move_to(c.from, IBV_QPS_RTS);
+    c.send({.id = 4});
+    c.a.expect(4);
+  }
 }
 
 TEST(a_datagram_needs_the_receivers_q_key) {

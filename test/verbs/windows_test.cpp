@@ -88,6 +88,17 @@ TEST(rebinding_type_1_ends_the_old_key_and_length_0_ends_all) {
   must(uroce_dereg_mr(w.region.mr));
 }
 
+TEST(a_type_2_bind_gives_the_window_its_new_key) {
+  Window w(IBV_MW_TYPE_2);
+  const uint32_t index = w.mw->rkey & ~0xFFU;
+  // Only the low 8 bits are the program's to choose.
+  post(w.to, {.id = 1, .opcode = IBV_WR_BIND_MW, .key = 0x4A5, .mw = w.mw, .bind = w.middle()});
+  CHECK_EQ(w.mw->rkey, index | 0xA5);
+  w.b.expect(1);
+  w.key = w.mw->rkey;
+  CHECK_EQ(w.write(), IBV_WC_SUCCESS);
+}
+
 TEST(type_2_ends_by_invalidation_from_either_side) {
   for (const bool remote : {false, true}) {
     Window w(IBV_MW_TYPE_2);
