@@ -21,7 +21,7 @@ class Exporter {
     check(cq_ != nullptr && region_ != nullptr && channel_ != nullptr);
     fcntl(channel_->fd, F_SETFL, O_NONBLOCK);
     if (inet_pton(AF_INET, collector, &collector_.sin_addr) != 1) {
-      errx(2, "the collector is no IPv4 address");
+      errx(2, "the collector is not an IPv4 address");
     }
   }
 

@@ -37,7 +37,8 @@ static struct rdma_cm_id* meet(struct rdma_event_channel* channel, const char* s
     warnx("listening");
     return await(channel, RDMA_CM_EVENT_CONNECT_REQUEST);
   }
-  if (inet_pton(AF_INET, server, &address.sin_addr) != 1) errx(2, "the server is no IPv4 address");
+  if (inet_pton(AF_INET, server, &address.sin_addr) != 1)
+    errx(2, "the server is not an IPv4 address");
   check(uroce_cm_resolve_addr(id, NULL, (struct sockaddr*)&address, PATIENCE_MS) == 0);
   await(channel, RDMA_CM_EVENT_ADDR_RESOLVED);
   check(uroce_cm_resolve_route(id, PATIENCE_MS) == 0);

@@ -35,7 +35,7 @@ static inline struct ibv_qp* stream_connect(struct ibv_pd* pd, const char* peer)
   /* The GID of an IPv4 address is ::ffff:a.b.c.d, and ours is at index 1. */
   uint8_t* gid = attr.ah_attr.grh.dgid.raw;
   gid[10] = gid[11] = 0xFF;
-  if (inet_pton(AF_INET, peer, &gid[12]) != 1) errx(2, "the peer is no IPv4 address");
+  if (inet_pton(AF_INET, peer, &gid[12]) != 1) errx(2, "the peer is not an IPv4 address");
   attr.ah_attr.is_global = attr.ah_attr.grh.sgid_index = 1;
   attr.qp_state = IBV_QPS_RTR;
   attr.path_mtu = IBV_MTU_1024;

@@ -76,7 +76,7 @@ void fail_qp(uint32_t number, uint64_t pid) {
   events.request_qp_failure(number);
   call_processes();
   if (events.take_qp_failure(number))
-    refuse(ENOENT, "QP ", number, " has gone, or its process does not answer");
+    refuse(ENOENT, "QP ", number, " no longer exists, or its process does not answer");
 }
 
 }  // namespace uroce::app

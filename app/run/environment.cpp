@@ -58,7 +58,7 @@ std::string changed_variables() {
   std::string lines;
   for (const auto& [name, value] : changes) {
     if (value.find_first_of("\r\n") != std::string::npos)
-      refuse(EINVAL, name, " would hold a line break");
+      refuse(EINVAL, name, " cannot be printed, because its value has a line break");
     lines += text(name, "=", value, "\n");
   }
   return lines;

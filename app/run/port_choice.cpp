@@ -14,7 +14,8 @@ Setter add_eal_words(std::vector<std::string>& eal) {
   return [&eal](std::string_view line) {
     for (std::string& word : split_words(line)) {
       if (word == "-h" || word == "--help") {
-        refuse(EINVAL, "the EAL would end the program: dpdk-testpmd --help lists its options");
+        refuse(EINVAL,
+               "the EAL would print its help and exit: see dpdk-testpmd --help for its options");
       }
       eal.push_back(std::move(word));
     }

@@ -42,7 +42,7 @@ class Log {
       lines_ = 0;
     }
     if (++lines_ <= kLinesPerSecond) emit(line.data());
-    if (lines_ == kLinesPerSecond) emit("no more lines for a second");
+    if (lines_ == kLinesPerSecond) emit("too many log lines: dropping the rest for up to a second");
   }
 
  private:

@@ -184,7 +184,8 @@ int uroce_cm_join_multicast_ex(rdma_cm_id* id, const rdma_cm_join_mc_attr_ex* mc
              ": it must name the address and the join flags, and no more");
     }
     if (attr.join_flags >= RDMA_MC_JOIN_FLAG_RESERVED) {
-      refuse(EINVAL, "join_flags is ", attr.join_flags, ", which is no kind of member");
+      refuse(EINVAL, "join_flags is ", attr.join_flags,
+             ", which is not an RDMA_MC_JOIN_FLAG_ value");
     }
     endpoint.join(read_sockaddr(attr.addr, "mc_join_attr->addr").ip,
                   attr.join_flags == RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER, context);

@@ -75,7 +75,7 @@ void Device::revive() {
 
 void Device::check_has_port() const {
   if (has_port_) return;
-  refuse(EBUSY, "the port is the parent process's: open the device only after fork(), ",
+  refuse(EBUSY, "the port belongs to the parent process: open the device only after fork(), ",
          "or share it through uroced");
 }
 

@@ -60,7 +60,8 @@ void lower_limit(uroce_limits& limits, std::string_view name, uint64_t value) {
     limits.*limit.field = static_cast<uint32_t>(value);
     return;
   }
-  refuse(EINVAL, "'", name, "' is none of ", others, "max_mr_size and max_dm_size");
+  refuse(EINVAL, "'", name, "' is not a limit: the limits are ", others,
+         "max_mr_size and max_dm_size");
 }
 
 Quota::Quota(const uroce_limits* lower) : limits_(read_sized(lower, "uroce_limits")) {

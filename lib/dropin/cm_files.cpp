@@ -105,7 +105,8 @@ ssize_t write_cm_file(int fd, Bytes command) {
   try {
     const std::shared_ptr<CmFile> file = find_cm_file(fd);
     // Linux, too, serves a CM file only to the process that opened it.
-    if (!file) refuse(EACCES, "the CM channel is the parent's: open another after fork()");
+    if (!file)
+      refuse(EACCES, "the CM channel belongs to the parent process: open another after fork()");
     return file->write(command);
   } catch (const std::exception&) {  // A cancellation must pass.
     lib::report_exception();

@@ -47,7 +47,8 @@ void ObservedLink::flush_capture() {
   capture_->flush();
   if (capture_->error() == 0) return;
   const NoCancel no_cancel;
-  std::fprintf(stderr, "uroce: the capture ends here: %s\n", strerrordesc_np(capture_->error()));
+  std::fprintf(stderr, "uroce: stopped capturing, because the file cannot be written: %s\n",
+               strerrordesc_np(capture_->error()));
   capture_.reset();
 }
 

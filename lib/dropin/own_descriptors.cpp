@@ -88,7 +88,8 @@ int vacate_descriptor(int fd, const std::function<int()>& reuse) noexcept {
       const bool is_ours = is_own_descriptor(fd);
       Descriptor* owner = owner_at(fd);
       if (is_ours && owner == nullptr) refuse(EBUSY, "descriptor ", fd, " is in use by DPDK");
-      if (is_ours && !owner->renumber()) refuse_with_errno("cannot vacate descriptor ", fd);
+      if (is_ours && !owner->renumber())
+        refuse_with_errno("cannot move the device off descriptor ", fd);
       result = reuse();
       if (result >= 0) return;
       const int error = errno;

@@ -30,7 +30,7 @@ AddressRange range_of(rte_mempool& pool) {
 
 void check_holds_its_data(rte_mempool& pool) {
   if (pool.private_data_size < sizeof(rte_pktmbuf_pool_private)) {
-    refuse(EINVAL, "the pool is not one of mbufs");
+    refuse(EINVAL, "the pool is not an mbuf pool");
   }
   if ((rte_pktmbuf_priv_flags(&pool) & RTE_PKTMBUF_POOL_F_PINNED_EXT_BUF) != 0) {
     refuse(EINVAL, "the pool's data is in external memory: register that with uroce_reg_mr()");
@@ -43,7 +43,7 @@ int access_across_gaps(int access) {
                           IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND |
                           int{UROCE_ACCESS_FLUSH_GLOBAL};
   if ((access & kRemote) != 0) {
-    refuse(EINVAL, "the pool lies in pieces, so one region would show a peer other memory too: ",
+    refuse(EINVAL, "the pool is not contiguous, so one MR would expose other memory to peers: ",
            "register each piece that rte_mempool_mem_iter() gives");
   }
   return access | IBV_ACCESS_ON_DEMAND;
@@ -59,7 +59,8 @@ int uroce_filter_burst(ibv_context* context, unsigned int engine, rte_mbuf** mbu
                        uint16_t count) {
   const auto* found = DpdkPresence::engine_of(Context::of(context).device(), engine);
   if (found == nullptr || found->rx_filter == nullptr) [[unlikely]] {
-    return -report_error(EINVAL, "the device has no such engine on a port of the application's");
+    return -report_error(EINVAL,
+                         "there is no such engine, or the device was opened without `pools`");
   }
   return static_cast<int>(found->rx_filter->filter({mbufs, count}));
 }
@@ -68,7 +69,9 @@ int uroce_collect_burst(ibv_context* context, unsigned int engine, rte_mbuf** mb
                         uint16_t room) {
   const auto* found = DpdkPresence::engine_of(Context::of(context).device(), engine);
   if (found == nullptr || found->tx_ring == nullptr) [[unlikely]] {
-    return -report_error(EINVAL, "the device has no such engine that the application sends for");
+    return -report_error(
+        EINVAL,
+        "there is no such engine, or the device was opened without `pools` or with `tx_queues`");
   }
   return static_cast<int>(found->tx_ring->take(mbufs, room));
 }

@@ -18,7 +18,7 @@ constexpr Duration kSleepBesideThreads = 4ms;
 /// Null, with the reason reported, if there is no such engine on a DPDK port.
 pmd::EthdevPort* port_with_engine(const Device& device, unsigned int engine) {
   if (DpdkPresence::engine_of(device, engine) != nullptr) return &DpdkPresence::port_of(device);
-  report_error(EINVAL, "the device has no such engine on a DPDK port");
+  report_error(EINVAL, "there is no such engine, or the device is not on a DPDK port");
   return nullptr;
 }
 
@@ -63,7 +63,7 @@ int uroce_wait_engine(ibv_context* context, unsigned int engine, int64_t timeout
   pmd::EthdevPort* port = port_with_engine(device, engine);
   if (port == nullptr) return EINVAL;
   if (device.progress() != nullptr) {
-    return report_error(EINVAL, "the progress thread sleeps for the device: wait for a CQ event");
+    return report_error(EINVAL, "the device has a progress thread: wait for a CQ event instead");
   }
   wake_engines_with_work(device, *port, engine);
   const pmd::Rest rest = prepare_to_sleep(device, *port, *device.engines()[engine]);

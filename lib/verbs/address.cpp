@@ -28,7 +28,7 @@ ibv_ah_attr reply_path(Device& device, const ibv_wc& wc, const uint8_t* slot) {
     local = device.port().network().source_for(vector.destination).value_or(local);
   }
   const std::optional<uint8_t> index = roce::index_of(device.engine().status(), local);
-  if (!index) refuse(ENOENT, "the datagram went to ", local, ", which is no GID of the port");
+  if (!index) refuse(ENOENT, "the datagram went to ", local, ", which is not a GID of the port");
   vector.source_index = *index;
   return vector.to_verbs();
 }

@@ -15,7 +15,8 @@ uint32_t flags_of(const ibv_cq_init_attr_ex& attr) {
 Pd* parent_of(Context& context, const ibv_cq_init_attr_ex& attr) {
   if ((attr.comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) == 0) return nullptr;
   Pd& parent = argument<Pd>(context, attr.parent_domain, "parent_domain");
-  if (!parent.is_parent()) refuse(EINVAL, "parent_domain is a plain PD");
+  if (!parent.is_parent())
+    refuse(EINVAL, "parent_domain is a plain PD: make it with ibv_alloc_parent_domain()");
   return &parent;
 }
 

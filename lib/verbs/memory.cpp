@@ -74,7 +74,7 @@ const void* advised_address(Pd& pd, const ibv_sge& sge, uint32_t rights) {
   const roce::KeyTable& keys = pd.device().resources().keys;
   const MemoryKey key{sge.lkey};
   if (const roce::KeyEntry* entry = keys.find(key); entry != nullptr && entry->is_window()) {
-    refuse(EINVAL, "advice is for regions, and the lkey is a window's");
+    refuse(EINVAL, "the lkey belongs to a memory window, and advice is only for regions");
   }
   const roce::AccessResult access =
       keys.check_local(key, sge.addr, sge.length, pd.serial(), rights);

@@ -10,7 +10,7 @@ using Groups = decltype(roce::Resources::multicast_groups);
 
 void attach(Qp& qp, const IpAddress& address) {
   if (qp.type != IBV_QPT_UD) refuse(EINVAL, "only a UD QP can join a multicast group");
-  if (!address.is_multicast()) refuse(EINVAL, "gid ", address, " is no multicast address");
+  if (!address.is_multicast()) refuse(EINVAL, "gid ", address, " is not a multicast address");
   Device& device = qp.device;
   Groups& groups = device.resources().multicast_groups;
   if (const auto group = groups.find(address); group != groups.end()) {

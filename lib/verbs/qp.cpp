@@ -231,7 +231,8 @@ QpHandle::QpHandle(Context& context, const ibv_qp_init_attr_ex& attr,
   if (kind.receives) {
     receive_cq_ = Use(&argument<Cq>(context, verbs.recv_cq = attr.recv_cq, "recv_cq"));
     if (attr.srq != nullptr) srq_ = Use(&argument<Srq>(context, verbs.srq = attr.srq, "srq"));
-    if (srq_ && srq_->is_xrc()) refuse(EINVAL, "srq is an XRC SRQ, which no QP names");
+    if (srq_ && srq_->is_xrc())
+      refuse(EINVAL, "srq is an XRC SRQ, which cannot be attached to a QP");
   }
   hold(*new Qp(context, attr, wanted), attr.qp_context);
 }

@@ -111,7 +111,7 @@ int uroce_query_gid_ex(ibv_context* context, uint32_t port_num, uint32_t gid_ind
   });
   if (error != 0) return error;
   // Not logged: programs walk the whole table.
-  if (!found) return note_error(ENODATA, "that slot of the GID table is free");
+  if (!found) return note_error(ENODATA, "that index of the GID table is not in use");
   *entry = *found;
   return 0;
 }
@@ -124,7 +124,7 @@ ssize_t uroce_query_gid_table(ibv_context* context, ibv_gid_entry* entries, size
     for (uint32_t index = 0; index < wire::kMaxAddresses; ++index) {
       const std::optional<ibv_gid_entry> entry = gid_entry(device.engine().status(), index);
       if (!entry) continue;
-      if (count == max_entries) refuse(EINVAL, "max_entries is too few for the GID table");
+      if (count == max_entries) refuse(EINVAL, "max_entries is too small for the GID table");
       entries[count++] = *entry;
     }
   });

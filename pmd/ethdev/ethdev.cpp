@@ -124,8 +124,9 @@ void Ethdev::stop() {
 
 void Ethdev::reset() {
   if (!setup_) {
-    refuse(EOPNOTSUPP, plan_.label,
-           " is the application's: reset it between uroce_stop_port() and uroce_start_port()");
+    refuse(
+        EOPNOTSUPP, plan_.label,
+        " belongs to the application: reset it between uroce_stop_port() and uroce_start_port()");
   }
   ControlThread::Lock held = control_.lock();
   halt_queues();

@@ -88,7 +88,7 @@ void plan_bond(Plan& plan, const EthdevOptions& options) {
 
 MacAddress choose_mac(const Plan& plan) {
   rte_ether_addr address{};
-  plan.require(rte_eth_macaddr_get(plan.port_id, &address), "tell its MAC address");
+  plan.require(rte_eth_macaddr_get(plan.port_id, &address), "report its MAC address");
   // A tap port reports the MAC of its far end, which is the kernel's.
   const bool is_far_ends = plan.driver.kind == Driver::tap && plan.driver.unfiltered;
   if (is_far_ends || !is_unicast(std::bit_cast<MacAddress>(address))) {
@@ -99,10 +99,10 @@ MacAddress choose_mac(const Plan& plan) {
 
 uint32_t choose_mtu(const Plan& plan, const EthdevOptions& options) {
   uint16_t own = RTE_ETHER_MTU;
-  plan.require(rte_eth_dev_get_mtu(plan.port_id, &own), "tell its MTU");
+  plan.require(rte_eth_dev_get_mtu(plan.port_id, &own), "report its MTU");
   const uint32_t mtu = options.mtu != 0 ? options.mtu : std::min<uint32_t>(own, kLargestMtu);
   if (mtu < kSmallestMtu || mtu > kLargestMtu) {
-    refuse(EINVAL, "MTU ", mtu, " cannot be: give ", kSmallestMtu, " to ", kLargestMtu);
+    refuse(EINVAL, "MTU ", mtu, " is out of range: give ", kSmallestMtu, " to ", kLargestMtu);
   }
   return mtu;
 }

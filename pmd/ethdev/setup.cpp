@@ -111,7 +111,7 @@ void Setup::configure() {
 void Setup::set_mac() {
   const uint16_t port = plan_.port_id;
   rte_ether_addr own{};
-  plan_.require(rte_eth_macaddr_get(port, &own), "tell its MAC address");
+  plan_.require(rte_eth_macaddr_get(port, &own), "report its MAC address");
   // A virtio port that has no MAC of its own draws a new one when it is configured for interrupts.
   if (!is_mac_final_ && !options_.mac && !plan_.driver.unfiltered &&
       rte_is_valid_assigned_ether_addr(&own) != 0) {

@@ -90,7 +90,8 @@ Prefix parse_prefix(std::string_view text) {
 HostSettings parse_settings(std::string_view addresses, std::string_view gateways,
                             std::string_view neighbours, uint16_t vlan_id) {
   if (vlan_id > kLastVlanId) {
-    refuse(EINVAL, "VLAN ", vlan_id, " cannot be: give 1 to ", kLastVlanId, ", or 0 for none");
+    refuse(EINVAL, "VLAN ", vlan_id, " is out of range: give 1 to ", kLastVlanId,
+           ", or 0 for none");
   }
   HostSettings settings{parse_list(addresses, parse_prefix), parse_list(gateways, parse_address),
                         parse_list(neighbours, parse_neighbour), vlan_id};

@@ -16,7 +16,8 @@ Descriptor create_tap(const std::string& name) {
     return c > ' ' && c <= '~' && c != '/' && c != ':' && c != '%';
   };
   if (name.size() >= IFNAMSIZ || !std::ranges::all_of(name, is_plain)) {
-    refuse(EINVAL, in_quotes(name), " cannot name a tap: give up to 15 letters and digits");
+    refuse(EINVAL, in_quotes(name),
+           " is not a valid name for a tap: give up to 15 letters and digits");
   }
   ifreq request{};
   name.copy(request.ifr_name, name.size());
@@ -25,7 +26,7 @@ Descriptor create_tap(const std::string& name) {
   if (device.is_open() && ioctl(device.get(), TUNSETIFF, &request) == 0) return device;
   const int code = errno;
   if (code == EBUSY)
-    refuse(EEXIST, "there is an interface ", name, " already: name the tap otherwise");
+    refuse(EEXIST, "there is an interface ", name, " already: give the tap another name");
   refuse(code, "cannot make tap ", name, ": ", describe_errno(code),
          "; that takes /dev/net/tun and CAP_NET_ADMIN");
 }

@@ -247,7 +247,7 @@ NetlinkWatch::NetlinkWatch(uint32_t index)
   for (const int group :
        {RTNLGRP_LINK, RTNLGRP_NEIGH, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV6_IFADDR, RTNLGRP_IPV4_ROUTE,
         RTNLGRP_IPV6_ROUTE, RTNLGRP_IPV4_RULE, RTNLGRP_IPV6_RULE}) {
-    require_done(nl_socket_add_membership(socket_.get(), group), "tell of changes to the network");
+    require_done(nl_socket_add_membership(socket_.get(), group), "report changes to the network");
   }
 }
 

@@ -63,7 +63,7 @@ void Mesh::take_calls() {
     }
     Socket caller = membership_.listener.accept();
     if (!caller.is_open() && errno == EAGAIN) return;
-    if (!caller.is_open()) refuse_with_errno("cannot accept a call");
+    if (!caller.is_open()) refuse_with_errno("cannot accept a connection from another process");
     if (take_call(callers_.emplace_back(std::move(caller)))) {
       callers_.pop_back();
     } else {
@@ -81,12 +81,13 @@ bool Mesh::take_call(const Socket& caller) {
   const auto greeting = load<Greeting>(message.data.data());
   try {
     if (!membership_.admits(caller, message)) {
-      refuse(EACCES, "a process of user ", caller.peer().uid, " called, and is no member");
+      refuse(EACCES, "refused a process of user ", caller.peer().uid,
+             ", which does not belong to this device");
     }
-    check_version("a process that called", greeting.version);
+    check_version("a connecting process", greeting.version);
     if (message.size != sizeof greeting || greeting.kind > Greeting::Kind::join ||
         value_of(greeting.slot) >= kSlotCount) {
-      refuse(EPROTO, "a process sent a greeting that makes no sense");
+      refuse(EPROTO, "a connecting process sent a malformed greeting");
     }
     if (greeting.kind == Greeting::Kind::ring) {
       add_rx_ring({greeting.slot, greeting.token}, message);

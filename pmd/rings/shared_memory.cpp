@@ -35,7 +35,7 @@ SharedMemory::SharedMemory(const Descriptor& file, Mapping mapping) {
   constexpr size_t kLargestWhole = size_t{1} << 26;
   struct stat found{};
   if (!is_safe_to_map(file.get()) || fstat(file.get(), &found) != 0) {
-    refuse(EPROTO, "a process sent a file that is no sealed memfd");
+    refuse(EPROTO, "a process sent a file that is not a sealed memfd");
   }
   size_ = static_cast<size_t>(found.st_size);
   const bool is_whole = mapping == Mapping::whole;

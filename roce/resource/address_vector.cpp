@@ -24,12 +24,13 @@ AddressVector AddressVector::from_verbs(const ibv_ah_attr& attr,
   }
   if (attr.sl > 15) refuse(EINVAL, "ah_attr.sl is ", attr.sl, ", over 15");
   if (attr.static_rate == 1 || attr.static_rate >= kStaticMegabits.size()) {
-    refuse(EINVAL, "ah_attr.static_rate ", attr.static_rate, " is no enum ibv_rate");
+    refuse(EINVAL, "ah_attr.static_rate ", attr.static_rate, " is not a value of enum ibv_rate");
   }
   const IpAddress source = address_at(network, attr.grh.sgid_index);
   const auto destination = load<IpAddress>(attr.grh.dgid.raw);
   if (source.is_unspecified()) {
-    refuse(EINVAL, "grh.sgid_index ", attr.grh.sgid_index, " names no GID of the port");
+    refuse(EINVAL, "grh.sgid_index ", attr.grh.sgid_index,
+           " is not the index of a GID of the port");
   }
   if (destination.is_unspecified()) refuse(EINVAL, "grh.dgid is empty");
   if (source.is_v4() != destination.is_v4()) {

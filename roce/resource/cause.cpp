@@ -53,7 +53,7 @@ constexpr auto kCauses = std::to_array<CauseInfo>({
     {link_mtu, IBV_WC_RETRY_EXC_ERR, "the link's MTU has fallen below what the path MTU needs"},
     {rnr_retries, IBV_WC_RNR_RETRY_EXC_ERR, "the peer posted no receive within rnr_retry tries"},
     {nak_invalid_request, IBV_WC_REM_INV_REQ_ERR,
-     "the peer calls the request invalid: check that the path MTUs agree, and its QP's access "
+     "the peer refused the request as invalid: check that the path MTUs agree, and its QP's access "
      "flags, receive size and max_dest_rd_atomic"},
     {nak_remote_access, IBV_WC_REM_ACCESS_ERR,
      "the peer refused access: check the rkey, the range and the region's rights"},
@@ -88,7 +88,8 @@ constexpr auto kCauses = std::to_array<CauseInfo>({
 
     {cq_overrun, IBV_WC_GENERAL_ERR, "a CQ of the QP overran: make it larger, or poll it sooner"},
     {asked, IBV_WC_WR_FLUSH_ERR, "the program moved the QP to the error state"},
-    {inherited, IBV_WC_WR_FLUSH_ERR, "the QP was inherited through fork(), and is the parent's"},
+    {inherited, IBV_WC_WR_FLUSH_ERR,
+     "the QP was inherited through fork(), and only the parent can use it"},
     {injected, IBV_WC_WR_FLUSH_ERR, "uroce-run --fail-qp put the QP in the error state"},
 
     {ah_domain, IBV_WC_LOC_QP_OP_ERR, "the address handle is in another PD"},

@@ -71,7 +71,7 @@ void NumberPool::open_next_block() {
   if (!block) block = rested_own_block();
   if (!block) {
     refuse(EAGAIN, "all ", noun_,
-           " are in use, or were freed too recently to be used again: ", "create fewer a second");
+           " are in use, or were freed too recently to be used again: create them more slowly");
   }
   owned_.try_emplace(*block);
   open_ = block;

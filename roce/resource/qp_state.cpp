@@ -130,10 +130,10 @@ void check_transition(ibv_qp_type type, ibv_qp_state from, ibv_qp_state to, int 
   const auto move = [&] { return text("from ", name_of(from), " to ", name_of(to)); };
   if (!exists) refuse(EINVAL, "a QP cannot move ", move());
   if (const int missing = required & ~mask; missing != 0) {
-    refuse(EINVAL, "the move ", move(), " also needs", names_of(missing));
+    refuse(EINVAL, "the transition ", move(), " also needs", names_of(missing));
   }
   if (const int extra = mask & ~allowed; extra != 0) {
-    refuse(EINVAL, "the move ", move(), " does not take", names_of(extra));
+    refuse(EINVAL, "the transition ", move(), " does not allow", names_of(extra));
   }
 }
 

@@ -147,7 +147,7 @@ class Change {
     if (has(IBV_QP_PATH_MTU)) {
       const ibv_mtu active = active_mtu(context_.status());
       if (attr_.path_mtu < IBV_MTU_256 || attr_.path_mtu > IBV_MTU_4096) {
-        refuse(EINVAL, "path_mtu ", attr_.path_mtu, " is no enum ibv_mtu");
+        refuse(EINVAL, "path_mtu ", attr_.path_mtu, " is not a value of enum ibv_mtu");
       }
       if (attr_.path_mtu > active) {
         refuse(EINVAL, "path_mtu ", bytes_of(attr_.path_mtu), " needs a link MTU of ",

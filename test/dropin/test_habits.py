@@ -83,7 +83,7 @@ def test_children_forked_under_load_use_the_device_and_leave_the_parent_alone(ho
 def test_direct_mode_refuses_a_child_and_says_why(iface_hosts, programs):
     with iface_hosts[0].start(programs / "forker", "refused") as program:
         program.succeed()
-        assert "the port is the parent process's" in program.stderr
+        assert "the port belongs to the parent process" in program.stderr
 
 
 def test_a_program_with_its_own_static_eal_and_pinned_threads(host, programs):

@@ -271,11 +271,11 @@ TEST(the_device_sends_on_the_queue_that_it_is_given_and_leaves_the_port_running)
     // The peer's QP is on its first engine.
     CHECK_EQ(peer.counter("rx_handed_over"), peer.counter("rx_packets"));
     must(uroce_stop_port(app.node->context));
-    check_error(uroce_reset_port(app.node->context), EOPNOTSUPP, "the application's");
+    check_error(uroce_reset_port(app.node->context), EOPNOTSUPP, "belongs to the application");
     must(uroce_start_port(app.node->context));
     for (int i = 0; i < 2; ++i) uroce_poll(app.node->context);
     check_exchange(*app.node, peer, pair, step);
-    check_error(uroce_collect_burst(app.node->context, 0, nullptr, 0), -EINVAL, "sends for");
+    check_error(uroce_collect_burst(app.node->context, 0, nullptr, 0), -EINVAL, "with `tx_queues`");
     app.node.reset();
   }
   rte_eth_link link{};
@@ -399,7 +399,8 @@ TEST(what_does_not_go_with_an_applications_port_is_refused) {
               "cannot share");
 
   const Node owner({.port_id = cable.ids[1]});
-  check_error(uroce_filter_burst(owner.context, 0, nullptr, 0), -EINVAL, "the application's");
+  check_error(uroce_filter_burst(owner.context, 0, nullptr, 0), -EINVAL,
+              "belongs to the application");
   const Node guest({.port_id = cable.ids[0], .pools = pools.data()});
   check_error(uroce_filter_burst(guest.context, 1, nullptr, 0), -EINVAL, "no such engine");
 }

@@ -173,7 +173,7 @@ TEST(a_pool_in_pieces_is_for_local_use_only) {
                                     nullptr) > 0);
   }
   for (const int access : {IBV_ACCESS_REMOTE_READ, IBV_ACCESS_MW_BIND}) {
-    check_error(reg(pool.get(), access), EINVAL, "in pieces");
+    check_error(reg(pool.get(), access), EINVAL, "is not contiguous");
   }
   const ibv_mr* region = must(uroce_reg_mbuf_pool(net.a.pd, pool.get(), IBV_ACCESS_LOCAL_WRITE));
   CHECK(region->addr == memory.data());

@@ -11,9 +11,9 @@ MISTAKES = {
     "shwo port stats all": "unknown word 'shwo': did you mean 'show port stats'?",
     "show port xstast all": "unknown word 'xstast': did you mean 'show port xstats'?",
     "cre qp a": "unknown word 'cre': did you mean 'create qp'?",
-    "fault answer": "goes on with one of: nak, rnr, credits, silence",
+    "fault answer": "must be followed by one of: nak, rnr, credits, silence",
     "replay": "unknown word 'replay': 'help' lists the commands",
-    "show weather": "unknown word 'weather': 'show' goes on with one of: port, ",
+    "show weather": "unknown word 'weather': 'show' must be followed by one of: port, ",
     "expect completion q count 0": "count: give 1 or more",
     "set size 1,024": "may be one number or a list",
     "fill m hex 1 2": "is not pairs of hexadecimal digits",
@@ -95,7 +95,7 @@ def test_a_file_stops_at_its_mistake_and_names_the_line(prompt):
 
 def test_a_script_that_loads_itself_is_refused(prompt):
     done = prompt.script("load script.txt")
-    assert done.returncode == 1 and "without end" in done.stderr
+    assert done.returncode == 1 and "nested too deeply" in done.stderr
 
 
 def test_files_run_in_order_and_then_the_pipe(prompt):
@@ -143,7 +143,7 @@ def test_an_interrupt_ends_a_script_and_keeps_its_capture(prompt):
 @pytest.mark.parametrize("options, status, words", [
     ("-i --junit no/such.xml", 1, "cannot create 'no/such.xml'"),
     ("-i --role peer", 2, "--role needs a port"),
-    ("--verbs-device x --mtu 1500", 2, "--mtu is for a port of our own"),
+    ("--verbs-device x --mtu 1500", 2, "--mtu is for a uroce port"),
     ("--verbs-device no-such", 1, "there is no RDMA device 'no-such'"),
     ("--cmdline-file .", 1, "cannot read it"),
 ])

@@ -61,7 +61,7 @@ def test_a_peer_that_misbehaves_fails_just_those_checks(prompt, start):
     all_three.write_text("".join(f"load {name} keep-going\n" for name in sabotage))
     peer = start("peer", "--role", "peer", "--cmdline-file", all_three)
     tester = start("tester", "--cmdline-file", all_three, "--junit", prompt.folder / "junit.xml")
-    for words in ("expect frame rx nak invalid-request", "the other end has given up"):
+    for words in ("expect frame rx nak invalid-request", "the other end failed this check"):
         assert words in tester.fail()
     assert re.search(r"nak-remote-access:\d+: expect completion.*\n.* rem-op-err", peer.fail())
     assert passed(tester.stdout) == passed(peer.stdout) == {"out-of-range"}

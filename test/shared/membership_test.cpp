@@ -35,7 +35,7 @@ TEST(a_folder_that_others_could_open_is_refused) {
   CHECK(refusal("").find("open to other users") != std::string::npos);
   fs::remove(folder);
   fs::create_directory_symlink(scratch.path, folder);
-  CHECK(refusal("").find("is no folder") != std::string::npos);
+  CHECK(refusal("").find("is not a directory") != std::string::npos);
   CHECK(refusal("../x").ends_with("the /"));
 }
 
@@ -104,7 +104,7 @@ TEST(another_user_is_given_neither_the_files_nor_a_ring) {
   CHECK(!is_answered({}));
   CHECK(!is_answered({member.files->ports.get()}));
   CHECK_EQ(node.counter("ring_refusals"), 2);
-  CHECK(log.last.ends_with("is no member"));
+  CHECK(log.last.ends_with("does not belong to this device"));
   CHECK(is_answered({member.files->registry.get()}));
 
   // The other user listens under the name of a member that has closed its socket.
@@ -153,7 +153,7 @@ TEST(where_all_users_look_alike_a_caller_must_show_the_registry) {
     rings::Message answer;
     site.run_until([&] { return socket.receive(answer) != rings::Socket::Result::later; });
     CHECK(!answer.files[0].is_open());
-    CHECK(log.last.ends_with("is no member"));
+    CHECK(log.last.ends_with("does not belong to this device"));
     Node& b = site.add_client();
     site.write(a, join(a, b).a, b, 100);
   };

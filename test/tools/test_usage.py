@@ -23,7 +23,7 @@ MISTAKES = {
     "--size 4k..64": "'64' is not a size from 4096",
     "--rate 10": "'10' is not a rate of bits like 2Gbps",
     "--rate 2GB/s": "'2GB/s' is not a rate",
-    "--rate 1Gbps --size 0": "empty messages carry no bits",
+    "--rate 1Gbps --size 0": "cannot pace empty messages",
     "--ping-pong --bidirectional": "give only one of",
     "--transport ud --op write-imm": "UD has no write-imm",
     "--keep-serving": "--keep-serving is for a target",

@@ -95,8 +95,9 @@ class ManualEndpoint final : public Endpoint {
   }
 
   [[noreturn]] void fail_on_timeout() const {
-    refuse(ETIMEDOUT, fmt::format("no message was completed for {:g} s, after {} had been",
-                                  seconds(settings_.timeout), messages_));
+    refuse(ETIMEDOUT,
+           fmt::format("no message was completed for {:g} s; {} were completed before that",
+                       seconds(settings_.timeout), messages_));
   }
 
   uint64_t messages_ = 0;

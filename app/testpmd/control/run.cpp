@@ -80,7 +80,8 @@ Tally Run::finish_sending(Instant now) {
 }
 
 Tally Run::finish_receiving(const Tally& peer_sent) {
-  if (!sink_ || peer_sent_) refuse(EPROTO, "the peer finished traffic that it was not sending");
+  if (!sink_ || peer_sent_)
+    refuse(EPROTO, "the peer reported the end of traffic that it was not sending");
   impair({});
   peer_sent_ = peer_sent;
   sink_->verify_count(peer_sent.messages);
@@ -90,7 +91,7 @@ Tally Run::finish_receiving(const Tally& peer_sent) {
 }
 
 void Run::confirm(const Tally& delivered) {
-  if (!sent_ || delivered_) refuse(EPROTO, "the peer sent a result that nobody asked for");
+  if (!sent_ || delivered_) refuse(EPROTO, "the peer sent an unexpected result");
   delivered_ = delivered;
   if (plan().notifies() && sent_->messages != 0 && delivered.messages == 0) {
     refuse(EIO, "none of the ", sent_->messages, " messages arrived: check that every hop's MTU ",

@@ -160,7 +160,7 @@ app::OptionGroup general_options(Settings& settings) {
             set_duration(settings.timeout)},
            {"--window", "N", "Packets that one QP may have unacknowledged",
             set_size(settings.device.window, 1)},
-           {"--window-memory", "SIZE", "Memory for holding packets behind lost ones (256M)",
+           {"--window-memory", "SIZE", "Memory for packets that arrive after a lost one (256M)",
             set_size(settings.device.window_memory, 64 * 1024)},
            {"--textbook", "", "Recover from loss by plain go-back-N",
             set_device_flag(settings, UROCE_DEVICE_TEXTBOOK_RECOVERY)},

@@ -51,7 +51,7 @@ void choose_mode(Settings& settings, const app::OptionNames& given) {
 void check_prompt(Settings& settings, const app::OptionNames& given) {
   forbid(given, manual_options(settings), "does not go with the prompt: use 'connect qp' there");
   if (given.contains("--verbs-device")) {
-    constexpr std::string_view kOwn = "is for a port of our own, and not for a --verbs-device";
+    constexpr std::string_view kOwn = "is for a uroce port, not for a --verbs-device";
     forbid(given, app::port_option_group(settings.port), kOwn);
     if (settings.eal.name_a_port()) refuse(EINVAL, "the EAL's --vdev or -a ", kOwn);
     return;
@@ -80,7 +80,8 @@ void check_manual(const Settings& settings) {
     refuse(EINVAL, "a target cannot --count plain UC WRITEs: use --op write-imm");
   }
   if (std::max(settings.local.first_qp, settings.remote.first_qp) + plan.qps > kMask24) {
-    refuse(EINVAL, "--qps ", plan.qps, " would count past the last QP number: start lower");
+    refuse(EINVAL, "--qps ", plan.qps,
+           " would count past the last QP number: give a lower --qpn or --remote-qpn");
   }
 }
 

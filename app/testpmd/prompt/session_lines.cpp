@@ -113,7 +113,8 @@ void Session::run_script(const std::string& path) {
   const std::filesystem::path full =
       scripts_.empty() ? std::filesystem::path(path) : scripts_.back().parent_path() / path;
   const std::string shown = app::printable(full.string());
-  if (scripts_.size() == kDeepest) refuse(ELOOP, "scripts load each other without end");
+  if (scripts_.size() == kDeepest)
+    refuse(ELOOP, "scripts are nested too deeply: do they load each other?");
   const Descriptor file(open(full.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file.is_open()) refuse_with_errno("cannot open ", shown);
   scripts_.push_back(full);

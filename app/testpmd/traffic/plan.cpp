@@ -118,7 +118,9 @@ void validate(const Plan& plan) {
     refuse(EINVAL, "--depth ", plan.depth, " is not a multiple of --batch ", plan.batch);
   }
   if (plan.rate.counts_bits && plan.size == 0) {
-    refuse(EINVAL, "empty messages carry no bits: give the --rate in messages, such as 1000/s");
+    refuse(
+        EINVAL,
+        "a rate in bits cannot pace empty messages: give the --rate in messages, such as 1000/s");
   }
   if (plan.replies()) validate_replies(plan);
   if (!plan.reliable()) validate_unreliable(plan);

@@ -273,7 +273,7 @@ TEST(what_the_kernel_side_cannot_do_is_named) {
   check_refused(EINVAL, "framesz=8192",
                 [&] { EthdevPort::open({.port_id = id, .mtu = 4200}, {}, ""); });
   check_refused(EEXIST, "already", [&] { EthdevPort::open({.port_id = id}, {}, "eth0"); });
-  check_refused(EINVAL, "cannot name", [&] { EthdevPort::open({.port_id = id}, {}, "a b"); });
+  check_refused(EINVAL, "not a valid name", [&] { EthdevPort::open({.port_id = id}, {}, "a b"); });
   veth.near.run("echo 1 > /proc/sys/net/ipv6/conf/default/disable_ipv6");
   check_refused(EAFNOSUPPORT, "disable_ipv6",
                 [&] { return LivePort({.port_id = id}, "2001:db8::7/64", "side0"); });

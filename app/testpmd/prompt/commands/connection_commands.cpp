@@ -160,7 +160,7 @@ void synchronise(Session& session, const Call& call) {
   const SyncKind ours = call.has("afresh") ? SyncKind::kAfresh : SyncKind::kPlain;
   const auto meet = session.here().side() == Side::kPeer ? sync_with_tester : sync_with_peer;
   if (meet(session, call, ours) != ours)
-    fail_expectation(call, "the other end has given up this check, after a failure there");
+    fail_expectation(call, "the other end failed this check, and has moved on to the next");
 }
 
 }  // namespace
@@ -182,7 +182,7 @@ Commands connection_commands() {
       Command("disconnect qp", {qp}, {}, "End a QP's CM connection", disconnect_qp),
       Command(
           "sync", {},
-          {flag("afresh", "Start a new check: the other end's plain syncs fail until it does too"),
+          {flag("afresh", "Start a new check, and make the other end skip to its 'sync afresh'"),
            within_option()},
           "Wait until the other process reaches its sync", synchronise),
   };

@@ -42,7 +42,7 @@ MutableBytes chosen_part(Session& session, const Call& call) {
 
 void fill_region(Session& session, const Call& call) {
   if (!fill_with_data(call, chosen_part(session, call))) {
-    refuse(EINVAL, "give what to fill it with: pattern, byte, word, hex or text");
+    refuse(EINVAL, "fill needs one of these options: pattern, byte, word, hex or text");
   }
 }
 
@@ -70,7 +70,7 @@ void compare_region(Session& session, const Call& call) {
   std::optional<Buffer> spelt;
   Bytes wanted;
   if (data_of(call) == nullptr) {
-    refuse(EINVAL, "give what to compare it with: with, pattern, byte, word, hex or text");
+    refuse(EINVAL, "compare needs one of these options: with, pattern, byte, word, hex or text");
   }
   if (call.has("with")) {
     wanted = session.here()

@@ -92,7 +92,7 @@ void modify_mr(Session& session, const Call& call) {
   const uint64_t access = call.bits("access", region->access);
   verbs.check(verbs.rereg_mr(region->mr.get(), IBV_REREG_MR_CHANGE_ACCESS, nullptr, nullptr, 0,
                              static_cast<int>(access)),
-              "register the memory anew");
+              "re-register the memory");
   region->access = access;
 }
 

@@ -233,7 +233,7 @@ Commands port_commands() {
   return {
       Command("show port info", {port}, {}, "Show the link state, MAC and addresses", show_info),
       Command("show port stats", {port}, {},
-              "Show the chief counters, and the rates since the last call", show_stats),
+              "Show the main counters, and the rates since the last call", show_stats),
       Command("show port xstats", {port}, {flag("zeros", "Show those that are zero too")},
               "Show every counter that is not zero", show_xstats),
       Command("clear port stats", {port}, {}, "Reset the counters to zero", clear_stats),
@@ -258,7 +258,7 @@ Commands port_commands() {
               "Recover by plain go-back-N; only while there is no QP",
               set_recovery<UROCE_DEVICE_TEXTBOOK_RECOVERY, true>),
       Command("set congestion-control", {choice("switch", kOnOrOff)}, {},
-              "Use ECN, CNPs and the delay window; only while there is no QP",
+              "Use ECN, CNPs and the congestion window; only while there is no QP",
               set_recovery<UROCE_DEVICE_NO_CONGESTION_CONTROL, false>),
       Command("expect counter",
               {{"counter", Kind::kKeyword, "COUNTER"},

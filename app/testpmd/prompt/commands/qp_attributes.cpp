@@ -24,7 +24,7 @@ const std::vector<Attribute>& attributes() {
        assign<&A::timeout>},
       {number("retry", "Retries before the QP fails (7)", 7), IBV_QP_RETRY_CNT,
        assign<&A::retry_cnt>},
-      {number("rnr-retry", "Retries after RNR NAKs; 7 is for ever (7)", 7), IBV_QP_RNR_RETRY,
+      {number("rnr-retry", "Retries after RNR NAKs; 7 means no limit (7)", 7), IBV_QP_RNR_RETRY,
        assign<&A::rnr_retry>},
       {number("rnr-timer", "The timer code in this QP's RNR NAKs (12)", 31), IBV_QP_MIN_RNR_TIMER,
        assign<&A::min_rnr_timer>},

@@ -221,9 +221,9 @@ const Command& command_of(const Commands& commands, WordSpan words) {
   size_t good = 0;
   for (const Command& command : commands) good = std::max(good, shared_words(command, words));
   const Words next = next_in_names(commands, words.first(good));
-  const std::string advice =
-      good == 0 ? "'help' lists the commands"
-                : text(quote(join(words.first(good))), " goes on with one of: ", join(next, ", "));
+  const std::string advice = good == 0 ? "'help' lists the commands"
+                                       : text(quote(join(words.first(good))),
+                                              " must be followed by one of: ", join(next, ", "));
   if (good == words.size()) refuse(EINVAL, advice);
   const std::optional<std::string> meant = app::nearest(words[good], next);
   if (!meant) refuse(EINVAL, "unknown word ", quote(words[good]), ": ", advice);
