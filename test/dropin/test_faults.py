@@ -84,7 +84,8 @@ def test_a_capture_that_runs_out_of_room_says_so_and_the_program_goes_on(host, p
     file = tmp_path / "job.pcap"
     with host.start("--capture", file, "sh", "-c", script, programs / "habits", file) as job:
         job.succeed()
-        assert job.stderr == "uroce: stopped capturing, because the file cannot be written: File too large\n"
+        assert job.stderr == (
+            "uroce: stopped capturing, because the file cannot be written: File too large\n")
 
 
 def test_lowered_limits_are_reported_and_enforced(host, programs):

@@ -62,7 +62,7 @@ def test_a_private_job_takes_its_folder_with_it(host, programs):
         (["--iface", "eth0", "--private", "true"], 125, "--private does not go with a PORT"),
         (["--ip", "192.0.2.1/24", "true"], 125, "there is no port"),
         (["--eal", VDEV, "true"], 125, "give --ip ADDR/LEN"),
-        (["--eal", f"{VDEV} --help", "--ip", "192.0.2.1/24", "true"], 125, "would print its help and exit"),
+        (["--eal", f"{VDEV} --help", "--ip", "192.0.2.1/24", "true"], 125, "would print its help"),
         (["--eal", '"open', "true"], 125, "quotation mark"),
         (["--loss", "2", "true"], 125, "--loss: "),
         (["--delay", "5 years", "true"], 125, "--delay: "),

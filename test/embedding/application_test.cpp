@@ -399,8 +399,7 @@ TEST(what_does_not_go_with_an_applications_port_is_refused) {
               "cannot share");
 
   const Node owner({.port_id = cable.ids[1]});
-  check_error(uroce_filter_burst(owner.context, 0, nullptr, 0), -EINVAL,
-              "belongs to the application");
+  check_error(uroce_filter_burst(owner.context, 0, nullptr, 0), -EINVAL, "without `pools`");
   const Node guest({.port_id = cable.ids[0], .pools = pools.data()});
   check_error(uroce_filter_burst(guest.context, 1, nullptr, 0), -EINVAL, "no such engine");
 }
