@@ -19,8 +19,10 @@ struct Unsupported {
   UROCE_VERB(Result, name, parameters, arguments, Unsupported(#name " is not supported"))
 
 // clang-format off
-UROCE_UNSUPPORTED(int, ibv_query_ece, (ibv_qp* qp, void* ece), (qp, ece))
-UROCE_UNSUPPORTED(int, ibv_set_ece, (ibv_qp* qp, void* ece), (qp, ece))
+// librdmacm calls these for every connection and expects this answer. They are not logged, or the
+// report at exit would blame each program that connects.
+UROCE_VERB(int, ibv_query_ece, (ibv_qp* qp, void* ece), (qp, ece), errno = EOPNOTSUPP)
+UROCE_VERB(int, ibv_set_ece, (ibv_qp* qp, void* ece), (qp, ece), errno = EOPNOTSUPP)
 
 UROCE_UNSUPPORTED(void*, ibv_reg_dmabuf_mr,
                   (ibv_pd* pd, uint64_t offset, size_t length, uint64_t iova, int fd, int access),

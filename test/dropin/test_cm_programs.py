@@ -166,3 +166,10 @@ def test_a_process_that_ends_disconnects(hosts, programs):
 
     converse_by_cm(hosts, habit("await-a-disconnect"), habit("exit-while-connected"))
     assert hosts[0].counters()["cm_listeners"] == 0
+
+
+def test_the_report_does_not_blame_a_program_for_the_probes_of_librdmacm(shared):
+    rping = ["--report", "rping", "-C", 1, "-a", shared[0].address]
+    output = converse_by_cm(shared, [*rping, "-s"], [*rping, "-c"])
+    assert output.count("uroce: rping") == 2
+    assert "refused call" not in output
