@@ -156,7 +156,7 @@ void Mr::cover(Pd& pd, const Extent& extent) {
             .pd = pd.serial(),
             .iova = extent.iova,
             .length = extent.length,
-            .whole_length = extent.length,
+            .plain_length = extent.kind == roce::KeyEntry::Kind::region ? extent.length : 0,
             .host = reinterpret_cast<uintptr_t>(extent.host),
             .kind = extent.kind};
   if (is_host_memory() && !is_on_demand(extent.access)) watch_.emplace(device(), entry_);

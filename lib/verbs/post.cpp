@@ -51,8 +51,8 @@ int write_data(const Qp& qp, roce::SendRequest& request, const ibv_send_wr& wr) 
 
 int write_request(Qp& qp, uint32_t slot, const ibv_send_wr& wr) {
   const ibv_wr_opcode opcode = wr.opcode;
-  if (const int error = start_request(qp, slot, wr.wr_id, opcode, wr.send_flags)) return error;
-  roce::SendRequest& request = qp.sends.at(slot);
+  if (const int error = check_request(qp, slot, opcode, wr.send_flags)) return error;
+  roce::SendRequest& request = start_request(qp, slot, wr.wr_id, opcode, wr.send_flags);
   request.extra = wr.imm_data;
   request.remote.address = wr.wr.rdma.remote_addr;
   request.remote.key = MemoryKey{wr.wr.rdma.rkey};
@@ -89,9 +89,10 @@ int bind_window(ibv_qp* verbs, ibv_mw* window, ibv_mw_bind* bind) {
   const uint32_t slot = qp.sends.tail();
   const uint32_t key = ibv_inc_rkey(window->rkey);
   int error = check_can_send(qp);
-  if (error == 0) error = start_request(qp, slot, bind->wr_id, IBV_WR_BIND_MW, bind->send_flags);
+  if (error == 0) error = check_request(qp, slot, IBV_WR_BIND_MW, bind->send_flags);
   if (error == 0) {
-    error = set_binding(qp, qp.sends.at(slot), window, IBV_MW_TYPE_1, key, bind->bind_info);
+    roce::SendRequest& request = start_request(qp, slot, bind->wr_id, IBV_WR_BIND_MW, bind->send_flags);
+    error = set_binding(qp, request, window, IBV_MW_TYPE_1, key, bind->bind_info);
   }
   if (error != 0) return error;
   update_window_key(qp.sends.at(slot));
@@ -108,7 +109,7 @@ int write_receives(roce::ReceiveQueue& queue, uint32_t& end, ibv_recv_wr*& wr) {
     if (count > queue.max_sges()) return reject("num_sge is over the queue's max_recv_sge");
     if (!queue.has_room_for(end)) return queue_is_full();
     roce::ReceiveRequest& request = queue.at(end);
-    const uint64_t length = copy_sges(request.tail(), {wr->sg_list, count});
+    const uint64_t length = roce::copy_sges(request.tail(), {wr->sg_list, count});
     request = {wr->wr_id, static_cast<uint32_t>(std::min<uint64_t>(length, wire::kMaxMessageSize)),
                count};
   }
@@ -152,11 +153,11 @@ int write_own_receives(Qp& qp, ibv_recv_wr*& wr) {
 
 }  // namespace
 
-[[gnu::noinline]] int reject(const char* why) noexcept { return report_error(EINVAL, why); }
+[[gnu::noinline]] void log_refusal(const char* why) noexcept { report_error(EINVAL, why); }
 
 // Not logged: programs post until they meet it.
-[[gnu::noinline]] int queue_is_full() noexcept {
-  return note_error(ENOMEM, "the queue is full: poll for completions, or raise its max_wr");
+[[gnu::noinline]] void note_full_queue() noexcept {
+  note_error(ENOMEM, "the queue is full: poll for completions, or raise its max_wr");
 }
 
 void offer_posting(verbs_context& context) {

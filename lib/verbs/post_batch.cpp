@@ -41,11 +41,11 @@ void build(ibv_qp_ex* verbs, uint32_t opcode, Fill fill) {
   if (error == 0 && (batch.operations & flag_of(opcode)) == 0) {
     error = reject("the operation is not among the QP's send_ops_flags");
   }
-  if (error == 0) error = start_request(qp, batch.end, verbs->wr_id, opcode, verbs->wr_flags);
+  if (error == 0) error = check_request(qp, batch.end, opcode, verbs->wr_flags);
   keep_error(batch, error);
   if (error != 0) return;
 
-  SendRequest& request = qp.sends.at(batch.end++);
+  SendRequest& request = start_request(qp, batch.end++, verbs->wr_id, opcode, verbs->wr_flags);
   const roce::RequestKind& kind = request.kind();
   const bool has_data = kind.sends_data() || kind.is_atomic() || opcode == IBV_WR_RDMA_READ;
   batch.missing = has_data ? kData : 0;

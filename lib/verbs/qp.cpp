@@ -133,7 +133,7 @@ Qp::Qp(Context& context, const ibv_qp_init_attr_ex& attr, std::optional<QpNumber
   type = kind.type;
   transport = kind.transport;
   opcodes = roce::opcodes_of(type);
-  signals_all = attr.sq_sig_all != 0;
+  implied_send_flags = attr.sq_sig_all != 0 ? IBV_SEND_SIGNALED : 0;
   serial = device.resources().next_serial();
   pd = kind.sends ? domain_of(attr)->serial() : owner_of<Xrcd>(attr.xrcd).domain->serial;
   if (kind.sends) send_cq = &owner_of<Cq>(attr.send_cq);
@@ -348,7 +348,7 @@ int uroce_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*attr_mask*/, ibv_qp_init
                   qp->srq,
                   attr->cap,
                   qp->qp_type,
-                  static_cast<int>(pair.signals_all)};
+                  static_cast<int>(pair.implied_send_flags != 0)};
   });
 }
 

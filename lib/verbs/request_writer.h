@@ -8,49 +8,48 @@
 
 namespace uroce::lib {
 
-[[gnu::cold]] int reject(const char* why) noexcept;
-[[gnu::cold]] int queue_is_full() noexcept;
+[[gnu::cold]] void log_refusal(const char* why) noexcept;
+[[gnu::cold]] void note_full_queue() noexcept;
+
+// The constant results let the compiler see that these end a post.
+inline int reject(const char* why) noexcept {
+  log_refusal(why);
+  return EINVAL;
+}
+inline int queue_is_full() noexcept {
+  note_full_queue();
+  return ENOMEM;
+}
 
 inline int check_can_send(const Qp& qp) {
   if (qp.state.load(std::memory_order_relaxed) >= IBV_QPS_RTS) return 0;
   return reject("the QP has not reached RTS, and takes no send requests");
 }
 
-/// The slot exists only if this succeeds: a send queue of depth 0 has no memory.
-inline int start_request(const Qp& qp, uint32_t slot, uint64_t id, uint32_t opcode,
-                         uint32_t flags) {
+inline int check_request(const Qp& qp, uint32_t slot, uint32_t opcode, uint32_t flags) {
   if (opcode >= roce::kRequestKinds.size() || (qp.opcodes >> opcode & 1) == 0) {
     return reject("opcode is not one that this type of QP has");
   }
   if (flags >= IBV_SEND_IP_CSUM) return reject("send_flags has unsupported bits");
-  if (!qp.sends.has_room_for(slot)) return queue_is_full();
+  return qp.sends.has_room_for(slot) ? 0 : queue_is_full();
+}
+
+/// check_request() must have passed: a send queue of depth 0 has no memory.
+inline roce::SendRequest& start_request(const Qp& qp, uint32_t slot, uint64_t id, uint32_t opcode,
+                         uint32_t flags) {
   roce::SendRequest& request = qp.sends.at(slot);
   request.id = id;
   request.length = 0;
   request.opcode = static_cast<uint8_t>(opcode);
-  request.flags = static_cast<uint8_t>(flags & ~IBV_SEND_INLINE);
+  request.flags = static_cast<uint8_t>((flags & ~IBV_SEND_INLINE) | qp.implied_send_flags);
   request.sge_count = 0;
   request.cause = roce::Cause::none;
-  return 0;
-}
-
-/// Returns the list's whole length.
-inline uint64_t copy_sges(uint8_t* to, std::span<const ibv_sge> list) {
-  if (list.size() == 1) [[likely]] {
-    store(to, list[0]);
-    return list[0].length;
-  }
-  uint64_t length = 0;
-  for (const ibv_sge& sge : list) {
-    length += sge.length;
-    to = store(to, sge);
-  }
-  return length;
+  return request;
 }
 
 inline int set_sges(const Qp& qp, roce::SendRequest& request, const ibv_sge* list, size_t count) {
   if (count > qp.sends.max_sges()) return reject("num_sge is over the QP's max_send_sge");
-  const uint64_t length = copy_sges(request.tail(), {list, count});
+  const uint64_t length = roce::copy_sges(request.tail(), {list, count});
   request.sge_count = static_cast<uint8_t>(count);
   request.length = static_cast<uint32_t>(std::min<uint64_t>(length, UINT32_MAX));
   return 0;

@@ -66,28 +66,34 @@ std::span<const wire::RxFrame> MbufLink::receive(Time now) {
   received_count_ += mbufs.size();
 
   // A plain mbuf is direct, has one segment and one owner, and is of the same pool as the others.
-  // For any other, some bit of `unusual` is set.
-  const auto pool = reinterpret_cast<uintptr_t>(received_pool_);
-  uintptr_t unusual = 0;
+  const rte_mempool* const pool = received_pool_;
+  bool are_plain = true;
+  uint64_t flags = 0;
   for (wire::RxFrame* frame = rx_frames_.data(); const rte_mbuf* mbuf : mbufs) {
-    const uint64_t flags = mbuf->ol_flags;
-    unusual |= (reinterpret_cast<uintptr_t>(mbuf->pool) ^ pool) |
-               (flags & (RTE_MBUF_F_INDIRECT | RTE_MBUF_F_EXTERNAL)) |
-               ((mbuf->nb_segs | rte_mbuf_refcnt_read(mbuf)) ^ 1U);
+    flags |= mbuf->ol_flags;
+    if (mbuf->pool != pool || mbuf->nb_segs != 1 || rte_mbuf_refcnt_read(mbuf) != 1) [[unlikely]] {
+      are_plain = false;
+    }
     const uint8_t* data = data_of(mbuf);
     __builtin_prefetch(data);
-    *frame = {data, mbuf->data_len};
-    if ((flags & RTE_MBUF_F_RX_VLAN_STRIPPED) != 0) [[unlikely]] {
-      frame->stripped_vlan = mbuf->vlan_tci;
-      frame->vlan_stripped = true;
-    }
-    ++frame;
+    *frame++ = {data, mbuf->data_len};
   }
-  if (unusual == 0) [[likely]] {
+  if ((flags & RTE_MBUF_F_RX_VLAN_STRIPPED) != 0) [[unlikely]] {
+    take_stripped_tags(mbufs);
+  }
+  if (are_plain && (flags & (RTE_MBUF_F_INDIRECT | RTE_MBUF_F_EXTERNAL)) == 0) [[likely]] {
     return {rx_frames_.data(), mbufs.size()};
   }
   received_pool_ = nullptr;
   return {rx_frames_.data(), gather_chains(mbufs)};
+}
+
+[[gnu::noinline]] void MbufLink::take_stripped_tags(std::span<rte_mbuf* const> mbufs) {
+  for (size_t i = 0; i < mbufs.size(); ++i) {
+    if ((mbufs[i]->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) == 0) continue;
+    rx_frames_[i].stripped_vlan = mbufs[i]->vlan_tci;
+    rx_frames_[i].vlan_stripped = true;
+  }
 }
 
 // Returns how many frames are left.

@@ -45,6 +45,7 @@ class MbufLink final : public wire::Link {
   using Mbufs = std::array<rte_mbuf*, wire::kBurstSize>;
 
   size_t take(rte_mbuf** mbufs);
+  void take_stripped_tags(std::span<rte_mbuf* const> mbufs);
   size_t gather_chains(std::span<rte_mbuf* const> mbufs);
   void free_received();
   void refill();

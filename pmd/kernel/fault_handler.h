@@ -27,7 +27,7 @@ void unblock_faults() noexcept;
 
 /// The same, if this thread has not called it before. It is cheap enough for each poll step.
 inline void unblock_faults_once() noexcept {
-  static constinit thread_local bool is_done = false;
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local bool is_done = false;
   if (is_done) return;
   is_done = true;
   unblock_faults();

@@ -16,89 +16,84 @@ class BufferList {
       : keys_(keys), pd_(pd), list_(list.data()) {}
 
   [[nodiscard]] Cause write(uint32_t offset, Bytes data) const {
-    return scatter(offset, data, nullptr, true);
+    return scatter(keys_, pd_, list_, offset, data, nullptr, true);
   }
 
   /// As write(), for one packet of a message whose packets come in order.
   [[nodiscard]] Cause write_packet(uint32_t offset, Bytes data, bool is_last,
                                    SplitWord& split_word) const {
-    return scatter(offset, data, &split_word, is_last);
+    if (data.empty()) return Cause::none;
+    const ibv_sge* sge = sge_at(offset);
+    if (data.size() > sge->length - offset) [[unlikely]] {
+      return scatter(keys_, pd_, sge, offset, data, &split_word, is_last);
+    }
+    return write_piece(*sge, offset, data, &split_word, is_last);
   }
 
-  /// Sets `data` to where `size` bytes lie, if they are in one piece of real memory. Otherwise it
-  /// copies them to `spare`, and sets `data` to null.
-  [[nodiscard]] Cause locate_or_gather(uint32_t offset, uint32_t size, uint8_t* spare,
-                                       const uint8_t*& data) const {
-    data = nullptr;
-    if (size == 0) return Cause::none;
-    const ibv_sge* sge = list_;
-    const Piece piece = piece_at(sge, offset, size, 0);
-    if (piece.denial != Cause::none) return piece.denial;
-    if (piece.size != size || piece.is_null) [[unlikely]] {
-      return gather(keys_, pd_, list_, offset, {spare, size});
+  /// Where `size` bytes lie, which is not 0. Null unless they are in one piece of real memory that
+  /// may be read: gather() then copies them, or gives the cause.
+  [[nodiscard]] const uint8_t* locate(uint32_t offset, uint32_t size) const {
+    const ibv_sge* sge = sge_at(offset);
+    if (size > sge->length - offset) return nullptr;
+    const AccessResult access = check(*sge, offset, size, 0);
+    if (access.denial != Cause::none || access.is_null_region) return nullptr;
+    return access.entry->at(sge->addr + offset);
+  }
+
+  [[nodiscard]] Cause gather(uint32_t offset, MutableBytes to) const {
+    for (const ibv_sge* sge = list_; !to.empty(); ++sge, offset = 0) {
+      sge = sge_at(offset, sge);
+      const size_t size = std::min<size_t>(to.size(), sge->length - offset);
+      const AccessResult access = check(*sge, offset, size, 0);
+      if (access.denial != Cause::none) return access.denial;
+      if (access.is_null_region) {
+        std::memset(to.data(), 0, size);
+      } else if (!memory::copy(to.data(), {access.entry->at(sge->addr + offset), size})) {
+        return Cause::local_fault;
+      }
+      to = to.subspan(size);
     }
-    data = piece.host;
     return Cause::none;
   }
 
  private:
-  struct Piece {
-    Cause denial;
-    uint8_t* host = nullptr;
-    size_t size = 0;
-    bool is_null = false;
-    /// Where it starts in its SGE.
-    uint32_t offset = 0;
-  };
-
-  [[nodiscard]] Cause scatter(uint32_t offset, Bytes data, SplitWord* split_word,
-                              bool is_last) const {
-    if (data.empty()) return Cause::none;
-    const ibv_sge* sge = list_;
-    const Piece piece = piece_at(sge, offset, data.size(), IBV_ACCESS_LOCAL_WRITE);
-    if (piece.denial != Cause::none) return piece.denial;
-    if (!piece.is_null) {
-      const Bytes part = data.first(piece.size);
-      const bool continues = !is_last && piece.offset + piece.size != sge->length;
-      if (!(split_word != nullptr ? split_word->place(piece.host, part, piece.offset, continues)
-                                  : memory::place(piece.host, part))) {
-        return Cause::local_fault;
-      }
+  /// The SGE that holds the byte `offset` past the start of `from`. Makes `offset` relative to it.
+  static const ibv_sge* sge_at(uint32_t& offset, const ibv_sge* from) {
+    while (offset >= from->length) [[unlikely]] {
+      offset -= from++->length;
     }
-    if (piece.size == data.size()) return Cause::none;
-    return scatter_rest(keys_, pd_, sge + 1, data.subspan(piece.size), split_word, is_last);
+    return from;
+  }
+  [[nodiscard]] const ibv_sge* sge_at(uint32_t& offset) const { return sge_at(offset, list_); }
+
+  [[nodiscard]] AccessResult check(const ibv_sge& sge, uint32_t offset, size_t size,
+                                   uint32_t rights) const {
+    return keys_.check_local(MemoryKey{sge.lkey}, sge.addr, offset + size, pd_, rights);
   }
 
-  /// Moves `sge` on to the SGE that holds the byte `offset` past its start, and returns up to
-  /// `size` bytes of that SGE.
-  [[nodiscard]] Piece piece_at(const ibv_sge*& sge, uint32_t offset, size_t size,
-                               uint32_t rights) const {
-    for (; offset >= sge->length; ++sge) offset -= sge->length;
-    size = std::min<size_t>(size, sge->length - offset);
-    const AccessResult access =
-        keys_.check_local(MemoryKey{sge->lkey}, sge->addr, offset + size, pd_, rights);
-    if (access.denial != Cause::none) return {access.denial};
-    return {Cause::none, access.entry->at(sge->addr + offset), size,
-            access.entry->kind == KeyEntry::Kind::null_region, offset};
+  /// `data` fits in the SGE.
+  [[nodiscard]] Cause write_piece(const ibv_sge& sge, uint32_t offset, Bytes data,
+                                  SplitWord* split_word, bool is_last) const {
+    const AccessResult access = check(sge, offset, data.size(), IBV_ACCESS_LOCAL_WRITE);
+    if (access.denial != Cause::none || access.is_null_region) return access.denial;
+    uint8_t* to = access.entry->at(sge.addr + offset);
+    const bool continues = !is_last && offset + data.size() != sge.length;
+    const bool is_placed = split_word != nullptr ? split_word->place(to, data, offset, continues)
+                                                 : memory::place(to, data);
+    return is_placed ? Cause::none : Cause::local_fault;
   }
 
-  [[gnu::noinline]] static Cause scatter_rest(const KeyTable& keys, Serial pd, const ibv_sge* list,
-                                              Bytes data, SplitWord* split_word, bool is_last) {
-    return BufferList(keys, pd, {list, 0}).scatter(0, data, split_word, is_last);
-  }
-
-  [[gnu::noinline]] static Cause gather(const KeyTable& keys, Serial pd, const ibv_sge* list,
-                                        uint32_t offset, MutableBytes to) {
-    const BufferList from(keys, pd, {list, 0});
-    for (const ibv_sge* sge = from.list_; !to.empty(); ++sge, offset = 0) {
-      const Piece piece = from.piece_at(sge, offset, to.size(), 0);
-      if (piece.denial != Cause::none) return piece.denial;
-      if (piece.is_null) {
-        std::memset(to.data(), 0, piece.size);
-      } else if (!memory::copy(to.data(), {piece.host, piece.size})) {
-        return Cause::local_fault;
-      }
-      to = to.subspan(piece.size);
+  /// It is static so that the caller's list can stay in registers.
+  [[gnu::noinline]] static Cause scatter(const KeyTable& keys, Serial pd, const ibv_sge* sge,
+                                         uint32_t offset, Bytes data, SplitWord* split_word,
+                                         bool is_last) {
+    const BufferList list(keys, pd, {sge, 0});
+    for (; !data.empty(); ++sge, offset = 0) {
+      sge = sge_at(offset, sge);
+      const Bytes piece = data.first(std::min<size_t>(data.size(), sge->length - offset));
+      const Cause cause = list.write_piece(*sge, offset, piece, split_word, is_last);
+      if (cause != Cause::none) return cause;
+      data = data.subspan(piece.size());
     }
     return Cause::none;
   }

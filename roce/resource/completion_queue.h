@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <cstring>
 #include <span>
 #include <utility>
 
@@ -65,13 +66,15 @@ class CompletionQueue {
   [[nodiscard]] Completion* append(uint8_t engine) {
     if (filled_ - head_.load(std::memory_order_acquire) == capacity_ || overrun) return nullptr;
     Completion& entry = at(filled_++);
-    entry = {.writer = engine};
+    std::memset(static_cast<void*>(&entry), 0, sizeof entry);
+    entry.writer = engine;
     return &entry;
   }
   /// True if the engine had no unpublished entry before.
   bool note_unpublished(uint8_t engine) {
-    const uint32_t before = std::exchange(writers_, writers_ | 1U << engine);
-    return before != writers_;
+    if ((writers_ >> engine & 1) != 0) return false;
+    writers_ |= 1U << engine;
+    return true;
   }
   /// Publishes the engine's entries, up to the first that another engine has yet to publish.
   /// Returns whether one of them is what the CQ was armed for, and then disarms the CQ.

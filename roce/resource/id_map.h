@@ -22,9 +22,9 @@ class IdMap {
   };
 
   /// Null if `id` is absent, or is present with no object.
-  [[nodiscard]] void* find(uint32_t id) const { return entries_[place_of(id)].object; }
+  [[nodiscard]] void* find(uint32_t id) const { return entry_of(id).object; }
 
-  [[nodiscard]] bool contains(uint32_t id) const { return entries_[place_of(id)].id == id; }
+  [[nodiscard]] bool contains(uint32_t id) const { return entry_of(id).id == id; }
   [[nodiscard]] size_t size() const { return size_; }
 
   /// `id` must be present.
@@ -46,12 +46,17 @@ class IdMap {
     return (id * uint64_t{0x9E3779B97F4A7C15}) >> 32 & mask_;
   }
 
-  /// Where `id` is, or else the empty entry where it would go.
-  [[nodiscard]] size_t place_of(uint32_t id) const {
-    size_t place = home_of(id);
-    while (entries_[place].id != id && entries_[place].id != kEmpty) place = (place + 1) & mask_;
-    return place;
+  /// The entry of `id`, or else the empty entry where it would go.
+  [[nodiscard]] const Entry& entry_of(uint32_t id) const {
+    for (size_t place = home_of(id);; place = (place + 1) & mask_) {
+      const Entry& entry = entries_[place];
+      if (entry.id == id) [[likely]] {
+        return entry;
+      }
+      if (entry.id == kEmpty) return entry;
+    }
   }
+  [[nodiscard]] size_t place_of(uint32_t id) const { return &entry_of(id) - entries_.data(); }
 
   std::vector<Entry> entries_{kSmallest};
   size_t mask_ = kSmallest - 1;

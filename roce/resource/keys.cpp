@@ -28,7 +28,48 @@ Cause check_region(const KeyEntry* region, const Binding& binding, Serial pd) {
   return region->covers(binding.address, binding.length) ? Cause::none : Cause::bind_bounds;
 }
 
+AccessResult check_range(const KeyEntry& entry, uint64_t address, uint64_t size, Cause outside,
+                         Cause unmapped) {
+  if (!entry.covers(address, size)) return {outside};
+  const auto start = reinterpret_cast<uintptr_t>(entry.at(address));
+  const KeyEntry& region = entry.region != nullptr ? *entry.region : entry;
+  for (const Hole* hole = __atomic_load_n(&region.holes, __ATOMIC_ACQUIRE); hole != nullptr;
+       hole = hole->next) {
+    if (start < hole->end && hole->start < start + size) return {unmapped};
+  }
+  return {Cause::none, entry.kind == KeyEntry::Kind::null_region, &entry};
+}
+
 }  // namespace
+
+[[gnu::noinline]] AccessResult KeyTable::check_local_in_full(MemoryKey key, uint64_t address,
+                                                             uint64_t size, Serial pd,
+                                                             uint32_t rights) const {
+  const KeyEntry* entry = find(key);
+  if (entry == nullptr || entry->is_window()) return {Cause::local_key};
+  if (entry->pd != pd) return {Cause::local_domain};
+  if ((entry->access & rights) != rights) return {Cause::local_rights};
+  return check_range(*entry, address, size, Cause::local_bounds, Cause::local_fault);
+}
+
+[[gnu::noinline]] AccessResult KeyTable::check_remote_in_full(MemoryKey key, uint64_t address,
+                                                              uint64_t size, Serial pd, Serial qp,
+                                                              uint32_t rights) const {
+  const KeyEntry* entry = find(key);
+  if (entry == nullptr || (entry->is_window() && entry->region == nullptr)) {
+    return {Cause::remote_key};
+  }
+  if (entry->pd != pd || (entry->kind == KeyEntry::Kind::window_2 && entry->qp != qp)) {
+    return {Cause::remote_domain};
+  }
+  if ((entry->access & rights) != rights) return {Cause::remote_rights};
+  return check_range(*entry, address, size, Cause::remote_bounds, Cause::remote_fault);
+}
+
+[[gnu::noinline]] bool KeyTable::names_window(MemoryKey key) const {
+  const KeyEntry* entry = entries_.find(index_of(key));
+  return entry != nullptr && entry->is_window();
+}
 
 void KeyTable::add(KeyEntry& entry, std::optional<MemoryKey> wanted) {
   if (wanted) {
@@ -36,14 +77,16 @@ void KeyTable::add(KeyEntry& entry, std::optional<MemoryKey> wanted) {
       refuse(EADDRINUSE, "another key has the same top 24 bits as key ", *wanted);
     }
     entry.key = *wanted;
-    return;
+  } else {
+    const uint32_t index = entries_.add(entry);
+    entry.key = MemoryKey{index << 8 | entries_.tag_of(index)};
   }
-  const uint32_t index = entries_.add(entry);
-  entry.key = MemoryKey{index << 8 | entries_.tag_of(index)};
+  if (!entry.is_window()) cache_[slot_of(entry.key)] = &entry;
 }
 
 void KeyTable::remove(KeyEntry& entry) noexcept {
   unbind(entry);
+  if (&cached(entry.key) == &entry) cache_[slot_of(entry.key)] = &kNoEntry;
   entries_.remove(index_of(entry.key));
 }
 

@@ -1,6 +1,7 @@
 // Regions and windows: what each key lets whom do with which memory.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <mutex>
 #include <optional>
@@ -25,6 +26,12 @@ struct Hole {
   Hole* next = nullptr;
 };
 
+struct RemoteRange {
+  MemoryKey key;
+  uint64_t address;
+  uint64_t size;
+};
+
 struct KeyEntry {
   enum class Kind : uint8_t {
     region,
@@ -39,8 +46,9 @@ struct KeyEntry {
   Serial pd{};
   uint64_t iova = 0;
   uint64_t length = 0;
-  /// `length` for a region with no hole, and otherwise 0. Only an access beyond it looks for holes.
-  uint64_t whole_length = 0;
+  /// `length` for a plain region, which is real memory with no hole, and otherwise 0. Only an
+  /// access beyond it needs the checks for windows, holes and the null region.
+  uint64_t plain_length = 0;
   uintptr_t host = 0;
   Kind kind = Kind::region;
   /// Of a region: how many windows are bound to it.
@@ -53,38 +61,27 @@ struct KeyEntry {
 
   [[nodiscard]] bool is_window() const { return kind >= Kind::window_1; }
 
+  /// Free of overflow, whatever the peer chose.
   [[nodiscard]] bool covers(uint64_t address, uint64_t size) const {
-    return is_within(address, size, length);
+    return address >= iova && address - iova <= length && size <= length - (address - iova);
   }
 
-  /// Cause::none, or which of the two causes denies the range.
-  [[nodiscard]] Cause check_range(uint64_t address, uint64_t size, Cause outside,
-                                  Cause unmapped) const {
-    if (is_within(address, size, __atomic_load_n(&whole_length, __ATOMIC_RELAXED))) [[likely]] {
-      return Cause::none;
-    }
-    if (!covers(address, size)) return outside;
-    const auto start = reinterpret_cast<uintptr_t>(at(address));
-    const KeyEntry& owner = region != nullptr ? *region : *this;
-    for (const Hole* hole = __atomic_load_n(&owner.holes, __ATOMIC_ACQUIRE); hole != nullptr;
-         hole = hole->next) {
-      if (start < hole->end && hole->start < start + size) return unmapped;
-    }
-    return Cause::none;
+  /// Whether this is a plain region that allows the access. A region never wraps, so an address
+  /// below it gives an offset beyond it.
+  [[nodiscard]] bool plainly_allows(const RemoteRange& range, Serial domain,
+                                    uint32_t rights) const {
+    const uint64_t limit = __atomic_load_n(&plain_length, __ATOMIC_RELAXED);
+    const uint64_t offset = range.address - iova;
+    uint64_t end = 0;
+    return key == range.key && pd == domain && (access & rights) == rights &&
+           !__builtin_add_overflow(offset, range.size, &end) && end - 1 < limit;
   }
 
   /// `hole` stays the caller's. Only one thread at a time may add one.
   void add_hole(Hole& hole) {
     hole.next = holes;
     __atomic_store_n(&holes, &hole, __ATOMIC_RELEASE);
-    __atomic_store_n(&whole_length, 0, __ATOMIC_RELAXED);
-  }
-
-  /// Free of overflow, whatever the peer chose.
-  [[nodiscard]] bool is_within(uint64_t address, uint64_t size, uint64_t limit) const {
-    uint64_t offset = 0;
-    return !__builtin_sub_overflow(address, iova, &offset) && offset <= limit &&
-           size <= limit - offset;
+    __atomic_store_n(&plain_length, 0, __ATOMIC_RELAXED);
   }
 
   [[nodiscard]] uint8_t* at(uint64_t address) const {
@@ -95,13 +92,8 @@ struct KeyEntry {
 /// The outcome of checking a key.
 struct AccessResult {
   Cause denial = Cause::none;
+  bool is_null_region = false;
   const KeyEntry* entry = nullptr;
-};
-
-struct RemoteRange {
-  MemoryKey key;
-  uint64_t address;
-  uint64_t size;
 };
 
 struct Binding {
@@ -116,7 +108,7 @@ struct Binding {
 
 class KeyTable {
  public:
-  explicit KeyTable(const IdPolicy& policy) : entries_(policy, 1) {}
+  explicit KeyTable(const IdPolicy& policy) : entries_(policy, 1) { cache_.fill(&kNoEntry); }
 
   /// For the child of a fork, whose keys would otherwise be the same as its parent's next ones.
   void reorder(const IdPolicy& policy) { entries_.reorder(policy); }
@@ -127,34 +119,28 @@ class KeyTable {
 
   [[nodiscard]] AccessResult check_local(MemoryKey key, uint64_t address, uint64_t size, Serial pd,
                                          uint32_t rights) const {
-    const KeyEntry* entry = entries_.find(index_of(key));
-    if (entry == nullptr || entry->is_window() || entry->key != key) return {Cause::local_key};
-    if (entry->pd != pd) return {Cause::local_domain};
-    if ((entry->access & rights) != rights) return {Cause::local_rights};
-    return {entry->check_range(address, size, Cause::local_bounds, Cause::local_fault), entry};
+    if (const KeyEntry& entry = cached(key); entry.plainly_allows({key, address, size}, pd, rights))
+        [[likely]] {
+      return {.entry = &entry};
+    }
+    return check_local_in_full(key, address, size, pd, rights);
   }
 
   /// Any engine may bind or invalidate a window, so a peer's key is checked and used under this.
   [[nodiscard]] std::unique_lock<SpinLock> hold(MemoryKey key) {
-    if (!window_lock.enabled()) return {};
-    const KeyEntry* entry = entries_.find(index_of(key));
-    return entry != nullptr && entry->is_window() ? std::unique_lock(window_lock)
-                                                  : std::unique_lock<SpinLock>();
+    if (window_lock.enabled() && names_window(key)) [[unlikely]] {
+      return std::unique_lock(window_lock);
+    }
+    return {};
   }
 
-  [[nodiscard]] AccessResult check_remote(const RemoteRange& range, Serial pd, Serial qp,
+  [[nodiscard]] AccessResult check_remote(const RemoteRange& range, Serial pd, const Serial& qp,
                                           uint32_t rights) const {
-    const KeyEntry* entry = find(range.key);
-    if (entry == nullptr || (entry->is_window() && entry->region == nullptr)) {
-      return {Cause::remote_key};
+    if (const KeyEntry& entry = cached(range.key); entry.plainly_allows(range, pd, rights))
+        [[likely]] {
+      return {.entry = &entry};
     }
-    if (entry->pd != pd || (entry->kind == KeyEntry::Kind::window_2 && entry->qp != qp)) {
-      return {Cause::remote_domain};
-    }
-    if ((entry->access & rights) != rights) return {Cause::remote_rights};
-    return {
-        entry->check_range(range.address, range.size, Cause::remote_bounds, Cause::remote_fault),
-        entry};
+    return check_remote_in_full(range.key, range.address, range.size, pd, qp, rights);
   }
 
   [[nodiscard]] KeyEntry* find(MemoryKey key) const {
@@ -170,6 +156,21 @@ class KeyTable {
   SpinLock window_lock;
 
  private:
+  static constexpr size_t kCacheSize = 4096;
+  /// It allows nothing.
+  static constexpr KeyEntry kNoEntry{};
+
+  static size_t slot_of(MemoryKey key) { return index_of(key) % kCacheSize; }
+  [[nodiscard]] const KeyEntry& cached(MemoryKey key) const { return *cache_[slot_of(key)]; }
+
+  [[nodiscard]] AccessResult check_local_in_full(MemoryKey key, uint64_t address, uint64_t size,
+                                                 Serial pd, uint32_t rights) const;
+  [[nodiscard]] AccessResult check_remote_in_full(MemoryKey key, uint64_t address, uint64_t size,
+                                                  Serial pd, Serial qp, uint32_t rights) const;
+  [[nodiscard]] bool names_window(MemoryKey key) const;
+
+  /// The latest region for each slot, which is found without hashing. Only control verbs change it.
+  std::array<const KeyEntry*, kCacheSize> cache_;
   IdTable<KeyEntry> entries_;
 };
 

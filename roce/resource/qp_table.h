@@ -32,6 +32,9 @@ class QpTable {
 
   [[nodiscard]] Qp* find(uint32_t number) const { return static_cast<Qp*>(map_.find(number)); }
 
+  /// Whether there are too many QPs to stay in the first-level cache, so that prefetching pays.
+  [[nodiscard]] bool outgrows_cache() const { return map_.size() > 32; }
+
  private:
   /// An entry's note is its number's rest in seconds, or 0 if the number is not from `pool_`.
   IdMap map_;

@@ -60,6 +60,10 @@ class WorkQueue {
 
   // The engine's side.
   [[nodiscard]] Request& front() const { return at(head()); }
+  [[nodiscard]] Request* front_or_null() const {
+    const uint32_t index = head();
+    return index == tail() ? nullptr : &at(index);
+  }
   void pop_before(uint32_t index) { head_.store(index, std::memory_order_release); }
   void pop() { pop_before(head() + 1); }
   void clear() { pop_before(tail()); }

@@ -138,6 +138,20 @@ struct SendRequest {
   }
 };
 
+/// Returns the list's whole length.
+inline uint64_t copy_sges(uint8_t* to, std::span<const ibv_sge> list) {
+  if (list.size() == 1) [[likely]] {
+    store(to, list[0]);
+    return list[0].length;
+  }
+  uint64_t length = 0;
+  for (const ibv_sge& sge : list) {
+    length += sge.length;
+    to = store(to, sge);
+  }
+  return length;
+}
+
 struct ReceiveRequest {
   uint64_t id;
   /// Saturates at the longest message.
@@ -150,8 +164,7 @@ struct ReceiveRequest {
   }
   void copy_to(ReceiveRequest& other) const {
     other = *this;
-    uint8_t* to = other.tail();
-    for (const ibv_sge& sge : sges()) to = store(to, sge);
+    copy_sges(other.tail(), sges());
   }
 };
 

@@ -176,22 +176,28 @@ Cause Completer::place_response(const SendRequest& request, const wire::Packet& 
 
 bool Completer::acknowledge_before(Psn end) {
   const Psn from = state_.unacknowledged;
-  Psn open = from;
-  uint32_t head = qp_.sends.head();
-  for (const bool signals_all = qp_.signals_all; open != end; ++head) {
+  if (from == end) return true;
+  const bool has_reads = state_.reads_in_flight != 0;
+  // The packets that are acknowledged, from the first of the request at `head` on.
+  uint32_t packets = end.since(qp_.sends.front().first_psn);
+  const uint32_t oldest = qp_.sends.head();
+  uint32_t head = oldest;
+  state_.unacknowledged = end;
+  do {
     const SendRequest& request = qp_.sends.at(head);
-    if (request.kind().needs_response) break;
-    if (end.since(request.first_psn) < request.packets) {
-      open = end;
+    if (has_reads && request.kind().needs_response) {
+      state_.unacknowledged = head == oldest ? from : request.first_psn;
       break;
     }
-    open = request.first_psn + request.packets;
-    if (!signals_all && !request.has(IBV_SEND_SIGNALED)) continue;
-    qp_.sends.pop_before(head);
-    complete_send(context_, qp_);
-  }
+    if (packets < request.packets) break;
+    packets -= request.packets;
+    if (request.has(IBV_SEND_SIGNALED)) [[unlikely]] {
+      qp_.sends.pop_before(head);
+      complete_send(context_, qp_);
+    }
+    ++head;
+  } while (packets != 0);
   qp_.sends.pop_before(head);
-  state_.unacknowledged = open;
   if (state_.unacknowledged != from) note_progress(from);
   return state_.unacknowledged == end;
 }

@@ -24,8 +24,8 @@ class CompletionPublisher {
     const std::lock_guard held(cq.engines_lock);
     Completion* entry = cq.append(engine_);
     if (entry == nullptr) return false;
-    fill(*entry);
     if (cq.note_unpublished(engine_)) queues_[count_++] = &cq;
+    fill(*entry);
     return true;
   }
 

@@ -40,18 +40,20 @@ SharedReceiveQueue* srq_of(Context& context, const Qp& qp) {
   return srq != nullptr && srq->serial == qp.rare->xrc_srq_serial ? srq : nullptr;
 }
 
-Cause take_shared_receive(Context& context, Qp& qp, SharedReceiveQueue& srq, uint32_t length) {
+const ReceiveRequest* take_shared_receive(Context& context, Qp& qp, SharedReceiveQueue& srq, uint32_t length) {
   const std::lock_guard held(srq.engines_lock);
-  if (const Cause cause = check_next_receive(srq.queue, length); cause != Cause::none) return cause;
+  const ReceiveRequest* shared = next_receive(srq.queue, length);
+  if (shared == nullptr) return nullptr;
   const uint32_t slot = qp.receives.tail();
-  srq.queue.front().copy_to(qp.receives.at(slot));
+  ReceiveRequest& own = qp.receives.at(slot);
+  shared->copy_to(own);
   srq.queue.pop();
   qp.receives.publish(slot + 1);
-  if (srq.queue.size() < srq.limit) {
+  if (srq.limit != 0 && srq.queue.size() < srq.limit) [[unlikely]] {
     srq.limit = 0;
     context.events().srq_limit_reached(srq);
   }
-  return Cause::none;
+  return &own;
 }
 
 void complete_failed_receive(Context& context, Qp& qp, Cause cause) {
@@ -62,7 +64,7 @@ void complete_failed_receive(Context& context, Qp& qp, Cause cause) {
   // A destroyed XRC SRQ takes its receives with it.
   if (qp.receive_cq == nullptr && srq == nullptr) return;
   context.count(cause == Cause::flushed ? Counter::resp_cqe_flush_error : Counter::resp_cqe_error);
-  push_failure(context, qp, receive_cq_of(qp, srq), id, IBV_WC_RECV, cause);
+  push_failure(context, qp, qp.receive_cq != nullptr ? *qp.receive_cq : *srq->cq, id, IBV_WC_RECV, cause);
 }
 
 }  // namespace uroce::roce

@@ -24,7 +24,7 @@ void push_completion(Context& context, Qp& qp, CompletionQueue& cq, Fill fill) {
 /// Ends the request at the head of the send queue, which has succeeded.
 inline void complete_send(Context& context, Qp& qp) {
   const SendRequest& request = qp.sends.front();
-  if (qp.signals_all || request.has(IBV_SEND_SIGNALED)) {
+  if (request.has(IBV_SEND_SIGNALED)) {
     push_completion(context, qp, *qp.send_cq, [&](Completion& entry) {
       entry.wc.wr_id = request.id;
       entry.wc.opcode = static_cast<ibv_wc_opcode>(request.kind().completion);
@@ -51,29 +51,28 @@ void complete_failed_send(Context& context, Qp& qp, Cause cause);
 /// named, unless it is gone.
 SharedReceiveQueue* srq_of(Context& context, const Qp& qp);
 
-/// Moves the next receive from `srq` to the QP's own queue, if it is at least `length` long.
-Cause take_shared_receive(Context& context, Qp& qp, SharedReceiveQueue& srq, uint32_t length);
-
-inline Cause check_next_receive(const ReceiveQueue& queue, uint32_t length) {
-  if (queue.empty()) return Cause::no_receive;
-  return queue.front().length < length ? Cause::receive_too_small : Cause::none;
+/// The oldest receive of the queue, if there is one and it is at least `length` long.
+inline const ReceiveRequest* next_receive(const ReceiveQueue& queue, uint32_t length) {
+  const ReceiveRequest* receive = queue.front_or_null();
+  return receive != nullptr && receive->length >= length ? receive : nullptr;
 }
 
-/// Makes the front of qp.receives the receive in use. One shorter than `length` is left alone.
-inline Cause hold_receive(Context& context, Qp& qp, SharedReceiveQueue* srq, uint32_t length = 0) {
-  if (qp.responder.holds_receive) return Cause::none;
-  const Cause cause = srq == nullptr ? check_next_receive(qp.receives, length)
-                                     : take_shared_receive(context, qp, *srq, length);
-  qp.responder.holds_receive = cause == Cause::none;
-  return cause;
-}
+/// As next_receive(), and moves it to the QP's own queue.
+const ReceiveRequest* take_shared_receive(Context& context, Qp& qp, SharedReceiveQueue& srq, uint32_t length);
 
-inline CompletionQueue& receive_cq_of(const Qp& qp, const SharedReceiveQueue* srq) {
-  return qp.receive_cq != nullptr ? *qp.receive_cq : *srq->cq;
+/// Returns the receive in use, which is the front of qp.receives. If none is in use yet, it takes
+/// the next one. Null if there is none, or that is shorter than `length`.
+inline const ReceiveRequest* hold_receive(Context& context, Qp& qp, SharedReceiveQueue* srq, uint32_t length = 0) {
+  const ReceiveRequest* receive = srq == nullptr || qp.responder.holds_receive
+                                      ? next_receive(qp.receives, length)
+                                      : take_shared_receive(context, qp, *srq, length);
+  if (receive != nullptr) qp.responder.holds_receive = true;
+  return receive;
 }
 
 /// The fields of a receive's completion that depend on the operation.
 struct ReceivedMessage {
+  uint64_t id;
   ibv_wc_opcode opcode;
   uint32_t length;
   QpNumber source;
@@ -86,12 +85,11 @@ struct ReceivedMessage {
 /// Ends the receive in use, whose message `packet` has finished.
 inline void complete_receive(Context& context, Qp& qp, CompletionQueue& cq,
                              const wire::Packet& packet, const ReceivedMessage& message) {
-  const uint64_t id = qp.receives.front().id;
   qp.receives.pop();
   qp.responder.holds_receive = false;
   push_completion(context, qp, cq, [&](Completion& entry) {
     ibv_wc& wc = entry.wc;
-    wc.wr_id = id;
+    wc.wr_id = message.id;
     wc.opcode = message.opcode;
     wc.byte_len = message.length;
     wc.src_qp = value_of(message.source);

@@ -82,16 +82,17 @@ void receive_datagram(Context& context, Qp& qp, const wire::Packet& packet) {
   if (packet.size() > wire::kMaxPathMtu) return context.count(Counter::rx_datagram_too_long);
   // Anyone can send a datagram, so a long one must cost neither the QP nor the receive.
   const uint32_t length = wire::kGrhSize + packet.size();
-  Cause cause = hold_receive(context, qp, qp.srq, length);
-  if (cause == Cause::no_receive) return context.count(qp, Counter::out_of_buffer);
-  if (cause != Cause::none) return context.count(Counter::rx_datagram_too_long);
+  const ReceiveRequest* receive = hold_receive(context, qp, qp.srq, length);
+  if (receive == nullptr) {
+    const bool has_receive = !(qp.srq != nullptr ? qp.srq->queue : qp.receives).empty();
+    return has_receive ? context.count(Counter::rx_datagram_too_long) : context.count(qp, Counter::out_of_buffer);
+  }
 
   // An IPv4 header goes at the end of the slot, behind zeros.
   std::array<uint8_t, wire::kGrhSize> slot{};
   std::ranges::copy(packet.ip_header, slot.end() - std::ssize(packet.ip_header));
-  const BufferList buffers(context.keys(), qp.srq != nullptr ? qp.srq->pd : qp.pd,
-                           qp.receives.front().sges());
-  cause = buffers.write(0, slot);
+  const BufferList buffers(context.keys(), qp.srq != nullptr ? qp.srq->pd : qp.pd, receive->sges());
+  Cause cause = buffers.write(0, slot);
   if (cause == Cause::none) cause = buffers.write(wire::kGrhSize, packet.payload);
   if (cause != Cause::none) return fail_responder(context, qp, cause);
   // ConnectX marks an IPv4 datagram so, and older UCX drops one that is not marked. A VLAN's
@@ -99,7 +100,7 @@ void receive_datagram(Context& context, Qp& qp, const wire::Packet& packet) {
   const uint8_t service_level = packet.is_v4() ? 2 : 0;
   complete_receive(
       context, qp, *qp.receive_cq, packet,
-      {IBV_WC_RECV, length, deth.source_qp(), packet.info->extra, IBV_WC_GRH, service_level});
+      {receive->id, IBV_WC_RECV, length, deth.source_qp(), packet.info->extra, IBV_WC_GRH, service_level});
 }
 
 }  // namespace uroce::roce

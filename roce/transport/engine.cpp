@@ -189,7 +189,11 @@ inline size_t Engine::send_bursts(size_t most_bursts) {
 }
 
 inline void Engine::serve_turn(Qp& qp) {
-  const uint32_t quota = scheduler_.has_turns() ? kPacketsPerTurn : wire::kBurstSize;
+  uint32_t quota = wire::kBurstSize;
+  if (scheduler_.has_turns()) {
+    quota = kPacketsPerTurn;
+    if (resources_.qps.outgrows_cache()) scheduler_.prefetch_next_turn();
+  }
   if (qp.responder.has_responses_to_send() || qp.responder.ack_pending) {
     // The QP's own requests get half of the room. A full port gives one buffer at a time, and then
     // they get every second one.

@@ -52,12 +52,12 @@ class Path {
   [[nodiscard]] uint32_t ip_offset() const { return ip_offset_; }
   [[nodiscard]] uint32_t header_size() const { return header_size_; }
 
-  /// Writes the headers for `udp_payload` bytes. It may also write over where the BTH will go.
-  [[gnu::always_inline]] void write_headers(uint8_t* frame, uint32_t udp_payload) const {
+  /// Writes the headers for `udp_payload` bytes. Returns where the BTH goes, over which it may have written too.
+  [[gnu::always_inline]] uint8_t* write_headers(uint8_t* frame, uint32_t udp_payload) const {
     using wire::Udp;
     uint8_t* ip = frame + ip_offset_;
     const auto udp_length = static_cast<uint16_t>(sizeof(Udp) + udp_payload);
-    if (is_v4_) {
+    if (is_v4_) [[likely]] {
       using wire::Ipv4;
       constexpr size_t kWholeVectors = 48;
       static_assert(kWholeVectors >= wire::kShortestFrame + sizeof(Ipv4) + sizeof(Udp));
@@ -69,12 +69,13 @@ class Path {
       store(ip + offsetof(Ipv4, total_length), length);
       store(ip + offsetof(Ipv4, checksum), static_cast<uint16_t>(~(sum + (carry ? 1 : 0))));
       store(ip + sizeof(Ipv4) + offsetof(Udp, length), Be16(udp_length));
-    } else {
-      using wire::Ipv6;
-      store(frame, headers_);
-      store(ip + offsetof(Ipv6, payload_length), Be16(udp_length));
-      store(ip + sizeof(Ipv6) + offsetof(Udp, length), Be16(udp_length));
+      return ip + sizeof(Ipv4) + sizeof(Udp);
     }
+    using wire::Ipv6;
+    store(frame, headers_);
+    store(ip + offsetof(Ipv6, payload_length), Be16(udp_length));
+    store(ip + sizeof(Ipv6) + offsetof(Udp, length), Be16(udp_length));
+    return ip + sizeof(Ipv6) + sizeof(Udp);
   }
 
  private:

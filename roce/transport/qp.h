@@ -195,7 +195,8 @@ struct Qp {
   std::atomic<ibv_qp_state> state = IBV_QPS_RESET;
   wire::Transport transport = wire::Transport::rc;
   uint8_t engine_index = 0;
-  bool signals_all = false;
+  /// Added to the flags of each send request: IBV_SEND_SIGNALED if sq_sig_all was set.
+  uint8_t implied_send_flags = 0;
   /// The QP has lost a completion, and fails as soon as the engine is between packets.
   bool overran = false;
   /// For the receiving side of XRC, its domain: there each SRQ brings its own PD.
@@ -287,8 +288,8 @@ struct Qp {
   }
 
   // Among thousands of busy QPs, each is out of the cache when its time comes.
-  void prefetch_for_sending() const { prefetch(this, &ack_hook); }
-  void prefetch_for_receiving() const { prefetch(this, &rare); }
+  void prefetch_for_sending() const { prefetch_before<&Qp::ack_hook>(); }
+  void prefetch_for_receiving() const { prefetch_before<&Qp::rare>(); }
 
   [[nodiscard]] bool is_reliable() const {
     return transport == wire::Transport::rc || transport == wire::Transport::xrc;
@@ -311,9 +312,10 @@ struct Qp {
     if (make_rare() != nullptr) rare->events[static_cast<size_t>(counter)] += amount;
   }
 
-  [[gnu::always_inline]] static void prefetch(const void* from, const void* to) {
-    const auto* start = static_cast<const char*>(from);
-    const ptrdiff_t size = static_cast<const char*>(to) - start;
+  template <auto kField>
+  [[gnu::always_inline]] void prefetch_before() const {
+    const auto* start = reinterpret_cast<const char*>(this);
+    const ptrdiff_t size = reinterpret_cast<const char*>(&(this->*kField)) - start;
 #pragma GCC unroll 16
     for (ptrdiff_t at = 0; at < size; at += 64) __builtin_prefetch(start + at);
   }

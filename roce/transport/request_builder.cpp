@@ -64,23 +64,44 @@ void put_extension_headers(const TxPacket& packet, const Qp& qp, const SendReque
   if (info.has(Header::xrc)) packet.put(Header::xrc, wire::XrcEth{remote.xrc_srq & kMask24});
 }
 
+BufferList buffers_of(Context& context, const Qp& qp, const SendRequest& request) {
+  return {context.keys(), qp.pd, request.sges()};
+}
+
+/// Copies a payload that is not in one piece. If that fails, the request gets its cause.
+[[gnu::noinline, gnu::cold]] bool gather(Context& context, const Qp& qp, SendRequest& request,
+                                         uint32_t offset, MutableBytes to) {
+  request.cause = buffers_of(context, qp, request).gather(offset, to);
+  return request.cause == Cause::none;
+}
+
 /// Builds the requests of one opcode. Where `kind` and `transport` are constants, the compiler
 /// drops the code for all others.
 class Builder {
  public:
   Builder(Context& context, Qp& qp, const RequestKind& kind, wire::Transport transport)
-      : context_(context), qp_(qp), state_(qp.requester), kind_(kind), transport_(transport) {}
+      : context_(context),
+        qp_(qp),
+        state_(qp.requester),
+        kind_(kind),
+        transport_(transport),
+        mtu_(qp.attributes.mtu()) {}
 
-  Wait begin(SendRequest& request) {
-    if (!kind_.sends_data() || transport_ == wire::Transport::ud || state_.reads_in_flight != 0 ||
-        qp_.state.load(std::memory_order_relaxed) != IBV_QPS_RTS) {
+  /// Whether the QP's state cannot stop the requests of this kind. It holds for a whole run.
+  [[nodiscard]] bool is_unobstructed() const {
+    return kind_.sends_data() && transport_ != wire::Transport::ud && state_.reads_in_flight == 0 &&
+           qp_.state.load(std::memory_order_relaxed) == IBV_QPS_RTS;
+  }
+
+  Wait begin(SendRequest& request, bool is_unobstructed) {
+    if (!is_unobstructed) {
       const Wait reason = obstacle_to_beginning(qp_, request);
       if (reason != Wait::nothing) return reason;
     }
-    if (const Cause flaw = flaw_of(context_, qp_, request, kind_, transport_);
-        flaw != Cause::none) {
-      request.cause = flaw;
-      return Wait::nothing;
+    const bool is_one_packet = request.length <= mtu_;
+    if (!is_one_packet || !is_unobstructed) {
+      request.cause = flaw_of(context_, qp_, request, kind_, transport_);
+      if (request.cause != Cause::none) return Wait::nothing;
     }
     // With nothing under way a request goes even without credits: its ACK or RNR NAK is the update
     // that may otherwise never come.
@@ -88,7 +109,6 @@ class Builder {
       return Wait::credits;
     }
     request.first_psn = state_.next_psn;
-    const bool is_one_packet = request.length <= qp_.attributes.mtu();
     request.packets = is_one_packet || kind_.operation == Operation::flush
                           ? 1
                           : qp_.attributes.packets_for(request.length);
@@ -103,7 +123,7 @@ class Builder {
   /// another.
   std::optional<Wait> add_while(uint8_t opcode, RunLimits& limits) {
     const FlowBth bth = context_.bth_of(qp_);
-    const bool asks_always = limits.asks_after_each_message || qp_.signals_all;
+    const bool is_clear = is_unobstructed();
     const uint32_t tail = limits.tail;
     uint32_t psns_left = limits.psns;
     do {
@@ -112,10 +132,11 @@ class Builder {
         limits.psns = psns_left;
         return std::nullopt;
       }
-      if (state_.next == state_.begun) {
-        if (const Wait reason = begin(request); reason != Wait::nothing) return reason;
-      }
       if (request.cause != Cause::none) break;
+      if (state_.next == state_.begun) {
+        if (const Wait reason = begin(request, is_clear); reason != Wait::nothing) return reason;
+        if (request.cause != Cause::none) break;
+      }
       if (kind_.needs_response) {
         // The requester asks for a long READ in parts.
         if (request.packets > 1) break;
@@ -126,8 +147,9 @@ class Builder {
       if (!add_message(request, bth, psns_left)) break;
       ++state_.next;
       const bool is_reliable = transport_ == wire::Transport::rc || qp_.is_reliable();
-      if ((asks_always || request.has(IBV_SEND_SIGNALED)) && is_reliable)
+      if ((request.has(IBV_SEND_SIGNALED) || limits.asks_after_each_message) && is_reliable) {
         ask_for_ack(context_, qp_);
+      }
     } while (psns_left != 0 && state_.next != tail);
     return Wait::nothing;
   }
@@ -154,7 +176,11 @@ class Builder {
   bool add_packet(SendRequest& request, FlowBth bth, Position position, uint32_t index) {
     const bool last = position >= Position::last;
     const uint32_t offset = index << qp_.attributes.mtu_shift();
-    const uint32_t size = last ? request.length - offset : qp_.attributes.mtu();
+    const uint32_t size = last ? request.length - offset : mtu_;
+    const uint8_t* payload = request.tail() + offset;
+    if (!request.has(IBV_SEND_INLINE) && size != 0)
+      payload = buffers_of(context_, qp_, request).locate(offset, size);
+
     const bool solicits = last && kind_.needs_receive && request.has(IBV_SEND_SOLICITED);
     TxBatch& batch = context_.batch();
     const TxPacket packet =
@@ -162,21 +188,13 @@ class Builder {
                     {kind_.opcode(transport_, position), state_.next_psn.value(), size,
                      solicits ? wire::Bth::kSolicited : uint8_t{0}});
     put_extension_headers(packet, qp_, request, 0, request.length);
-
-    Cause cause = Cause::none;
-    const uint8_t* payload = request.tail() + offset;
-    if (!request.has(IBV_SEND_INLINE)) {
-      const BufferList buffers(context_.keys(), qp_.pd, request.sges());
-      cause = buffers.locate_or_gather(offset, size, packet.payload, payload);
-    }
-    if (cause == Cause::none && transport_ == wire::Transport::ud && qp_.path.is_pending()) {
-      cause = queue_datagram(context_, qp_, packet, payload);
-    } else if (cause == Cause::none) {
-      batch.add(qp_.path, packet, payload, qp_.sent);
-    }
-    if (cause != Cause::none) [[unlikely]] {
-      request.cause = cause;
+    if (payload == nullptr && !gather(context_, qp_, request, offset, {packet.payload, size}))
       return false;
+    if (transport_ == wire::Transport::ud && qp_.path.is_pending()) {
+      request.cause = queue_datagram(context_, qp_, packet, payload);
+      if (request.cause != Cause::none) return false;
+    } else {
+      batch.add(qp_.path, packet, payload, qp_.sent);
     }
     state_.next_psn += 1;
     return true;
@@ -187,6 +205,7 @@ class Builder {
   RequesterState& state_;
   const RequestKind& kind_;
   wire::Transport transport_;
+  uint32_t mtu_;
 };
 
 template <ibv_wr_opcode kOpcode>
@@ -218,7 +237,7 @@ Wait add_request_packets(Context& context, Qp& qp, RunLimits limits) {
 }
 
 [[gnu::noinline]] Wait begin_request(Context& context, Qp& qp, SendRequest& request) {
-  return Builder(context, qp, request.kind(), qp.transport).begin(request);
+  return Builder(context, qp, request.kind(), qp.transport).begin(request, false);
 }
 
 [[gnu::noinline]] void add_read_or_atomic(Context& context, Qp& qp, const SendRequest& request,

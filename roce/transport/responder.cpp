@@ -148,39 +148,40 @@ Cause Responder::check_order_and_size() const {
 }
 
 Cause Responder::find_xrc_srq() {
-  srq_ = context_.resources().xrc_srqs.find(packet_.xrc().srq());
-  if (srq_ == nullptr || srq_->xrc_domain != qp_.pd) return Cause::xrc_srq;
-  if (!info_.first() && srq_->serial != qp_.rare->xrc_srq_serial) return Cause::xrc_srq;
-  qp_.rare->xrc_srq = srq_->number;
-  qp_.rare->xrc_srq_serial = srq_->serial;
-  pd_ = srq_->pd;
+  SharedReceiveQueue* srq = context_.resources().xrc_srqs.find(packet_.xrc().srq());
+  if (srq == nullptr || srq->xrc_domain != qp_.pd) return Cause::xrc_srq;
+  if (!info_.first() && srq->serial != qp_.rare->xrc_srq_serial) return Cause::xrc_srq;
+  qp_.rare->xrc_srq = srq->number;
+  qp_.rare->xrc_srq_serial = srq->serial;
+  xrc_srq_ = srq;
   return Cause::none;
 }
 
 Cause Responder::execute_send(uint32_t offset) {
-  if (hold_receive(context_, qp_, srq_) != Cause::none) return Cause::no_receive;
-  const ReceiveRequest& receive = qp_.receives.front();
+  const ReceiveRequest* held = hold_receive(context_, qp_, srq());
+  if (held == nullptr) return Cause::no_receive;
+  const ReceiveRequest& receive = *held;
   if (packet_.size() > receive.length - offset) return Cause::receive_too_small;
 
   KeyTable& keys = context_.keys();
-  const BufferList buffers(keys, srq_ != nullptr ? srq_->pd : pd_, receive.sges());
+  const BufferList buffers(keys, srq() != nullptr ? srq()->pd : qp_.pd, receive.sges());
   const Cause cause =
       buffers.write_packet(offset, packet_.payload, info_.last(), state_.split_word);
   if (cause != Cause::none || !info_.last()) return cause;
 
   if (info_.extra == wire::Extra::invalidate &&
-      !keys.invalidate(MemoryKey{uint32_t{packet_.ieth().key}}, pd_, qp_.serial)) {
+      !keys.invalidate(MemoryKey{uint32_t{packet_.ieth().key}}, pd(), qp_.serial)) {
     return Cause::remote_invalidate;
   }
-  complete_receive(context_, qp_, receive_cq_of(qp_, srq_), packet_,
-                   {IBV_WC_RECV, offset + packet_.size(), qp_.attributes.peer, info_.extra});
+  complete_receive(context_, qp_, receive_cq(), packet_,
+                   {receive.id, IBV_WC_RECV, offset + packet_.size(), qp_.attributes.peer, info_.extra});
   return Cause::none;
 }
 
 Cause Responder::execute_write(uint32_t offset) {
   if (!qp_allows(IBV_ACCESS_REMOTE_WRITE)) return Cause::qp_rights;
   const bool has_immediate = info_.extra == wire::Extra::immediate;
-  if (has_immediate && hold_receive(context_, qp_, srq_) != Cause::none) return Cause::no_receive;
+  if (has_immediate && hold_receive(context_, qp_, srq()) == nullptr) return Cause::no_receive;
   RemoteRange range{state_.write_key, state_.write_address, state_.write_length};
   if (info_.first()) {
     const auto reth = load<wire::Reth>(packet_.transport + info_.offset(wire::Header::reth));
@@ -208,8 +209,8 @@ Cause Responder::execute_write(uint32_t offset) {
     if (info_.last()) context_.count_write_placed();
   }
   if (has_immediate) {
-    complete_receive(context_, qp_, receive_cq_of(qp_, srq_), packet_,
-                     {IBV_WC_RECV_RDMA_WITH_IMM, static_cast<uint32_t>(range.size),
+    complete_receive(context_, qp_, receive_cq(), packet_,
+                     {qp_.receives.front().id, IBV_WC_RECV_RDMA_WITH_IMM, static_cast<uint32_t>(range.size),
                       qp_.attributes.peer, info_.extra});
   }
   return Cause::none;

@@ -15,9 +15,8 @@ class Responder {
         state_(qp.responder),
         packet_(packet),
         info_(wire::kOpcodes[opcode]),
-        transport_(wire::transport_of(opcode)),
-        srq_(qp.srq),
-        pd_(qp.pd) {}
+        transport_(wire::transport_of(opcode))
+{}
 
   void receive() { transport_ == wire::Transport::uc ? receive_unreliable() : receive_reliable(); }
 
@@ -40,9 +39,15 @@ class Responder {
   Cause find_xrc_srq();
   Cause execute_send(uint32_t offset);
   Cause execute_write(uint32_t offset);
+  [[nodiscard]] SharedReceiveQueue* srq() const { return xrc_srq_ != nullptr ? xrc_srq_ : qp_.srq; }
+  [[nodiscard]] CompletionQueue& receive_cq() const {
+    return xrc_srq_ != nullptr ? *xrc_srq_->cq : *qp_.receive_cq;
+  }
+  /// In which the peer's keys are valid.
+  [[nodiscard]] Serial pd() const { return xrc_srq_ != nullptr ? xrc_srq_->pd : qp_.pd; }
   [[nodiscard]] auto hold(MemoryKey key) const { return context_.keys().hold(key); }
   [[nodiscard]] AccessResult check(const RemoteRange& range, uint32_t rights) const {
-    return context_.keys().check_remote(range, pd_, qp_.serial, rights);
+    return context_.keys().check_remote(range, pd(), qp_.serial, rights);
   }
   [[nodiscard]] bool qp_allows(uint32_t rights) const {
     return (qp_.attributes.access & rights) == rights;
@@ -70,9 +75,7 @@ class Responder {
   const wire::Packet& packet_;
   const wire::OpcodeInfo& info_;
   wire::Transport transport_;
-  SharedReceiveQueue* srq_;
-  /// In which the peer's keys are valid.
-  Serial pd_;
+  SharedReceiveQueue* xrc_srq_ = nullptr;
 };
 
 }  // namespace uroce::roce

@@ -34,7 +34,7 @@ bool resumes(const Response& read, const RemoteRange& asked, uint32_t skipped,
   if (slot.packets != 0 && !slot.was_sent) return Cause::too_many_reads;
 
   Response response{
-      .operation = info_.operation, .first_psn = state_.expected, .packets = 1, .pd = pd_};
+      .operation = info_.operation, .first_psn = state_.expected, .packets = 1, .pd = pd()};
   const Cause cause = [&] {
     if (info_.operation == Operation::read) return accept_read(response);
     return info_.operation == Operation::flush ? execute_flush() : execute_atomic(response);

@@ -67,34 +67,33 @@ bool has_congestion_mark(const wire::Packet& packet) {
 inline size_t RxPipeline::parse(std::span<const wire::RxFrame> frames) {
   Descriptor* descriptor = descriptors_.data();
   wire::Unchecked* unchecked = unchecked_.data();
-  // Neighbouring frames are often for one QP. Management has no QP object.
-  uint32_t last_qp_field = raw(Be32(value_of(kManagementQp)));
+  const QpTable& qps = context_.resources().qps;
+  // Neighbouring frames are often for one QP. No field of a frame equals kNoField.
+  constexpr uint64_t kNoField = UINT64_MAX;
+  uint64_t field_of_qp = kNoField;
   Qp* qp = nullptr;
-  bool is_ours = handover_.engines() == 1;
   for (const wire::RxFrame& frame : frames) {
     wire::Packet& packet = descriptor->packet;
-    const wire::FrameView view =
-        frame.exposed
-            ? wire::FrameView(frame.bytes(), header_copies_[descriptor - descriptors_.data()])
-            : wire::FrameView(frame.bytes());
     Bytes datagram;
-    if (const wire::Verdict verdict = wire::parse_headers(view, packet, datagram);
-        verdict != wire::Verdict::good) [[unlikely]] {
+    const wire::Verdict verdict =
+        frame.exposed ? wire::parse_headers({frame.bytes(), header_copies_[&frame - frames.data()]}, packet, datagram)
+                      : wire::parse_headers(wire::FrameView(frame.bytes()), packet, datagram);
+    if (verdict != wire::Verdict::good) [[unlikely]] {
       context_.count(counter_of(verdict));
       continue;
     }
     if (frame.vlan_stripped && packet.vlan == 0) packet.vlan = frame.stripped_vlan;
-    if (raw(packet.bth.congestion_and_qp) != last_qp_field) {
-      last_qp_field = raw(packet.bth.congestion_and_qp);
-      qp = context_.resources().qps.find(value_of(packet.bth.qp()));
-      if (qp != nullptr && frames.size() > 1) qp->prefetch_for_receiving();
-      is_ours = handover_.engines() == 1 || (qp != nullptr && qp->engine_index == context_.index());
+    if (raw(packet.bth.congestion_and_qp) != field_of_qp) {
+      qp = qps.find(value_of(packet.bth.qp()));
+      field_of_qp = raw(packet.bth.congestion_and_qp);
+      if (qps.outgrows_cache() && qp != nullptr) qp->prefetch_for_receiving();
+      if (handover_.engines() > 1 && (qp == nullptr || qp->engine_index != context_.index())) {
+        field_of_qp = kNoField;
+        if (steer(frame, packet, qp)) continue;
+      }
     }
     descriptor->qp = qp;
     descriptor->frame = &frame;
-    if (!is_ours && steer(*descriptor, origin_)) [[unlikely]] {
-      continue;
-    }
     *unchecked++ = {datagram.data(), datagram.size()};
     ++descriptor;
   }
@@ -102,16 +101,15 @@ inline size_t RxPipeline::parse(std::span<const wire::RxFrame> frames) {
 }
 
 // This comes before the ICRC check, so that only one engine pays for that.
-[[gnu::noinline]] bool RxPipeline::steer(const Descriptor& descriptor, Origin origin) {
-  size_t owner = descriptor.packet.bth.qp() == kManagementQp ? 0 : context_.index();
-  const Qp* qp = descriptor.qp;
+[[gnu::noinline]] bool RxPipeline::steer(const wire::RxFrame& frame, const wire::Packet& packet, const Qp* qp) {
+  size_t owner = packet.bth.qp() == kManagementQp ? 0 : context_.index();
   if (qp == nullptr) {
-    qp = context_.resources().qps.find(value_of(wire::peek_destination(descriptor.frame->bytes())));
+    qp = context_.resources().qps.find(value_of(wire::peek_destination(frame.bytes())));
   }
   if (qp != nullptr) owner = qp->engine_index;
   if (owner == context_.index()) return false;
-  if (origin == Origin::link) {
-    hand_over(owner, *descriptor.frame);
+  if (origin_ == Origin::link) {
+    hand_over(owner, frame);
   } else {
     // The QP has moved, or its number has been given out again, since the frame was handed over.
     context_.count(Counter::rx_unknown_qp);
@@ -149,7 +147,8 @@ inline void RxPipeline::handle(const Descriptor& descriptor, uint8_t opcode) {
     return handle_without_qp(descriptor, origin_);
   }
   context_.count_received(opcode, descriptor.frame->size);
-  if (qp->transport == wire::Transport::ud) return deliver_unicast_datagram(*qp, descriptor);
+  const wire::Transport transport = opcode == wire::kCnpOpcode ? qp->transport : wire::transport_of(opcode);
+  if (transport == wire::Transport::ud) return deliver_unicast_datagram(*qp, descriptor);
   deliver_connected(*qp, descriptor, opcode);
 }
 
@@ -229,7 +228,7 @@ inline bool RxPipeline::accepts(Qp& qp, const wire::Packet& packet, uint8_t opco
   if (wire::transport_of(opcode) != qp.transport && opcode != wire::kCnpOpcode) {
     return refuse(Counter::rx_wrong_transport);
   }
-  if (qp.transport != wire::Transport::ud) {
+  if (qp.transport != wire::Transport::ud) [[likely]] {
     if (qp.attributes.migration != IBV_MIG_MIGRATED && opcode != wire::kCnpOpcode &&
         !follow_peer_migration(context_, qp, packet)) {
       return refuse(Counter::rx_wrong_source);

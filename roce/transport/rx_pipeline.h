@@ -31,7 +31,7 @@ class RxPipeline {
   /// many there are.
   size_t parse(std::span<const wire::RxFrame> frames);
   /// Hands the frame over if its QP is another engine's.
-  bool steer(const Descriptor& descriptor, Origin origin);
+  bool steer(const wire::RxFrame& frame, const wire::Packet& packet, const Qp* qp);
   void hand_over(size_t engine, const wire::RxFrame& frame);
 
   /// Handles descriptors from `next` on while their opcode stays the same, and returns the first

@@ -17,12 +17,10 @@ class Scheduler {
   void give_turn(Qp& qp) {
     if (!qp.turn_hook.is_linked()) turns_.push_back(qp);
   }
-  [[nodiscard]] bool has_turns() const { return !turns_.empty(); }
-  Qp* next_turn() {
-    Qp* qp = pop(turns_);
-    if (!turns_.empty()) turns_.front().prefetch_for_sending();
-    return qp;
-  }
+  [[nodiscard]] bool has_turns() const { return !is_empty(turns_); }
+  Qp* next_turn() { return pop(turns_); }
+  /// There must be such a QP.
+  void prefetch_next_turn() const { turns_.front().prefetch_for_sending(); }
 
   /// The QP has an ACK, NAK or CNP to send, which need not wait behind other QPs' data.
   void schedule_ack(Qp& qp) {
@@ -30,7 +28,7 @@ class Scheduler {
     qp.ack_hook.unlink();
     acks_.push_back(qp);
   }
-  [[nodiscard]] bool has_acks() const { return !acks_.empty(); }
+  [[nodiscard]] bool has_acks() const { return !is_empty(acks_); }
   Qp* next_ack() {
     Qp* qp = pop(acks_);
     if (qp != nullptr) qp->ack_list = AckList::none;
@@ -91,9 +89,12 @@ class Scheduler {
   }
 
  private:
+  /// The list's own empty() makes a second test, which only a hook needs.
+  static bool is_empty(const auto& list) { return list.begin() == list.end(); }
+
   template <class List>
   static Qp* pop(List& list) {
-    if (list.empty()) return nullptr;
+    if (is_empty(list)) return nullptr;
     Qp& qp = list.front();
     list.pop_front();
     return &qp;

@@ -10,8 +10,11 @@ const uint8_t* bth_of(const wire::Unsealed& job) {
 
 }  // namespace
 
-[[gnu::noinline]] void TxBatch::set_route(const Path& path, FlowBth bth, uint32_t frame_size) {
+[[gnu::noinline]] uint8_t* TxBatch::buffer_for(const Path& path, FlowBth bth, uint32_t frame_size) {
+  if (frame_size > path.frame_limit()) return scratch_.data();
   link_.set_route(size_, {path.vector().destination, bth.qp()}, frame_size);
+  frames_[size_].size = frame_size;
+  return frames_[size_].data;
 }
 
 [[gnu::noinline]] void TxBatch::drop(Counter reason) {

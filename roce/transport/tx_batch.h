@@ -58,9 +58,6 @@ struct TxPacket {
   uint32_t frame_size;
   uint32_t payload_size;
   uint8_t opcode;
-  /// False if there is no route, or the frame is too long for the link. It is then built in a
-  /// scratch buffer, and dropped.
-  bool is_routable;
 
   [[nodiscard]] const wire::OpcodeInfo& info() const { return wire::kOpcodes[opcode]; }
 
@@ -92,40 +89,29 @@ class TxBatch {
     const uint32_t transport_size = wire::kOpcodes[fields.opcode].size;
     const uint32_t udp_payload = transport_size + fields.payload_size + pad + wire::kIcrcSize;
     const uint32_t frame_size = path.header_size() + udp_payload;
-    const bool is_routable = frame_size <= path.frame_limit();
-    uint8_t* frame = scratch_.data();
-    if (is_routable) [[likely]] {
-      if (has_queue_per_route_) set_route(path, bth, frame_size);
-      frame = frames_[size_].data;
-      frames_[size_].size = frame_size;
+    uint8_t* frame = frames_[size_].data;
+    frames_[size_].size = frame_size;
+    if (frame_size > path.frame_limit() || has_queue_per_route_) [[unlikely]] {
+      frame = buffer_for(path, bth, frame_size);
     }
-    uint8_t* transport = frame + path.header_size();
-    const TxPacket packet{frame + path.ip_offset(),
-                          transport,
-                          transport + transport_size,
-                          frame_size,
-                          fields.payload_size,
-                          fields.opcode,
-                          is_routable};
-    path.write_headers(frame, udp_payload);
-    bth.write(packet.transport, fields.opcode, fields.flags | pad << wire::Bth::kPadShift,
+    uint8_t* ip = frame + path.ip_offset();
+    uint8_t* transport = path.write_headers(frame, udp_payload);
+    bth.write(transport, fields.opcode, fields.flags | pad << wire::Bth::kPadShift,
               fields.ack_request_and_psn);
-    return packet;
+    return {ip, transport, transport + transport_size, frame_size, fields.payload_size, fields.opcode};
   }
 
   /// `payload` must stay valid until seal(). It is null if the maker has copied the payload in.
   /// The frame is counted in `sent` as well as for the port.
   [[gnu::always_inline]] void add(const Path& path, const TxPacket& packet, const uint8_t* payload,
                                   Traffic& sent) {
-    if (!packet.is_routable) [[unlikely]] {
-      last_bth_ = scratch_.data();
+    last_bth_ = packet.transport;
+    if (packet.frame_size > path.frame_limit()) [[unlikely]] {
       return drop(path.frame_limit() == 0 ? Counter::tx_unreachable : Counter::tx_over_mtu);
     }
-    const uint32_t index = size_++;
-    last_bth_ = packet.transport;
     const auto header_size = static_cast<uint32_t>(packet.payload - packet.ip);
     const uint32_t in_place = payload == nullptr ? packet.payload_size : 0;
-    jobs_[index] = {packet.ip, payload, header_size + in_place, packet.payload_size - in_place};
+    jobs_[size_++] = {packet.ip, payload, header_size + in_place, packet.payload_size - in_place};
     counters_.sent_by_opcode[packet.opcode].add(packet.frame_size);
     sent.add(packet.frame_size);
   }
@@ -156,7 +142,9 @@ class TxBatch {
   }
 
  private:
-  void set_route(const Path& path, FlowBth bth, uint32_t frame_size);
+  /// A frame that has no route, or is too long for the link, is built in a scratch buffer and then
+  /// dropped. Any other goes where the link wants the frames of its route.
+  uint8_t* buffer_for(const Path& path, FlowBth bth, uint32_t frame_size);
   [[gnu::cold]] void drop(Counter reason);
   [[gnu::cold]] const uint8_t* cut_at_fault(Traffic& sent);
 

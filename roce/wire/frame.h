@@ -29,6 +29,11 @@ struct EthernetPayload {
     return {frame.subspan(kShortestFrame), tag.type, tag.control, true};
   }
 
+  /// `frame` has at least an Ethernet header.
+  static bool is_untagged_ipv4(Bytes frame) {
+    return load<uint16_t>(&frame[offsetof(Ethernet, type)]) == raw(Be16(kEtherTypeIpv4));
+  }
+
   /// Whether this is UDP to RoCE's port, with no IP options or extension headers. The engine
   /// checks the lengths and the ICRC.
   [[nodiscard, gnu::always_inline]] bool is_roce() const {

@@ -174,28 +174,38 @@ template <size_t kIpSize>
   return Verdict::good;
 }
 
-}  // namespace detail
-
-[[gnu::always_inline]] inline Verdict parse_headers(const FrameView& view, Packet& packet,
-                                                    Bytes& checked_by_icrc) {
-  if (view.frame.size() < kShortestFrame) return Verdict::malformed;
-  const auto network = EthernetPayload::of({view.headers, view.frame.size()});
+[[gnu::always_inline]] inline Verdict parse_network(const EthernetPayload& network, const FrameView& view,
+                                                    Packet& packet, Bytes& checked_by_icrc) {
   const uint8_t* ip = network.bytes.data();
   const uint8_t* start = view.frame.data() + (ip - view.headers);
   size_t size = network.bytes.size();
   packet.vlan = network.vlan;
   Verdict verdict = Verdict::not_roce;
-  if (network.type == kEtherTypeIpv4) [[likely]] {
-    verdict = detail::parse_ipv4(ip, size);
+  if (network.type == kEtherTypeIpv4) {
+    verdict = parse_ipv4(ip, size);
     if (verdict != Verdict::good) return verdict;
-    verdict = detail::parse_transport<sizeof(Ipv4)>(ip, {start, size}, packet);
+    verdict = parse_transport<sizeof(Ipv4)>(ip, {start, size}, packet);
   } else if (network.type == kEtherTypeIpv6) {
-    verdict = detail::parse_ipv6(ip, size);
+    verdict = parse_ipv6(ip, size);
     if (verdict != Verdict::good) return verdict;
-    verdict = detail::parse_transport<sizeof(Ipv6)>(ip, {start, size}, packet);
+    verdict = parse_transport<sizeof(Ipv6)>(ip, {start, size}, packet);
   }
   checked_by_icrc = {start, size};
   return verdict;
+}
+
+}  // namespace detail
+
+[[gnu::always_inline]] inline Verdict parse_headers(const FrameView& view, Packet& packet,
+                                                    Bytes& checked_by_icrc) {
+  constexpr size_t kShortestPacket = sizeof(Ipv4) + sizeof(Udp) + sizeof(Bth) + kIcrcSize;
+  const Bytes headers(view.headers, view.frame.size());
+  // The compiler makes a copy of the parser for untagged IPv4, in which each offset is a constant.
+  if (headers.size() >= sizeof(Ethernet) + kShortestPacket && EthernetPayload::is_untagged_ipv4(headers)) [[likely]] {
+    return detail::parse_network({headers.subspan(sizeof(Ethernet)), kEtherTypeIpv4}, view, packet, checked_by_icrc);
+  }
+  if (headers.size() < kShortestFrame) return Verdict::malformed;
+  return detail::parse_network(EthernetPayload::of(headers), view, packet, checked_by_icrc);
 }
 
 }  // namespace uroce::wire
