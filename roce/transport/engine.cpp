@@ -13,9 +13,7 @@ namespace {
 /// How many packets each half of a QP may send while another QP waits for its turn.
 constexpr uint32_t kPacketsPerTurn = 16;
 
-/// Receiving a few ACKs costs hardly more than receiving one. So a step that received little sends
-/// several bursts, as long as their frames are small.
-constexpr size_t kMostBurstsPerStep = 4;
+/// A step sends several bursts only as long as their frames are small.
 constexpr size_t kMostBytesPerStep = 96 * 1024;
 
 }  // namespace
@@ -43,9 +41,9 @@ size_t Engine::poll(Time now) {
              received + send_bursts(received < wire::kBurstSize / 2 ? kMostBurstsPerStep : 1);
 }
 
-size_t Engine::transmit(Time now) {
+size_t Engine::transmit(Time now, size_t most_bursts) {
   advance(now);
-  return send_bursts(1);
+  return send_bursts(most_bursts);
 }
 
 void Engine::catch_up(Time now) {
@@ -165,7 +163,7 @@ inline size_t Engine::send_bursts(size_t most_bursts) {
     if (bytes >= kMostBytesPerStep) break;
   }
   if (frames >= wire::kBurstSize) link_.flush(now_);
-  completions_.publish();
+  if (!scheduler_.has_acks()) completions_.publish();
   return frames;
 }
 

@@ -23,6 +23,10 @@ struct EngineParts {
 
 class Engine : public Context {
  public:
+  /// Receiving a few ACKs costs hardly more than receiving one, so a step that received little
+  /// sends several bursts.
+  static constexpr size_t kMostBurstsPerStep = 4;
+
   Engine(const EngineParts& parts, const EngineOptions& options);
 
   /// One poll step: receives a burst, runs the timers that are due, sends, and publishes the
@@ -30,7 +34,7 @@ class Engine : public Context {
   size_t poll(Time now);
 
   /// Only the sending half of poll().
-  size_t transmit(Time now);
+  size_t transmit(Time now, size_t most_bursts = 1);
 
   /// Catches up with the time, the network and the doorbells, as a control verb must first. It also
   /// sends the delayed ACKs, because the verb may be the program's last.
