@@ -91,7 +91,8 @@ int bind_window(ibv_qp* verbs, ibv_mw* window, ibv_mw_bind* bind) {
   int error = check_can_send(qp);
   if (error == 0) error = check_request(qp, slot, IBV_WR_BIND_MW, bind->send_flags);
   if (error == 0) {
-    roce::SendRequest& request = start_request(qp, slot, bind->wr_id, IBV_WR_BIND_MW, bind->send_flags);
+    roce::SendRequest& request =
+        start_request(qp, slot, bind->wr_id, IBV_WR_BIND_MW, bind->send_flags);
     error = set_binding(qp, request, window, IBV_MW_TYPE_1, key, bind->bind_info);
   }
   if (error != 0) return error;

@@ -36,7 +36,7 @@ inline int check_request(const Qp& qp, uint32_t slot, uint32_t opcode, uint32_t 
 
 /// check_request() must have passed: a send queue of depth 0 has no memory.
 inline roce::SendRequest& start_request(const Qp& qp, uint32_t slot, uint64_t id, uint32_t opcode,
-                         uint32_t flags) {
+                                        uint32_t flags) {
   roce::SendRequest& request = qp.sends.at(slot);
   request.id = id;
   request.length = 0;

@@ -13,6 +13,12 @@ void push_failure(Context& context, Qp& qp, CompletionQueue& cq, uint64_t id, ib
   });
 }
 
+/// Null if the SRQ has been destroyed: it takes its receives with it.
+CompletionQueue* xrc_cq_of(Context& context, uint32_t srq_number, Serial serial) {
+  const SharedReceiveQueue* srq = context.resources().xrc_srqs.find(srq_number);
+  return srq != nullptr && srq->serial == serial ? srq->cq : nullptr;
+}
+
 }  // namespace
 
 void report_overrun(Context& context, Qp& qp, CompletionQueue& cq) {
@@ -33,14 +39,8 @@ void complete_failed_send(Context& context, Qp& qp, Cause cause) {
   push_failure(context, qp, *qp.send_cq, id, opcode, cause);
 }
 
-SharedReceiveQueue* srq_of(Context& context, const Qp& qp) {
-  if (qp.type != IBV_QPT_XRC_RECV) return qp.srq;
-  if (!qp.rare) return nullptr;
-  SharedReceiveQueue* srq = context.resources().xrc_srqs.find(qp.rare->xrc_srq);
-  return srq != nullptr && srq->serial == qp.rare->xrc_srq_serial ? srq : nullptr;
-}
-
-const ReceiveRequest* take_shared_receive(Context& context, Qp& qp, SharedReceiveQueue& srq, uint32_t length) {
+const ReceiveRequest* take_shared_receive(Context& context, Qp& qp, SharedReceiveQueue& srq,
+                                          uint32_t length) {
   const std::lock_guard held(srq.engines_lock);
   const ReceiveRequest* shared = next_receive(srq.queue, length);
   if (shared == nullptr) return nullptr;
@@ -56,15 +56,46 @@ const ReceiveRequest* take_shared_receive(Context& context, Qp& qp, SharedReceiv
   return &own;
 }
 
+[[gnu::noinline]] bool withhold_completion(Context& context, Qp& qp, const wire::Packet& packet,
+                                           ReceivedMessage message) try {
+  RareState* rare = qp.make_rare();
+  if (rare == nullptr) return false;
+  Completion entry{.wc = {.qp_num = value_of(qp.number)}};
+  describe_receive(entry, qp, packet, message);
+  rare->withheld.push_back(
+      {entry, packet.bth.psn(), packet.bth.ack_request(), rare->xrc_srq, rare->xrc_srq_serial});
+  return qp.responder.withholds_completions = true;
+} catch (const std::bad_alloc&) {
+  release_withheld_before(context, qp, qp.responder.expected);
+  return false;
+}
+
+[[gnu::noinline]] void push_withheld_before(Context& context, Qp& qp, Psn end) {
+  std::vector<WithheldCompletion>& withheld = qp.rare->withheld;
+  auto next = withheld.begin();
+  for (; next != withheld.end() && (!next->asks_for_ack || end - next->psn > 0); ++next) {
+    CompletionQueue* cq = qp.receive_cq;
+    if (cq == nullptr) cq = xrc_cq_of(context, next->xrc_srq, next->xrc_srq_serial);
+    if (cq == nullptr) continue;
+    push_completion(context, qp, *cq, [&](Completion& entry) {
+      entry.wc = next->completion.wc;
+      entry.vlan = next->completion.vlan;
+      entry.solicited = next->completion.solicited;
+    });
+  }
+  withheld.erase(withheld.begin(), next);
+  qp.responder.withholds_completions = !withheld.empty();
+}
+
 void complete_failed_receive(Context& context, Qp& qp, Cause cause) {
   const uint64_t id = qp.receives.front().id;
   qp.receives.pop();
   qp.responder.holds_receive = false;
-  const SharedReceiveQueue* srq = srq_of(context, qp);
-  // A destroyed XRC SRQ takes its receives with it.
-  if (qp.receive_cq == nullptr && srq == nullptr) return;
+  CompletionQueue* cq = qp.receive_cq;
+  if (cq == nullptr) cq = xrc_cq_of(context, qp.rare->xrc_srq, qp.rare->xrc_srq_serial);
+  if (cq == nullptr) return;
   context.count(cause == Cause::flushed ? Counter::resp_cqe_flush_error : Counter::resp_cqe_error);
-  push_failure(context, qp, qp.receive_cq != nullptr ? *qp.receive_cq : *srq->cq, id, IBV_WC_RECV, cause);
+  push_failure(context, qp, *cq, id, IBV_WC_RECV, cause);
 }
 
 }  // namespace uroce::roce

@@ -47,10 +47,6 @@ inline void complete_unreliable_sends(Context& context, Qp& qp) {
 /// Ends the request at the head of the send queue with an error, signalled or not.
 void complete_failed_send(Context& context, Qp& qp, Cause cause);
 
-/// The SRQ that the QP takes its receives from. For XRC that is the one which the current message
-/// named, unless it is gone.
-SharedReceiveQueue* srq_of(Context& context, const Qp& qp);
-
 /// The oldest receive of the queue, if there is one and it is at least `length` long.
 inline const ReceiveRequest* next_receive(const ReceiveQueue& queue, uint32_t length) {
   const ReceiveRequest* receive = queue.front_or_null();
@@ -58,11 +54,13 @@ inline const ReceiveRequest* next_receive(const ReceiveQueue& queue, uint32_t le
 }
 
 /// As next_receive(), and moves it to the QP's own queue.
-const ReceiveRequest* take_shared_receive(Context& context, Qp& qp, SharedReceiveQueue& srq, uint32_t length);
+const ReceiveRequest* take_shared_receive(Context& context, Qp& qp, SharedReceiveQueue& srq,
+                                          uint32_t length);
 
 /// Returns the receive in use, which is the front of qp.receives. If none is in use yet, it takes
 /// the next one. Null if there is none, or that is shorter than `length`.
-inline const ReceiveRequest* hold_receive(Context& context, Qp& qp, SharedReceiveQueue* srq, uint32_t length = 0) {
+inline const ReceiveRequest* hold_receive(Context& context, Qp& qp, SharedReceiveQueue* srq,
+                                          uint32_t length = 0) {
   const ReceiveRequest* receive = srq == nullptr || qp.responder.holds_receive
                                       ? next_receive(qp.receives, length)
                                       : take_shared_receive(context, qp, *srq, length);
@@ -82,32 +80,60 @@ struct ReceivedMessage {
   uint8_t service_level = 0;
 };
 
+inline void describe_receive(Completion& entry, const Qp& qp, const wire::Packet& packet,
+                             const ReceivedMessage& message) {
+  ibv_wc& wc = entry.wc;
+  wc.wr_id = message.id;
+  wc.opcode = message.opcode;
+  wc.byte_len = message.length;
+  wc.src_qp = value_of(message.source);
+  wc.wc_flags = message.flags;
+  wc.pkey_index = qp.attributes.pkey_index;
+  wc.sl = message.service_level;
+  if (message.extra == wire::Extra::immediate) {
+    wc.wc_flags |= IBV_WC_WITH_IMM;
+    wc.imm_data = packet.immediate().raw;
+  } else if (message.extra == wire::Extra::invalidate) {
+    wc.wc_flags |= IBV_WC_WITH_INV;
+    wc.invalidated_rkey = packet.ieth().key;
+  }
+  entry.solicited = packet.bth.solicited();
+  if (packet.vlan == 0) return;
+  entry.vlan = packet.vlan;
+  wc.sl = static_cast<uint8_t>(packet.vlan >> wire::VlanTag::kPriorityShift);
+}
+
+/// Whether an ACK would have to wait for READ responses, or for the next hop.
+inline bool ack_must_wait(Context& context, Qp& qp) {
+  return qp.is_reliable() && (qp.responder.has_responses_to_send() || !context.resolve(qp));
+}
+
+/// Keeps a completion until its message has been acknowledged, since the program may end as soon as
+/// it has the completion. False if there is no memory.
+bool withhold_completion(Context& context, Qp& qp, const wire::Packet& packet,
+                         ReceivedMessage message);
+
+void push_withheld_before(Context& context, Qp& qp, Psn end);
+
+/// Gives the program the withheld completions of the messages that end before `end`.
+inline void release_withheld_before(Context& context, Qp& qp, Psn end) {
+  if (qp.responder.withholds_completions) [[unlikely]] {
+    push_withheld_before(context, qp, end);
+  }
+}
+
 /// Ends the receive in use, whose message `packet` has finished.
 inline void complete_receive(Context& context, Qp& qp, CompletionQueue& cq,
                              const wire::Packet& packet, const ReceivedMessage& message) {
   qp.receives.pop();
   qp.responder.holds_receive = false;
-  push_completion(context, qp, cq, [&](Completion& entry) {
-    ibv_wc& wc = entry.wc;
-    wc.wr_id = message.id;
-    wc.opcode = message.opcode;
-    wc.byte_len = message.length;
-    wc.src_qp = value_of(message.source);
-    wc.wc_flags = message.flags;
-    wc.pkey_index = qp.attributes.pkey_index;
-    wc.sl = message.service_level;
-    if (message.extra == wire::Extra::immediate) {
-      wc.wc_flags |= IBV_WC_WITH_IMM;
-      wc.imm_data = packet.immediate().raw;
-    } else if (message.extra == wire::Extra::invalidate) {
-      wc.wc_flags |= IBV_WC_WITH_INV;
-      wc.invalidated_rkey = packet.ieth().key;
-    }
-    entry.solicited = packet.bth.solicited();
-    if (packet.vlan == 0) return;
-    entry.vlan = packet.vlan;
-    wc.sl = static_cast<uint8_t>(packet.vlan >> wire::VlanTag::kPriorityShift);
-  });
+  if ((qp.responder.withholds_completions ||
+       (packet.bth.ack_request() && ack_must_wait(context, qp))) &&
+      withhold_completion(context, qp, packet, message)) [[unlikely]] {
+    return;
+  }
+  push_completion(context, qp, cq,
+                  [&](Completion& entry) { describe_receive(entry, qp, packet, message); });
 }
 
 /// Ends the receive at the front of qp.receives with an error.

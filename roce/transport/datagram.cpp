@@ -85,7 +85,8 @@ void receive_datagram(Context& context, Qp& qp, const wire::Packet& packet) {
   const ReceiveRequest* receive = hold_receive(context, qp, qp.srq, length);
   if (receive == nullptr) {
     const bool has_receive = !(qp.srq != nullptr ? qp.srq->queue : qp.receives).empty();
-    return has_receive ? context.count(Counter::rx_datagram_too_long) : context.count(qp, Counter::out_of_buffer);
+    return has_receive ? context.count(Counter::rx_datagram_too_long)
+                       : context.count(qp, Counter::out_of_buffer);
   }
 
   // An IPv4 header goes at the end of the slot, behind zeros.
@@ -98,9 +99,9 @@ void receive_datagram(Context& context, Qp& qp, const wire::Packet& packet) {
   // ConnectX marks an IPv4 datagram so, and older UCX drops one that is not marked. A VLAN's
   // priority takes its place.
   const uint8_t service_level = packet.is_v4() ? 2 : 0;
-  complete_receive(
-      context, qp, *qp.receive_cq, packet,
-      {receive->id, IBV_WC_RECV, length, deth.source_qp(), packet.info->extra, IBV_WC_GRH, service_level});
+  complete_receive(context, qp, *qp.receive_cq, packet,
+                   {receive->id, IBV_WC_RECV, length, deth.source_qp(), packet.info->extra,
+                    IBV_WC_GRH, service_level});
 }
 
 }  // namespace uroce::roce

@@ -16,6 +16,7 @@ namespace uroce::roce {
   context.scheduler().remove(qp);
   context.timers().cancel(qp);
   recovery::on_error(context, qp);
+  release_withheld_before(context, qp, qp.responder.expected);
   flush_queues(context, qp);
   if (qp.srq != nullptr) context.events().qp_event(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
 }
@@ -30,6 +31,7 @@ namespace uroce::roce {
 
 [[gnu::noinline]] void fail_responder(Context& context, Qp& qp, Cause cause) {
   qp.state = IBV_QPS_ERR;
+  release_withheld_before(context, qp, qp.responder.expected);
   if (qp.responder.holds_receive && cause != Cause::xrc_srq) {
     complete_failed_receive(context, qp, cause);
   } else {

@@ -89,7 +89,8 @@ bool ManagementPort::try_send(const ManagementDatagram& datagram) {
   Traffic of_no_qp;
   context_.batch().add(path, packet, nullptr, of_no_qp);
   next_psn_ += 1;
-  if (packet.frame_size > path.frame_limit() && agent_ != nullptr) agent_->unreachable(datagram, context_.now());
+  if (packet.frame_size > path.frame_limit() && agent_ != nullptr)
+    agent_->unreachable(datagram, context_.now());
   return true;
 }
 

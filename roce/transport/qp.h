@@ -3,6 +3,7 @@
 
 #include <boost/intrusive/list.hpp>
 #include <memory>
+#include <vector>
 
 #include "roce/recovery/state.h"
 #include "roce/resource/completion_queue.h"
@@ -143,6 +144,8 @@ struct ResponderState {
   uint8_t response_slots = 0;
   /// The PSNs have not wrapped since the latest response. Never set in textbook mode.
   bool response_is_recent = false;
+  /// RareState::withheld is not empty.
+  bool withholds_completions = false;
 
   /// How many bytes of the message under way have been placed.
   uint32_t received = 0;
@@ -169,6 +172,18 @@ struct ResponderState {
   }
 };
 
+/// The completion of a receive whose ACK cannot be sent yet.
+struct WithheldCompletion {
+  Completion completion;
+  /// Of the message's last packet.
+  Psn psn;
+  /// If not, it waits only for the completions before it.
+  bool asks_for_ack;
+  /// For XRC, the SRQ whose CQ gets it.
+  uint32_t xrc_srq;
+  Serial xrc_srq_serial;
+};
+
 /// What most QPs never need. It is allocated at first use, which keeps an idle QP under 1 KiB.
 struct RareState {
   /// All but the two counters of ACKs.
@@ -178,6 +193,8 @@ struct RareState {
   /// The SRQ that the XRC message under way named.
   uint32_t xrc_srq = 0;
   Serial xrc_srq_serial{};
+  /// In the order of their PSNs.
+  std::vector<WithheldCompletion> withheld;
   std::unique_ptr<SplitWordCache> split_words_read;
 };
 

@@ -173,8 +173,9 @@ Cause Responder::execute_send(uint32_t offset) {
       !keys.invalidate(MemoryKey{uint32_t{packet_.ieth().key}}, pd(), qp_.serial)) {
     return Cause::remote_invalidate;
   }
-  complete_receive(context_, qp_, receive_cq(), packet_,
-                   {receive.id, IBV_WC_RECV, offset + packet_.size(), qp_.attributes.peer, info_.extra});
+  complete_receive(
+      context_, qp_, receive_cq(), packet_,
+      {receive.id, IBV_WC_RECV, offset + packet_.size(), qp_.attributes.peer, info_.extra});
   return Cause::none;
 }
 
@@ -210,8 +211,8 @@ Cause Responder::execute_write(uint32_t offset) {
   }
   if (has_immediate) {
     complete_receive(context_, qp_, receive_cq(), packet_,
-                     {qp_.receives.front().id, IBV_WC_RECV_RDMA_WITH_IMM, static_cast<uint32_t>(range.size),
-                      qp_.attributes.peer, info_.extra});
+                     {qp_.receives.front().id, IBV_WC_RECV_RDMA_WITH_IMM,
+                      static_cast<uint32_t>(range.size), qp_.attributes.peer, info_.extra});
   }
   return Cause::none;
 }

@@ -15,8 +15,7 @@ class Responder {
         state_(qp.responder),
         packet_(packet),
         info_(wire::kOpcodes[opcode]),
-        transport_(wire::transport_of(opcode))
-{}
+        transport_(wire::transport_of(opcode)) {}
 
   void receive() { transport_ == wire::Transport::uc ? receive_unreliable() : receive_reliable(); }
 

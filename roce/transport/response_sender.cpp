@@ -1,6 +1,7 @@
 #include "roce/transport/response_sender.h"
 
 #include "roce/recovery/recovery.h"
+#include "roce/transport/completions.h"
 #include "roce/transport/failure.h"
 
 namespace uroce::roce {
@@ -52,6 +53,7 @@ class ResponseSender {
       if (quota == 0) return context_.scheduler().give_turn(qp_);
       if (!context_.may_transmit(qp_)) return;
       const uint32_t count = qp_.is_paced ? 1 : std::min(quota, response.end - response.next);
+      release_withheld_before(context_, qp_, response.first_psn);
       send_response_packets(response, count);
       quota -= count;
     }
@@ -67,6 +69,7 @@ class ResponseSender {
     }
     if (batch_.room() == 0) return context_.scheduler().schedule_ack(qp_);
     state_.ack_pending = state_.ack_delayed = false;
+    release_withheld_before(context_, qp_, state_.expected);
     if (state_.syndrome != wire::kAck) {
       send_acknowledge(state_.expected, state_.syndrome);
       recovery::forget_echo(qp_);

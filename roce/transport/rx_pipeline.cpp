@@ -76,7 +76,8 @@ inline size_t RxPipeline::parse(std::span<const wire::RxFrame> frames) {
     wire::Packet& packet = descriptor->packet;
     Bytes datagram;
     const wire::Verdict verdict =
-        frame.exposed ? wire::parse_headers({frame.bytes(), header_copies_[&frame - frames.data()]}, packet, datagram)
+        frame.exposed ? wire::parse_headers({frame.bytes(), header_copies_[&frame - frames.data()]},
+                                            packet, datagram)
                       : wire::parse_headers(wire::FrameView(frame.bytes()), packet, datagram);
     if (verdict != wire::Verdict::good) [[unlikely]] {
       context_.count(counter_of(verdict));
@@ -101,7 +102,8 @@ inline size_t RxPipeline::parse(std::span<const wire::RxFrame> frames) {
 }
 
 // This comes before the ICRC check, so that only one engine pays for that.
-[[gnu::noinline]] bool RxPipeline::steer(const wire::RxFrame& frame, const wire::Packet& packet, const Qp* qp) {
+[[gnu::noinline]] bool RxPipeline::steer(const wire::RxFrame& frame, const wire::Packet& packet,
+                                         const Qp* qp) {
   size_t owner = packet.bth.qp() == kManagementQp ? 0 : context_.index();
   if (qp == nullptr) {
     qp = context_.resources().qps.find(value_of(wire::peek_destination(frame.bytes())));
@@ -147,7 +149,8 @@ inline void RxPipeline::handle(const Descriptor& descriptor, uint8_t opcode) {
     return handle_without_qp(descriptor, origin_);
   }
   context_.count_received(opcode, descriptor.frame->size);
-  const wire::Transport transport = opcode == wire::kCnpOpcode ? qp->transport : wire::transport_of(opcode);
+  const wire::Transport transport =
+      opcode == wire::kCnpOpcode ? qp->transport : wire::transport_of(opcode);
   if (transport == wire::Transport::ud) return deliver_unicast_datagram(*qp, descriptor);
   deliver_connected(*qp, descriptor, opcode);
 }

@@ -98,7 +98,8 @@ class TxBatch {
     uint8_t* transport = path.write_headers(frame, udp_payload);
     bth.write(transport, fields.opcode, fields.flags | pad << wire::Bth::kPadShift,
               fields.ack_request_and_psn);
-    return {ip, transport, transport + transport_size, frame_size, fields.payload_size, fields.opcode};
+    return {ip,         transport,           transport + transport_size,
+            frame_size, fields.payload_size, fields.opcode};
   }
 
   /// `payload` must stay valid until seal(). It is null if the maker has copied the payload in.

@@ -174,8 +174,9 @@ template <size_t kIpSize>
   return Verdict::good;
 }
 
-[[gnu::always_inline]] inline Verdict parse_network(const EthernetPayload& network, const FrameView& view,
-                                                    Packet& packet, Bytes& checked_by_icrc) {
+[[gnu::always_inline]] inline Verdict parse_network(const EthernetPayload& network,
+                                                    const FrameView& view, Packet& packet,
+                                                    Bytes& checked_by_icrc) {
   const uint8_t* ip = network.bytes.data();
   const uint8_t* start = view.frame.data() + (ip - view.headers);
   size_t size = network.bytes.size();
@@ -201,8 +202,10 @@ template <size_t kIpSize>
   constexpr size_t kShortestPacket = sizeof(Ipv4) + sizeof(Udp) + sizeof(Bth) + kIcrcSize;
   const Bytes headers(view.headers, view.frame.size());
   // The compiler makes a copy of the parser for untagged IPv4, in which each offset is a constant.
-  if (headers.size() >= sizeof(Ethernet) + kShortestPacket && EthernetPayload::is_untagged_ipv4(headers)) [[likely]] {
-    return detail::parse_network({headers.subspan(sizeof(Ethernet)), kEtherTypeIpv4}, view, packet, checked_by_icrc);
+  if (headers.size() >= sizeof(Ethernet) + kShortestPacket &&
+      EthernetPayload::is_untagged_ipv4(headers)) [[likely]] {
+    return detail::parse_network({headers.subspan(sizeof(Ethernet)), kEtherTypeIpv4}, view, packet,
+                                 checked_by_icrc);
   }
   if (headers.size() < kShortestFrame) return Verdict::malformed;
   return detail::parse_network(EthernetPayload::of(headers), view, packet, checked_by_icrc);

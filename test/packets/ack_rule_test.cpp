@@ -116,6 +116,77 @@ TEST(an_ack_that_was_asked_for_is_sent_before_the_program_can_see_the_message) {
   }
 }
 
+/// A responder whose port takes one frame at a time. It notes how many completions the program
+/// could see as each frame left.
+struct SlowResponder : Script {
+  SlowResponder() {
+    host.station.limit_bursts(1);
+    world.fabric().set_filter([this](test::Station& /*sender*/, Frame& /*frame*/) {
+      visible_at_frame.push_back(lib::owner_of<lib::Cq>(host.cq).size());
+      return test::Fate::drop;
+    });
+  }
+  void arrive(const std::vector<Packet>& burst) {
+    for (const Packet& packet : burst) host.station.inject(frame_of(packet));
+    world.run_for(1ms);
+  }
+
+  std::vector<uint32_t> visible_at_frame;
+};
+
+TEST(a_message_behind_a_read_is_seen_only_after_its_ack) {
+  SlowResponder s;
+  s.post_receive(1);
+  s.arrive({read(0, s.source.remote(), 3 * kMtu), send(kOnly, 3, bytes(8))});
+  CHECK(s.visible_at_frame == std::vector<uint32_t>(4, 0));
+  CHECK_EQ(s.completes(1).byte_len, 8);
+}
+
+TEST(the_response_to_a_later_read_releases_the_messages_before_it_in_order) {
+  SlowResponder s;
+  s.post_receive(1);
+  s.post_receive(2);
+  s.arrive({read(0, s.source.remote(), 2 * kMtu), send(kOnly, 2, bytes(8)),
+            read(3, s.source.remote(), 2 * kMtu), send(kOnly, 5, bytes(8)).ask(false)});
+  CHECK(s.visible_at_frame == std::vector<uint32_t>({0, 0, 0, 2}));
+  s.completes(1);
+  s.completes(2);
+}
+
+TEST(a_message_is_not_seen_while_its_ack_waits_for_the_next_hop) {
+  Script s;
+  s.post_receive(1);
+  s.host.station.set_neighbour(s.peer.address(), wire::NextHop::State::pending);
+  s.in(send(kOnly, 0, bytes(8)));
+  s.quiet(1ms);
+  s.no_completion();
+  s.host.station.set_neighbour(s.peer.address(), wire::NextHop::State::resolved);
+  s.out(ack(0));
+  s.completes(1);
+}
+
+TEST(a_qp_that_fails_completes_the_messages_that_it_had_withheld) {
+  Script s;
+  s.post_receive(1);
+  s.post_receive(2);
+  s.host.station.set_neighbour(s.peer.address(), wire::NextHop::State::pending);
+  s.in(send(kOnly, 0, bytes(8)));
+  test::move_to(s.qp, IBV_QPS_ERR);
+  s.completes(1);
+  s.completes(2, IBV_WC_WR_FLUSH_ERR);
+}
+
+TEST(a_message_is_not_seen_while_the_port_has_no_room_for_its_ack) {
+  Script s;
+  s.post_receive(1);
+  s.host.station.limit_bursts(0);
+  s.host.station.inject(s.frame_of(send(kOnly, 0, bytes(8))));
+  CHECK(!s.host.poll().has_value());
+  s.host.station.limit_bursts(1);
+  s.out(ack(0));
+  s.completes(1);
+}
+
 TEST(acks_that_need_several_bursts_are_all_sent_before_the_program_can_see_a_message) {
   test::World world;
   test::Host& sender = world.add_host();
