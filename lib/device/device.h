@@ -52,11 +52,12 @@ class Device final {
     const std::unique_lock owner(engine.lock, std::try_to_lock);
     if (!owner || !has_port_) return 0;
     pmd::unblock_faults_once();
+    size_t frames = 0;
     // The peer can work on the posts that have waited, while we receive.
     if (std::exchange(engine.posts_since_poll, 0) > 1) {
-      engine.transmit(port_->now(), roce::Engine::kMostBurstsPerStep);
+      frames = engine.transmit(port_->now(), roce::Engine::kMostBurstsPerStep);
     }
-    const size_t frames = engine.poll(port_->now());
+    frames += engine.poll(port_->now());
     if (frames != 0 && progress_ && progress_->is_resting())
       progress_->wake_by(engine.next_deadline());
     return frames;
