@@ -232,7 +232,11 @@ void wake_next_waiter(Context& context, Peer& peer) {
   if (peer.in_flight + peer.controller.quantum() > window_of(peer)) return;
   Qp& next = peer.waiting.front();
   if (peer.next_send > context.now()) return context.timers().wake_by(next, peer.next_send);
+  if (next.turn_hook.is_linked()) return;
   context.scheduler().give_turn(next);
+  if (context.resources().qps.outgrows_cache()) {
+    prefetch_senders(std::next(peer.waiting.begin()), peer.waiting.end());
+  }
 }
 
 }  // namespace uroce::roce::recovery

@@ -64,6 +64,15 @@ class WorkQueue {
     const uint32_t index = head();
     return index == tail() ? nullptr : &at(index);
   }
+  /// Fetches the requests from `first` up to `end` into the cache, or as many as one turn takes.
+  void prefetch(uint32_t first, uint32_t end) const {
+    constexpr uint32_t kMost = 16;
+    for (uint32_t count = std::min(end - first, kMost); count != 0; --count) {
+      const Request& request = at(first++);
+      __builtin_prefetch(&request, 1);
+      __builtin_prefetch(&request + 1);
+    }
+  }
   void pop_before(uint32_t index) { head_.store(index, std::memory_order_release); }
   void pop() { pop_before(head() + 1); }
   void clear() { pop_before(tail()); }

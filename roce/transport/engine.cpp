@@ -190,7 +190,7 @@ inline void Engine::serve_turn(Qp& qp) {
   uint32_t quota = wire::kBurstSize;
   if (scheduler_.has_turns()) {
     quota = kPacketsPerTurn;
-    if (resources_.qps.outgrows_cache()) scheduler_.prefetch_next_turn();
+    if (resources_.qps.outgrows_cache()) scheduler_.prefetch_next_turns();
   }
   if (qp.responder.has_responses_to_send() || qp.responder.ack_pending) {
     // The QP's own requests get half of the room. A full port gives one buffer at a time, and then

@@ -306,6 +306,7 @@ struct Qp {
 
   // Among thousands of busy QPs, each is out of the cache when its time comes.
   void prefetch_for_sending() const { prefetch_before<&Qp::ack_hook>(); }
+  void prefetch_next_requests() const { sends.prefetch(requester.next, sends.tail()); }
   void prefetch_for_receiving() const { prefetch_before<&Qp::rare>(); }
 
   [[nodiscard]] bool is_reliable() const {
@@ -337,6 +338,15 @@ struct Qp {
     for (ptrdiff_t at = 0; at < size; at += 64) __builtin_prefetch(start + at);
   }
 };
+
+/// For a line of QPs that are about to send, called once for each. It fetches the requests of the
+/// first, whose state the call before has fetched, and the state of the second.
+template <class Iterator>
+void prefetch_senders(Iterator next, Iterator end) {
+  if (next == end) return;
+  next->prefetch_next_requests();
+  if (++next != end) next->prefetch_for_sending();
+}
 
 template <Qp::ListHook Qp::* Hook>
 using QpList = boost::intrusive::list<Qp, boost::intrusive::member_hook<Qp, Qp::ListHook, Hook>,

@@ -19,8 +19,7 @@ class Scheduler {
   }
   [[nodiscard]] bool has_turns() const { return !is_empty(turns_); }
   Qp* next_turn() { return pop(turns_); }
-  /// There must be such a QP.
-  void prefetch_next_turn() const { turns_.front().prefetch_for_sending(); }
+  void prefetch_next_turns() const { prefetch_senders(turns_.begin(), turns_.end()); }
 
   /// The QP has an ACK, NAK or CNP to send, which need not wait behind other QPs' data.
   void schedule_ack(Qp& qp) {
