@@ -42,7 +42,7 @@ void Device::before_fork() { engines_.lock(); }
 void Device::after_fork_in_parent() { engines_.unlock(); }
 
 void Device::after_fork_in_child(bool has_port) {
-  for (const auto& engine : engines_) engine->lock.reset();
+  engines_.reset();
   has_port_ = has_port;
   // Each child of a server must have keys of its own, even if the device was given a seed.
   seeded_secrets_.reset();

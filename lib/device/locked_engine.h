@@ -28,7 +28,11 @@ struct alignas(pmd::kPageSize) LockedEngine : roce::Engine {
 /// need no locks of their own.
 struct LockedEngines : std::vector<std::unique_ptr<LockedEngine>> {
   void lock() {
-    for (const auto& engine : *this) engine->lock.lock();
+    if (!front()->lock.try_lock()) {
+      const std::lock_guard only_waiter(waiters_);
+      front()->lock.lock();
+    }
+    for (auto engine = begin() + 1; engine != end(); ++engine) (*engine)->lock.lock();
   }
   void unlock() {
     for (const auto& engine : *this) {
@@ -38,7 +42,19 @@ struct LockedEngines : std::vector<std::unique_ptr<LockedEngine>> {
     }
   }
 
+  /// Unlocks in the child of a fork(), which has none of the threads that were waiting.
+  void reset() {
+    for (const auto& engine : *this) engine->lock.reset();
+    std::construct_at(&waiters_);
+  }
+
   Progress* progress = nullptr;
+
+ private:
+  /// Only one control verb at a time waits with a ticket, and the others sleep here. An engine
+  /// stands still until the thread with the next ticket runs, so with more threads than cores a
+  /// line of tickets would cost a round of the scheduler for each.
+  std::mutex waiters_;
 };
 
 using DeviceLock = std::unique_lock<LockedEngines>;

@@ -1,7 +1,9 @@
 #include <atomic>
+#include <fstream>
 #include <future>
 #include <thread>
 
+#include "lib/device/device.h"
 #include "roce/base/random.h"
 #include "test/verbs/fixture.h"
 
@@ -48,6 +50,31 @@ TEST(threads_share_a_qp_an_srq_and_a_cq) {
     CHECK_EQ(sent[id].load(), 1);
     CHECK_EQ(arrived[id].load(), 1);
   }
+}
+
+bool is_asleep(pid_t thread) {
+  std::string line;
+  std::getline(std::ifstream("/proc/self/task/" + std::to_string(thread) + "/stat"), line);
+  return line.find(") S ") != std::string::npos;
+}
+
+// If they all spun for tickets, a program with more threads than cores would crawl.
+TEST(all_but_one_of_the_control_verbs_that_wait_for_the_device_sleep) {
+  const Loopback device;
+  std::array<std::atomic<pid_t>, kThreads> threads{};
+  auto owner = lib::Device::of(device.context).lock();
+  auto done = std::async(std::launch::async, in_threads, [&](size_t index) {
+    threads[index] = gettid();
+    must(uroce_dealloc_pd(must(uroce_alloc_pd(device.context))));
+  });
+  size_t asleep = 0;
+  for (int tries = 0; tries < 2000 && asleep != kThreads - 1; ++tries) {
+    std::this_thread::sleep_for(10ms);
+    asleep = std::ranges::count_if(threads, is_asleep);
+  }
+  owner.unlock();
+  done.get();
+  CHECK_EQ(asleep, kThreads - 1);
 }
 
 TEST(threads_with_their_own_thread_domains_share_a_device) {
