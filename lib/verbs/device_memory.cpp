@@ -28,8 +28,7 @@ class Dm final : public Object, public Face<ibv_dm> {
       refuse(EINVAL, "a region of device memory must be zero-based, and not on demand");
     }
     const Extent extent{part(offset, length, EINVAL), length, 0, access};
-    // Unlike one of host memory, such a region may be empty.
-    check_extent({extent.host, std::max<size_t>(length, 1), 0, access}, device().limits());
+    check_extent(extent, device().limits());
     const auto owner = device().lock();
     return &(new Mr(context(), domain, extent, std::nullopt, this))->verbs;
   }

@@ -14,6 +14,7 @@ bool is_on_demand(uint32_t access) { return (access & IBV_ACCESS_ON_DEMAND) != 0
 /// Faults the pages in, which also shows that they are there and allow the access.
 void populate(const void* address, uint64_t length, bool writable) {
   static const auto page_size = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+  if (length == 0) return;
   // Linux knows this advice from 5.14 on. Before, all that we can learn is that there is no hole.
   static const bool can_populate = madvise(nullptr, 0, MADV_POPULATE_READ) == 0;
   const uintptr_t skipped = reinterpret_cast<uintptr_t>(address) % page_size;
@@ -120,7 +121,6 @@ void check_extent(const Extent& extent, const uroce_limits& limits) {
   const auto host = reinterpret_cast<uintptr_t>(extent.host);
   const bool is_implicit = host == 0 && extent.iova == 0 && extent.length == SIZE_MAX;
   if (is_implicit && is_on_demand(extent.access)) return;
-  if (extent.length == 0) refuse(EINVAL, "length is 0");
   if (extent.length > limits.mr_size) {
     refuse(EINVAL, "length is ", extent.length, ", over the device's max_mr_size of ",
            limits.mr_size);
@@ -159,7 +159,9 @@ void Mr::cover(Pd& pd, const Extent& extent) {
             .plain_length = extent.kind == roce::KeyEntry::Kind::region ? extent.length : 0,
             .host = reinterpret_cast<uintptr_t>(extent.host),
             .kind = extent.kind};
-  if (is_host_memory() && !is_on_demand(extent.access)) watch_.emplace(device(), entry_);
+  if (is_host_memory() && !is_on_demand(extent.access) && extent.length != 0) {
+    watch_.emplace(device(), entry_);
+  }
   verbs.pd = &pd.verbs;
   verbs.addr = backing_ ? nullptr : extent.host;
   verbs.length = extent.length;

@@ -37,7 +37,7 @@ class Mr final : public Object, public Face<ibv_mr> {
   roce::KeyEntry entry_;
   Use<Pd> pd_;
   Use<Object> backing_;
-  /// Empty for an on-demand region, whose key follows the mappings.
+  /// Unset for an empty region, and for an on-demand one, whose key follows the mappings.
   std::optional<UnmapWatch> watch_;
 };
 

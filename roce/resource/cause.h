@@ -7,7 +7,6 @@
 
 namespace uroce::roce {
 
-/// The values are public, as `vendor_err`, so a new cause goes last.
 enum class Cause : uint8_t {
   none,
   flushed,

@@ -131,7 +131,6 @@ TEST(a_region_that_cannot_be_is_refused) {
   const auto attempt = [&](size_t length, int access) {
     return uroce_reg_mr(device.pd, pages.data(), length, access);
   };
-  refused(attempt(0, 0), EINVAL, "length");
   refused(attempt(8, IBV_ACCESS_REMOTE_WRITE), EINVAL, "IBV_ACCESS_LOCAL_WRITE");
   refused(attempt(8, IBV_ACCESS_REMOTE_ATOMIC), EINVAL, "IBV_ACCESS_LOCAL_WRITE");
   refused(attempt(8, 1 << 15), EINVAL, "access");
@@ -142,6 +141,27 @@ TEST(a_region_that_cannot_be_is_refused) {
   refused(attempt(Pages::kSize + 1, IBV_ACCESS_LOCAL_WRITE), EFAULT, "writable");
   CHECK_EQ(use_of(device.context).mr, 0);
   must(attempt(2 * Pages::kSize, IBV_ACCESS_REMOTE_READ | IBV_ACCESS_RELAXED_ORDERING));
+}
+
+TEST(an_empty_region_serves_only_empty_requests) {
+  const TwoHosts net;
+  for (void* address :
+       {static_cast<void*>(net.b.buffer.bytes.data()), static_cast<void*>(nullptr)}) {
+    ibv_mr* empty = must(uroce_reg_mr(net.b.pd, address, 0, kFullAccess));
+    CHECK_EQ(empty->length, 0);
+    const auto start = reinterpret_cast<uintptr_t>(address);
+    for (const uint32_t length : {0, 1}) {
+      const Note note("length ", length);
+      CHECK_EQ(outcome(net.a, net.b,
+                       {0, IBV_WR_RDMA_WRITE, {net.a.buffer.sge(0, length)}, {start, empty->rkey}}),
+               length == 0 ? IBV_WC_SUCCESS : IBV_WC_REM_ACCESS_ERR);
+      CHECK_EQ(
+          outcome(net.b, net.a,
+                  {0, IBV_WR_RDMA_WRITE, {{start, length, empty->lkey}}, net.a.buffer.remote()}),
+          length == 0 ? IBV_WC_SUCCESS : IBV_WC_LOC_PROT_ERR);
+    }
+    must(uroce_dereg_mr(empty));
+  }
 }
 
 TEST(reregistration_changes_rights_range_and_pd) {
