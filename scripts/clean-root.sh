@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Clean Debian roots. They are removed when the script ends, unless UROCE_ROOTS names a directory to
+# Clean Debian roots. They are removed when the script ends, unless KEEP_ROOTS names a directory to
 # keep them in.
 
 # shellcheck source=scripts/common.sh
@@ -7,8 +7,8 @@ source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
 ((EUID == 0)) || die "making a Debian root needs root"
 install_packages clean-root
-if [[ -n ${UROCE_ROOTS:-} ]]; then
-  work=$(realpath -m "$UROCE_ROOTS")
+if [[ -n ${KEEP_ROOTS:-} ]]; then
+  work=$(realpath -m "$KEEP_ROOTS")
   mkdir -p "$work"
 else
   work=$(mktemp -d -p "${TMPDIR:-/var/tmp}" uroce-root.XXXXXX)
