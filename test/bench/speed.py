@@ -7,6 +7,9 @@ from runner import Runner
 
 GIBIBYTE = 2**30
 SIZES = [64, 256, 1024, 4096, 16384, 65536, 1048576]
+# The frame of a 64-byte WRITE, and what the link limit's frames have beside their payload.
+WRITE_FRAME = 138
+LIMIT_HEADERS = 20
 QP_COUNTS = [1, 100, 1000, 10_000]
 
 
@@ -45,6 +48,8 @@ ON_MEMIF = Group("memif", "link limit", [
          Limit(BANDWIDTH, 4096, message=65536, region=GIBIBYTE), Goal(0.9)),
     Case("write-64", RATE, small("write"), Limit(RATE, 64), Goal(0.8)),
     Case("send-64", RATE, small("send"), Limit(RATE, 64), Goal(0.75)),
+    # What the length of a 64-byte WRITE's frame costs the link itself, with no protocol.
+    Case("limit-at-write-size", RATE, Limit(RATE, WRITE_FRAME - LIMIT_HEADERS), Limit(RATE, 64)),
     Case("request-reply-32", RATE, Testpmd(RATE, f"--request-reply --qps 64 {warmed(32)}"),
          Limit(RATE, 64, echoes=True), Goal(0.6)),
     Case("send-8-latency", LATENCY, Testpmd(LATENCY, "--ping-pong --size 8"), Limit(LATENCY, 64),
