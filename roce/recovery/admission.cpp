@@ -61,6 +61,12 @@ void charge_pacing(Context& context, Qp& qp, const Run& run) {
       std::max(peer.next_send, context.now() - time_for(slack)) + time_for(run.psns.count);
 }
 
+/// The time that the pacing gives this many packets.
+Duration spacing_of(const Peer& peer, uint32_t packets) {
+  if (!peer.is_controlled) return {};
+  return std::chrono::duration_cast<Duration>(peer.controller.interval() * packets);
+}
+
 /// The end of the part that was first sent with `psn` in it.
 Psn end_of_sent_part(const Qp& qp, const SendRequest& read, Psn psn) {
   const Psn end = read.first_psn + read.packets;
@@ -160,8 +166,10 @@ ReadPart plan_read_part(Context& context, Qp& qp, const SendRequest& read, uint3
     }
     const bool is_unordered = state.ordered_end - requester.unacknowledged <= 0;
     if (is_unordered) state.ordered_end = requester.unacknowledged;
-    return {size, wire::kReadPart | (is_unordered ? wire::kReadUnordered : 0) |
-                      (size < rest ? wire::kReadContinues : 0)};
+    return {size,
+            wire::kReadPart | (is_unordered ? wire::kReadUnordered : 0) |
+                (size < rest ? wire::kReadContinues : 0),
+            spacing_of(*state.peer, size)};
   }
   if (psn == requester.end_psn) return plan_standard_part(context, qp, read, rest);
   // A duplicate must lie within one READ of the responder's. It may be shorter only if the

@@ -23,6 +23,8 @@ struct ReadPart {
   uint32_t psns = 0;
   /// For the BTH's reserved bits.
   uint32_t flags = 0;
+  /// The time that the pacing gives its responses, if it has the flag kReadPart.
+  Duration spacing{};
   Wait obstacle = Wait::nothing;
 };
 

@@ -10,8 +10,6 @@ using namespace std::chrono_literals;
 using wire::Nonce;
 
 constexpr uint8_t kDatagramOpcode = wire::opcode_of(wire::Transport::ud, wire::Operation::send);
-/// A shorter wait in the host does not matter to the controller, and is not worth a report.
-constexpr Duration kLeastReportedDelay = 2us;
 
 Nonce nonce_of(Context& context, Qp& qp) {
   Nonce& nonce = qp.recovery.agreement.ours;

@@ -5,6 +5,9 @@
 
 namespace uroce::roce::recovery {
 
+/// A shorter wait in the host does not matter to the controller, and is not worth a report.
+inline constexpr Duration kLeastReportedDelay = std::chrono::microseconds(2);
+
 /// Null if there is no memory for it, and the QP must do without.
 inline LossState* loss_state(Context& context, Qp& qp) {
   std::unique_ptr<LossState>& loss = qp.recovery.loss;

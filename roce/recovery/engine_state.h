@@ -44,6 +44,7 @@ struct Peer {
       waiting;
   RoundTripEstimator rtt;
   Controller controller;
+  ResponsePacer response_pacer;
 
   Time went_back_at{};
   IpAddress address;
@@ -70,6 +71,8 @@ struct EngineState {
   Duration poll_gap{};
   /// The same if the engine was at work meanwhile. Otherwise it may have slept until they came.
   Duration busy_gap{};
+  /// Until then the engine expects more parts of READs, and asks to be polled without a rest.
+  Time busy_until{};
 
   TransmissionPool transmissions{kMostNodes};
   Pool<Psn> part_ends{kMostNodes};

@@ -34,18 +34,21 @@ void note_delivered(Qp& qp, uint32_t packets) {
   state.probe_at = kNever;
 }
 
-void take_sample(Context& context, Qp& qp, Time sent_at, Duration host_delay) {
+void take_sample(Context& context, Qp& qp, Time sent_at, HostDelay host_delay) {
   Peer& peer = *qp.recovery.peer;
   const Duration elapsed = std::max(context.now() - sent_at, 1ns);
   qp.recovery.has_round_trip = true;
   peer.rtt.add(elapsed);
-  peer.controller.on_sample({sent_at, elapsed,
-                             host_delay + context.status().forwarding_delay +
+  // The peer's figure is an upper bound, so it must not lower the minimum RTT.
+  const Duration least = peer.controller.min_rtt();
+  const Duration above_least = least == 0ns ? 0ns : std::max(elapsed - least, 0ns);
+  peer.controller.on_sample({sent_at, elapsed - std::min(host_delay.of_part, above_least),
+                             host_delay.of_request + context.status().forwarding_delay +
                                  context.recovery().busy_gap + peer.rtt.path_spread()},
                             context.now());
 }
 
-void measure(Context& context, Qp& qp, const Transmission& answered, Duration host_delay) {
+void measure(Context& context, Qp& qp, const Transmission& answered, HostDelay host_delay) {
   Peer& peer = *qp.recovery.peer;
   const Duration elapsed = context.now() - answered.sent_at;
   if (qp.recovery.probe_end) [[unlikely]] {
@@ -233,7 +236,7 @@ void on_progress(Context& context, Qp& qp) {
   if (state.peer != nullptr) note_delivered(qp, state.scoreboard.acknowledge_before(open));
 }
 
-void on_feedback_end(Context& context, Qp& qp, Duration host_delay) {
+void on_feedback_end(Context& context, Qp& qp, HostDelay host_delay) {
   QpState& state = qp.recovery;
   if (state.peer == nullptr) return;
   Scoreboard& scoreboard = state.scoreboard;
@@ -268,7 +271,7 @@ bool on_report(Context& context, Qp& qp, const wire::Sack& report) {
   const bool echoes = report.timestamp != Time{};
   if (echoes) {
     state.scoreboard.overtake_by_probe(report.timestamp, context.now());
-    take_sample(context, qp, report.timestamp, report.host_delay);
+    take_sample(context, qp, report.timestamp, {.of_request = report.host_delay});
   }
   if (delivered != 0 || echoes) note_delivered(qp, delivered);
   return delivered != 0;

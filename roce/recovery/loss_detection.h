@@ -15,8 +15,22 @@ inline bool may_skip_progress(const Context& context, const Qp& qp) {
   return state.progress_at == context.now() && !state.scoreboard.has_holes() &&
          qp.requester.next_psn - qp.requester.unacknowledged > 1;
 }
-/// The completer has dealt with an ACK, a NAK or a response. `host_delay` is from its report.
-void on_feedback_end(Context& context, Qp& qp, Duration host_delay = {});
+
+/// How much of a round trip was a wait in the peer's host, at most.
+struct HostDelay {
+  /// From a report. The window must cover this wait, as it does the path.
+  Duration of_request{};
+  /// From a response. The window must not cover this one. The responder paces by the window over
+  /// the round trip, so a longer wait would slow it, and lengthen the wait again.
+  Duration of_part{};
+};
+inline HostDelay host_delay_in(const Qp& qp, const wire::Packet& response) {
+  const bool has_delay = (response.bth.ack_request_and_psn & wire::kHostDelayInAeth) != 0 &&
+                         qp.recovery.is_selective && response.info->has(wire::Header::aeth);
+  return {.of_part = std::chrono::microseconds(has_delay ? response.aeth().msn() : 0)};
+}
+/// The completer has dealt with an ACK, a NAK or a response.
+void on_feedback_end(Context& context, Qp& qp, HostDelay host_delay);
 
 // These two return whether a packet is now known to have been delivered.
 bool on_report(Context& context, Qp& qp, const wire::Sack& report);

@@ -8,5 +8,6 @@ recovery_sources = files(
   'recovery.cpp',
   'reorder_buffer.cpp',
   'reordering.cpp',
+  'response_pacer.cpp',
   'scoreboard.cpp',
 )

@@ -27,6 +27,10 @@ void attach(Context& context, Qp& qp) noexcept {
     ++peer.qps;
     leave_peer(context, qp);
     qp.recovery.peer = &peer;
+    // After a migration, these are times on another pacer's clock.
+    for (auto* part = qp.responder.queued_responses.front(); part != nullptr; part = part->next) {
+      part->departure = {};
+    }
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
     // A new QP then uses plain go-back-N. One that migrates keeps the state of its old path.
   }

@@ -6,6 +6,7 @@
 #include "roce/recovery/agreement.h"
 #include "roce/recovery/ecn.h"
 #include "roce/recovery/loss_detection.h"
+#include "roce/recovery/read_pacing.h"
 #include "roce/recovery/reordering.h"
 
 namespace uroce::roce::recovery {

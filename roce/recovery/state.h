@@ -5,6 +5,7 @@
 
 #include "roce/recovery/dcqcn.h"
 #include "roce/recovery/reorder_buffer.h"
+#include "roce/recovery/response_pacer.h"
 #include "roce/recovery/scoreboard.h"
 #include "roce/wire/sack.h"
 

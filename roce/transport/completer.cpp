@@ -58,7 +58,7 @@ constexpr auto kFatalNaks = std::to_array<FatalNak>({
     receive_nak(psn, syndrome);
   }
 
-  if (qp_.state != IBV_QPS_ERR) resume_requester({});
+  if (qp_.state != IBV_QPS_ERR) resume_requester(recovery::host_delay_in(qp_, packet));
 }
 
 void Completer::receive_report(const wire::Packet& packet) {
@@ -71,10 +71,10 @@ void Completer::receive_report(const wire::Packet& packet) {
   }
   if (qp_.state == IBV_QPS_ERR) return;
   if (recovery::on_report(context_, qp_, *report) && !state_.waits_for_rnr) restart_ack_timeout();
-  resume_requester(report->host_delay);
+  resume_requester({.of_request = report->host_delay});
 }
 
-void Completer::resume_requester(Duration host_delay) {
+void Completer::resume_requester(recovery::HostDelay host_delay) {
   recovery::on_feedback_end(context_, qp_, host_delay);
   if (state_.next != qp_.sends.tail() || recovery::has_resends(qp_)) {
     context_.scheduler().give_turn(qp_);

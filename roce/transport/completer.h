@@ -35,7 +35,7 @@ class Completer {
 
   void note_progress(Psn from);
   void restart_ack_timeout();
-  void resume_requester(Duration host_delay);
+  void resume_requester(recovery::HostDelay host_delay);
   void take_credits(uint8_t syndrome);
   void response_was_lost(Psn reached);
   void request_was_lost();

@@ -75,7 +75,7 @@ Time Engine::next_deadline() const {
   for (size_t from = 0; from < handover_.engines(); ++from) {
     is_busy = is_busy || (from != index_ && !handover_.ring(from, index_).empty());
   }
-  if (is_busy) return now_;
+  if (is_busy || now_ < recovery_.busy_until) return now_;
   return std::min({timers_.next_expiry(), scheduler_.next_ack_scan(), management_.deadline()});
 }
 

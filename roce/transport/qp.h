@@ -120,6 +120,8 @@ struct Response {
   Serial pd{};
   RemoteRange range{};
   uint64_t original = 0;
+  /// Of a part.
+  recovery::Departure departure;
 };
 
 struct ResponderState {

@@ -140,7 +140,7 @@ class Builder {
       if (kind_.needs_response) {
         // The requester asks for a long READ in parts.
         if (request.packets > 1) break;
-        add_read_or_atomic(context_, qp_, request, 1, 0);
+        add_read_or_atomic(context_, qp_, request, {.psns = 1});
         --psns_left;
         continue;
       }
@@ -241,19 +241,22 @@ Wait add_request_packets(Context& context, Qp& qp, RunLimits limits) {
 }
 
 [[gnu::noinline]] void add_read_or_atomic(Context& context, Qp& qp, const SendRequest& request,
-                                          uint32_t psns, uint32_t psn_flags) {
+                                          const recovery::ReadPart& part) {
   RequesterState& state = qp.requester;
   const RequestKind& kind = request.kind();
   const uint32_t mtu_shift = qp.attributes.mtu_shift();
   const uint32_t index = state.next_psn.since(request.first_psn);
   const uint32_t offset = index << mtu_shift;
   uint64_t length = request.length - offset;
-  if (kind.operation == Operation::read) length = std::min(length, uint64_t{psns} << mtu_shift);
-  const uint32_t size = kind.operation == Operation::atomic_write ? sizeof(uint64_t) : 0;
+  if (kind.operation == Operation::read)
+    length = std::min(length, uint64_t{part.psns} << mtu_shift);
+  const bool has_spacing = (part.flags & wire::kReadPart) != 0;
+  uint32_t size = has_spacing ? sizeof(wire::PartSpacing) : 0;
+  if (kind.operation == Operation::atomic_write) size = sizeof(uint64_t);
 
   const TxPacket packet = context.batch().start(
       qp.path, context.bth_of(qp),
-      {kind.opcode(qp.transport, Position::only), state.next_psn.value() | psn_flags, size});
+      {kind.opcode(qp.transport, Position::only), state.next_psn.value() | part.flags, size});
   put_extension_headers(packet, qp, request, offset, static_cast<uint32_t>(length));
   const RemoteOperands& remote = request.remote;
   if (kind.operation == Operation::flush) {
@@ -261,10 +264,14 @@ Wait add_request_packets(Context& context, Qp& qp, RunLimits limits) {
   } else if (kind.is_atomic()) {
     packet.put(Header::atomic,
                wire::AtomicEth{remote.address, value_of(remote.key), remote.value, remote.compare});
+  } else if (kind.operation == Operation::atomic_write) {
+    store(packet.payload, remote.value);
+  } else if (has_spacing) {
+    store(packet.payload, wire::PartSpacing(std::min<int64_t>(part.spacing.count(), UINT32_MAX)));
   }
-  context.batch().add(qp.path, packet, reinterpret_cast<const uint8_t*>(&remote.value), qp.sent);
-  state.next_psn += psns;
-  if (index + psns == request.packets) ++state.next;
+  context.batch().add(qp.path, packet, nullptr, qp.sent);
+  state.next_psn += part.psns;
+  if (index + part.psns == request.packets) ++state.next;
   ask_for_ack(context, qp);
 }
 

@@ -2,7 +2,7 @@
 // decides when, and how many.
 #pragma once
 
-#include "roce/transport/context.h"
+#include "roce/recovery/recovery.h"
 
 namespace uroce::roce {
 
@@ -23,10 +23,9 @@ Wait add_request_packets(Context& context, Qp& qp, RunLimits limits);
 /// cause.
 Wait begin_request(Context& context, Qp& qp, SendRequest& request);
 
-/// Adds the packet of a READ, an atomic or a FLUSH. It takes a PSN for each response packet, and
-/// `psn_flags` go in the BTH's reserved bits.
-void add_read_or_atomic(Context& context, Qp& qp, const SendRequest& request, uint32_t psns,
-                        uint32_t psn_flags);
+/// Adds the packet of a READ, an atomic or a FLUSH. It takes a PSN for each response packet.
+void add_read_or_atomic(Context& context, Qp& qp, const SendRequest& request,
+                        const recovery::ReadPart& part);
 
 /// Sets AckReq in the packet that was added last.
 inline void ask_for_ack(Context& context, Qp& qp) {

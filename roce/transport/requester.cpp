@@ -113,7 +113,7 @@ class Requester {
     if (part.psns == 0) return part.obstacle;
     const Psn first_psn = qp.requester.next_psn;
     const uint64_t bytes_before = qp.sent.bytes;
-    add_read_or_atomic(context, qp, request, part.psns, part.flags);
+    add_read_or_atomic(context, qp, request, part);
     requester.finish_run(first_psn, bytes_before, true);
     return Wait::nothing;
   }

@@ -141,7 +141,9 @@ Cause Responder::check_order_and_size() const {
     return Cause::request_order;
   }
   const uint32_t size = packet_.size();
-  if (!info_.has_payload) return size == 0 ? Cause::none : Cause::request_length;
+  if (!info_.has_payload) {
+    return size == 0 || recovery::is_read_part(qp_, packet_) ? Cause::none : Cause::request_length;
+  }
   const uint32_t mtu = qp_.attributes.mtu();
   if (info_.last() ? size > mtu : size != mtu) return Cause::path_mtu;
   return size == 0 && !info_.first() ? Cause::request_length : Cause::none;

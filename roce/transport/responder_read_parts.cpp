@@ -14,7 +14,7 @@ Cause Responder::accept_part(Response& part) const {
   if (state_.response_slots == 0) return Cause::too_many_reads;
   if (!qp_allows(IBV_ACCESS_REMOTE_READ)) return Cause::qp_rights;
   const wire::Reth reth = packet_.reth();
-  if (packet_.size() != 0 || reth.length == 0 ||
+  if (packet_.size() != sizeof(wire::PartSpacing) || reth.length == 0 ||
       reth.length > wire::kMostPacketsInPart * qp_.attributes.mtu()) {
     return Cause::request_length;
   }
@@ -40,7 +40,8 @@ bool Responder::ends_new_read(const Response& part) const {
 }
 
 // A part that finds the queue full is as good as lost, and will be asked for again.
-void Responder::queue_part(const Response& part) {
+void Responder::queue_part(Response& part) {
+  recovery::schedule_part(context_, qp_, packet_, part);
   if (!state_.queued_responses.push(context_.recovery().responses, part)) {
     return context_.count(Counter::rx_hold_overflow);
   }

@@ -50,6 +50,7 @@ class ResponseSender {
         }
         continue;
       }
+      if (response.is_part && !recovery::is_part_due(context_, qp_, response)) return;
       if (quota == 0) return context_.scheduler().give_turn(qp_);
       if (!context_.may_transmit(qp_)) return;
       const uint32_t count = qp_.is_paced ? 1 : std::min(quota, response.end - response.next);
@@ -128,16 +129,18 @@ class ResponseSender {
     const uint32_t first = response.next;
     const bool splits_words =
         reinterpret_cast<uintptr_t>(data) % 8 != 0 && prepare_for_split_words(response);
+    const uint32_t host_delay = recovery::host_delay_of(qp_, response);
     uint32_t index = first;
     for (; index != first + count; ++index) {
       const auto position = wire::position_of(index == response.start, index + 1 == response.end);
+      const bool has_aeth = position != wire::Position::middle;
+      const uint32_t flags = has_aeth && host_delay != 0 ? wire::kHostDelayInAeth : 0;
       const TxPacket packet = batch_.start(
           qp_.path, bth,
           {wire::opcode_of(qp_.transport, operation, position),
-           (response.first_psn + index).value(), attributes.payload_of(index, length)});
-      if (position != wire::Position::middle) {
-        packet.put(Header::aeth, aeth(wire::kAck, response.msn));
-      }
+           (response.first_psn + index).value() | flags, attributes.payload_of(index, length)});
+      if (has_aeth)
+        packet.put(Header::aeth, aeth(wire::kAck, flags != 0 ? host_delay : response.msn));
       if (is_atomic) packet.put(Header::atomic_ack, wire::AtomicAckEth{response.original});
       const uint8_t* payload = length == 0 ? nullptr : data + (index << attributes.mtu_shift());
       if (splits_words) [[unlikely]] {

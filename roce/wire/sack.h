@@ -15,6 +15,10 @@ inline constexpr uint32_t kReadUnordered = 1U << 29;
 /// The READ goes on after this part, so the next packet may share a word with the part's last.
 inline constexpr uint32_t kReadContinues = 1U << 28;
 inline constexpr uint32_t kMostPacketsInPart = 32;
+/// The payload of a part: the time in ns from its first response to that of the next part.
+using PartSpacing = Be32;
+/// A reserved bit of the BTH, in a response. The AETH has the host delay in us in place of the MSN.
+inline constexpr uint32_t kHostDelayInAeth = 1U << 30;
 /// A responder keeps such a word until it answers a PSN that is this much later.
 inline constexpr uint32_t kSplitWordReach = 8192;
 

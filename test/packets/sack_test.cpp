@@ -12,6 +12,7 @@ constexpr uint16_t kAccept = 0xFF02;
 constexpr uint8_t kPart = 0x40;
 constexpr uint8_t kUnordered = 0x20;
 constexpr uint8_t kContinues = 0x10;
+constexpr uint8_t kHostDelay = 0x40;
 
 void append_field(Data& data, size_t size, uint64_t value) {
   while (size-- > 0) data.push_back(size < 8 ? static_cast<uint8_t>(value >> 8 * size) : 0);
@@ -21,6 +22,11 @@ uint64_t field_at(const Data& data, size_t offset, size_t size) {
   uint64_t value = 0;
   for (size_t i = 0; i < size; ++i) value = value << 8 | data.at(offset + i);
   return value;
+}
+
+Packet as_part(Packet request, uint8_t bits, Duration spacing = {}) {
+  append_field(request.payload, 4, spacing.count());
+  return request.with(&Packet::extension_bits, bits);
 }
 
 struct SackRange {
@@ -94,8 +100,9 @@ struct SackScript : Script {
   [[nodiscard]] Packet small_write(int32_t psn) const {
     return write_only(psn, chunk(psn, 8), landing.remote(psn * 8));
   }
-  [[nodiscard]] Packet part(int32_t psn, uint32_t count, uint8_t bits) const {
-    return read(psn, source.remote(psn * kMtu), count * kMtu).with(&Packet::extension_bits, bits);
+  [[nodiscard]] Packet part(int32_t psn, uint32_t count, uint8_t bits,
+                            Duration spacing = {}) const {
+    return as_part(read(psn, source.remote(psn * kMtu), count * kMtu), bits, spacing);
   }
 
   uint32_t nonce = 0;
@@ -339,6 +346,62 @@ TEST(a_part_that_was_answered_ahead_is_remembered_however_long_the_hole_lasts) {
   CHECK_EQ(test::status_of(s.qp).expected_psn, s.peer_psn(4));
 }
 
+/// Parts of 8 KiB that pile up during a pause of 1 ms. Returns how many are answered at once.
+size_t pile_up_parts(SackScript& s, int32_t count, Duration spacing) {
+  std::vector<Packet> parts;
+  for (int32_t i = 0; i < count; ++i) {
+    parts.push_back(as_part(read(32 * i, s.source.remote(), 32 * kMtu), kPart, spacing));
+  }
+  s.quiet(1ms);
+  s.in(parts);
+  return s.sent_within(spacing / 2).size() / 32;
+}
+
+TEST(parts_that_have_piled_up_are_answered_at_their_spacing) {
+  SackScript s;
+  s.agree_as_responder();
+  CHECK_EQ(pile_up_parts(s, 16, 200us), 13);
+  for (uint32_t waited_us = 200; waited_us <= 600; waited_us += 200) {
+    const std::vector<Packet> answer = s.sent_within(200us);
+    CHECK_EQ(answer.size(), 32);
+    CHECK_EQ(answer.front().extension_bits, kHostDelay);
+    CHECK(answer.front().msn >= 1000 + waited_us);
+    CHECK(answer.front().msn < 1100 + waited_us);
+  }
+}
+
+TEST(a_second_pause_delays_the_parts_that_wait_and_does_not_release_them_together) {
+  SackScript s;
+  s.agree_as_responder();
+  CHECK_EQ(pile_up_parts(s, 32, 200us), 13);
+  s.host.pause(10ms);
+  CHECK_EQ(s.sent_within(10ms + 100us).size(), 13 * 32);
+  CHECK_EQ(s.sent_within(6 * 200us).size(), 6 * 32);
+}
+
+TEST(an_engine_rests_again_once_the_parts_have_stopped_coming) {
+  SackScript s;
+  s.agree_as_responder();
+  pile_up_parts(s, 14, 200us);
+  CHECK_EQ(s.sent_within(500us).size(), 32);
+  CHECK(s.host.next_work() <= s.world.now());
+  s.quiet(1ms);
+  CHECK(s.host.next_work() > s.world.now());
+}
+
+TEST(no_spacing_holds_a_part_up_for_long) {
+  SackScript s;
+  s.agree_as_responder();
+  CHECK_EQ(pile_up_parts(s, 16, 4s), 16);
+}
+
+TEST(a_part_without_its_spacing_is_invalid) {
+  SackScript s;
+  s.agree_as_responder();
+  s.in(s.part(0, 2, kPart).with(&Packet::payload, Data{}));
+  s.out(nak(0, kInvalidRequest));
+}
+
 /// The memory holds only `value` when `request` comes. Returns the first byte of the last response.
 uint8_t first_byte_read(SackScript& s, uint8_t value, const Packet& request) {
   s.source.write(0, Data(8 * kMtu, value));
@@ -347,7 +410,7 @@ uint8_t first_byte_read(SackScript& s, uint8_t value, const Packet& request) {
 }
 
 Packet unaligned_part(const SackScript& s, int32_t psn, uint8_t bits) {
-  return read(psn, s.source.remote(psn * kMtu + 3), kMtu).with(&Packet::extension_bits, bits);
+  return as_part(read(psn, s.source.remote(psn * kMtu + 3), kMtu), bits);
 }
 
 TEST(only_parts_of_one_read_share_a_word) {
@@ -356,7 +419,7 @@ TEST(only_parts_of_one_read_share_a_word) {
   CHECK_EQ(first_byte_read(s, 1, unaligned_part(s, 0, kPart | kContinues)), 1);
   CHECK_EQ(first_byte_read(s, 2, unaligned_part(s, 1, kPart)), 1);
   CHECK_EQ(first_byte_read(s, 3, unaligned_part(s, 2, kPart | kContinues)), 3);
-  const Packet elsewhere = read(3, s.source.remote(3), kMtu).with(&Packet::extension_bits, kPart);
+  const Packet elsewhere = as_part(read(3, s.source.remote(3), kMtu), kPart);
   CHECK_EQ(first_byte_read(s, 4, elsewhere), 4);
 }
 
@@ -451,6 +514,35 @@ TEST(a_long_lossy_path_with_a_shallow_queue_is_filled) {
                                                    .receiver_megabits = 10'000,
                                                    .warm_up = 30ms,
                                                    .duration = 40ms});
+    CHECK(result.share >= 0.85);
+  }
+}
+
+TEST(reads_from_a_responder_that_pauses_fill_a_path_with_a_shallow_queue) {
+  const test::LoadResult result = run(test::Load{.opcode = IBV_WR_RDMA_READ,
+                                                 .mtu = IBV_MTU_1024,
+                                                 .message_size = 160 * 1024,
+                                                 .depth = 128,
+                                                 .round_trip = 350us,
+                                                 .queue_bytes = 200'000,
+                                                 .receiver_megabits = 25'000,
+                                                 .pause = 500us,
+                                                 .pause_period = 2ms,
+                                                 .warm_up = 10ms,
+                                                 .duration = 20ms});
+  CHECK(result.share >= 0.85 * 0.75);
+}
+
+TEST(reads_from_a_responder_that_naps_when_idle_fill_the_path) {
+  for (const ibv_mtu mtu : {IBV_MTU_1024, IBV_MTU_4096}) {
+    const test::LoadResult result = run(test::Load{.opcode = IBV_WR_RDMA_READ,
+                                                   .mtu = mtu,
+                                                   .depth = 128,
+                                                   .queue_bytes = 200'000,
+                                                   .receiver_megabits = 10'000,
+                                                   .pause = 1ms,
+                                                   .warm_up = 30ms,
+                                                   .duration = 20ms});
     CHECK(result.share >= 0.85);
   }
 }

@@ -1,0 +1,40 @@
+#include "roce/recovery/response_pacer.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace uroce::roce::recovery {
+namespace {
+
+/// Half as much again as a requester sends at once, so that parts which come on time never wait.
+constexpr uint32_t kResponseBurstBytes = 96 * 1024;
+/// No spacing that a peer asks for may hold up the other QPs of its address for longer.
+constexpr Duration kLongestResponseWait = std::chrono::milliseconds(100);
+
+}  // namespace
+
+Departure ResponsePacer::schedule(uint32_t bytes, Duration spacing, Time now, Duration poll_gap) {
+  stop_clock_for_pause(now);
+  const Time clock = now - paused_for_;
+  if (spacing == Duration{}) return {now, clock};
+  slack_ = spacing * kResponseBurstBytes / bytes;
+  const Time due = std::clamp(next_due_, clock - slack_, clock + kLongestResponseWait);
+  next_due_ = due + spacing;
+  // A part that comes alone may have woken the engine, and so not have waited at all.
+  const bool has_piled_up = std::exchange(last_arrival_, now) == now;
+  return {has_piled_up ? now - poll_gap : now, std::max(due, clock)};
+}
+
+Time ResponsePacer::leaves_at(const Departure& departure, Time now) {
+  stop_clock_for_pause(now);
+  const Time time = departure.due + paused_for_;
+  if (time > now) awaited_ = std::min(awaited_, time);
+  return time;
+}
+
+void ResponsePacer::stop_clock_for_pause(Time now) {
+  if (awaited_ > now) return;
+  paused_for_ += std::max(now - std::exchange(awaited_, kNever) - slack_, Duration{});
+}
+
+}  // namespace uroce::roce::recovery
