@@ -84,6 +84,9 @@ ReadPart plan_standard_part(Context& context, Qp& qp, const SendRequest& read, u
   RequesterState& requester = qp.requester;
   const uint32_t depth = std::max<uint32_t>(qp.attributes.max_reads_out, 1);
   if (requester.reads_in_flight > depth) return {.obstacle = Wait::read_depth};
+  // If that short READ had to be repeated, the responder would read the shared words anew.
+  if (splits_words(read) && may_yet_agree(qp) && has_short_read(qp))
+    return {.obstacle = Wait::fence};
   if (qp.recovery.peer == nullptr || !qp.recovery.peer->is_controlled) return {rest};
   // Separate READs would each read the word that they share.
   if (splits_words(read)) return {rest};
@@ -160,10 +163,6 @@ ReadPart plan_read_part(Context& context, Qp& qp, const SendRequest& read, uint3
   const uint32_t rest = read.packets - psn.since(read.first_psn);
   if (state.is_selective) {
     const uint32_t size = std::min({rest, wanted, wire::kMostPacketsInPart});
-    if (splits_words(read) && psn.since(requester.unacknowledged) + size >= wire::kSplitWordReach &&
-        psn == requester.end_psn) {
-      return {.obstacle = Wait::window};
-    }
     const bool is_unordered = state.ordered_end - requester.unacknowledged <= 0;
     if (is_unordered) state.ordered_end = requester.unacknowledged;
     return {size,
@@ -171,7 +170,11 @@ ReadPart plan_read_part(Context& context, Qp& qp, const SendRequest& read, uint3
                 (size < rest ? wire::kReadContinues : 0),
             spacing_of(*state.peer, size)};
   }
-  if (psn == requester.end_psn) return plan_standard_part(context, qp, read, rest);
+  if (psn == requester.end_psn) {
+    const ReadPart part = plan_standard_part(context, qp, read, rest);
+    state.ordered_end = psn + part.psns;
+    return part;
+  }
   // A duplicate must lie within one READ of the responder's. It may be shorter only if the
   // responder is known to have executed that READ.
   const uint32_t rest_of_part = end_of_sent_part(qp, read, psn).since(psn);

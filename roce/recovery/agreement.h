@@ -31,6 +31,12 @@ inline bool is_read_part(const Qp& qp, const wire::Packet& packet) {
 
 // The rest is for this folder.
 
+/// Whether the peer of a QP that has not agreed may still prove to be uroce.
+inline bool may_yet_agree(const Qp& qp) {
+  const QpState& state = qp.recovery;
+  return state.peer != nullptr && state.agreement.offers_left != 0 &&
+         state.peer->unanswered_offers + 1 < Agreement::kMostOffers;
+}
 /// A QP that has not agreed yet has sent `psns` more.
 void consider_offer(Context& context, Qp& qp, uint32_t psns);
 void send_agreement(Context& context, Qp& qp, Control control);

@@ -26,6 +26,18 @@ inline uint32_t reach_of(const Context& context, const Qp& qp) {
   return std::clamp<size_t>(context.options().window_memory / cost, 1, Psn::kHalfSpace / 4);
 }
 
+/// A READ that is asked for again reads the memory later than the READs behind it did. Programs
+/// rely on that order only around a READ of one packet, which may be of a lock or a version.
+inline bool has_short_read(const Qp& qp) {
+  uint32_t left = qp.requester.reads_in_flight;
+  for (uint32_t index = qp.sends.head(); index != qp.requester.begun && left != 0; ++index) {
+    const SendRequest& request = qp.sends.at(index);
+    if (request.opcode == IBV_WR_RDMA_READ && request.packets == 1) return true;
+    if (request.kind().needs_response) --left;
+  }
+  return false;
+}
+
 /// The place in the send queue of the request that `psn`, which is unacknowledged, belongs to.
 inline uint32_t request_with(const Qp& qp, Psn psn) {
   const Psn base = qp.sends.front().first_psn;

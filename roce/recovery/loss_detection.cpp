@@ -124,18 +124,6 @@ void note_loss_of_oldest(Context& context, Qp& qp, bool was_silent) {
   set_probe_timer(context, qp, state.peer->rtt.overdue_after() - state.peer->rtt.smoothed());
 }
 
-// A READ that is asked for again reads the memory later than the READs behind it did. Programs rely
-// on that order only around a READ of one packet, which may be of a lock or a version.
-bool has_short_read(const Qp& qp) {
-  uint32_t left = qp.requester.reads_in_flight;
-  for (uint32_t index = qp.sends.head(); index != qp.requester.begun && left != 0; ++index) {
-    const SendRequest& request = qp.sends.at(index);
-    if (request.opcode == IBV_WR_RDMA_READ && request.packets == 1) return true;
-    if (request.kind().needs_response) --left;
-  }
-  return false;
-}
-
 /// Whether the lost packet can be sent again alone.
 bool can_fill_hole(const Qp& qp, const SendRequest& request, Psn psn) {
   const QpState& state = qp.recovery;

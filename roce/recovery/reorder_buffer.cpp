@@ -1,23 +1,28 @@
 #include "roce/recovery/reorder_buffer.h"
 
+#include "roce/wire/sack.h"
+
 namespace uroce::roce::recovery {
 namespace {
 
 /// Room for the transport headers. The payload then starts on a cache line, and is copied faster.
 constexpr size_t kHeaderRoom = 64;
 constexpr size_t kSmallestPayload = 256;
+/// Each size has this much to spare, so that the overlap of a response does not double it.
+constexpr size_t kOverlapRoom = wire::kLongestOverlap + 1;
 /// How much an engine keeps for the next loss while it holds nothing.
 constexpr size_t kMostSpareBytes = size_t{32} << 20;
 constexpr std::align_val_t kAlignment{alignof(HeldPacket)};
 
 size_t size_class_of(size_t payload_size) {
-  return std::bit_width((std::max<size_t>(payload_size, 1) - 1) / kSmallestPayload);
+  return std::bit_width((std::max(payload_size, kOverlapRoom) - kOverlapRoom) / kSmallestPayload);
 }
 
 }  // namespace
 
 size_t HoldPool::cost_of(size_t payload_size) {
-  return sizeof(HeldPacket) + kHeaderRoom + (kSmallestPayload << size_class_of(payload_size));
+  return sizeof(HeldPacket) + kHeaderRoom + (kSmallestPayload << size_class_of(payload_size)) +
+         kOverlapRoom;
 }
 
 bool HoldPool::charge(size_t bytes, size_t limit) {
@@ -28,7 +33,8 @@ bool HoldPool::charge(size_t bytes, size_t limit) {
 
 HeldPacket* HoldPool::copy(const wire::Packet& packet, size_t limit) {
   const size_t cost = cost_of(packet.size());
-  if (packet.size() > wire::kMaxPathMtu || !charge(cost, limit)) return nullptr;
+  if (packet.size() > wire::kMaxPathMtu + wire::kLongestOverlap || !charge(cost, limit))
+    return nullptr;
   void* memory = nullptr;
   if (HeldPacket*& spare = spares_[size_class_of(packet.size())]; spare != nullptr) {
     memory = std::exchange(spare, spare->next_free);

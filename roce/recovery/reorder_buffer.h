@@ -1,6 +1,8 @@
 // Packets that came ahead of a missing one. They are copies, so they never starve a port's pool.
 #pragma once
 
+#include <utility>
+
 #include "roce/recovery/psn_ring.h"
 #include "roce/wire/packet.h"
 

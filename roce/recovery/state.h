@@ -130,7 +130,7 @@ struct QpState {
   uint32_t window_limit = 0;
   /// The QP's part of the packets in flight to its peer.
   uint32_t charged = 0;
-  /// One past the latest request that is not a READ of several packets.
+  /// One past the latest request that is not a part.
   Psn ordered_end;
   /// This many more runs end with AckReq, even if no completion is wanted.
   uint16_t runs_that_must_ask = 0;

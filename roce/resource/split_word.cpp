@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <new>
 
-#include "roce/wire/sack.h"
-
 namespace uroce::roce {
 namespace {
 
@@ -31,67 +29,69 @@ size_t offset_in_word(const uint8_t* address) { return reinterpret_cast<uintptr_
   return memory::place(to, from);
 }
 
-[[gnu::noinline]] std::unique_ptr<SplitWordCache> SplitWordCache::make() noexcept {
-  try {
-    return std::make_unique<SplitWordCache>();
-  } catch (const std::bad_alloc&) {
-    return nullptr;
-  }
-}
-
-[[gnu::noinline]] bool SplitWordCache::copy(uint8_t* to, Bytes payload, Psn psn, bool continues,
-                                            Bytes readable) {
+[[gnu::noinline]] bool SplitWordCache::Read::copy(uint8_t* to, Psn psn, Bytes payload) {
+  const size_t index = psn.since(psns_.first);
   const size_t offset = offset_in_word(payload.data());
-  const size_t head = std::min(8 - offset, payload.size());
-  const size_t tail = continues ? offset : 0;
-  const Entry* first = find_or_read(psn, payload.data(), readable);
-  if (first == nullptr) return false;
-  std::copy_n(&first->bytes[offset], head, to);
-  if (!memory::copy(to + head, payload.subspan(head, payload.size() - head - tail))) return false;
-  if (tail != 0) {
-    const Entry* last = find_or_read(psn + 1, payload.data() + payload.size(), readable);
-    if (last == nullptr) return false;
-    std::copy_n(last->bytes.data(), tail, to + payload.size() - tail);
+  if (index != 0) {
+    const Word* first = find_or_read(index - 1);
+    if (first == nullptr) return false;
+    const size_t head = std::min(first->size() - offset, payload.size());
+    to = std::copy_n(&(*first)[offset], head, to);
+    payload = payload.subspan(head);
   }
+  const bool continues = index + 1 != psns_.count && payload.size() > offset;
+  const size_t middle = payload.size() - (continues ? offset : 0);
+  if (!memory::copy(to, payload.first(middle))) return false;
+  if (!continues) return true;
+  const Word* last = find_or_read(index);
+  if (last != nullptr) std::copy_n(last->data(), offset, to + middle);
+  return last != nullptr;
+}
+
+auto SplitWordCache::Read::find_or_read(size_t index) -> const Word* {
+  // The room is reserved, and its pages are touched only as the packets leave.
+  if (index >= words_.size()) words_.resize(index + 1);
+  std::optional<Word>& saved = words_[index];
+  if (!saved) {
+    const Bytes rest = memory_.subspan((index + 1) * mtu_ - offset_in_word(memory_.data()));
+    Word word{};
+    if (!memory::copy(word.data(), rest.first(std::min(word.size(), rest.size())))) return nullptr;
+    saved = word;
+  }
+  return &*saved;
+}
+
+[[gnu::noinline]] bool SplitWordCache::add(uint32_t number, PsnRange psns, Bytes memory,
+                                           uint32_t mtu) noexcept try {
+  Read read;
+  read.number_ = number;
+  read.mtu_ = mtu;
+  read.psns_ = psns;
+  read.memory_ = memory;
+  read.words_.reserve(psns.count - 1);
+  reads_.push_back(std::move(read));
   return true;
+} catch (const std::bad_alloc&) {
+  return false;
 }
 
-[[gnu::noinline]] void SplitWordCache::forget_after(Psn psn) {
-  for (Entry& entry : entries_) {
-    if (entry.psn - psn > 0) entry.word = nullptr;
-  }
+[[gnu::noinline]] auto SplitWordCache::find(Psn psn, const uint8_t* payload) -> Read* {
+  const auto read =
+      std::ranges::find_if(reads_, [&](const Read& any) { return any.has(psn, payload); });
+  return read == reads_.end() ? nullptr : &*read;
 }
 
-/// Null if the memory faults. The word may reach past the part. Its address must match,
-/// so those bytes go only to a request that has the right to them.
-const SplitWordCache::Entry* SplitWordCache::find_or_read(Psn psn, const uint8_t* start,
-                                                          Bytes readable) {
-  make_room_for(psn);
-  const uint8_t* const word = start - offset_in_word(start);
-  Entry& entry = slot_of(psn);
-  if (is_live(entry) && entry.psn == psn && entry.word == word) return &entry;
-  entry = {.psn = psn, .era = era_};
-  const Bytes from(std::max(word, readable.data()),
-                   std::min(word + 8, readable.data() + readable.size()));
-  if (!memory::copy(&entry.bytes[offset_in_word(from.data())], from)) return nullptr;
-  entry.word = word;
-  return &entry;
+[[gnu::noinline]] void SplitWordCache::remove(uint32_t oldest_number, PsnRange reused) {
+  std::erase_if(reads_, [&](const Read& read) {
+    return static_cast<int32_t>(read.number_ - oldest_number) < 0 ||
+           read.psns_.first.since(reused.first) < reused.count ||
+           reused.first.since(read.psns_.first) < read.psns_.count;
+  });
 }
 
-/// Grows the table until no other word has the slot. Past the limit, that word is given up.
-void SplitWordCache::make_room_for(Psn psn) {
-  while (is_live(slot_of(psn)) && slot_of(psn).psn != psn &&
-         entries_.size() < wire::kSplitWordReach) {
-    std::vector<Entry> other;
-    try {
-      other.resize(2 * entries_.size());
-    } catch (const std::bad_alloc&) {
-      return;
-    }
-    entries_.swap(other);
-    for (const Entry& entry : other) {
-      if (is_live(entry)) slot_of(entry.psn) = entry;
-    }
+[[gnu::noinline]] void SplitWordCache::forget_words_after(Psn psn) {
+  for (Read& read : reads_) {
+    if (read.psns_.first - psn > 0) read.words_.clear();
   }
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include <array>
-#include <memory>
+#include <optional>
 #include <vector>
 
 #include "roce/resource/memory.h"
@@ -31,45 +31,51 @@ class SplitWord {
   std::array<uint8_t, kSize> bytes_{};
 };
 
-/// The side that answers READs: each such word is read once and kept, so that both packets carry
-/// the same value, also when one of them is sent again or they belong to different parts.
+/// The side that answers a standard READ. The requester may join any answer to one packet with any
+/// answer to the next. So each shared word is read once, and kept for as long as the READ is.
 class SplitWordCache {
  public:
-  /// Null if memory has run out.
-  static std::unique_ptr<SplitWordCache> make() noexcept;
+  class Read {
+   public:
+    /// Whether the packet with `psn`, whose payload starts at `payload`, is one of this READ's.
+    [[nodiscard]] bool has(Psn psn, const uint8_t* payload) const {
+      const size_t index = psn.since(psns_.first);
+      return index < psns_.count && payload == memory_.data() + index * mtu_;
+    }
+    /// As memory::copy(), for the payload of such a packet.
+    [[nodiscard]] bool copy(uint8_t* to, Psn psn, Bytes payload);
 
-  /// PSNs come round again, and a later READ must not get the words of an earlier one. So a word
-  /// expires by the count of all packets that the QP has sent and received.
-  void set_packet_count(uint64_t packets) { era_ = static_cast<uint32_t>(packets >> kEraShift); }
+   private:
+    friend SplitWordCache;
+    using Word = std::array<uint8_t, 8>;
 
-  /// As memory::copy(), for the payload of the response with `psn`. If it `continues`, the payload
-  /// is a whole MTU and the next PSN belongs to the same READ. Nothing outside `readable` is read.
-  [[nodiscard]] bool copy(uint8_t* to, Bytes payload, Psn psn, bool continues, Bytes readable);
+    /// The word that the packet at `index` ends in. Null if the memory faults.
+    const Word* find_or_read(size_t index);
 
-  /// Makes the packets after `psn` read their words anew.
-  void forget_after(Psn psn);
-
- private:
-  /// A word lasts for one to two eras, which is at most an eighth of the PSN space.
-  static constexpr unsigned kEraShift = 20;
-
-  /// The word that the packet with `psn` starts in.
-  struct Entry {
-    const uint8_t* word = nullptr;
-    Psn psn;
-    uint32_t era = 0;
-    std::array<uint8_t, 8> bytes{};
+    uint32_t number_ = 0;
+    uint32_t mtu_ = 0;
+    PsnRange psns_;
+    Bytes memory_;
+    std::vector<std::optional<Word>> words_;
   };
 
-  const Entry* find_or_read(Psn psn, const uint8_t* start, Bytes readable);
-  void make_room_for(Psn psn);
-  [[nodiscard]] bool is_live(const Entry& entry) const {
-    return entry.word != nullptr && era_ - entry.era <= 1;
+  /// Whether two packets of a READ of `memory` share a word.
+  static bool is_needed_for(Bytes memory, uint32_t mtu) {
+    return reinterpret_cast<uintptr_t>(memory.data()) % 8 != 0 && memory.size() > mtu;
   }
-  Entry& slot_of(Psn psn) { return entries_[psn.value() % entries_.size()]; }
 
-  uint32_t era_ = 0;
-  std::vector<Entry> entries_ = std::vector<Entry>(16);
+  /// `number` counts the responder's resources. False if memory has run out.
+  [[nodiscard]] bool add(uint32_t number, PsnRange psns, Bytes memory, uint32_t mtu) noexcept;
+  /// Null unless a READ has that packet. It is valid until a READ is added or removed.
+  Read* find(Psn psn, const uint8_t* payload);
+  /// Removes the READs from before `oldest_number`, and those whose PSNs have come round again as
+  /// `reused`. So no READ gets the words of an earlier one, and there is one word a PSN at most.
+  void remove(uint32_t oldest_number, PsnRange reused);
+  /// Makes the READs after `psn` read their words anew.
+  void forget_words_after(Psn psn);
+
+ private:
+  std::vector<Read> reads_;
 };
 
 }  // namespace uroce::roce

@@ -146,7 +146,8 @@ bool Completer::place_middle(const wire::Packet& packet) {
   const Psn psn = packet.bth.psn();
   if (psn != state_.unacknowledged || psn.since(request.first_psn) + 1 >= request.packets ||
       !recovery::may_skip_progress(context_, qp_) || request.opcode != IBV_WR_RDMA_READ ||
-      packet.size() != qp_.attributes.mtu() || place_response(request, packet) != Cause::none) {
+      packet.size() - qp_.attributes.mtu() > longest_overlap() ||
+      place_response(request, packet) != Cause::none) {
     return false;
   }
   state_.unacknowledged += 1;
@@ -165,13 +166,20 @@ Cause Completer::place_response(const SendRequest& request, const wire::Packet& 
     return buffers.write(0, std::bit_cast<std::array<uint8_t, sizeof original>>(original));
   }
   const uint32_t index = state_.unacknowledged.since(request.first_psn);
-  const bool is_read = kind.operation == Operation::read;
-  if (packet.size() != (is_read ? qp_.attributes.payload_of(index, request.length) : 0)) {
+  const uint32_t length = kind.operation == Operation::read ? request.length : 0;
+  const bool is_last = index + 1 == request.packets;
+  const uint32_t overlap = packet.size() - qp_.attributes.payload_of(index, length);
+  if (overlap > (is_last ? 0 : longest_overlap())) {
     context_.count(Counter::path_mtu_mismatch);
     return Cause::response_size;
   }
-  return buffers.write_packet(index << qp_.attributes.mtu_shift(), packet.payload,
-                              index + 1 == request.packets, state_.split_word);
+  // The responder does not know where the READ ends, so an overlap may reach past that.
+  const uint32_t start = index << qp_.attributes.mtu_shift();
+  const Bytes payload = packet.payload.first(std::min(packet.size(), length - start));
+  const Cause cause = buffers.write_packet(start + state_.overlap, payload.subspan(state_.overlap),
+                                           start + payload.size() == length, state_.split_word);
+  if (cause == Cause::none) state_.overlap = is_last ? 0 : payload.size() - qp_.attributes.mtu();
+  return cause;
 }
 
 bool Completer::acknowledge_before(Psn end) {

@@ -32,6 +32,9 @@ class Completer {
   /// Most of a long READ completes nothing and restarts no timer. False if this packet might.
   bool place_middle(const wire::Packet& packet);
   Cause place_response(const SendRequest& request, const wire::Packet& packet);
+  [[nodiscard]] uint32_t longest_overlap() const {
+    return qp_.recovery.is_selective ? wire::kLongestOverlap : 0;
+  }
 
   void note_progress(Psn from);
   void restart_ack_timeout();

@@ -85,6 +85,8 @@ struct RequesterState {
   Wait waiting_for = Wait::nothing;
   /// Of the READ at the head.
   SplitWord split_word;
+  /// How many bytes of its next response were placed with the last one, as that one's overlap.
+  uint8_t overlap = 0;
 
   [[nodiscard]] uint32_t outstanding() const { return end_psn.since(unacknowledged); }
   /// Whether next_psn is beyond `psn`, which is not before `unacknowledged`.
@@ -197,7 +199,7 @@ struct RareState {
   Serial xrc_srq_serial{};
   /// In the order of their PSNs.
   std::vector<WithheldCompletion> withheld;
-  std::unique_ptr<SplitWordCache> split_words_read;
+  SplitWordCache split_words_read;
 };
 
 /// Which of the scheduler's lists holds a QP's `ack_hook`.

@@ -54,7 +54,9 @@ class Responder {
 
   // responder_read_atomic.cpp: the requests that get a response of their own.
   Cause execute_with_response();
-  Cause accept_read(Response& response) const;
+  Cause accept_read(Response& response, Bytes& memory) const;
+  /// `latest` is being executed for the first time, after which the ring ends at `end_response`.
+  void forget_split_words(const Response& latest, uint32_t end_response) const;
   Cause execute_atomic(Response& response) const;
   [[nodiscard]] Cause execute_flush() const;
   void replay();

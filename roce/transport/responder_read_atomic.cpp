@@ -35,11 +35,21 @@ bool resumes(const Response& read, const RemoteRange& asked, uint32_t skipped,
 
   Response response{
       .operation = info_.operation, .first_psn = state_.expected, .packets = 1, .pd = pd()};
+  Bytes memory;
   const Cause cause = [&] {
-    if (info_.operation == Operation::read) return accept_read(response);
+    if (info_.operation == Operation::read) return accept_read(response, memory);
     return info_.operation == Operation::flush ? execute_flush() : execute_atomic(response);
   }();
   if (cause != Cause::none) return cause;
+  forget_split_words(response, state_.end_response + 1);
+  if (SplitWordCache::is_needed_for(memory, qp_.attributes.mtu()) &&
+      (qp_.make_rare() == nullptr ||
+       !qp_.rare->split_words_read.add(state_.end_response, {response.first_psn, response.packets},
+                                       memory, qp_.attributes.mtu()))) {
+    // The READ is as good as lost, and will be asked for again.
+    context_.count(Counter::rx_hold_overflow);
+    return Cause::none;
+  }
 
   state_.expected += response.packets;
   response.msn = ++state_.msn;
@@ -55,14 +65,23 @@ bool resumes(const Response& read, const RemoteRange& asked, uint32_t skipped,
   return Cause::none;
 }
 
-Cause Responder::accept_read(Response& response) const {
+Cause Responder::accept_read(Response& response, Bytes& memory) const {
   if (!qp_allows(IBV_ACCESS_REMOTE_READ)) return Cause::qp_rights;
   response.range = range_of(packet_.reth());
   if (response.range.size > wire::kMaxMessageSize) return Cause::request_length;
   response.packets = qp_.attributes.packets_for(static_cast<uint32_t>(response.range.size));
+  if (response.range.size == 0) return Cause::none;
   const auto held = hold(response.range.key);
-  return response.range.size == 0 ? Cause::none
-                                  : check(response.range, IBV_ACCESS_REMOTE_READ).denial;
+  const AccessResult access = check(response.range, IBV_ACCESS_REMOTE_READ);
+  if (access.denial != Cause::none) return access.denial;
+  memory = {access.entry->at(response.range.address), response.range.size};
+  return Cause::none;
+}
+
+void Responder::forget_split_words(const Response& latest, uint32_t end_response) const {
+  if (!qp_.rare) return;
+  qp_.rare->split_words_read.remove(end_response - state_.response_slots,
+                                    {latest.first_psn, latest.packets});
 }
 
 Cause Responder::execute_atomic(Response& response) const {

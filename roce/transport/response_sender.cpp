@@ -18,12 +18,11 @@ Counter counter_of(uint8_t syndrome) {
   return syndrome >= wire::kRnrNak ? Counter::nak_rnr_sent : Counter::acks_sent;
 }
 
-/// The memory of `range`, and up to a word of the region on each side of it.
-Bytes with_margins(const KeyEntry& region, const RemoteRange& range) {
-  const uint64_t offset = range.address - region.iova;
-  const uint64_t before = std::min<uint64_t>(offset, 8);
-  const uint64_t after = std::min<uint64_t>(region.length - offset - range.size, 8);
-  return {region.at(range.address - before), before + range.size + after};
+/// How much of the word that `payload` ends in lies past it, and within the region.
+uint32_t rest_of_word(Bytes payload, const KeyEntry& region) {
+  const uint8_t* end = payload.data() + payload.size();
+  return std::min<size_t>(-reinterpret_cast<uintptr_t>(end) % 8,
+                          region.at(region.iova) + region.length - end);
 }
 
 class ResponseSender {
@@ -127,29 +126,33 @@ class ResponseSender {
     const QpAttributes attributes = qp_.attributes;
     const uint64_t bytes_before = qp_.sent.bytes;
     const uint32_t first = response.next;
-    const bool splits_words =
-        reinterpret_cast<uintptr_t>(data) % 8 != 0 && prepare_for_split_words(response);
+    const bool splits_words = reinterpret_cast<uintptr_t>(data) % 8 != 0;
+    SplitWordCache::Read* saved = nullptr;
     const uint32_t host_delay = recovery::host_delay_of(qp_, response);
     uint32_t index = first;
     for (; index != first + count; ++index) {
       const auto position = wire::position_of(index == response.start, index + 1 == response.end);
       const bool has_aeth = position != wire::Position::middle;
       const uint32_t flags = has_aeth && host_delay != 0 ? wire::kHostDelayInAeth : 0;
+      const Psn psn = response.first_psn + index;
+      const uint8_t* payload = length == 0 ? nullptr : data + (index << attributes.mtu_shift());
+      uint32_t size = attributes.payload_of(index, length);
+      if (splits_words) [[unlikely]] {
+        if (saved == nullptr || !saved->has(psn, payload)) saved = find_split_words(psn, payload);
+        if (saved == nullptr && response.is_part &&
+            (index + 1 != response.packets || response.continues)) {
+          size += rest_of_word({payload, size}, *region);
+        }
+      }
       const TxPacket packet = batch_.start(
           qp_.path, bth,
-          {wire::opcode_of(qp_.transport, operation, position),
-           (response.first_psn + index).value() | flags, attributes.payload_of(index, length)});
+          {wire::opcode_of(qp_.transport, operation, position), psn.value() | flags, size});
       if (has_aeth)
         packet.put(Header::aeth, aeth(wire::kAck, flags != 0 ? host_delay : response.msn));
       if (is_atomic) packet.put(Header::atomic_ack, wire::AtomicAckEth{response.original});
-      const uint8_t* payload = length == 0 ? nullptr : data + (index << attributes.mtu_shift());
-      if (splits_words) [[unlikely]] {
-        if (!qp_.rare->split_words_read->copy(
-                packet.payload, {std::exchange(payload, nullptr), packet.payload_size},
-                response.first_psn + index, index + 1 != response.packets || response.continues,
-                with_margins(*region, response.range))) {
-          break;
-        }
+      if (saved != nullptr &&
+          !saved->copy(packet.payload, psn, {std::exchange(payload, nullptr), size})) {
+        break;
       }
       batch_.add(qp_.path, packet, payload, qp_.sent);
     }
@@ -164,23 +167,16 @@ class ResponseSender {
     if (response.next != first + count) refuse_read(response, Cause::remote_fault);
   }
 
-  bool prepare_for_split_words(const Response& response) {
-    if (response.packets == 1 && !response.is_part) return false;
-    if (qp_.make_rare() == nullptr) return false;
-    std::unique_ptr<SplitWordCache>& cache = qp_.rare->split_words_read;
-    if (cache == nullptr) cache = SplitWordCache::make();
-    if (cache == nullptr) return false;
-    cache->set_packet_count(qp_.sent.packets + qp_.received.packets);
-    return true;
+  // A part too may ask again for the packets of a READ that came before the agreement.
+  SplitWordCache::Read* find_split_words(Psn psn, const uint8_t* payload) const {
+    return qp_.rare ? qp_.rare->split_words_read.find(psn, payload) : nullptr;
   }
 
   // A READ of one packet may be of a lock or a version. The requester repeats the READs behind it,
   // and none of their bytes may be older than this one's.
   void keep_later_reads_in_order(const Response& repeated) const {
     if (repeated.operation != Operation::read || repeated.packets != 1 || repeated.is_part) return;
-    if (qp_.rare && qp_.rare->split_words_read) {
-      qp_.rare->split_words_read->forget_after(repeated.first_psn);
-    }
+    if (qp_.rare) qp_.rare->split_words_read.forget_words_after(repeated.first_psn);
   }
 
   // The key and the memory were good when the request came, and one of them has gone since.

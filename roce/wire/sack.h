@@ -14,13 +14,13 @@ inline constexpr uint32_t kReadPart = 1U << 30;
 inline constexpr uint32_t kReadUnordered = 1U << 29;
 /// The READ goes on after this part, so the next packet may share a word with the part's last.
 inline constexpr uint32_t kReadContinues = 1U << 28;
+/// A response to a part also carries the rest of such a word, past the path MTU.
+inline constexpr uint32_t kLongestOverlap = 7;
 inline constexpr uint32_t kMostPacketsInPart = 32;
 /// The payload of a part: the time in ns from its first response to that of the next part.
 using PartSpacing = Be32;
 /// A reserved bit of the BTH, in a response. The AETH has the host delay in us in place of the MSN.
 inline constexpr uint32_t kHostDelayInAeth = 1U << 30;
-/// A responder keeps such a word until it answers a PSN that is this much later.
-inline constexpr uint32_t kSplitWordReach = 8192;
 
 /// A random number that names one end of one connection. It is never 0.
 enum class Nonce : uint32_t {};

@@ -402,50 +402,125 @@ TEST(a_part_without_its_spacing_is_invalid) {
   s.out(nak(0, kInvalidRequest));
 }
 
-/// The memory holds only `value` when `request` comes. Returns the first byte of the last response.
-uint8_t first_byte_read(SackScript& s, uint8_t value, const Packet& request) {
+/// The memory holds only `value` when `request` comes.
+std::vector<Packet> answer_to(SackScript& s, uint8_t value, const Packet& request) {
   s.source.write(0, Data(8 * kMtu, value));
   s.in(request);
-  return s.take_all().back().payload.at(0);
+  return s.take_all();
 }
 
-Packet unaligned_part(const SackScript& s, int32_t psn, uint8_t bits) {
-  return as_part(read(psn, s.source.remote(psn * kMtu + 3), kMtu), bits);
+Packet unaligned_part(const SackScript& s, int32_t psn, uint32_t count, uint8_t bits) {
+  return as_part(read(psn, s.source.remote(psn * kMtu + 3), count * kMtu), bits);
 }
 
-TEST(only_parts_of_one_read_share_a_word) {
+TEST(a_response_to_a_part_carries_all_of_the_word_that_it_shares_with_the_next) {
   SackScript s;
   s.agree_as_responder();
-  CHECK_EQ(first_byte_read(s, 1, unaligned_part(s, 0, kPart | kContinues)), 1);
-  CHECK_EQ(first_byte_read(s, 2, unaligned_part(s, 1, kPart)), 1);
-  CHECK_EQ(first_byte_read(s, 3, unaligned_part(s, 2, kPart | kContinues)), 3);
-  const Packet elsewhere = as_part(read(3, s.source.remote(3), kMtu), kPart);
-  CHECK_EQ(first_byte_read(s, 4, elsewhere), 4);
+  const std::vector<Packet> first = answer_to(s, 1, unaligned_part(s, 0, 2, kPart | kContinues));
+  CHECK(first.at(0).payload == Data(kMtu + 5, 1));
+  CHECK(first.at(1).payload == Data(kMtu + 5, 1));
+  const std::vector<Packet> last = answer_to(s, 2, unaligned_part(s, 2, 2, kPart));
+  CHECK(last.at(0).payload == Data(kMtu + 5, 2));
+  CHECK(last.at(1).payload == Data(kMtu, 2));
 }
 
-TEST(parts_behind_a_repeated_read_of_one_packet_take_their_words_anew) {
+TEST(an_overlap_ends_with_the_region) {
   SackScript s;
   s.agree_as_responder();
-  for (const uint8_t value : {1, 2}) {
-    CHECK_EQ(first_byte_read(s, value, read(0, s.source.remote(), 8)), value);
-    CHECK_EQ(first_byte_read(s, value, unaligned_part(s, 1, kPart | kContinues)), value);
-    CHECK_EQ(first_byte_read(s, value, unaligned_part(s, 2, kPart)), value);
+  const ibv_mr* region =
+      test::must(uroce_reg_mr(s.host.pd, &s.source.bytes[1], kMtu + 2, IBV_ACCESS_REMOTE_READ));
+  s.in(as_part(read(0, {s.source.address(1), region->rkey}, kMtu), kPart | kContinues));
+  CHECK_EQ(s.take_all().at(0).payload.size(), kMtu + 2);
+}
+
+TEST(a_part_gets_the_shared_words_of_a_read_from_before_the_agreement) {
+  SackScript s;
+  answer_to(s, 1, read(0, s.source.remote(3), 3 * kMtu));
+  s.agree_as_responder();
+  Data expected(kMtu, 2);
+  std::fill_n(expected.begin(), 5, 1);
+  std::fill_n(expected.rbegin(), 3, 1);
+  CHECK(answer_to(s, 2, unaligned_part(s, 1, 1, kPart | kContinues)).at(0).payload == expected);
+}
+
+TEST(a_requester_places_an_overlap_in_place_of_the_start_of_the_next_response) {
+  for (const uint32_t tail : {2U, 5U, 6U, kMtu}) {
+    SackScript s;
+    s.agree_as_requester();
+    s.post_read(1, 2 * kMtu + tail);
+    s.take_all();
+    s.in({response(kFirst, 16, Data(kMtu + 5, 1)), response(kLast, 18, Data(tail, 3)),
+          response(kMiddle, 17, Data(kMtu + 5, 2))});
+    s.completes(1);
+    Data expected(kMtu + 5, 1);
+    expected.resize(2 * kMtu + 5, 2);
+    expected.resize(2 * kMtu + tail, 3);
+    expected.resize(4 * kMtu, 0);
+    CHECK(s.landing.holds(0, expected));
   }
 }
 
-TEST(a_shared_word_expires_before_its_psn_comes_round_again) {
-  roce::SplitWordCache cache;
-  alignas(8) std::array<uint8_t, 16> memory{};
-  const auto read_at = [&](uint64_t packets, uint8_t value) {
-    memory.fill(value);
-    cache.set_packet_count(packets);
-    std::array<uint8_t, 8> payload{};
-    CHECK(cache.copy(payload.data(), Bytes(memory).subspan(3, 8), {}, false, memory));
-    return payload[0];
+TEST(an_overlap_is_a_bad_response_if_too_long_or_at_the_end_or_not_agreed) {
+  const auto check_fails = [](bool agrees, uint32_t first_size, uint32_t last_size) {
+    SackScript s;
+    agrees ? s.agree_as_requester() : s.send_enough_to_offer();
+    s.post_read(1, 2 * kMtu);
+    s.take_all();
+    s.in({response(kFirst, 16, bytes(first_size)), response(kLast, 17, bytes(last_size))});
+    s.completes(1, IBV_WC_BAD_RESP_ERR);
   };
-  CHECK_EQ(read_at(5, 1), 1);
-  CHECK_EQ(read_at(5 + (1U << 20), 2), 1);
-  CHECK_EQ(read_at(5 + (1U << 21), 3), 3);
+  check_fails(true, kMtu + 8, kMtu);
+  check_fails(true, kMtu, kMtu + 1);
+  check_fails(false, kMtu + 1, kMtu);
+}
+
+TEST(until_the_agreement_an_unaligned_read_waits_for_a_read_of_one_packet) {
+  SackScript s;
+  s.post_read(1, 8);
+  s.post({2, IBV_WR_RDMA_READ, {s.landing.sge(0, 2 * kMtu)}, far(3)});
+  s.out(read(0, far(), 8));
+  s.quiet(50us);
+  s.in(response(kOnly, 0, bytes(8)));
+  s.completes(1);
+  s.out(read(1, far(3), 2 * kMtu));
+}
+
+TEST(a_standard_read_keeps_its_shared_words_however_long_it_is) {
+  constexpr uint32_t kLength = 20'000 * kMtu;
+  SackScript s;
+  test::Buffer& memory = s.host.add_buffer(kLength + 3);
+  s.in(read(0, memory.remote(3), kLength));
+  CHECK_EQ(s.sent_within(10ms).size(), 20'000);
+  std::ranges::fill(memory.bytes, 1);
+  s.in(read(1, memory.remote(3 + kMtu), kMtu));
+  const Data payload = s.take_all().at(0).payload;
+  CHECK_EQ(payload.at(4), 0);
+  CHECK_EQ(payload.at(5), 1);
+}
+
+TEST(standard_reads_behind_a_repeated_read_of_one_packet_take_their_words_anew) {
+  SackScript s;
+  for (const uint8_t value : {1, 2}) {
+    answer_to(s, value, read(0, s.source.remote(), 8));
+    const Packet unaligned = read(1, s.source.remote(3), 2 * kMtu);
+    CHECK(answer_to(s, value, unaligned).at(1).payload == Data(kMtu, value));
+  }
+}
+
+TEST(shared_words_go_with_their_resource_or_when_their_psns_come_round_again) {
+  alignas(8) const std::array<uint8_t, 64> memory{};
+  const Bytes range = Bytes(memory).subspan(3, 32);
+  const auto is_kept = [&](uint32_t oldest_number, PsnRange reused) {
+    roce::SplitWordCache cache;
+    CHECK(cache.add(7, {Psn(10), 2}, range, 16));
+    cache.remove(oldest_number, reused);
+    return cache.find(Psn(11), &range[16]) != nullptr;
+  };
+  CHECK(is_kept(7, {Psn(12), 5}));
+  CHECK(is_kept(7, {Psn(5), 5}));
+  CHECK(!is_kept(8, {Psn(12), 5}));
+  CHECK(!is_kept(7, {Psn(5), 6}));
+  CHECK(!is_kept(7, {Psn(11), 1}));
 }
 
 TEST(the_msn_counts_a_read_once_however_its_parts_come) {

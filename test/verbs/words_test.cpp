@@ -86,22 +86,27 @@ TEST(a_message_appears_in_order_and_in_whole_words) {
   }
 }
 
+/// READs `memory`, which the peer calls `remote`, while all of it changes between any two packets.
+void check_read_of_changing_memory(SlowConnection& c, MutableBytes memory, Remote remote) {
+  uint8_t time = 0;
+  const auto change = [&] { std::ranges::fill(memory, ++time); };
+  change();
+  c.send({1, IBV_WR_RDMA_READ, {c.a.buffer.sge(0, memory.size())}, remote});
+  std::optional<ibv_wc> completion;
+  CHECK(c.world.run_until([&] {
+    change();
+    return (completion = c.a.poll()).has_value() && completion->wr_id == 1;
+  }));
+  CHECK_EQ(completion->status, IBV_WC_SUCCESS);
+  for (size_t at = 1; at < memory.size(); ++at) {
+    if (splits_a_word(memory, at)) CHECK_EQ(c.a.buffer.bytes[at], c.a.buffer.bytes[at - 1]);
+  }
+}
+
 TEST(a_read_of_changing_memory_takes_each_word_at_one_time) {
   const auto check = [](SlowConnection& c, uint32_t size, size_t offset) {
-    const MutableBytes memory = MutableBytes(c.b.buffer.bytes).subspan(offset, size);
-    uint8_t time = 0;
-    const auto change = [&] { std::ranges::fill(memory, ++time); };
-    change();
-    c.send({1, IBV_WR_RDMA_READ, {c.a.buffer.sge(0, size)}, c.b.buffer.remote(offset)});
-    std::optional<ibv_wc> completion;
-    CHECK(c.world.run_until([&] {
-      change();
-      return (completion = c.a.poll()).has_value();
-    }));
-    CHECK_EQ(completion->status, IBV_WC_SUCCESS);
-    for (size_t at = 1; at < size; ++at) {
-      if (splits_a_word(memory, at)) CHECK_EQ(c.a.buffer.bytes[at], c.a.buffer.bytes[at - 1]);
-    }
+    check_read_of_changing_memory(c, MutableBytes(c.b.buffer.bytes).subspan(offset, size),
+                                  c.b.buffer.remote(offset));
   };
   // Selective acknowledgement, a standard responder, and two standard ends.
   constexpr uint32_t kStandard =
@@ -111,6 +116,26 @@ TEST(a_read_of_changing_memory_takes_each_word_at_one_time) {
     const Note note("flags ", flags.a, " and ", flags.b);
     for_each_message(check, flags);
   }
+}
+
+TEST(repeats_of_a_short_read_tear_no_word_of_the_read_behind_it) {
+  for_each_message([](SlowConnection& c, uint32_t size, size_t offset) {
+    for (const bool is_new_connection : {false, true}) {
+      if (is_new_connection) c.qps = connected_pair(c.a, c.b, {.mtu = IBV_MTU_256, .timeout = 8});
+      c.send({2, IBV_WR_RDMA_READ, {c.a.buffer.sge(size, 8)}, c.b.buffer.remote(0)});
+      check_read_of_changing_memory(c, MutableBytes(c.b.buffer.bytes).subspan(offset, size),
+                                    c.b.buffer.remote(offset));
+    }
+  });
+}
+
+TEST(a_read_keeps_words_whole_though_the_iova_hides_their_alignment) {
+  for_each_message([](SlowConnection& c, uint32_t size, size_t offset) {
+    const MutableBytes memory = MutableBytes(c.b.buffer.bytes).subspan(offset, size);
+    const ibv_mr* region =
+        must(uroce_reg_mr(c.b.pd, memory.data(), size, kFullAccess | IBV_ACCESS_ZERO_BASED));
+    check_read_of_changing_memory(c, memory, {0, region->rkey});
+  });
 }
 
 TEST(each_unaligned_read_takes_its_words_anew) {
