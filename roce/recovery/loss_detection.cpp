@@ -134,6 +134,25 @@ bool can_fill_hole(const Qp& qp, const SendRequest& request, Psn psn) {
          *state.loss->executed - psn > 0;
 }
 
+/// Gives `use` each request that has some of these PSNs, which are unacknowledged, and its share.
+template <class Use>
+void for_each_request(const Qp& qp, PsnRange psns, Use use) {
+  for (uint32_t index = psns.count == 0 ? 0 : request_with(qp, psns.first); psns.count != 0;
+       ++index) {
+    const SendRequest& request = qp.sends.at(index);
+    const PsnRange share = psns.before(request.first_psn + request.packets);
+    use(request, share);
+    psns = psns.from(share.end());
+  }
+}
+
+/// The first unacknowledged PSN that the peer is not known to have executed.
+Psn first_unexecuted(const Qp& qp) {
+  const LossState* loss = qp.recovery.loss.get();
+  const Psn open = qp.requester.unacknowledged;
+  return loss != nullptr && loss->executed && *loss->executed - open > 0 ? *loss->executed : open;
+}
+
 void drop_held_responses(QpState& state) {
   if (!state.loss) return;
   state.loss->responses.clear();
@@ -238,9 +257,9 @@ void on_feedback_end(Context& context, Qp& qp, HostDelay host_delay) {
   }
   if (state.probe_end) judge_probe(context, qp);
   if (scoreboard.has_overtaken()) detect_losses(context, qp);
-  // A packet that was reported as held still needs its ACK.
+  // A packet that was reported as held still needs its ACK or response.
   if (state.probe_at == kNever &&
-      (scoreboard.in_flight() != 0 || scoreboard.is_delivered(scoreboard.first()))) {
+      (scoreboard.in_flight() != 0 || scoreboard.has_arrived(scoreboard.first()))) {
     arm_probe(context, qp);
   }
   update_charge(context, qp);
@@ -255,14 +274,29 @@ bool on_report(Context& context, Qp& qp, const wire::Sack& report) {
     note_duplicates(context, *state.peer, fresh);
   }
   uint32_t delivered = 0;
-  for (const PsnRange& range : report.ranges) delivered += state.scoreboard.mark_delivered(range);
+  uint32_t held = 0;
+  // Only its response shows that a READ or an atomic is done.
+  const auto mark = [&](const SendRequest& request, PsnRange psns) {
+    if (request.kind().needs_response) {
+      held += state.scoreboard.mark_held(psns);
+    } else {
+      delivered += state.scoreboard.mark_delivered(psns);
+    }
+  };
+  for (const PsnRange& range : report.ranges) {
+    if (qp.requester.reads_in_flight == 0) {
+      delivered += state.scoreboard.mark_delivered(range);
+    } else {
+      for_each_request(qp, range.from(first_unexecuted(qp)), mark);
+    }
+  }
   const bool echoes = report.timestamp != Time{};
   if (echoes) {
     state.scoreboard.overtake_by_probe(report.timestamp, context.now());
     take_sample(context, qp, report.timestamp, {.of_request = report.host_delay});
   }
-  if (delivered != 0 || echoes) note_delivered(qp, delivered);
-  return delivered != 0;
+  if (delivered + held != 0 || echoes) note_delivered(qp, delivered);
+  return delivered + held != 0;
 }
 
 bool on_response_ahead(Context& context, Qp& qp, const wire::Packet& packet) {
@@ -293,17 +327,17 @@ bool on_response_missing(Context& context, Qp& qp, Psn reached) {
   }
   LossState* loss = repairs(qp) ? loss_state(context, qp) : nullptr;
   if (loss == nullptr) return false;
-  Psn psn = qp.requester.unacknowledged;
-  if (loss->executed && *loss->executed - psn > 0) psn = *loss->executed;
+  const Psn psn = first_unexecuted(qp);
   if (reached - psn <= 0) return true;
   loss->executed = reached;
-  // The SENDs and WRITEs behind the missing response have arrived, though they cannot complete yet.
-  for (uint32_t index = request_with(qp, psn); reached - psn > 0; ++index) {
-    const SendRequest& request = qp.sends.at(index);
-    const PsnRange psns = PsnRange{request.first_psn, request.packets}.from(psn).before(reached);
-    if (!request.kind().needs_response) note_delivered(qp, state.scoreboard.mark_delivered(psns));
-    psn = psns.end();
-  }
+  for_each_request(qp, {psn, reached.since(psn)}, [&](const SendRequest& request, PsnRange psns) {
+    // The SENDs and WRITEs behind the missing response have arrived, though they cannot complete
+    // yet.
+    if (!request.kind().needs_response)
+      return note_delivered(qp, state.scoreboard.mark_delivered(psns));
+    state.scoreboard.overtake_held(context.recovery().transmissions, psns,
+                                   context.now() - state.peer->rtt.smoothed(), context.now());
+  });
   return true;
 }
 

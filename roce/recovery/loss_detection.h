@@ -61,7 +61,7 @@ void go_back(Context& context, Qp& qp, GoBack why);
 /// An ACK has shown that the peer expects the oldest unacknowledged PSN. If it had reported that
 /// packet as held, it has let go of it. A response shows no such thing: the ACK follows it.
 inline void on_ack(Context& context, Qp& qp) {
-  if (qp.recovery.scoreboard.is_delivered(qp.requester.unacknowledged)) [[unlikely]] {
+  if (qp.recovery.scoreboard.has_arrived(qp.requester.unacknowledged)) [[unlikely]] {
     go_back(context, qp, GoBack::after_gap);
   }
 }

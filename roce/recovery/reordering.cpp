@@ -43,6 +43,14 @@ void drop_held(LossState& loss) {
   loss.arrivals.clear();
 }
 
+/// A READ takes a PSN for each response.
+PsnRange psns_to_report(const Qp& qp, const wire::Packet& request) {
+  const bool is_read = request.info->operation == wire::Operation::read;
+  const uint32_t length = is_read ? uint32_t{request.reth().length} : 0;
+  const uint32_t longest = wire::Sack::kLongestRange * qp.attributes.mtu();
+  return {request.bth.psn(), qp.attributes.packets_for(std::min(length, longest))};
+}
+
 void count_duplicate(QpState& state) {
   ++state.duplicates;
   state.has_new_duplicates = true;
@@ -129,17 +137,13 @@ void on_request_ahead(Context& context, Qp& qp, const wire::Packet& packet) {
       count_duplicate(qp.recovery);
     is_held = loss->requests.hold(packet, qp.responder.expected, limits_of(context, qp));
     context.count(is_held ? Counter::rx_held : Counter::rx_hold_overflow);
-    // Only its response shows the requester that a READ or an atomic is done. The log is kept for a
-    // standard peer too, as that may yet agree.
-    const wire::Operation operation = packet.info->operation;
-    const bool is_logged =
-        is_held && (operation == wire::Operation::send || operation == wire::Operation::write);
-    const bool starts_range = is_logged && !loss->arrivals.add(packet.bth.psn());
+    // The log is kept for a standard peer too, as that may yet agree.
+    const bool starts_range = is_held && !loss->arrivals.add(psns_to_report(qp, packet));
     if (is_held) note_held(context, qp);
     // If it could not be held, a later report or probe shows it as lost.
     if (qp.recovery.is_selective) {
       if (is_first_hole) context.count(qp, Counter::out_of_sequence);
-      if ((starts_range || (is_logged && packet.bth.ack_request())) && !qp.responder.ack_pending) {
+      if ((starts_range || (is_held && packet.bth.ack_request())) && !qp.responder.ack_pending) {
         context.schedule_ack(qp, wire::kAck);
       }
       return;

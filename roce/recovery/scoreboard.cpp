@@ -9,18 +9,30 @@ void Scoreboard::reset(TransmissionPool& pool, Psn first) {
   states_ = {};
 }
 
-uint32_t Scoreboard::mark_delivered(PsnRange psns) {
+uint32_t Scoreboard::mark(PsnRange psns, State arrived) {
   psns = psns.from(first_).before(end_);
   if (psns.count == 0 || !states_.reserve(first_, psns.end().since(first_))) return 0;
   if (settled_ == 0 || psns.end() - delivered_end_ > 0) delivered_end_ = psns.end();
   uint32_t fresh = 0;
   for (uint32_t i = 0; i < psns.count; ++i) {
-    const State before = std::exchange(states_[psns.first + i], State::delivered);
-    fresh += before != State::delivered ? 1 : 0;
+    State& state = states_[psns.first + i];
+    if (state == arrived || state == State::delivered) continue;
+    const State before = std::exchange(state, arrived);
+    ++fresh;
     late_arrivals_ += before == State::lost ? 1 : 0;
     settled_ += before == State::in_flight ? 1 : 0;
   }
   return fresh;
+}
+
+void Scoreboard::overtake_held(TransmissionPool& pool, PsnRange psns, Time sent_at, Time now) {
+  if (settled_ == 0 || !skip_to(State::held, psns)) return;
+  for (uint32_t i = 0; i < psns.count; ++i) {
+    if (states_.get(first_, psns.first + i) != State::held) continue;
+    states_[psns.first + i] = State::in_flight;
+    --settled_;
+  }
+  overtaken_.push(pool, {.psns = psns, .sent_at = sent_at, .overtaken_at = now});
 }
 
 void Scoreboard::add_resend(TransmissionPool& pool, const Transmission& sent) {
@@ -50,7 +62,7 @@ std::optional<Transmission> Scoreboard::overtake_by_deliveries(Time now, Duratio
     if (is_resend ? now - sent->sent_at < min_age : sent->psns.first - delivered_end_ >= 0) break;
     // The first copy of a resent packet may be the one that arrived, and then the packets between
     // the two copies have not been overtaken. So a resend overtakes only other resends.
-    if (is_delivered(sent->psns.end().previous()) && !(is_resend && passed_original)) {
+    if (has_arrived(sent->psns.end().previous()) && !(is_resend && passed_original)) {
       newest = sent;
       passed_original = false;
     } else if (!is_resend) {

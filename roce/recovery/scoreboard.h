@@ -1,9 +1,10 @@
-// What a requester knows of each PSN that it has sent: in flight, delivered or lost.
+// What a requester knows of each PSN that it has sent: in flight, held, delivered or lost.
 //
 // Loss is detected by the order of sending, as RACK does (RFC 8985). A packet is lost once one that
 // was sent after it has been delivered and the reorder window has passed. So a lost resend needs no
 // rule of its own. The PSNs of a READ count as sent with its request, and as delivered one by one
-// with its responses.
+// with its responses. While the peer holds that request behind a hole, no response can come, so
+// they are neither in flight nor lost.
 #pragma once
 
 #include <optional>
@@ -52,6 +53,10 @@ class Scoreboard {
   [[nodiscard]] bool is_delivered(Psn psn) const {
     return psn - first_ < 0 || states_.get(first_, psn) == State::delivered;
   }
+  /// Whether the peer has the packet, or the request that the response with this PSN is for.
+  [[nodiscard]] bool has_arrived(Psn psn) const {
+    return is_delivered(psn) || states_.get(first_, psn) == State::held;
+  }
   /// The oldest transmission that is still waiting for its answer, or null.
   [[nodiscard]] const Transmission* oldest_pending() const {
     const auto* sent = pending_.front();
@@ -85,7 +90,12 @@ class Scoreboard {
     first_ = end;
     return count - known;
   }
-  uint32_t mark_delivered(PsnRange psns);
+  uint32_t mark_delivered(PsnRange psns) { return mark(psns, State::delivered); }
+
+  /// The peer holds the requests for these responses. Returns how many of them are news.
+  uint32_t mark_held(PsnRange psns) { return mark(psns, State::held); }
+  /// The peer has sent these responses at `sent_at`, and something later has overtaken them.
+  void overtake_held(TransmissionPool& pool, PsnRange psns, Time sent_at, Time now);
 
   /// Notes what the latest deliveries have overtaken. Returns the newest transmission that they
   /// answer, if that gives a round trip. A resend younger than `min_age` cannot have been answered.
@@ -129,8 +139,9 @@ class Scoreboard {
   [[nodiscard]] PsnRange lost_from(Psn first, uint32_t most) const;
 
  private:
-  enum class State : uint8_t { in_flight, delivered, lost };
+  enum class State : uint8_t { in_flight, held, delivered, lost };
 
+  uint32_t mark(PsnRange psns, State arrived);
   void add_resend(TransmissionPool& pool, const Transmission& sent);
   /// Returns how many of the first `count` PSNs were marked as delivered.
   uint32_t forget_states(uint32_t count);
@@ -141,7 +152,7 @@ class Scoreboard {
 
   Psn first_;
   Psn end_;
-  /// How many PSNs between the two are delivered or lost.
+  /// How many PSNs between the two are not in flight.
   uint32_t settled_ = 0;
   uint32_t late_arrivals_ = 0;
   // A transmission moves through these three, each of which is in the order of sending.
@@ -150,7 +161,7 @@ class Scoreboard {
   PooledQueue<Transmission> lost_;
   /// Has memory only while some PSN is settled.
   [[no_unique_address]] PsnRing<State> states_;
-  /// While some PSN is settled, no PSN from this one on is delivered.
+  /// While some PSN is settled, no PSN from this one on has arrived.
   Psn delivered_end_;
 };
 

@@ -15,18 +15,18 @@ namespace uroce::roce::recovery {
 /// a lost report costs nothing.
 class ArrivalLog {
  public:
-  /// False if the PSN does not follow the one before.
-  bool add(Psn psn) {
-    if (size_ != 0 && ranges_[size_ - 1].end() == psn &&
-        ranges_[size_ - 1].count < wire::Sack::kLongestRange) {
-      ++ranges_[size_ - 1].count;
+  /// False if the PSNs do not follow those before. They fit in one range of a report.
+  bool add(PsnRange psns) {
+    if (size_ != 0 && ranges_[size_ - 1].end() == psns.first &&
+        ranges_[size_ - 1].count + psns.count <= wire::Sack::kLongestRange) {
+      ranges_[size_ - 1].count += psns.count;
       return true;
     }
     if (size_ == ranges_.size()) {
       std::copy(ranges_.begin() + 1, ranges_.end(), ranges_.begin());
       --size_;
     }
-    ranges_[size_++] = {psn, 1};
+    ranges_[size_++] = psns;
     return false;
   }
   /// Forgets the ranges that do not lie behind the missing PSN.

@@ -191,6 +191,73 @@ TEST(a_responder_reports_what_it_holds_and_places_it_in_order) {
   CHECK(s.landing.holds(40, chunk(5, 8)));
 }
 
+TEST(a_responder_reports_the_reads_and_atomics_that_it_holds) {
+  SackScript s;
+  s.agree_as_responder();
+  s.in({s.part(1, 4, kPart), fetch_add(5, s.landing.remote(), 1), read(7, s.source.remote(), 8)});
+  const Packet report = s.take_all().at(0);
+  CHECK_EQ(field_at(report.payload, 0, 2), 0x0102);
+  CHECK_EQ(field_at(report.payload, 24, 4), 4U << 24 | s.peer_psn(1));
+  CHECK_EQ(field_at(report.payload, 28, 4), s.peer_psn(7));
+}
+
+/// A WRITE with PSN 16 is lost, and the peer holds a READ of 17 and 18 and an atomic behind it.
+/// Only the WRITE is sent again.
+void lose_write_before_read_and_atomic(SackScript& s) {
+  s.agree_as_requester();
+  s.post_write(1, 8);
+  s.post_read(2, 2 * kMtu);
+  s.post_fetch_add(3);
+  CHECK_EQ(s.sent_within(100us).size(), 3);
+  s.in(s.report(15, {{17, 3}}));
+  s.world.run_for(50us);
+  s.out(far_write(16));
+  s.quiet(50us);
+}
+
+TEST(reads_and_atomics_that_are_reported_as_held_are_not_sent_again) {
+  SackScript s;
+  lose_write_before_read_and_atomic(s);
+  s.in(responses(17, 2));
+  s.in(atomic_ack(19, 0));
+  for (const uint64_t id : {1, 2, 3}) s.completes(id);
+  CHECK_EQ(s.counter("retransmitted_packets"), 1);
+}
+
+TEST(a_lost_response_to_a_held_read_is_asked_for_again) {
+  SackScript s;
+  lose_write_before_read_and_atomic(s);
+  s.in({responses(17, 2).front(), atomic_ack(19, 0)});
+  s.completes(1);
+  // A copy of the old report changes nothing.
+  s.in(s.report(15, {{17, 3}}));
+  const std::vector<Packet> again = s.sent_within(50us);
+  CHECK_EQ(again.size(), 1);
+  CHECK_EQ(again[0].psn, 18);
+  s.in(responses(17, 2, 1));
+  for (const uint64_t id : {2, 3}) s.completes(id);
+}
+
+TEST(a_probe_finds_the_lost_response_to_a_held_atomic_at_the_tail) {
+  SackScript s;
+  lose_write_before_read_and_atomic(s);
+  s.in(responses(17, 2));
+  for (const uint64_t id : {1, 2}) s.completes(id);
+  const Packet probe = s.sent_within(400us).at(0);
+  s.in(s.report(19, {}, field_at(probe.payload, 16, 8)));
+  CHECK_EQ(s.sent_within(100us).at(0).psn, 19);
+  s.in(atomic_ack(19, 0));
+  s.completes(3);
+}
+
+TEST(a_read_that_was_reported_and_then_let_go_is_sent_again) {
+  SackScript s;
+  lose_write_before_read_and_atomic(s);
+  s.in(ack(16));
+  s.completes(1);
+  CHECK_EQ(s.sent_within(50us).at(0).psn, 17);
+}
+
 TEST(a_requester_resends_only_the_holes_and_then_a_lost_resend) {
   SackScript s;
   s.agree_as_requester();
@@ -326,6 +393,7 @@ TEST(an_unordered_part_is_answered_past_a_hole_and_an_ordered_one_waits) {
   SackScript s;
   s.agree_as_responder();
   s.in(s.part(4, 2, kPart));
+  CHECK_EQ(field_at(s.take_all().at(0).payload, 24, 4), 1U << 24 | s.peer_psn(4));
   s.in(s.part(2, 2, kPart | kUnordered));
   s.out(responses(0, 4, 2));
   s.in(s.part(0, 2, kPart));
@@ -547,6 +615,7 @@ TEST(a_part_needs_a_good_key_whatever_its_psn) {
   s.in(s.part(0, 2, kPart).with(&Packet::key, far().key));
   s.out(nak(0, kRemoteAccess));
   s.in(s.part(4, 2, kPart | kUnordered).with(&Packet::key, far().key));
+  CHECK_EQ(field_at(s.take_all().at(0).payload, 24, 4), 1U << 24 | s.peer_psn(4));
   s.in(s.part(2, 33, kPart));
   s.out(nak(2, kInvalidRequest));
 }
