@@ -209,7 +209,9 @@ void on_sent(Context& context, Qp& qp, const Run& run) {
   state.scoreboard.add(pool, sent);
 
   if (state.peer->is_controlled && context.batch().size() != 0) charge_pacing(context, qp, run);
-  if (state.probe_at == kNever || state.probe_allows_ack_delay) arm_probe(context, qp);
+  if (state.probe_at == kNever || (state.probe_allows_ack_delay && requester.awaits_ack())) {
+    arm_probe(context, qp);
+  }
   if (state.agreement.offers_left != 0) [[unlikely]] {
     consider_offer(context, qp, run.psns.count);
   }

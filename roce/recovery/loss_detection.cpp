@@ -186,11 +186,8 @@ void on_probe_timeout(Context& context, Qp& qp) {
   context.scheduler().give_turn(qp);
 }
 
-}  // namespace
-
-void arm_probe(Context& context, Qp& qp) {
-  QpState& state = qp.recovery;
-  if (!context.options().repairs) return;
+Duration probe_timeout(const Qp& qp) {
+  const QpState& state = qp.recovery;
   const Peer& peer = *state.peer;
   Duration wait = std::max(peer.rtt.overdue_after(), peer.controller.longest_rtt() * 9 / 8);
   // Where nothing has been lost lately, a late answer is most likely only late.
@@ -200,8 +197,15 @@ void arm_probe(Context& context, Qp& qp) {
     // Senders that overflowed a queue together must not come back together.
     wait += wait * Random(value_of(qp.number) + state.probes).below(256) / 256;
   }
-  state.probe_allows_ack_delay = !qp.requester.awaits_ack();
-  set_probe_timer(context, qp, state.probe_allows_ack_delay ? wait + 4 * kAckDelay : wait);
+  return state.probe_allows_ack_delay ? wait + 4 * kAckDelay : wait;
+}
+
+}  // namespace
+
+void arm_probe(Context& context, Qp& qp) {
+  if (!context.options().repairs) return;
+  qp.recovery.probe_allows_ack_delay = !qp.requester.awaits_ack();
+  set_probe_timer(context, qp, probe_timeout(qp));
 }
 
 void on_oldest_resent(Context& context, Qp& qp, PsnRange psns) {
@@ -215,6 +219,10 @@ void on_oldest_resent(Context& context, Qp& qp, PsnRange psns) {
 void on_loss_timer(Context& context, Qp& qp) {
   QpState& state = qp.recovery;
   if (state.scoreboard.has_overtaken()) detect_losses(context, qp);
+  // The peer delays its ACK from the latest packet on, and sending that did not restart the timer.
+  if (state.probe_at <= context.now() && state.probe_allows_ack_delay) {
+    state.probe_at = std::max(state.probe_at, state.scoreboard.last_sent_at() + probe_timeout(qp));
+  }
   if (state.probe_at > context.now()) {
     context.timers().wake_by(qp, state.probe_at);
   } else {

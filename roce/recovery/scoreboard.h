@@ -64,6 +64,11 @@ class Scoreboard {
     return sent;
   }
 
+  /// Of the newest transmission that is still waiting for its answer; 0 if there is none.
+  [[nodiscard]] Time last_sent_at() const {
+    return pending_.empty() ? Time{} : pending_.back()->sent_at;
+  }
+
   /// If the pool is empty, the packets are left to the ACK timeout.
   void add(TransmissionPool& pool, const Transmission& sent) {
     if (sent.kind == Transmission::Kind::resend) [[unlikely]] {

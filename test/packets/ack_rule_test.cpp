@@ -75,6 +75,18 @@ TEST(a_peer_that_acknowledges_only_on_request_is_probed_once_and_then_asked) {
   CHECK_EQ(s.counter("local_ack_timeout_err"), 0);
 }
 
+TEST(the_wait_for_a_delayed_ack_counts_from_the_latest_message) {
+  Script s({}, {}, Manner::adaptive);
+  learn_round_trip(s);
+  for (int32_t psn = 1; psn <= 6; ++psn) {
+    s.quiet(roce::kAckDelay);
+    post_small_send(s, 0);
+    s.out(asking(send(kOnly, psn, bytes(8)), false));
+  }
+  s.out_after(4 * roce::kAckDelay, asking(send(kOnly, 1, bytes(8)), true));
+  s.in(ack(6));
+}
+
 TEST(a_responder_that_keeps_polling_delays_the_ack_that_nobody_asked_for) {
   Script s({}, kKeepsPolling, Manner::adaptive);
   s.in(asking(write_only(0, bytes(8), s.landing.remote()), false));
