@@ -7,6 +7,7 @@ app_options_lib = static_library('app_options',
   cpp_args: '-DUROCE_VERSION="@0@"'.format(meson.project_version()),
   include_directories: includes,
   dependencies: [dependency('CLI11', include_type: 'system'), verbs_headers],
+  override_options: control_path_options,
 )
 # Free of DPDK.
 app_options = declare_dependency(
