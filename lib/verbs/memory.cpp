@@ -57,6 +57,9 @@ void reregister(Mr& region, int flags, ibv_pd* pd, void* address, size_t length,
   const Extent old = region.extent();
   if ((flags & IBV_REREG_MR_CHANGE_ACCESS) == 0) access = static_cast<int>(old.access);
   const bool moves = (flags & IBV_REREG_MR_CHANGE_TRANSLATION) != 0;
+  if (moves && (address == nullptr || length == 0)) {
+    refuse(EINVAL, "IBV_REREG_MR_CHANGE_TRANSLATION needs an addr and a length");
+  }
   if (!moves) address = old.host;
   const bool keeps_iova = !moves && (old.access & IBV_ACCESS_ZERO_BASED) == 0;
   const Extent extent =

@@ -127,7 +127,7 @@ void check_move(const TwoHosts& net, ibv_qp* qp, ibv_qp_state from, ibv_qp_state
       CHECK(state_of(qp) == to);
       bring_to(net, qp, from);
     } else {
-      refused(move.apply(qp), EINVAL, "transition");
+      refused(move.apply(qp), EINVAL, masks ? "transition" : "cannot move");
       CHECK(fields_of(attributes_of(qp)) == before);
     }
   }
