@@ -24,4 +24,5 @@ def test_thread_sanitizer_reports_nothing(host, programs, mode):
 def test_thread_sanitizer_still_finds_the_programs_own_race(host, programs):
     with host.start(*FIXED_ADDRESSES, programs / "checked-tsan", "race") as program:
         report = program.fail()
-        assert "data race" in report and "write_and_poll" in report
+        assert "data race" in report
+        assert "write_and_poll" in report

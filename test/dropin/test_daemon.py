@@ -77,13 +77,15 @@ def test_the_device_is_its_users_alone(shared_hosts, public):
     owner, other = (host_of_user(user, public, near) for user in (STRANGER, STRANGER + 1))
     with owner.daemon("--user", STRANGER, "--iface", "eth0") as daemon, far.daemon():
         status = Path(f"/proc/{daemon.pid}/status").read_text().split("\n")
-        assert "Uid:" + f"\t{STRANGER}" * 4 in status and "CapPrm:\t" + "0" * 16 in status
+        assert "Uid:" + f"\t{STRANGER}" * 4 in status
+        assert "CapPrm:\t" + "0" * 16 in status
         play(far, owner)
         assert owner.listed(daemon)["counters"]["forwarded_from_clients"] >= 50
 
         with other.start("ls", public / f"uroce-{STRANGER}") as look:
             assert "Permission denied" in look.fail()
-        assert other.listed(daemon) == {} and other.counters()["tx_packets"] == 0
+        assert other.listed(daemon) == {}
+        assert other.counters()["tx_packets"] == 0
 
 
 def test_a_folder_that_another_user_made_first_is_passed_over(host, public):
@@ -138,4 +140,5 @@ def test_idle_programs_and_daemons_use_under_2_percent_of_a_core(shared_hosts, i
         used = [seconds_on_a_cpu(idler) - earlier for idler, earlier in zip(idlers, before)]
         shares = [seconds / (time.monotonic() - start) for seconds in used]
         print("daemon, shared, direct:", shares)
-        assert all(idler.running for idler in idlers) and max(shares) < 0.02
+        assert all(idler.running for idler in idlers)
+        assert max(shares) < 0.02

@@ -139,7 +139,8 @@ def test_a_qp_fails_on_command(host, programs):
         number = int(program.stdout.split()[1])
         host.run("--fail-qp", hex(number))
         states = {qp["qpn"]: qp["state"] for qp in host.listed(program)["qps"]}
-        assert states.pop(number) == "ERR" and list(states.values()) == ["RTS"]
+        assert states.pop(number) == "ERR"
+        assert list(states.values()) == ["RTS"]
         program.wait_for("event: local work queue catastrophic error\nwrite: Work Request Flushed")
 
 
@@ -149,9 +150,12 @@ def test_the_report_names_what_went_wrong(host, programs):
         heading, left, *failed, refused, counters = program.stderr.splitlines()
     assert heading.startswith(f"uroce: careless (pid {program.pid}) sent ")
     assert left == "  not destroyed: CQ 1, MR 1, PD 1, completion channel 1"
-    assert len(failed) == 2 and all(re.match(r"  failed QP \d+: \w", line) for line in failed)
-    assert refused.startswith("  refused call: ") and "PD" in refused
-    assert "key_violations 1" in counters and "tx_packets" not in counters
+    assert len(failed) == 2
+    assert all(re.match(r"  failed QP \d+: \w", line) for line in failed)
+    assert refused.startswith("  refused call: ")
+    assert "PD" in refused
+    assert "key_violations 1" in counters
+    assert "tx_packets" not in counters
 
 
 def test_the_report_of_a_clean_job_is_one_line(host, programs):
@@ -188,5 +192,6 @@ def test_force_rdma_keeps_what_the_user_set(host, tmp_path):
     with Process(*users, *host.launcher, "--force-rdma", "env") as job:
         job.wait()
         found = dict(line.split("=", 1) for line in job.stdout.splitlines() if "=" in line)
-    assert found["UCX_TLS"] == "ud_verbs" and "OMPI_MCA_pml" not in found
+    assert found["UCX_TLS"] == "ud_verbs"
+    assert "OMPI_MCA_pml" not in found
     assert found["OMPI_MCA_osc"] == "ucx,sm"

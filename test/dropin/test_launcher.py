@@ -27,7 +27,9 @@ def test_the_users_own_preload_and_options_are_kept(host):
     settings = ["LD_PRELOAD=libm.so.6", "LD_LIBRARY_PATH=/opt", "ASAN_OPTIONS=help=0"]
     names = [setting.split("=")[0] for setting in settings]
     preload, path, asan = run("env", *settings, *host.launcher, "printenv", *names).splitlines()
-    assert preload.startswith("libm.so.6:") and path == "/opt" and asan.endswith(":help=0")
+    assert preload.startswith("libm.so.6:")
+    assert path == "/opt"
+    assert asan.endswith(":help=0")
 
 
 def test_a_launcher_inside_another_keeps_its_device(host):
@@ -35,7 +37,8 @@ def test_a_launcher_inside_another_keeps_its_device(host):
     write = host.launcher[0].parents[2] / "test/dropin/habits"
     script = f'"$1" write && {show} && "$0" sh -c "{show}"'
     lines = host.run("--private", "sh", "-c", script, host.launcher[0], write).splitlines()
-    assert lines[:2] == lines[2:] and int(lines[1]) > 0
+    assert lines[:2] == lines[2:]
+    assert int(lines[1]) > 0
 
 
 def test_a_private_job_has_a_device_of_its_own(host, programs):
@@ -81,7 +84,8 @@ def test_a_private_job_takes_its_folder_with_it(host, programs):
 def test_a_bad_command_line_gets_its_cause(host, arguments, status, advice):
     with host.start(*arguments) as launcher:
         assert launcher.wait() == status
-        assert advice in launcher.stderr and "\x1b" not in launcher.stderr
+        assert advice in launcher.stderr
+        assert "\x1b" not in launcher.stderr
         assert launcher.stdout == ""
 
 
@@ -96,7 +100,8 @@ def test_a_bad_command_line_gets_its_cause(host, arguments, status, advice):
 def test_a_port_that_will_not_open_is_explained_off_standard_output(host, options, cause):
     with host.start(*options, "ibv_devinfo") as program:
         explanation = program.fail().partition("uroce: cannot open uroce0: ")[2]
-        assert cause in explanation and program.stdout == ""
+        assert cause in explanation
+        assert program.stdout == ""
 
 
 def test_it_works_installed_and_moved(build_dir, network, tmp_path):
@@ -116,7 +121,8 @@ def test_each_process_keeps_its_own_libibverbs_and_gets_the_device(host, program
     other = programs / "programs/other_verbs" / program
     assert run(other) == "other 0\n"
     output = host.run("sh", "-c", 'env "$0" && ibv_devices', other)
-    assert output.startswith("other 1\n") and "uroce0" in output
+    assert output.startswith("other 1\n")
+    assert "uroce0" in output
 
 
 def test_the_printed_environment_gives_the_device_and_the_options(host):
@@ -124,4 +130,5 @@ def test_the_printed_environment_gives_the_device_and_the_options(host):
     description = host.namespace.run("env", *variables, "ibv_devinfo", "-v")
     assert "max_qp: 5 " in " ".join(description.split())
     with host.start("--print-env", "--capture", host.runtime_dir / "x\nPATH=y") as launcher:
-        assert "line break" in launcher.fail() and launcher.stdout == ""
+        assert "line break" in launcher.fail()
+        assert launcher.stdout == ""

@@ -41,7 +41,8 @@ def test_none_fails_and_each_skip_is_explained(host, suite, no_kernel_devices):
     ran = int(re.search(r"^Ran (\d+) tests", report, re.MULTILINE)[1])
     reasons = re.findall(r"\.\.\. skipped ['\"](.*)['\"]$", report, re.MULTILINE)
     assert f"OK (skipped={len(reasons)})" in report
-    assert ran >= 170 and ran - len(reasons) >= 130
+    assert ran >= 170
+    assert ran - len(reasons) >= 130
     assert len(re.findall(r"^test_rdmacm_.* ok$", report, re.MULTILINE)) >= 10
     assert {reason for reason in reasons if reason not in MANUAL.read_text()} == set()
     assert host.counters()["rx_packets"] > 0

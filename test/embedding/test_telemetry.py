@@ -109,4 +109,5 @@ def test_a_bad_request_is_told_what_is_wrong(ask):
         "/uroce/qp,uroce0,4294967295": "name a QP",
     }
     for reply, words in zip(ask(*mistakes), mistakes.values(), strict=True):
-        assert list(reply) == ["error"] and words in reply["error"]
+        assert list(reply) == ["error"]
+        assert words in reply["error"]

@@ -47,7 +47,8 @@ def test_a_tool_starts_and_has_a_man_page(prefix, libdir, pkg_config, tool):
 
 def test_the_manual_is_there(pytestconfig, prefix):
     pages = {page.name for page in pytestconfig.rootpath.parent.glob("doc/*.md")}
-    assert pages and {page.name for page in prefix.glob("share/doc/uroce/doc/*.md")} == pages
+    assert pages
+    assert {page.name for page in prefix.glob("share/doc/uroce/doc/*.md")} == pages
     assert (prefix / "share/doc/uroce/CHANGELOG.md").exists()
 
 

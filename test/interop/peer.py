@@ -115,7 +115,8 @@ class Peer:
 
     def wait(self, status: Status = Status.SUCCESS) -> Completion:
         done = self.poll(PATIENCE)
-        assert done and done.status == status, f"{done}, not {status!r}\n{self}"
+        assert done, f"{done}, not {status!r}\n{self}"
+        assert done.status == status, f"{done}, not {status!r}\n{self}"
         return done
 
     def event(self, name: str) -> dict[str, str]:

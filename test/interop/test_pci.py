@@ -32,7 +32,8 @@ def test_checked_data_crosses_the_nic(guest, build_dir, model):
     ):
         inside.wait_for("listening")
         mappings = guest.run("cat", f"/proc/{inside.pid}/maps")
-        assert "/dev/hugepages/" in mappings and f"{nic}/resource" in mappings
+        assert "/dev/hugepages/" in mappings
+        assert f"{nic}/resource" in mappings
         command = [testpmd, "--iface", "eth0", "--peer", ON_NIC, *PATIENT, *traffic]
         with Process(*host.enter, *command) as outside:
             reports = [json.loads(end.succeed(GUEST_PATIENCE)) for end in (outside, inside)]

@@ -99,7 +99,8 @@ def test_pingpong(converse, kind):
     # With -e they sleep as they wait, and with -c the server checks the data.
     outputs, counted = converse(f"ibv_{kind}_pingpong -g 1 -s 1000 -n {ROUNDS} -e -c")
     for output in outputs:
-        assert f"{ROUNDS} iters in" in output and "invalid data" not in output
+        assert f"{ROUNDS} iters in" in output
+        assert "invalid data" not in output
     assert packets(counted, f"{kind.replace('srq', 'rc')}_send_only") >= 2 * ROUNDS
 
 

@@ -62,7 +62,8 @@ def test_a_piped_mistake_is_named_and_the_prompt_goes_on(prompt):
     complaints = done.stderr.splitlines()
     assert len(complaints) == len(MISTAKES), done.stderr
     for number, (complaint, words) in enumerate(zip(complaints, MISTAKES.values()), len(start) + 1):
-        assert complaint.startswith(f"line {number}: ") and words in complaint
+        assert complaint.startswith(f"line {number}: ")
+        assert words in complaint
     assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "alive")
 
 
@@ -95,7 +96,8 @@ def test_a_file_stops_at_its_mistake_and_names_the_line(prompt):
 
 def test_a_script_that_loads_itself_is_refused(prompt):
     done = prompt.script("load script.txt")
-    assert done.returncode == 1 and "nested too deeply" in done.stderr
+    assert done.returncode == 1
+    assert "nested too deeply" in done.stderr
 
 
 def test_files_run_in_order_and_then_the_pipe(prompt):
@@ -149,7 +151,8 @@ def test_an_interrupt_ends_a_script_and_keeps_its_capture(prompt):
 ])
 def test_bad_options(prompt, options, status, words):
     done = prompt.run(*options.split())
-    assert done.returncode == status and words in done.stderr
+    assert done.returncode == status
+    assert words in done.stderr
 
 
 def test_the_manual_has_every_command(prompt, request):

@@ -35,7 +35,8 @@ NOTHING_TESTED = {
 def test_a_pipe_that_did_not_do_what_it_says_fails(prompt, case):
     port, lines, words = NOTHING_TESTED[case]
     done = prompt.run(LCORES, *port, "-i", stdin=lines.encode())
-    assert done.returncode == 1 and words in done.stderr, done.stderr
+    assert done.returncode == 1, done.stderr
+    assert words in done.stderr, done.stderr
 
 
 @pytest.mark.parametrize("script", ["", "# expect value 1 == 2\n\n", "wait 0\nload empty"])
@@ -89,7 +90,8 @@ def test_each_command_gives_one_object(prompt):
     assert (echoed["status"], echoed["error"], echoed["output"]) == ("ok", None, "\\\u00e9</>\n")
     assert (unmet["status"], mistake["status"], loaded["status"]) == ("unmet", "error", "unmet")
     assert "state is init, not rts" in unmet["error"]
-    assert loaded["output"] == "one\n" and loaded["error"].startswith("inner:2: ")
+    assert loaded["output"] == "one\n"
+    assert loaded["error"].startswith("inner:2: ")
 
 
 def test_the_python_example_drives_the_prompt(prompt):

@@ -68,8 +68,10 @@ def test_frames_that_are_not_remembered_are_not_taken_for_none(prompt):
         reset
         expect no frame tx opcode read-request for 0""")
     overrun, forgotten = done.stderr.splitlines()[:2]
-    assert overrun.startswith("line 6: ") and "only the last 4096" in overrun
-    assert forgotten.startswith("line 8: ") and "until 'capture start'" in forgotten
+    assert overrun.startswith("line 6: ")
+    assert "only the last 4096" in overrun
+    assert forgotten.startswith("line 8: ")
+    assert "until 'capture start'" in forgotten
 
 
 def test_a_list_that_fits_in_part_says_how_many_were_posted(prompt):

@@ -75,7 +75,8 @@ def test_a_peer_that_misbehaves_fails_just_those_checks(prompt, start):
 
 def test_the_end_under_test_is_told_to_take_its_role(prompt):
     done = prompt.run(*prompt.memif("peer"), "--cmdline-file", CHECKS / "all.txt")
-    assert done.returncode == 1 and "start it with --role peer" in done.stderr
+    assert done.returncode == 1
+    assert "start it with --role peer" in done.stderr
 
 
 def test_traffic_runs_on_while_the_prompt_shows_and_impairs_it(prompt):
@@ -102,7 +103,8 @@ def test_traffic_runs_on_while_the_prompt_shows_and_impairs_it(prompt):
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.startswith("op write-imm size 3072 transport rc qps 1 depth 128 ")
     live = re.findall(r"state running .* messages (\d+) .* gb-per-s [\d.]+", done.stdout)
-    assert len(live) == 3 and int(live[0]) <= int(live[-1])
+    assert len(live) == 3
+    assert int(live[0]) <= int(live[-1])
     assert int(re.search(r"\nwrite-imm +3072 +1 +128 +(\d+)", done.stdout)[1]) >= int(live[-1])
     bars = re.findall(r" us +(\d+) #*$", done.stdout, re.M)
     assert sum(map(int, bars)) == int(re.search(r"samples (\d+) min-us", done.stdout)[1]) > 0
@@ -141,7 +143,8 @@ def test_traffic_that_fails_fails_the_script(prompt):
         expect traffic state failed
         stop""")
     done = prompt.run(LCORES, "--", "--cmdline-file", "s")
-    assert done.returncode == 1 and re.search(r"s:7: stop: QP 0x\w+ failed", done.stderr)
+    assert done.returncode == 1
+    assert re.search(r"s:7: stop: QP 0x\w+ failed", done.stderr)
 
 
 def test_the_prompt_serves_one_initiator_after_another(prompt, start):

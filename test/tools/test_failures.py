@@ -20,18 +20,21 @@ def test_a_link_that_never_comes_up(rig):
 def test_an_unreachable_host(rig):
     link = rig.on_veth("af_packet").addressed()
     message = rig.start(f"--peer {TARGET} --timeout 0.3", link.initiator).fail()
-    assert f"cannot connect to {TARGET}" in message and "unreachable" in message
+    assert f"cannot connect to {TARGET}" in message
+    assert "unreachable" in message
 
 
 def test_a_host_that_speaks_no_roce(rig):
     link = rig.kernel_interfaces()
     message = rig.start(f"--peer {TARGET} --timeout 0.3", link.initiator).fail()
-    assert "no answer" in message and "uroce-testpmd is listening" in message
+    assert "no answer" in message
+    assert "uroce-testpmd is listening" in message
 
 
 def test_the_wrong_cm_port_and_an_interrupted_listener(rig):
     target, initiator = rig.pair(rig.memif().addressed(), "--cm-port 7")
-    assert "port 7" in initiator.fail() and "listen" in initiator.stderr
+    assert "port 7" in initiator.fail()
+    assert "listen" in initiator.stderr
     target.signal()
     assert results(target)["interrupted"]
     assert not (rig.folder / "memif").exists(), "the port was not closed"

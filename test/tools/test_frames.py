@@ -83,7 +83,8 @@ def decode(frames, folder):
         bth, rebuilt = packet[BTH], packet.copy()
         del rebuilt[BTH].icrc, rebuilt[IP].chksum
         assert bytes(rebuilt) == bytes(packet), "the ICRC or the IP checksum is wrong"
-        assert packet[IP].len == packet[UDP].len + 20 and packet[UDP].len % 4 == 0
+        assert packet[IP].len == packet[UDP].len + 20
+        assert packet[UDP].len % 4 == 0
         assert (packet[IP].flags, bth.version, bth.pkey) == ("DF", 0, 0xFFFF)
         seen_by_scapy = [bth.opcode, bth.padcount, bth.dqpn, bth.psn]
         assert [fields[name] for name in FIELDS[:4]] == seen_by_scapy
@@ -199,4 +200,5 @@ def test_a_uc_target_takes_the_stream_of_a_peer_that_only_sends(rig):
         with pytest.raises(BlockingIOError):
             while True:
                 frame = Ether(wire.recv(2048))
-                assert BTH not in frame and not (ARP in frame and frame[ARP].pdst == INITIATOR)
+                assert BTH not in frame
+                assert not (ARP in frame and frame[ARP].pdst == INITIATOR)

@@ -34,7 +34,8 @@ def test_no_arguments_and_no_rights_show_send_write_and_read(rig, build_dir):
     for operation in ("send", "write", "read"):
         assert re.search(rf"^{operation} +65536 +1 +16 +[1-9]\d* .* M?B$", table, re.M), table
     assert re.search(r"^OK: \d+ messages. All the data that arrived was right", table, re.M), table
-    assert "tx_packets" not in table and "uroce-testpmd -i " in table
+    assert "tx_packets" not in table
+    assert "uroce-testpmd -i " in table
     # After the first line comes progress and nothing else.
     progress = [line.split() for line in process.stderr.splitlines()[1:]]
     assert [(words[0], words[-1]) for words in progress] == [
@@ -106,7 +107,8 @@ def test_uc_counts_what_it_loses_and_checks_the_rest(rig):
 def test_trouble_is_shown_after_the_results_and_before_the_verdict(rig):
     text = rig.start("--op read --count 200 --loss 2% --qp-timeout 8", ONE_CORE).succeed()
     assert re.search(r"^read .*^impair_lost +[1-9].*^OK: 200 messages", text, re.M | re.S), text
-    assert "wait_" not in text and "Try next" not in text
+    assert "wait_" not in text
+    assert "Try next" not in text
 
 
 def test_unchecked_data_is_not_called_right(rig):
@@ -207,9 +209,12 @@ def test_json_is_alone_on_standard_output_and_adds_up(rig):
         assert run["messages_per_second"] == pytest.approx(100 / run["seconds"])
         assert run["gigabits_per_second"] == pytest.approx(run["bytes"] * 8e-9 / run["seconds"])
         times = [run["latency_ns"][name] for name in ("min", "p50", "p90", "p99", "p999", "max")]
-        assert 0 < times[0] and times == sorted(times) and times[-1] <= run["seconds"] * 1e9
+        assert 0 < times[0]
+        assert times == sorted(times)
+        assert times[-1] <= run["seconds"] * 1e9
     for end in ("initiator", "target"):
-        assert report["counters"][end] and all(report["counters"][end].values())
+        assert report["counters"][end]
+        assert all(report["counters"][end].values())
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -219,7 +224,8 @@ def test_an_interrupt_prints_the_totals(rig, number):
     process.signal(number)
     report = results(process)
     (run,) = report["runs"]
-    assert report["interrupted"] and run["checked_bytes"] == run["bytes"] > 0
+    assert report["interrupted"]
+    assert run["checked_bytes"] == run["bytes"] > 0
 
 
 def test_a_failure_is_in_the_json_too(rig):

@@ -78,11 +78,13 @@ def test_a_bad_option_gives_one_line_and_status_2(rig, arguments):
     process = rig.spawn(rig.program, *arguments.split())
     assert (process.wait(), process.stdout) == (2, "")
     (line,) = process.stderr.splitlines()
-    assert line.startswith("uroce-testpmd: ") and MISTAKES[arguments] in line
+    assert line.startswith("uroce-testpmd: ")
+    assert MISTAKES[arguments] in line
 
 
 @pytest.mark.parametrize("arguments", FAILURES)
 def test_what_cannot_be_set_up_gives_status_1(rig, arguments):
     process = rig.spawn(rig.program, *arguments.split())
     assert process.wait() == 1
-    assert FAILURES[arguments] in process.stderr and "Usage" not in process.stdout
+    assert FAILURES[arguments] in process.stderr
+    assert "Usage" not in process.stdout
