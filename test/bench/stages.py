@@ -15,9 +15,10 @@ STAGES = {
     "ICRC, with the sender's copy": r"wire::kernel::|crc32",
     "port driver": r"librte_net_|rte_eth_|guarded_burst",
     "clock": r"::now\b|clock_gettime|vdso",
-    "mbufs, steering, parsing": r"uroce::(pmd|wire)::|deliver_rest|librte_",
-    "requester": r"roce::(Requester|Train|Completer|Repairer|DelayWindow|Dcqcn)",
-    "responder": r"roce::(Responder|execute_run|Answerer|KeyTable)",
+    "mbufs, steering, parsing": r"uroce::(pmd|wire)::|RxPipeline::process|librte_",
+    "requester": r"roce::.*\b(Requester|send_requests|add_for_\w+|add_request_packets|Completer)\b",
+    # The responder is inlined into the receive pipeline's handle_run().
+    "responder": r"roce::.*\b(Responder|handle_run|ResponseSender|send_responses|send_ack)\b",
     "engine": r"uroce::roce::",
     "verbs": r"liburoce",
     "uroce-testpmd": r"uroce-testpmd",
