@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cases import Case, Group, Metric, figure
-from guest import GUEST_PATIENCE
+from guest import GUEST_TIMEOUT
 from process import wait_until
 from runner import Runner
 from soft_roce import booted, tcp_ports
@@ -41,7 +41,7 @@ def compete(runner: Runner, netem: str) -> Shares:
                 guest.start(*on("127.0.0.2")) as server:
             tcp.wait_for("sending")
             wait_until(lambda: not server.running or f":{port:04X} " in guest.run(
-                *INSIDE, "cat", "/proc/net/tcp", "/proc/net/tcp6"), server.__str__, GUEST_PATIENCE)
+                *INSIDE, "cat", "/proc/net/tcp", "/proc/net/tcp6"), server.__str__, GUEST_TIMEOUT)
             row = guest.run(*on("127.0.0.3"), "127.0.0.2").splitlines()[-2].split()
             tcp.signal()
             # The last column, millions of messages a second, has the most digits.

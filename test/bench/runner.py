@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 # How long a program may take to start and to stop.
-PATIENCE_SECONDS = 20
+TIMEOUT_SECONDS = 20
 
 Thing = TypeVar("Thing")
 
@@ -45,7 +45,7 @@ class End:
         return RunFailed(f"{' '.join(self.command)}\n{what}:\n{words}")
 
     def await_start(self, has_started: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while not has_started():
             if self.process.poll() is not None or time.monotonic() > deadline:
                 raise self.failure("did not start")
@@ -57,7 +57,7 @@ class End:
     def output(self, seconds: float) -> str:
         """Waits without polling, which would take time from the cores that are measured."""
         with open(os.pidfd_open(self.process.pid)) as ending:
-            if not select.select([ending], [], [], seconds + PATIENCE_SECONDS)[0]:
+            if not select.select([ending], [], [], seconds + TIMEOUT_SECONDS)[0]:
                 raise self.failure("did not end")
         _, status, usage = os.wait4(self.process.pid, 0)
         self.process.returncode = os.waitstatus_to_exitcode(status)

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from cases import BANDWIDTH, LATENCY, Case, Goal, Group, Metric
-from guest import GUEST, GUEST_PATIENCE, Guest, why_no_guest
+from guest import GUEST, GUEST_TIMEOUT, Guest, why_no_guest
 from lossy import TEXTBOOK
 from networks import ON_LINE, Loss, Network
 from pair import Pair
@@ -21,7 +21,7 @@ NETWORK = Network("port", ipv6=False, mtu=4096)
 MESSAGE = 65536
 MESSAGES = 32
 # 67 ms, which is what most programs ask for.
-TIMEOUT = 14
+ACK_TIMEOUT = 14
 ATTEMPTS = 5
 tcp_ports = itertools.count(18600)
 
@@ -50,7 +50,7 @@ def run_inside(runner: Runner, program: Program, prefix: list[str]) -> float:
         words = [*prefix, *program.words(runner), "-p", port]
         with guest.start("taskset", "-c", 0, *words) as server:
             wait_until(lambda: not server.running or f":{port:04X} " in guest.run(
-                "cat", "/proc/net/tcp", "/proc/net/tcp6"), server.__str__, GUEST_PATIENCE)
+                "cat", "/proc/net/tcp", "/proc/net/tcp6"), server.__str__, GUEST_TIMEOUT)
             with guest.start("taskset", "-c", 1, *words, GUEST) as client:
                 output = client.succeed()
             server.succeed()
@@ -106,7 +106,7 @@ class Transfer:
         with NETWORK.host(guest) as host, NETWORK.peer(host, program, self.flags) as ours:
             initiator, target = (ours, theirs) if self.uroce_initiates else (theirs, ours)
             pair = Pair(initiator, target, NETWORK.mtu)
-            pair.connect(Transport.RC, timeout=TIMEOUT, read_depth=16)
+            pair.connect(Transport.RC, timeout=ACK_TIMEOUT, read_depth=16)
             # So that both know the other's MAC address before the clock starts.
             pair.move([(Op.WRITE, 1)])
             batches: list[float] = []

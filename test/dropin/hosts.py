@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from netns import Namespace
-from process import PATIENCE, Process, run, wait_until
+from process import TIMEOUT, Process, run, wait_until
 
 SYS = "/sys/class/infiniband/uroce0"
 
@@ -28,7 +28,7 @@ class Host:
     def start(self, *command: object) -> Process:
         return Process(*self.namespace.enter, *self.launcher, *self.options, *command)
 
-    def run(self, *command: object, timeout: float = PATIENCE) -> str:
+    def run(self, *command: object, timeout: float = TIMEOUT) -> str:
         """Runs a program that must succeed, and returns its standard output."""
         with self.start(*command) as process:
             return process.succeed(timeout)
@@ -88,5 +88,5 @@ def converse(
     with server_host.start(*server) as serving:
         wait_until(lambda: server_host.listens(port) or not serving.running, serving.__str__)
         with client_host.start(*client) as asking:
-            assert asking.wait(2 * PATIENCE) == 0, f"{asking}\n{serving}"
+            assert asking.wait(2 * TIMEOUT) == 0, f"{asking}\n{serving}"
             return serving.succeed(), asking.stdout

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from hosts import Host, converse
-from process import PATIENCE, Process, run
+from process import TIMEOUT, Process, run
 
 PINGPONG = ["ibv_rc_pingpong", "-g", 1, "-c", "-e", "-n", 50]
 STRANGER = 54321
@@ -116,7 +116,7 @@ def test_the_systemd_unit_starts_a_daemon_that_says_when_it_is_ready(host, build
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind(str(public / "notify"))
         (public / "notify").chmod(0o777)
-        manager.settimeout(PATIENCE)
+        manager.settimeout(TIMEOUT)
         environment = "env", f"NOTIFY_SOCKET={public}/notify"
         with Process(*host.namespace.enter, *environment, daemon, *words):
             assert manager.recv(100) == b"READY=1"

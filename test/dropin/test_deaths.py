@@ -59,14 +59,14 @@ def kill(process):
     process.wait()
 
 
-@pytest.mark.parametrize("doomed", [0, 1], ids=["server", "client"])
-def test_a_killed_program_disconnects_its_peer_and_frees_its_port(hosts, ping, doomed):
+@pytest.mark.parametrize("killed", [0, 1], ids=["server", "client"])
+def test_a_killed_program_disconnects_its_peer_and_frees_its_port(hosts, ping, killed):
     bystander, _ = ping(*hosts)
     pair = ping(*hosts, port=7000)
-    kill(pair[doomed])
-    pair[1 - doomed].wait_for("DISCONNECT EVENT")
+    kill(pair[killed])
+    pair[1 - killed].wait_for("DISCONNECT EVENT")
     hosts[0].await_traffic(bystander, 100)
-    kill(pair[1 - doomed])
+    kill(pair[1 - killed])
     ping(*hosts, port=7000)
 
 

@@ -4,11 +4,11 @@ import shutil
 import signal
 
 from hosts import Host
-from process import PATIENCE
+from process import TIMEOUT
 
 
 def test_512_processes_connect_to_one_within_the_usual_limit(host, programs):
-    host.run("prlimit", "--nofile=1024", programs / "cm-crowd", 512, timeout=4 * PATIENCE)
+    host.run("prlimit", "--nofile=1024", programs / "cm-crowd", 512, timeout=4 * TIMEOUT)
 
 
 def test_a_server_that_changes_its_user_reaches_new_peers_and_so_does_its_child(host, programs):

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from netns import Namespace, veth, why_no_namespaces
-from process import PATIENCE, Process, wait_until
+from process import TIMEOUT, Process, wait_until
 
 # agent.sh gives the guest its addresses and routes.
 GUEST, GUEST6 = "192.0.2.2", "2001:db8::2"
@@ -33,7 +33,7 @@ LINK_MTU = 9000
 QEMU = "qemu-system-x86_64"
 IMAGE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "uroce/guest"
 # Emulation is slow, and much slower on a loaded machine.
-GUEST_PATIENCE = 4 * PATIENCE
+GUEST_TIMEOUT = 4 * TIMEOUT
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class GuestProcess(Process):
 
     @property
     def pid(self) -> int:
-        wait_until(lambda: self._read(".pid") or not self.running, self.__str__, GUEST_PATIENCE)
+        wait_until(lambda: self._read(".pid") or not self.running, self.__str__, GUEST_TIMEOUT)
         assert self._read(".pid"), f"never started: {self}"
         return int(self._read(".pid"))
 
@@ -104,24 +104,24 @@ class GuestProcess(Process):
     def running(self) -> bool:
         return self._guest.running and not self._read(".status")
 
-    def wait_for(self, text: str, timeout: float = GUEST_PATIENCE) -> None:
+    def wait_for(self, text: str, timeout: float = GUEST_TIMEOUT) -> None:
         super().wait_for(text, timeout)
 
     def signal(self, number: int = signal.SIGINT) -> None:
         if self.pid:
             self._guest.order("signal", self._job.name, int(number))
 
-    def wait(self, timeout: float = GUEST_PATIENCE) -> int:
+    def wait(self, timeout: float = GUEST_TIMEOUT) -> int:
         wait_until(lambda: not self.running, lambda: f"still running: {self}", timeout)
         assert self._guest.running, f"the guest has stopped: {self}"
         status = int(self._read(".status"))
         # The shell's way to report a signal.
         return 128 - status if 128 < status <= 128 + signal.SIGRTMAX else status
 
-    def succeed(self, timeout: float = GUEST_PATIENCE) -> str:
+    def succeed(self, timeout: float = GUEST_TIMEOUT) -> str:
         return super().succeed(timeout)
 
-    def fail(self, timeout: float = GUEST_PATIENCE) -> str:
+    def fail(self, timeout: float = GUEST_TIMEOUT) -> str:
         return super().fail(timeout)
 
     def _read(self, suffix: str) -> str:
@@ -226,7 +226,7 @@ class Guest:
         listener = self._cleanup.enter_context(socket.socket(socket.AF_UNIX))
         listener.bind(str(self.shared / name))
         listener.listen()
-        listener.settimeout(PATIENCE)
+        listener.settimeout(TIMEOUT)
         return listener
 
     def _accept(self, listener: socket.socket) -> socket.socket:

@@ -7,8 +7,8 @@ import select
 from dataclasses import dataclass
 from enum import IntEnum, IntFlag
 
-from guest import GUEST_PATIENCE
-from process import PATIENCE, Process
+from guest import GUEST_TIMEOUT
+from process import TIMEOUT, Process
 
 MEMORY = 8 << 20
 QKEY = 0x11223344
@@ -114,14 +114,14 @@ class Peer:
         return Completion(**done) if done else None
 
     def wait(self, status: Status = Status.SUCCESS) -> Completion:
-        done = self.poll(PATIENCE)
+        done = self.poll(TIMEOUT)
         assert done, f"{done}, not {status!r}\n{self}"
         assert done.status == status, f"{done}, not {status!r}\n{self}"
         return done
 
     def event(self, name: str) -> dict[str, str]:
         """The CM's next event, which must be RDMA_CM_EVENT_`name`."""
-        event = self.order("event", milliseconds=int(PATIENCE * 1000))
+        event = self.order("event", milliseconds=int(TIMEOUT * 1000))
         assert event.get("event") == f"RDMA_CM_EVENT_{name}", f"{event}\n{self}"
         return event
 
@@ -131,7 +131,7 @@ class Peer:
 
     def _read_line(self, order: str) -> str:
         answer = b""
-        for _ in range(int(GUEST_PATIENCE)):
+        for _ in range(int(GUEST_TIMEOUT)):
             while select.select([self._line], [], [], 1)[0] and (part := os.read(self._line, 4096)):
                 answer += part
                 if answer.endswith(b"\n"):

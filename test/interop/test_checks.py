@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from guest import GUEST, GUEST_PATIENCE, HOST
+from guest import GUEST, GUEST_TIMEOUT, HOST
 from networks import PACKET_PORT, unpinned
 from process import Process
 
@@ -20,7 +20,7 @@ def test_soft_roce_passes_the_checks_but_for_its_known_departures(guest, build_d
     port = unpinned(), PACKET_PORT, "--", "--ip", f"{HOST}/24", "--mtu", 4200, "--peer", GUEST
     with guest.neighbour() as host, guest.start(program, "--verbs-device", "rxe0", *script) as peer:
         with Process(*host.enter, program, *port, *script) as tester:
-            complaints = tester.fail(GUEST_PATIENCE)
+            complaints = tester.fail(GUEST_TIMEOUT)
             passed = set(re.findall(r"^passed (.*)", tester.stdout, re.M))
             expected = {path.stem for path in CHECKS.glob("*.txt")} - {"all", *DEPARTURES}
             assert passed == expected, f"{complaints}\n{peer.stderr}"

@@ -4,7 +4,7 @@ import itertools
 import struct
 
 import pytest
-from guest import GUEST_PATIENCE
+from guest import GUEST_TIMEOUT
 from networks import Network
 from pair import OPERATIONS
 from peer import GRH, SPACE_TCP, SPACE_UDP, Op, Transport
@@ -34,7 +34,7 @@ def port():
 
 
 def await_listener(guest, port):
-    wait_until(lambda: guest.listens_by_cm(port), lambda: "no listener", GUEST_PATIENCE)
+    wait_until(lambda: guest.listens_by_cm(port), lambda: "no listener", GUEST_TIMEOUT)
 
 
 def resolve(end, address, port, transport):

@@ -1,8 +1,8 @@
 """In the guest, which has huge pages, dpdk-dumpcap captures the frames of a running device."""
 
-from guest import GUEST_PATIENCE, HOST, SPARE_NICS
+from guest import GUEST_TIMEOUT, HOST, SPARE_NICS
 from process import Process, run
-from test_pci import ON_NIC, PATIENT, given_to_dpdk
+from test_pci import ON_NIC, OPTIONS, given_to_dpdk
 
 # DPDK hooks the two directions one after the other, and a slow guest may pause in between.
 FRAMES = 2000
@@ -17,12 +17,12 @@ def test_dumpcap_sees_both_directions(guest, build_dir):
     with (
         given_to_dpdk(guest, nic),
         guest.neighbour(f"{HOST}/24", mtu=1500) as host,
-        guest.start(testpmd, "-a", nic, "--", "--ip", f"{ON_NIC}/24", *PATIENT) as inside,
+        guest.start(testpmd, "-a", nic, "--", "--ip", f"{ON_NIC}/24", *OPTIONS) as inside,
     ):
         inside.wait_for("listening")
-        with Process(*host.enter, testpmd, "--iface", "eth0", "--peer", ON_NIC, *PATIENT, *traffic):
+        with Process(*host.enter, testpmd, "--iface", "eth0", "--peer", ON_NIC, *OPTIONS, *traffic):
             with guest.start("dpdk-dumpcap", "-i", nic, "-c", FRAMES, "-w", capture) as dumpcap:
-                dumpcap.succeed(GUEST_PATIENCE)
+                dumpcap.succeed(GUEST_TIMEOUT)
             assert inside.running, str(inside)
 
     fields = run("tshark", "-r", capture, "-Tfields", "-eip.src", "-einfiniband.bth.opcode")

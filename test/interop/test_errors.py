@@ -15,7 +15,7 @@ from peer import (
     Status,
     Transport,
 )
-from process import PATIENCE, wait_until
+from process import TIMEOUT, wait_until
 
 RIGHTS = {
     Op.WRITE: Access.REMOTE_WRITE,
@@ -98,7 +98,7 @@ def test_a_send_that_overflows_its_buffer_fails_at_both_ends(pair, ours):
     pair.post(Op.SEND, 0, 100)
     # The specification's answer is "invalid request". Soft-RoCE's is "operation error".
     pair.initiator.wait(Status.REM_INV_REQ_ERR if pair.target is ours else Status.REM_OP_ERR)
-    assert pair.target.poll(PATIENCE).status != Status.SUCCESS
+    assert pair.target.poll(TIMEOUT).status != Status.SUCCESS
     assert pair.target.crc(99, 100) == beyond
 
 

@@ -7,7 +7,7 @@ from networks import Loss
 from peer import Op, Transport
 
 # 134 ms. A lost tail costs that much, and seven retries outlast a pause of the guest.
-TIMEOUT = 15
+ACK_TIMEOUT = 15
 BATCHES = {
     "send": [(Op.SEND, 20_001)] * 16,
     "write": [(Op.WRITE, 20_001)] * 16,
@@ -28,7 +28,7 @@ def repeat_until_lost(loss, action):
 @pytest.mark.parametrize("batch", BATCHES)
 @pytest.mark.parametrize("percent", [1, 5])
 def test_transfers(guest, pair, percent, batch):
-    pair.connect(Transport.RC, timeout=TIMEOUT)
+    pair.connect(Transport.RC, timeout=ACK_TIMEOUT)
     with Loss(guest, percent) as loss:
         repeat_until_lost(loss, lambda: pair.move(BATCHES[batch]))
 
@@ -46,6 +46,6 @@ def test_each_atomic_runs_once(guest, pair):
         assert words.unpack(pair.initiator.peek(0, words.size)) == tuple(range(count))
         assert pair.target.peek(0, 8) == struct.pack("=Q", count)
 
-    pair.connect(Transport.RC, timeout=TIMEOUT)
+    pair.connect(Transport.RC, timeout=ACK_TIMEOUT)
     with Loss(guest, 5) as loss:
         repeat_until_lost(loss, add)

@@ -4,13 +4,13 @@ import json
 from contextlib import contextmanager
 
 import pytest
-from guest import GUEST_PATIENCE, HOST, SPARE_NICS
+from guest import GUEST_TIMEOUT, HOST, SPARE_NICS
 from process import Process
 
 ON_NIC = "192.0.2.3"
 OPERATIONS = ["send", "send-imm", "write", "write-imm", "read", "fetch-add", "compare-swap"]
 COUNT = 40
-PATIENT = ["--json", "--timeout", GUEST_PATIENCE]
+OPTIONS = ["--json", "--timeout", GUEST_TIMEOUT]
 
 
 @contextmanager
@@ -28,15 +28,15 @@ def test_checked_data_crosses_the_nic(guest, build_dir, model):
     with (
         given_to_dpdk(guest, nic),
         guest.neighbour(f"{HOST}/24", mtu=1500) as host,
-        guest.start(testpmd, "-a", nic, "--", "--ip", f"{ON_NIC}/24", *PATIENT) as inside,
+        guest.start(testpmd, "-a", nic, "--", "--ip", f"{ON_NIC}/24", *OPTIONS) as inside,
     ):
         inside.wait_for("listening")
         mappings = guest.run("cat", f"/proc/{inside.pid}/maps")
         assert "/dev/hugepages/" in mappings
         assert f"{nic}/resource" in mappings
-        command = [testpmd, "--iface", "eth0", "--peer", ON_NIC, *PATIENT, *traffic]
+        command = [testpmd, "--iface", "eth0", "--peer", ON_NIC, *OPTIONS, *traffic]
         with Process(*host.enter, *command) as outside:
-            reports = [json.loads(end.succeed(GUEST_PATIENCE)) for end in (outside, inside)]
+            reports = [json.loads(end.succeed(GUEST_TIMEOUT)) for end in (outside, inside)]
 
     for report in reports:
         assert [run["operation"] for run in report["runs"]] == OPERATIONS

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from guest import GUEST, GUEST_PATIENCE, HOST
+from guest import GUEST, GUEST_TIMEOUT, HOST
 from process import Process, run, wait_until
 
 ROUNDS = 20
@@ -78,9 +78,9 @@ def converse(request, guest, uroce):
         listens = server.listens_by_cm if by_cm else server.listens_by_tcp
         before = uroce.counters()
         with server.start(*words, *serving.format(server.address).split()) as one:
-            wait_until(lambda: listens(port) or not one.running, one.__str__, GUEST_PATIENCE)
+            wait_until(lambda: listens(port) or not one.running, one.__str__, GUEST_TIMEOUT)
             with client.start(*words, *asking.format(server.address).split()) as other:
-                assert other.wait(GUEST_PATIENCE) == 0, f"{other}\n{one}"
+                assert other.wait(GUEST_TIMEOUT) == 0, f"{other}\n{one}"
                 outputs = one.succeed(), other.stdout
         counted = {name: value - before.get(name, 0) for name, value in uroce.counters().items()}
         assert counted["rx_icrc_errors"] == counted["req_cqe_error"] == 0

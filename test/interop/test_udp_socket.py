@@ -7,7 +7,7 @@ import itertools
 import json
 
 import pytest
-from guest import GUEST, GUEST6, GUEST_PATIENCE, HOST, HOST6
+from guest import GUEST, GUEST6, GUEST_TIMEOUT, HOST, HOST6
 from networks import PACKET_PORT
 from process import Process, wait_until
 
@@ -72,7 +72,7 @@ def test_rping_with_soft_roce(guest, build_dir, version, offload, server):
         return "cm_listeners" in guest.run(*launcher, "--list")
 
     with guest.start(*serving, "-s") as one:
-        wait_until(lambda: listens() or not one.running, one.__str__, GUEST_PATIENCE)
+        wait_until(lambda: listens() or not one.running, one.__str__, GUEST_TIMEOUT)
         assert guest.run(*asking, "-c", "-v").count("ping data") == 3
         one.succeed()
     lines = guest.run(*uroce, "grep", "-r", ".", "/sys/class/infiniband/uroce0/ports/1/hw_counters")
@@ -93,7 +93,7 @@ def test_rping_with_soft_roce(guest, build_dir, version, offload, server):
 def test_checked_data_with_a_dpdk_port(guest, build_dir, options, address, initiator):
     """The guest's kernel cuts the datagrams up before they leave it."""
     testpmd = [build_dir / "app/testpmd/uroce-testpmd"]
-    patient = ["--json", "--timeout", GUEST_PATIENCE]
+    common = ["--json", "--timeout", GUEST_TIMEOUT]
     traffic = "--op send,write,read,fetch-add --size 20001 --count 5 --qp-timeout 18".split()
     own = f"--ip {HOST}/24 --ip {HOST6}/64 --gateway {GUEST} --gateway {GUEST6}".split()
     with guest.neighbour(mtu=1500) as host:
@@ -102,10 +102,10 @@ def test_checked_data_with_a_dpdk_port(guest, build_dir, options, address, initi
             "port": lambda *more: Process(*host.enter, *testpmd, PACKET_PORT, "--", *own, *more),
         }
         peer = address if initiator == "port" else HOST6 if ":" in address else HOST
-        with starts["socket" if initiator == "port" else "port"](*patient) as target:
+        with starts["socket" if initiator == "port" else "port"](*common) as target:
             target.wait_for("listening")
-            with starts[initiator](*patient, "--peer", peer, *traffic) as asking:
-                reports = [json.loads(end.succeed(GUEST_PATIENCE)) for end in (asking, target)]
+            with starts[initiator](*common, "--peer", peer, *traffic) as asking:
+                reports = [json.loads(end.succeed(GUEST_TIMEOUT)) for end in (asking, target)]
     for report in reports:
         assert [run["checked_bytes"] for run in report["runs"]] == [5 * 20001] * 3 + [5 * 8]
         assert not any("rx_icrc_errors" in counters for counters in report["counters"].values())

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from guest import GUEST_PATIENCE, HOST
+from guest import GUEST_TIMEOUT, HOST
 from nics import MODELS, NICS, ON_NIC, address_of, move_checked_data, on_vfio, uroce_on
 from pair import Pair
 from peer import Transport
@@ -15,7 +15,7 @@ from process import run, wait_until
 
 
 def poll_slowly(holds, describe):
-    wait_until(lambda: holds() or time.sleep(0.5), describe, GUEST_PATIENCE)
+    wait_until(lambda: holds() or time.sleep(0.5), describe, GUEST_TIMEOUT)
 
 
 @pytest.mark.parametrize("model", MODELS)

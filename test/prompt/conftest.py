@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from process import PATIENCE
+from process import TIMEOUT
 
 HERE = Path(__file__).parent
 # A worker lcore, even on a machine of one CPU.
@@ -28,7 +28,7 @@ class Prompt:
 
     def run(self, *options, stdin=b""):
         done = subprocess.run(self.command(*options), input=stdin, capture_output=True,
-                              cwd=self.folder, timeout=PATIENCE, check=False)
+                              cwd=self.folder, timeout=TIMEOUT, check=False)
         done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
         return done
 

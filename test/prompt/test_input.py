@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 import pytest
-from process import PATIENCE
+from process import TIMEOUT
 
 MISTAKES = {
     "shwo port stats all": "unknown word 'shwo': did you mean 'show port stats'?",
@@ -137,7 +137,7 @@ def test_an_interrupt_ends_a_script_and_keeps_its_capture(prompt):
                           stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline() == "ready\n"
         process.send_signal(signal.SIGINT)
-        assert "s:4: interrupted" in process.communicate(timeout=PATIENCE)[1]
+        assert "s:4: interrupted" in process.communicate(timeout=TIMEOUT)[1]
     assert process.returncode == 1
     assert b"\x12\xb7" in (prompt.folder / "a.pcap").read_bytes()
 

@@ -9,13 +9,13 @@ from xml.etree import ElementTree
 
 import pytest
 from conftest import LCORES
-from process import PATIENCE, Process
+from process import TIMEOUT, Process
 
 EXAMPLE = Path(__file__).parents[2] / "app/examples/drive_testpmd.py"
 NULL_PORT = ["--vdev=net_null0,no-rx=1", "--", "--ip", "192.0.2.1/24", "--timeout", "0.2"]
 BOTH_ENDS = ["--"]
 INITIATOR = [*NULL_PORT, "--peer", "192.0.2.2"]
-DOOMED = "set qp-timeout 8\nset retry 0\nset op write\nfault drop tx opcode write-first\nstart\n"
+FAILING = "set qp-timeout 8\nset retry 0\nset op write\nfault drop tx opcode write-first\nstart\n"
 
 NOTHING_TESTED = {
     "no-peer": (INITIATOR, "start\nstop", "cannot connect to 192.0.2.2"),
@@ -23,7 +23,7 @@ NOTHING_TESTED = {
     "no-initiator": (NULL_PORT, "start\nwait 10ms\nstop", "no initiator ran any traffic"),
     "other-peer": (BOTH_ENDS, "set peer 192.0.2.9\nstart", "cannot reach the peer 192.0.2.9"),
     "cut-short": (BOTH_ENDS, "set size 64,1k,4k\nset duration 60\nstart\nstop", "only 1 of 3 runs"),
-    "failed-unseen": (BOTH_ENDS, DOOMED, "at the end of the input: stop: QP"),
+    "failed-unseen": (BOTH_ENDS, FAILING, "at the end of the input: stop: QP"),
     "too-slow": (BOTH_ENDS, "set rate 100000Gbps\nstart\nstop", "short of its rate"),
     "empty": (BOTH_ENDS, "", "the input has no command"),
     "misspelt": (BOTH_ENDS, "expcet value 1 == 2", "unknown word 'expcet'"),
@@ -118,7 +118,7 @@ def test_junit_tells_failures_from_mistakes_and_keeps_text_as_text(prompt):
 def test_junit_stays_well_formed_whatever_bytes_an_error_quotes(prompt):
     prompt.folder.joinpath("s").write_bytes(b"capture start no/\x01\xff")
     subprocess.run(prompt.command("--cmdline-file", "s", "--junit", "out"), cwd=prompt.folder,
-                   capture_output=True, timeout=PATIENCE, check=False)
+                   capture_output=True, timeout=TIMEOUT, check=False)
     assert "cannot create" in ElementTree.parse(prompt.folder / "out").find(".//error").text
 
 

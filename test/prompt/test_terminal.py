@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pexpect
 import pytest
-from process import PATIENCE
+from process import TIMEOUT
 
 PROMPT = "uroce> "
 UP, LEFT, HOME, DELETE = "\x1b[A", "\x1b[D", "\x01", "\x1b[3~"
@@ -17,7 +17,7 @@ UP, LEFT, HOME, DELETE = "\x1b[A", "\x1b[D", "\x01", "\x1b[3~"
 def on_terminal(prompt, *arguments):
     environment = {**os.environ, "TERM": "xterm", "LC_ALL": "C.UTF-8", "HOME": str(prompt.folder)}
     with pexpect.spawn(str(prompt.program), [*arguments, "-i"], env=environment, encoding="utf-8",
-                       cwd=prompt.folder, timeout=PATIENCE, dimensions=(50, 200)) as child:
+                       cwd=prompt.folder, timeout=TIMEOUT, dimensions=(50, 200)) as child:
         child.delaybeforesend = None
         child.expect_exact(PROMPT)
         yield child

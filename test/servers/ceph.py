@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from hosts import Host
-from process import PATIENCE, Process
+from process import TIMEOUT, Process
 
 POOL = "checked"
 
@@ -75,7 +75,7 @@ class Cluster:
         return [*self._options, program, "--conf", self._folder / "ceph.conf", *words]
 
     def _run(self, program: str, *words: object) -> str:
-        return self._hosts[0].run(*self._command(program, *words), timeout=4 * PATIENCE)
+        return self._hosts[0].run(*self._command(program, *words), timeout=4 * TIMEOUT)
 
     def _start_daemon(self, host: Host, program: str, name: str) -> Process:
         self._run(program, "--id", name, "--mkfs", "--no-mon-config")

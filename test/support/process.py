@@ -9,14 +9,14 @@ from collections.abc import Callable
 from typing import IO
 
 # Generous, for a loaded machine. Only a failing test waits this long.
-PATIENCE = 30.0
+TIMEOUT = 30.0
 
 # Where it is built with MPI, it takes a standard input that is no terminal for mpirun's.
 UCX_PERFTEST = ["sh", "-c", 'exec ucx_perftest "$@" </dev/ptmx', "sh"]
 
 
 def wait_until(
-    holds: Callable[[], object], describe: Callable[[], str], timeout: float = PATIENCE
+    holds: Callable[[], object], describe: Callable[[], str], timeout: float = TIMEOUT
 ) -> None:
     deadline = time.monotonic() + timeout
     while not holds():
@@ -74,7 +74,7 @@ class Process:
     def running(self) -> bool:
         return self._child.poll() is None
 
-    def wait_for(self, text: str, timeout: float = PATIENCE) -> None:
+    def wait_for(self, text: str, timeout: float = TIMEOUT) -> None:
         """Waits until the program has printed `text` on either stream."""
 
         def printed() -> bool:
@@ -86,16 +86,16 @@ class Process:
     def signal(self, number: int = signal.SIGINT) -> None:
         self._child.send_signal(number)
 
-    def wait(self, timeout: float = PATIENCE) -> int:
+    def wait(self, timeout: float = TIMEOUT) -> int:
         wait_until(lambda: not self.running, lambda: f"still running: {self}", timeout)
         return self._child.returncode
 
-    def succeed(self, timeout: float = PATIENCE) -> str:
+    def succeed(self, timeout: float = TIMEOUT) -> str:
         """Waits for status 0, and returns the standard output."""
         assert self.wait(timeout) == 0, str(self)
         return self.stdout
 
-    def fail(self, timeout: float = PATIENCE) -> str:
+    def fail(self, timeout: float = TIMEOUT) -> str:
         """Waits for a failure that is not a crash, and returns the standard error."""
         assert self.wait(timeout) > 0, str(self)
         return self.stderr

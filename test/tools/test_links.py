@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from process import PATIENCE
+from process import TIMEOUT
 from rig import EVERY_OPERATION, INITIATOR, TARGET, TARGET6, Link, assert_all_checked, results
 
 LINKS = {
@@ -37,14 +37,14 @@ def move_data_by_tcp(server_host, client_host):
         client_host.socket(socket.AF_INET, socket.SOCK_STREAM) as client,
         ThreadPoolExecutor() as background,
     ):
-        server.settimeout(PATIENCE)
-        client.settimeout(PATIENCE)
+        server.settimeout(TIMEOUT)
+        client.settimeout(TIMEOUT)
         server.bind((TARGET, 0))
         server.listen()
         client.connect(server.getsockname())
         background.submit(client.sendall, data)
         with server.accept()[0] as accepted, accepted.makefile("rb") as stream:
-            accepted.settimeout(PATIENCE)
+            accepted.settimeout(TIMEOUT)
             assert stream.read(len(data)) == data
 
 
