@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shlex
 import signal
 import socket
 import time
@@ -158,10 +159,13 @@ def test_every_process_of_a_group_gets_its_datagrams(hosts, running):
 
 def test_an_mpi_job_needs_only_the_option(hosts, namespace, programs):
     """Two ranks on each address."""
-    ranks = [word for host in hosts for word in (
-        ":", "-n", 2, *host.launcher, *host.options, "--force-rdma", programs / "collectives")]
+    # Debian 13's mpirun crashes when it is given several commands, so a shell picks the address.
+    first, second = (
+        shlex.join(map(str, (*host.launcher, *host.options, "--force-rdma"))) for host in hosts)
+    rank = f'[ "$OMPI_COMM_WORLD_RANK" -lt 2 ] && exec {first} "$0"; exec {second} "$0"'
+    ranks = ["-n", 4, "sh", "-c", rank, programs / "collectives"]
     mpirun = "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca mpi_yield_when_idle 1"
-    with Process(*namespace.enter, *mpirun.split(), *ranks[1:]) as job:
+    with Process(*namespace.enter, *mpirun.split(), *ranks) as job:
         assert job.succeed(timeout=90).count("of 4 is right") == 4
     for counters in (host.counters() for host in hosts):
         assert counters["rx_packets"] > counters["udp_rx_datagrams"] > 0
