@@ -84,9 +84,10 @@ class Neighbours {
     for (ibv_wc wc{}; ibv_poll_cq(node_->cq, 1, &wc) == 1;) complete(wc);
   }
 
-  [[nodiscard]] bool is_through() const {
-    return directions[0].received + directions[1].received == 2 * kPackets;
+  [[nodiscard]] uint32_t received() const {
+    return directions[0].received + directions[1].received;
   }
+  [[nodiscard]] bool is_through() const { return received() == 2 * kPackets; }
   [[nodiscard]] const Node& node() const { return *node_; }
 
   /// By the port that they are sent on.
@@ -191,7 +192,13 @@ TEST(every_packet_comes_through_in_order_and_is_recorded) {
     });
   };
   std::fputs("listening\n", stderr);
-  run_until([&] { return peer.is_through(); });
+  // The packets take hundreds of round trips, and on busy cores each waits for the scheduler. So
+  // the time limit is for a stall, and not for the whole.
+  while (!peer.is_through()) {
+    const uint32_t before = peer.received();
+    const Note progress(before, " packets came through");
+    run_until([&] { return peer.received() > before; });
+  }
   std::fputs("all came through\n", stderr);
   run_until([&] { return peer.has_ended; });
   // Port 1 has no device to guard its bursts, so none may run while the forwarder leaves.

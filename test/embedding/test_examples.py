@@ -56,7 +56,7 @@ def test_the_forwarder_loses_and_reorders_nothing_under_roce_load(example, eal, 
     with Process("env", f"MEMIF={folder}/memif", neighbours) as peer:
         peer.wait_for("listening")
         with Process(*example("forwarder"), *eal, *ports, "--", f"{SECOND}/24", FIRST) as forwarder:
-            peer.wait_for("all came through")
+            peer.wait_for("all came through", timeout=120)
             forwarder.signal()
             assert re.search("^0 records were lost", forwarder.succeed(), re.MULTILINE)
         print(peer.succeed())
