@@ -4,8 +4,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include "lib/base/bounded_wait.h"
 #include "lib/base/race_checker.h"
-#include "roce/base/spin_lock.h"
 
 namespace uroce::lib {
 
@@ -19,7 +19,7 @@ class TicketLock {
     if (!enabled_) return;
     const uint32_t ticket = next_.fetch_add(1, std::memory_order_relaxed);
     spin_until([&] { return serving_.load(std::memory_order_acquire) == ticket; });
-    race_checker::pause();
+    note_taken();
   }
   bool try_lock() {
     if (!enabled_) return true;
@@ -27,7 +27,7 @@ class TicketLock {
     const bool is_taken =
         next_.load(std::memory_order_relaxed) == ticket &&
         next_.compare_exchange_strong(ticket, ticket + 1, std::memory_order_acquire);
-    if (is_taken) race_checker::pause();
+    if (is_taken) note_taken();
     return is_taken;
   }
   void unlock() {
@@ -41,9 +41,24 @@ class TicketLock {
     serving_ = next_.load();
   }
 
+  /// If another thread holds the lock, waits for up to a second until it has unlocked. A signal
+  /// handler may call this, even one that has interrupted the holder.
+  void wait_for_other_holder() const {
+    const uint32_t ticket = serving_;
+    if (next_ == ticket || holder_ == __builtin_thread_pointer()) return;
+    succeeds_within_a_second([&] { return serving_ != ticket; });
+  }
+
  private:
+  void note_taken() {
+    holder_.store(__builtin_thread_pointer(), std::memory_order_relaxed);
+    race_checker::pause();
+  }
+
   std::atomic<uint32_t> next_ = 0;
   std::atomic<uint32_t> serving_ = 0;
+  /// The thread that holds the lock, or held it last.
+  std::atomic<void*> holder_ = nullptr;
   bool enabled_;
 };
 

@@ -13,6 +13,7 @@
 #include "lib/dropin/cm_files.h"
 #include "lib/dropin/interpose.h"
 #include "lib/dropin/own_descriptors.h"
+#include "lib/dropin/step_barrier.h"
 
 using namespace uroce::dropin;
 
@@ -115,6 +116,9 @@ UROCE_STAND_IN(long, syscall, long number, ...) {
   for (long& argument : arguments) argument = va_arg(rest, long);
   va_end(rest);
   const auto as_int = [&](size_t index) { return static_cast<int>(arguments[index]); };
+  if (number == SYS_exit_group || number == SYS_execve || number == SYS_execveat) {
+    wait_for_poll_step();
+  }
   switch (number) {
     case SYS_close:
       return stand_in_close(as_int(0));

@@ -1,6 +1,6 @@
-// The functions of libc that set a signal's action. Once the fault handler is installed, an action
-// for SIGSEGV or SIGBUS goes behind it. libc's functions call its own sigaction() directly, so each
-// needs a wrapper.
+// The functions of libc that set a signal's action or mask. Once the fault handler is installed, an
+// action for SIGSEGV or SIGBUS goes behind it. libc's functions call its own sigaction() directly,
+// so each needs a wrapper.
 #include <cerrno>
 #include <csignal>
 
@@ -30,6 +30,14 @@ sighandler_t exchange_handler(int signal, sighandler_t handler, int flags) {
 /// libc refuses SIG_ERR.
 bool goes_behind_ours(int signal, sighandler_t handler) {
   return handles_signal(signal) && handler != SIG_ERR;
+}
+
+/// Makes the thread's next verb unblock the two signals again.
+void note_new_mask(int how, const sigset_t* mask) {
+  if (how == SIG_UNBLOCK || mask == nullptr) return;
+  if (sigismember(mask, SIGSEGV) == 1 || sigismember(mask, SIGBUS) == 1) {
+    pmd::has_unblocked_faults = false;
+  }
 }
 
 }  // namespace
@@ -68,5 +76,19 @@ UROCE_STAND_IN(sighandler_t, sigset, int signal, sighandler_t handler) {
   return sigismember(&old_mask, signal) == 1 ? SIG_HOLD : old.sa_handler;
 }
 
-// A signal handler may call sigaction(), and must not wait for the loader's lock.
-[[gnu::constructor]] static void find_sigaction() { UROCE_HIDDEN(sigaction); }
+UROCE_STAND_IN(int, sigprocmask, int how, const sigset_t* mask, sigset_t* old) {
+  note_new_mask(how, mask);
+  return UROCE_HIDDEN(sigprocmask)(how, mask, old);
+}
+
+UROCE_STAND_IN(int, pthread_sigmask, int how, const sigset_t* mask, sigset_t* old) {
+  note_new_mask(how, mask);
+  return UROCE_HIDDEN(pthread_sigmask)(how, mask, old);
+}
+
+// A signal handler may call these, and must not wait for the loader's lock.
+[[gnu::constructor]] static void find_signal_functions() {
+  UROCE_HIDDEN(sigaction);
+  UROCE_HIDDEN(sigprocmask);
+  UROCE_HIDDEN(pthread_sigmask);
+}

@@ -44,13 +44,16 @@ void run_aside(std::function<void()> work) {
   result.get();
 }
 
-void try_aside(std::function<void()> work, Duration timeout) noexcept {
+bool try_aside(std::function<void()> work, Duration timeout) noexcept {
+  bool has_ended = false;
   lib::errno_of([&] {
     std::packaged_task<void()> task(std::move(work));
     const std::future<void> result = task.get_future();
     std::thread thread = start_aside(std::move(task));
-    result.wait_for(timeout) == std::future_status::ready ? thread.join() : thread.detach();
+    has_ended = result.wait_for(timeout) == std::future_status::ready;
+    has_ended ? thread.join() : thread.detach();
   });
+  return has_ended;
 }
 
 bool sees_the_real_system() noexcept { return is_aside; }

@@ -12,8 +12,9 @@ namespace uroce::dropin {
 /// Waits for it, and throws what it threw.
 void run_aside(std::function<void()> work);
 
-/// As run_aside(), for work that does not throw, but waits no longer than `timeout`.
-void try_aside(std::function<void()> work, Duration timeout) noexcept;
+/// As run_aside(), for work that does not throw, but waits no longer than `timeout`. Returns
+/// whether the work has ended.
+bool try_aside(std::function<void()> work, Duration timeout) noexcept;
 
 /// True during run_aside()'s work, which is shown the real RDMA devices and files, not ours.
 bool sees_the_real_system() noexcept;

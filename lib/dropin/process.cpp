@@ -15,6 +15,7 @@
 #include "lib/dropin/remains.h"
 #include "lib/dropin/reporter.h"
 #include "lib/dropin/settings.h"
+#include "lib/dropin/step_barrier.h"
 #include "pmd/sharing.h"
 #include "pmd/udp/shared_port.h"
 
@@ -70,6 +71,7 @@ class Attachment {
   /// Null unless an option needs it.
   JobPort* job_port_ = nullptr;
   std::shared_ptr<lib::Device> device_;
+  StepBarrier step_barrier_{*device_};
   std::unique_ptr<lib::Context> own_;
   Reporter reporter_{own()};
 };
@@ -208,6 +210,7 @@ void Attachment::after_fork_in_parent() {
 
 // DPDK's threads are gone and its heap is shared with the parent, so a direct port cannot go on.
 void Attachment::after_fork_in_child() {
+  StepBarrier::after_fork();
   reporter_.after_fork();
   if (shared_port_ != nullptr) shared_port_->after_fork();
   device_->after_fork_in_child(shared_port_ != nullptr);
@@ -279,18 +282,29 @@ void stop_threads_at_exit(int /*status*/, void* /*argument*/) {
   try_aside(stop, 500ms);
 }
 
-/// A signal handler may have called exit() while its thread owned the engine, so the wait is short.
+/// A signal handler may have called exit() while its thread held one of our locks, which then never
+/// comes free. So the locks are tried first, briefly, and only then does the long work start.
+void finish_device_at_exit() {
+  // Ending the connections, and then the waits of send_queued_datagrams() and let_peers_hear().
+  constexpr Duration kLongestFinish = 10s;
+  const auto take_locks = [] {
+    const OpeningLock lock;
+    if (is_device_in_use()) lib::Device::of(attached->own()).lock_to_read().unlock();
+  };
+  const auto finish = [] {
+    const OpeningLock lock;
+    if (is_device_in_use()) attached->finish();
+  };
+  if (try_aside(take_locks, 500ms)) try_aside(finish, kLongestFinish);
+}
+
 [[gnu::destructor]] void finish_at_exit() {
   // A program that never opened the device, or a child that never used it, starts no thread here.
   std::unique_lock peek(opening, std::try_to_lock);
   const bool is_member = !peek || is_device_in_use();
   peek = {};
   if (is_member) {
-    const auto finish = [] {
-      const OpeningLock lock;
-      if (is_device_in_use()) attached->finish();
-    };
-    try_aside(finish, 500ms);
+    finish_device_at_exit();
     // Other libraries' destructors may still need the threads, and this runs after all of them.
     on_exit(stop_threads_at_exit, nullptr);
   }

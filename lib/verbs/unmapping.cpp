@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include <boost/intrusive/set.hpp>
-#include <chrono>
 
+#include "lib/base/bounded_wait.h"
 #include "lib/device/device.h"
 
 namespace uroce::lib {
@@ -27,16 +27,6 @@ struct ByMagnitudeAndStart {
     return {std::bit_width(watch.region.length), watch.region.host};
   }
 };
-
-template <class Attempt>
-bool succeeds_within_a_second(Attempt attempt) {
-  using Clock = std::chrono::steady_clock;
-  if (attempt()) return true;
-  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(1);
-  bool has_succeeded = false;
-  spin_until([&] { return (has_succeeded = attempt()) || Clock::now() > deadline; });
-  return has_succeeded;
-}
 
 /// The watched regions of the process. Nobody blocks or allocates while holding its lock.
 class WatchList {

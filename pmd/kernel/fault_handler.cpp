@@ -57,6 +57,7 @@ constexpr size_t kMaxRecoveries = 4;
 constinit GrowingSet<ProgramAction, kMaxActions> program_actions;
 constinit GrowingSet<FaultRecovery, kMaxRecoveries> recoveries;
 constinit std::atomic<CatchFaults> hosts_catch_faults = nullptr;
+constinit std::atomic<void (*)() noexcept> before_fatal_fault = nullptr;
 
 void on_signal(size_t entry, int signal, siginfo_t* info, void* context);
 
@@ -84,6 +85,7 @@ struct sigaction with_handler_in_front(struct sigaction action) {
 
 /// A fault comes again by itself, and leaves its true place in the core dump.
 void take_default_action(int signal, bool is_fault) {
+  if (const auto call = before_fatal_fault.load()) call();
   const struct sigaction by_default{};
   __sigaction(signal, &by_default, nullptr);
   if (!is_fault) std::raise(signal);
@@ -141,6 +143,8 @@ void catch_faults(FaultRecovery recovery) {
 }
 
 void share_fault_handler(CatchFaults of_host) { hosts_catch_faults = of_host; }
+
+void call_before_fatal_fault(void (*call)() noexcept) noexcept { before_fatal_fault = call; }
 
 void unblock_faults() noexcept {
   sigset_t faults;

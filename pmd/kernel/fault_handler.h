@@ -22,14 +22,19 @@ void catch_faults(FaultRecovery recovery);
 /// Makes catch_faults() call another library's, so that a module shares its host's handler.
 void share_fault_handler(CatchFaults of_host);
 
+/// Makes the handler call `call` when one of the two signals is about to end the process.
+void call_before_fatal_fault(void (*call)() noexcept) noexcept;
+
 /// Unblocks the two signals in this thread, since Linux kills a process whose fault is blocked.
 void unblock_faults() noexcept;
 
-/// The same, if this thread has not called it before. It is cheap enough for each poll step.
+/// Whoever sees this thread block either signal clears it.
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local bool has_unblocked_faults = false;
+
+/// As unblock_faults(), unless it has been done. It is cheap enough for each poll step.
 inline void unblock_faults_once() noexcept {
-  [[gnu::tls_model("initial-exec")]] static constinit thread_local bool is_done = false;
-  if (is_done) return;
-  is_done = true;
+  if (has_unblocked_faults) return;
+  has_unblocked_faults = true;
   unblock_faults();
 }
 

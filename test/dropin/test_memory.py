@@ -13,6 +13,7 @@ CASES = [
     "handle-by-signal",
     "handle-a-truncated-file",
     "reset-handlers-after-vfork",
+    "block-every-signal",
     "handle-a-stack-overflow",
     "ask-about-order",
 ]

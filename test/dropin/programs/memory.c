@@ -234,6 +234,20 @@ static void reset_handlers_after_vfork(struct loop* loop) {
   check_each_gets_its_fault(loop, mr);
 }
 
+/* As a server does that takes its signals through a signalfd. */
+static void block_every_signal(struct loop* loop) {
+  const struct ibv_mr* mr = protected_region(loop);
+  sigset_t mask;
+  sigfillset(&mask);
+  CHECK(pthread_sigmask(SIG_BLOCK, &mask, NULL) == 0);
+  CHECK(!can_write(loop, mr, 0));
+  sigset_t found;
+  CHECK(sigprocmask(SIG_SETMASK, &mask, &found) == 0);
+  CHECK(sigismember(&found, SIGSEGV) == 0);
+  CHECK(sigismember(&found, SIGTERM) == 1);
+  CHECK(!can_write(loop, mr, 0));
+}
+
 static void* overflow_the_stack(void* unused) {
   const stack_t stack = {.ss_sp = map_at(NULL, HALF, 0), .ss_size = HALF};
   CHECK(sigaltstack(&stack, NULL) == 0);
@@ -281,6 +295,7 @@ static const struct {
     {"handle-by-signal", handle_by_signal},
     {"handle-a-truncated-file", handle_a_truncated_file},
     {"reset-handlers-after-vfork", reset_handlers_after_vfork},
+    {"block-every-signal", block_every_signal},
     {"handle-a-stack-overflow", handle_a_stack_overflow},
     {"ask-about-order", ask_about_order},
 };
