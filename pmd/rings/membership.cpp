@@ -6,8 +6,10 @@
 #include <cinttypes>
 #include <cstdio>
 #include <fstream>
+#include <map>
 #include <random>
-#include <set>
+#include <sstream>
+#include <thread>
 
 #include "pmd/kernel/folder_entries.h"
 
@@ -24,6 +26,16 @@ constexpr uint64_t kRandomMask = (uint64_t{1} << kRandomBits) - 1;
 Token new_token(uint64_t key) {
   return static_cast<Token>((key & kRandomMask) << kRandomBits |
                             (std::random_device()() & kRandomMask));
+}
+
+/// Never 0, which a caller gives if it has none.
+uint64_t new_password() {
+  std::random_device random;
+  return uint64_t{random()} << 32 | random() | 1;
+}
+
+off_t password_offset(Slot slot) {
+  return DeviceFiles::kPasswordsOffset + value_of(slot) * off_t{sizeof Greeting::password};
 }
 
 struct stat status_of(const Descriptor& file) {
@@ -56,27 +68,40 @@ bool is_ambiguous(uid_t user) {
   return mapped != UINT32_MAX;
 }
 
-/// The tokens of the listeners that may be this device's.
-std::set<Token> list_listeners(uint64_t key) {
+/// The inodes of the listeners that may be this device's.
+std::map<Token, uint32_t> list_listeners(uint64_t key) {
   constexpr const char* kPath = "/proc/thread-self/net/unix";
   std::ifstream table(kPath);
   if (!table && errno != ENOENT && errno != EACCES) refuse_with_errno("cannot read ", kPath);
   table.clear();
   table.exceptions(std::ios::badbit);
-  std::set<Token> tokens;
+  std::map<Token, uint32_t> listeners;
   for (std::string line; std::getline(table, line);) {
     constexpr std::string_view kStart = "@uroce-";
     const size_t start = line.find(kStart);
     if (start == std::string::npos) continue;
     const uint64_t token = std::strtoull(&line[start + kStart.size()], nullptr, 16);
-    if (token >> kRandomBits == (key & kRandomMask)) tokens.insert(static_cast<Token>(token));
+    if (token >> kRandomBits != (key & kRandomMask)) continue;
+    // The calls that a listener has taken, and the doorbell, have its token too.
+    constexpr unsigned kListening = 1U << 16;
+    std::string skipped;
+    unsigned flags = 0;
+    uint32_t inode = 0;
+    std::istringstream(line) >> skipped >> skipped >> skipped >> std::hex >> flags >> skipped >>
+        skipped >> std::dec >> inode;
+    if (flags == kListening) listeners.emplace(static_cast<Token>(token), inode);
   }
-  return tokens;
+  return listeners;
 }
 
 /// `closed` means that it is no member of this device, or not any more.
-Socket::Result ask_for_files(Token member, Duration timeout, DeviceFiles& files) {
+Socket::Result ask_for_files(Token member, uint32_t inode, Duration timeout, DeviceFiles& files) {
   const Socket socket = Socket::connect(SocketName::of_listener(member));
+  // A member whose backlog is full is only busy. A stranger's full backlog must not hold us up.
+  if (!socket.is_open() && errno == EAGAIN && Socket::owner_of(inode) == geteuid()) {
+    std::this_thread::sleep_for(timeout);
+    return Socket::Result::later;
+  }
   const Greeting greeting{.kind = Greeting::Kind::join, .token = static_cast<Token>(files.key)};
   if (socket.peer().uid != geteuid()) return Socket::Result::closed;
   if (socket.send(bytes_of(greeting)) != Socket::Result::done) return Socket::Result::later;
@@ -98,15 +123,16 @@ DeviceFiles find_files(const Membership::Location& location) {
   if (has_members() || is_ambiguous(geteuid())) return files;
   // Either the device is new, or its members have files that were removed from the folder.
   const auto end = std::chrono::steady_clock::now() + 5s;
-  std::set<Token> candidates = list_listeners(key);
-  for (Duration timeout = 50ms; !candidates.empty(); timeout *= 2) {
+  std::map<Token, uint32_t> candidates = list_listeners(key);
+  for (Duration timeout = 50ms; !candidates.empty();
+       timeout = std::min<Duration>(2 * timeout, 1s)) {
     for (auto member = candidates.begin(); member != candidates.end();) {
       if (has_members()) return files;
       if (std::chrono::steady_clock::now() > end) {
         refuse(ETIMEDOUT, folder.path().native(), " was removed while the device was in use, and ",
                "its processes do not answer: let them run, or end them");
       }
-      const Socket::Result result = ask_for_files(*member, timeout, files);
+      const Socket::Result result = ask_for_files(member->first, member->second, timeout, files);
       if (result == Socket::Result::done) return files;
       member = result == Socket::Result::closed ? candidates.erase(member) : std::next(member);
     }
@@ -124,7 +150,11 @@ SocketName::SocketName(Token token, const char* use) {
 Membership::Membership(std::shared_ptr<const DeviceFiles> device)
     : files(std::move(device)),
       registry(files->registry, new_token(files->key)),
-      user_(status_of(files->registry).st_uid) {
+      user_(status_of(files->registry).st_uid),
+      password_(new_password()) {
+  // If the file system is full, only callers that run as the device's user are admitted.
+  std::ignore =
+      pwrite(files->registry.get(), &password_, sizeof password_, password_offset(registry.slot()));
   if (is_ambiguous(*user_)) user_.reset();
   if (geteuid() != user_) registry.declare_user(geteuid());
   listener = Socket::listen(SocketName::of_listener(registry.self().token));
@@ -151,7 +181,7 @@ Membership Membership::join(const std::function<Location()>& locate,
   }
 }
 
-Socket::Result Membership::call(Identity member, const Greeting& greeting,
+Socket::Result Membership::call(Identity member, Greeting greeting,
                                 std::span<const int> files_to_send, Socket& socket) const {
   socket = Socket::connect(SocketName::of_listener(member.token));
   if (!socket.is_open()) return errno == EAGAIN ? Socket::Result::later : Socket::Result::closed;
@@ -162,22 +192,19 @@ Socket::Result Membership::call(Identity member, const Greeting& greeting,
   if (callee != user_ && !(is_plausible && registry.is_alive(member))) {
     return Socket::Result::closed;
   }
-  std::array<int, Message::kMaxFiles> all{};
-  auto* end = std::ranges::copy(files_to_send, all.data()).out;
-  if (geteuid() != user_ || declared) *end++ = files->registry.get();
+  if (geteuid() != user_ || declared) {
+    std::ignore = pread(files->registry.get(), &greeting.password, sizeof greeting.password,
+                        password_offset(member.slot));
+    // A dead member's slot may already hold its successor's password.
+    if (!registry.is_alive(member)) return Socket::Result::closed;
+  }
   // A member that is flooded with calls hangs up on the slow ones.
-  const Socket::Result sent = socket.send(bytes_of(greeting), {all.data(), end});
+  const Socket::Result sent = socket.send(bytes_of(greeting), files_to_send);
   return sent == Socket::Result::done ? sent : Socket::Result::later;
 }
 
-bool Membership::admits(const Socket& caller, const Message& greeting) const {
-  if (caller.peer().uid == user_) return true;
-  const struct stat ours = status_of(files->registry);
-  return std::ranges::any_of(greeting.files, [&](const Descriptor& file) {
-    if (!file.is_open()) return false;
-    const struct stat shown = status_of(file);
-    return shown.st_dev == ours.st_dev && shown.st_ino == ours.st_ino;
-  });
+bool Membership::admits(const Socket& caller, const Greeting& greeting) const {
+  return caller.peer().uid == user_ || greeting.password == password_;
 }
 
 void Membership::share_files(const Socket& caller, const Greeting& greeting) const {

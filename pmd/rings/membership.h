@@ -7,8 +7,9 @@
 // gone, a new process finds a listener in /proc/net/unix, and asks it for the files.
 //
 // Any user can call an abstract socket, or bind the name of a dead one. So both ends of a call
-// check the other's user, and a member that has changed its user shows the registry instead. So do
-// both ends if either is in a user namespace where other users look like the device's.
+// check the other's user. A member that has changed its user gives the callee's password instead,
+// which only members can read. So does each caller if either end is in a user namespace where other
+// users look like the device's.
 #pragma once
 
 #include <functional>
@@ -39,10 +40,16 @@ struct Greeting {
   /// For `join`, the key of the device that is meant.
   Token token{};
   Note question{};
+  /// The callee's, from the registry.
+  uint64_t password = 0;
 };
+static_assert(sizeof(Greeting) <= Message::kMaxSize);
 
 /// No lock is held through these, so a forked child may keep them.
 struct DeviceFiles {
+  /// Where the registry holds a password for each slot. What lies before is for the device's use.
+  static constexpr off_t kPasswordsOffset = 64 * 1024;
+
   Descriptor registry;
   /// For the connection manager's bindings, which may be many: each lock slows the search for the
   /// others in its file.
@@ -80,10 +87,10 @@ class Membership {
 
   /// Calls a member, and sends the greeting with `files`. On `done`, an answer comes to `socket`.
   /// Throws Error.
-  Socket::Result call(Identity member, const Greeting& greeting, std::span<const int> files,
+  Socket::Result call(Identity member, Greeting greeting, std::span<const int> files,
                       Socket& socket) const;
   /// Whether the caller that sent `greeting` runs as the device's user, or is a member.
-  [[nodiscard]] bool admits(const Socket& caller, const Message& greeting) const;
+  [[nodiscard]] bool admits(const Socket& caller, const Greeting& greeting) const;
   /// Answers a `join` from a caller that was admitted.
   void share_files(const Socket& caller, const Greeting& greeting) const;
 
@@ -97,6 +104,7 @@ class Membership {
 
   /// The device's user. None if this process cannot tell that user from others.
   std::optional<uid_t> user_;
+  uint64_t password_;
 };
 
 }  // namespace uroce::rings

@@ -75,12 +75,14 @@ void Mesh::take_calls() {
 
 bool Mesh::take_call(const Socket& caller) {
   Message message;
-  const Socket::Result result = caller.peek(message);
+  const Socket::Result result = caller.peek_without_files(message);
   if (result != Socket::Result::done) return result == Socket::Result::closed;
-  if (message.lost_files) refuse(EMFILE, "cannot receive a ring: ", describe_errno(EMFILE));
   const auto greeting = load<Greeting>(message.data.data());
+  const bool is_admitted = membership_.admits(caller, greeting);
+  if (is_admitted && caller.peek(message) != Socket::Result::done) return false;
+  if (message.lost_files) refuse(EMFILE, "cannot receive a ring: ", describe_errno(EMFILE));
   try {
-    if (!membership_.admits(caller, message)) {
+    if (!is_admitted) {
       refuse(EACCES, "refused a process of user ", caller.peer().uid,
              ", which does not belong to this device");
     }

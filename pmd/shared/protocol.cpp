@@ -87,6 +87,7 @@ void write_status(const rings::DeviceFiles& files, const wire::NetworkStatus& st
                      .receive_buffer = status.receive_buffer};
   std::ranges::copy(status.addresses, content.addresses.begin());
   content.checksum = content.sum();
+  static_assert(sizeof content <= rings::DeviceFiles::kPasswordsOffset);
   // A short write sets no errno.
   errno = ENOSPC;
   if (pwrite(files.registry.get(), &content, sizeof content, 0) != sizeof content) {

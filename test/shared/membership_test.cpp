@@ -1,5 +1,6 @@
 // Who gets into a device, and what its members go on doing when their surroundings change.
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -83,6 +84,66 @@ TEST(a_stopped_member_does_not_hold_up_a_new_one) {
 /// Unlike seteuid(), this changes only the calling thread.
 void become_another_user() { CHECK_EQ(syscall(SYS_setresuid, -1, 54321, -1), 0); }
 
+uint64_t password_of(const rings::Membership& member, rings::Slot slot) {
+  uint64_t password = 0;
+  const off_t offset =
+      rings::DeviceFiles::kPasswordsOffset + value_of(slot) * off_t{sizeof password};
+  CHECK_EQ(pread(member.files->registry.get(), &password, sizeof password, offset),
+           sizeof password);
+  return password;
+}
+
+/// Calls until no more calls can wait. A call keeps its place after the caller has hung up.
+void fill_backlog(std::string_view listener) {
+  while (rings::Socket::connect(listener).is_open()) continue;
+  CHECK_EQ(errno, EAGAIN);
+}
+
+TEST(a_member_with_a_full_backlog_is_waited_for) {
+  Site site;
+  Node& busy = site.add_client();
+  std::ignore = busy.listen("0.0.0.0", 7000);
+  fill_backlog(rings::SocketName::of_listener(other_member(site.add_bare_member()).token));
+  fs::remove_all(site.place().runtime_dir);
+  auto port =
+      std::async(std::launch::async, [&] { return shared::open_port(site.place(), lib::log); });
+  CHECK(port.wait_for(200ms) == std::future_status::timeout);
+  site.run_until([&] { return port.wait_for(0s) == std::future_status::ready; });
+  CHECK_EQ(bind_to(site.add(port.get()).create_id(), "0.0.0.0", 7000), EADDRINUSE);
+}
+
+TEST(another_users_full_backlog_does_not_hold_up_a_new_device) {
+  if (geteuid() != 0) skip("only root can act as another user");
+  Site site;
+  const auto name = rings::SocketName::of_listener(site.add_bare_member().registry.self().token);
+  const rings::Socket impostor = while_polling(site, [&] {
+    become_another_user();
+    return rings::Socket::listen(name);
+  });
+  fill_backlog(name);
+  CHECK_EQ(bind_to(site.add_client().create_id(), "0.0.0.0", 7000), 0);
+}
+
+// A process loses its POSIX locks on a file when it closes any descriptor of that file.
+TEST(a_file_that_another_user_sends_is_never_received) {
+  if (geteuid() != 0) skip("only root can act as another user");
+  Site site;
+  Node& node = site.add_client();
+  const auto listener = rings::SocketName::of_listener(other_member(site.add_bare_member()).token);
+  const Descriptor file(memfd_create("locked", MFD_CLOEXEC));
+  CHECK_EQ(lockf(file.get(), F_LOCK, 0), 0);
+  const LogCapture log;
+  while_polling(site, [&] {
+    become_another_user();
+    return rings::Socket::connect(listener).send(rings::bytes_of(rings::Greeting{}),
+                                                 std::array{file.get()});
+  });
+  site.run_until([&] { return node.counter("ring_refusals") == 1; });
+  struct flock found{.l_type = F_WRLCK};
+  CHECK_EQ(fcntl(file.get(), F_OFD_GETLK, &found), 0);
+  CHECK_EQ(found.l_type, F_WRLCK);
+}
+
 TEST(another_user_is_given_neither_the_files_nor_a_ring) {
   if (geteuid() != 0) skip("only root can act as another user");
   Site site;
@@ -90,22 +151,23 @@ TEST(another_user_is_given_neither_the_files_nor_a_ring) {
   const rings::Membership member = site.add_bare_member();
   const auto listener = rings::SocketName::of_listener(other_member(member).token);
   const LogCapture log;
-  const auto is_answered = [&](std::vector<int> files) {
+  const auto is_answered = [&](uint64_t password) {
     return while_polling(site, [&] {
       become_another_user();
       const rings::Socket socket = rings::Socket::connect(listener);
       const rings::Greeting greeting{.kind = rings::Greeting::Kind::join,
-                                     .token = rings::Token{member.files->key}};
-      socket.send(rings::bytes_of(greeting), files);
+                                     .token = rings::Token{member.files->key},
+                                     .password = password};
+      socket.send(rings::bytes_of(greeting));
       rings::Message answer;
       return socket.receive(answer, 10s) == rings::Socket::Result::done;
     });
   };
-  CHECK(!is_answered({}));
-  CHECK(!is_answered({member.files->ports.get()}));
+  CHECK(!is_answered(0));
+  CHECK(!is_answered(password_of(member, member.registry.slot())));
   CHECK_EQ(node.counter("ring_refusals"), 2);
   CHECK(log.last.ends_with("does not belong to this device"));
-  CHECK(is_answered({member.files->registry.get()}));
+  CHECK(is_answered(password_of(member, other_member(member).slot)));
 
   // The other user listens under the name of a member that has closed its socket.
   rings::Membership leaving = site.add_bare_member();
@@ -138,7 +200,7 @@ void in_unmapped_user_namespace(const std::function<void()>& body, Site& parents
   CHECK_EQ(status, 0);
 }
 
-TEST(where_all_users_look_alike_a_caller_must_show_the_registry) {
+TEST(where_all_users_look_alike_a_caller_must_give_the_password) {
   Site unused;
   const auto body = [] {
     Site site;
