@@ -47,7 +47,7 @@ Ethdev::Ethdev(const EthdevOptions& options)
         std::make_unique<Queue>(*this, options_, i, setup_ ? setup_->pool(i) : options.pools[i]));
     move_to_node(*queues_.back(), plan_.sockets[i]);
   }
-  if (plan_.driver.kind == Driver::memif) guard_.emplace(plan_.port_id);
+  for (const uint16_t port_id : plan_.memif_ports) guards_.emplace_back(port_id);
   resume_queues();
   for (const auto& queue : queues_) queue->follow_port();
   is_enabled_ = true;
@@ -144,7 +144,7 @@ void Ethdev::restart() {
 
 // A start gives the port new burst functions and interrupt descriptors.
 void Ethdev::resume_queues() {
-  if (guard_) guard_->wrap_bursts();
+  for (const UnmapGuard& guard : guards_) guard.wrap_bursts();
   for (uint16_t i = 0; options_.interrupts && i < queues_.size(); ++i) {
     for (const int source : setup_->rx_descriptors(i)) queues_[i]->wakeup()->watch(source);
   }
@@ -188,6 +188,7 @@ Duration Ethdev::tick() {
     return reset_when_queues_have_halted(now);
   }
   check_link();
+  ++link_checks_;
   if (state_.load().phase == PortState::Phase::link_up) {
     if (!repeats_reset_) link_due_ = now;
     if (now >= link_due_ && std::exchange(repeats_reset_, false)) reset_asked_ = true;
@@ -218,11 +219,6 @@ Duration Ethdev::reset_when_queues_have_halted(Time now) {
   const Duration pause = plan_.is_memif_client ? kReconnectRetry : kResetRetry;
   next_reset_ = clock_.now() + pause;
   return pause;
-}
-
-void Ethdev::refresh_link() {
-  const ControlThread::Lock held = control_.lock();
-  if (state_.load().phase != PortState::Phase::stopped) check_link();
 }
 
 void Ethdev::check_link() {

@@ -1,6 +1,8 @@
 // A DPDK port from start to close: its queues, its link state, and its resets.
 #pragma once
 
+#include <list>
+
 #include "pmd/ethdev/control_thread.h"
 #include "pmd/ethdev/queue.h"
 #include "pmd/ethdev/setup.h"
@@ -41,8 +43,8 @@ class Ethdev {
 
   // Any queue may call these two.
   [[nodiscard]] const std::atomic<PortState>& state() const { return state_; }
-  /// Checks the link on the caller's thread.
-  void refresh_link();
+  /// How many times the control thread has checked the link.
+  [[nodiscard]] uint32_t link_checks() const { return link_checks_; }
 
  private:
   static int on_reset_event(uint16_t port_id, rte_eth_event_type type, void* self, void* unused);
@@ -65,10 +67,11 @@ class Ethdev {
   const TscClock clock_;
   Plan plan_;
   std::optional<Setup> setup_;
-  std::optional<UnmapGuard> guard_;
+  std::list<UnmapGuard> guards_;
   std::atomic<PortState> state_;
   std::atomic<bool> reset_asked_ = false;
   std::atomic<uint64_t> resets_ = 0;
+  std::atomic<uint32_t> link_checks_ = 0;
   std::vector<std::unique_ptr<Queue>> queues_;
 
   // The control thread's lock guards these, and `setup_`.

@@ -82,7 +82,9 @@ void plan_bond(Plan& plan, const EthdevOptions& options) {
   if (members.empty()) refuse(EINVAL, plan.label, " has no members: name them in its --vdev");
   plan.members = members.size();
   for (const uint16_t member : members) {
-    plan.driver.uses_timers |= pmd::traits_of(info_of(plan, member).driver_name).uses_timers;
+    const DriverTraits driver = pmd::traits_of(info_of(plan, member).driver_name);
+    plan.driver.uses_timers |= driver.uses_timers;
+    if (driver.kind == Driver::memif) plan.memif_ports.push_back(member);
   }
 }
 
@@ -285,6 +287,7 @@ Plan make_plan(const EthdevOptions& options) {
   rte_eth_dev_info info = info_of(plan, plan.port_id);
   const DeviceArguments arguments(info);
   plan.driver = traits_of(info, arguments);
+  if (plan.driver.kind == Driver::memif) plan.memif_ports = {plan.port_id};
   plan.interface_index = info.if_index;
   plan.is_bond = std::string_view(info.driver_name) == "net_bonding";
   if (plan.is_bond) {

@@ -22,6 +22,8 @@ struct Plan {
   /// The NUMA node of each engine, or SOCKET_ID_ANY.
   std::vector<int> sockets;
   bool is_memif_client = false;
+  /// The port itself if it is a memif, or else those members of a bond that are.
+  std::vector<uint16_t> memif_ports;
   MacAddress mac;
   uint32_t mtu = 0;
   rte_eth_conf conf{};

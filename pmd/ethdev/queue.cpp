@@ -7,8 +7,9 @@ namespace {
 
 using Phase = PortState::Phase;
 
-/// No interrupt says that the port has room again, or that the pool has mbufs.
-constexpr Duration kTransmitRetry = std::chrono::microseconds(100);
+/// No interrupt says that the port has room again, that the pool has mbufs, or that the link has
+/// been checked.
+constexpr Duration kRetryInterval = std::chrono::microseconds(100);
 /// Bounds how late a thread that has no descriptor to wait on learns of a link change.
 constexpr Duration kLongestRest = std::chrono::milliseconds(100);
 /// Longer than any NIC delays an interrupt to moderate their rate.
@@ -47,10 +48,13 @@ void Queue::follow_port() {
   const PortState port = port_state_.load(std::memory_order_acquire);
   const bool up = port.phase == Phase::link_up;
   running_ = port.phase != Phase::stopped;
-  if (!running_) interrupt_ = Interrupt::off;
+  if (!running_) {
+    interrupt_ = Interrupt::off;
+    held_frames_ = {};
+  }
   set_state({up, port.megabits_per_second, port.active_member});
   link_.set_up(up);
-  needs_slow_path_ = !up || interrupt_ != Interrupt::off;
+  needs_slow_path_ = !up || !held_frames_.empty() || interrupt_ != Interrupt::off;
   serial_.store(port.serial, std::memory_order_release);
 }
 
@@ -69,14 +73,21 @@ std::span<const wire::RxFrame> Queue::receive_slow_path(Time now) {
   }
   follow_port();
   if (!running_) return {};
+  if (!held_frames_.empty()) return release_held_frames();
   const std::span<const wire::RxFrame> frames = link_.receive(now);
   update_interrupt(!frames.empty(), now);
-  // A frame shows that the link has come up since its last check, and may need an answer at once.
-  if (!state().up && !frames.empty()) {
-    port_.refresh_link();
-    follow_port();
-  }
-  return frames;
+  if (state().up || frames.empty()) return frames;
+  held_frames_ = frames;
+  held_at_check_ = port_.link_checks();
+  return {};
+}
+
+// A frame suggests that the link has come up since its last check, and an answer would be discarded
+// until that is known. Only the control thread asks the driver, which may block. So the frames wait
+// for a check that began after they came, which the second is sure to have done.
+std::span<const wire::RxFrame> Queue::release_held_frames() {
+  if (!state().up && port_.link_checks() - held_at_check_ < 2) return {};
+  return std::exchange(held_frames_, {});
 }
 
 void Queue::drain() {
@@ -85,7 +96,8 @@ void Queue::drain() {
 
 Time Queue::deadline(Time now) const {
   if (!has_followed_port() || (running_ && rx_ring_ && !rx_ring_->empty())) return now;
-  return now + (running_ && link_.is_blocked() ? kTransmitRetry : kLongestRest);
+  return now + (running_ && (link_.is_blocked() || !held_frames_.empty()) ? kRetryInterval
+                                                                          : kLongestRest);
 }
 
 Rest Queue::rest(Time now) {

@@ -73,6 +73,7 @@ class alignas(kPageSize) Queue final : public Adapter {
   };
 
   std::span<const wire::RxFrame> receive_slow_path(Time now);
+  std::span<const wire::RxFrame> release_held_frames();
   void update_interrupt(bool has_frames, Time now);
   void switch_interrupt(int (*call)(uint16_t port_id, uint16_t queue)) const;
 
@@ -80,7 +81,7 @@ class alignas(kPageSize) Queue final : public Adapter {
   const std::atomic<PortState>& port_state_;
   const uint16_t index_;
   bool running_ = false;
-  /// The link is down, or the interrupt is on.
+  /// The link is down, frames are held, or the interrupt is on.
   bool needs_slow_path_ = true;
   Interrupt interrupt_ = Interrupt::off;
   std::atomic<uint16_t> serial_ = 0;
@@ -89,6 +90,10 @@ class alignas(kPageSize) Queue final : public Adapter {
   Counters counters_;
   MbufLink link_;
   std::optional<RxWakeup> wakeup_;
+  /// A burst that arrived while the link was marked down, and the port's link_checks() at that
+  /// time.
+  std::span<const wire::RxFrame> held_frames_;
+  uint32_t held_at_check_ = 0;
   /// The last poll that found nothing while the interrupt was on.
   Time armed_at_;
   /// How many times in a row frames have waited for a sleeping thread and raised no interrupt.

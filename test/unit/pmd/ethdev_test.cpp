@@ -307,6 +307,20 @@ TEST(any_burst_on_a_guarded_port_survives_memory_that_is_unmapped_under_it) {
   munmap(page, 1);
 }
 
+// Every mode but 802.3ad sets its members' MAC, which memif refuses.
+TEST(the_memif_members_of_a_bond_are_guarded) {
+  const VirtualDevice server("net_memif0", memif_arguments("role=server", 12));
+  const VirtualDevice client("net_memif1", memif_arguments("role=client,rsize=6", 12));
+  const char* member = RTE_VERSION >= RTE_VERSION_NUM(23, 11, 0, 0) ? "member" : "slave";
+  const VirtualDevice bond("net_bonding0", text("mode=4,", member, "=net_memif0"));
+  LivePort a({.port_id = bond.id()}, "192.0.2.1/24");
+  LivePort b({.port_id = client.id()}, "192.0.2.2/24");
+  poll_until({&a, &b}, [&] { return a.status().link_up; });
+  void* page = mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  CHECK_EQ(rte_eth_tx_burst(server.id(), 0, static_cast<rte_mbuf**>(page), 3), 3);
+  munmap(page, 1);
+}
+
 TEST(mbufs_that_a_driver_frees_only_in_a_burst_are_recovered) {
   const VirtualDevice device("net_null0", "no-rx=1");
   LivePort port({.port_id = device.id()}, "192.0.2.1/24");

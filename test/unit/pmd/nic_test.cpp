@@ -396,6 +396,31 @@ TEST(a_poll_follows_the_link_and_never_asks_the_driver_for_it) {
   CHECK_EQ(link_checks_while_polling.load(), 0);
 }
 
+TEST(a_frame_that_comes_while_the_link_is_marked_down_waits_for_the_next_check) {
+  static Octets arriving;
+  for (const bool comes_up : {false, true}) {
+    Nic nic;
+    LivePort& port = *nic.live;
+    rte_eth_fp_ops[nic.device.id()].rx_pkt_burst = [](void*, rte_mbuf** mbufs,
+                                                      uint16_t) -> uint16_t {
+      if (arriving.empty()) return 0;
+      mbufs[0] = rte_pktmbuf_alloc(mock.pool);
+      std::ranges::copy(arriving, rte_pktmbuf_append(mbufs[0], arriving.size()));
+      arriving.clear();
+      return 1;
+    };
+    link_is_up = false;
+    poll_until({&port}, [&] { return !port.status().link_up; });
+    arriving = roce({kPeerMac, "192.0.2.2"}, port.end());
+    link_is_up = comes_up;
+    is_polling = true;
+    poll_until({&port}, [&] { return !port.delivered.empty(); });
+    is_polling = false;
+    CHECK_EQ(port.status().link_up, comes_up);
+  }
+  CHECK_EQ(link_checks_while_polling.load(), 0);
+}
+
 TEST(a_reset_that_the_driver_asks_for_is_tried_until_all_is_restored) {
   Nic nic({.vlan_id = 100, .pause = PauseFrames{.obey = true}});
   LivePort& live = *nic.live;
