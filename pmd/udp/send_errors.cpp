@@ -24,7 +24,9 @@ bool is_prohibition(const sock_extended_err& error) {
 
 bool SendErrors::read_queue(int socket) noexcept {
   bool had_icmp = false;
-  for (;;) {
+  // A flood of ICMP can fill the queue as fast as it is read.
+  constexpr int kMostAtOnce = 256;
+  for (int count = 0; count < kMostAtOnce; ++count) {
     sockaddr_storage destination{};
     ControlBuffer control;
     msghdr message{&destination, sizeof destination, nullptr, 0, &control, sizeof control};

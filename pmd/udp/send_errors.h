@@ -12,7 +12,7 @@ class SendErrors {
   SendErrors(const UdpNetwork& network, Counters& counters)
       : network_(network), counters_(counters) {}
 
-  /// Empties the socket's error queue. Returns whether it held an ICMP error, which also fails the
+  /// Reads the socket's error queue. Returns whether it held an ICMP error, which also fails the
   /// socket's next send.
   bool read_queue(int socket) noexcept;
 

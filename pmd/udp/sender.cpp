@@ -129,6 +129,7 @@ void Sender::flush(Time now) {
       continue;
     }
     socket.give_up = kNever;
+    icmp_retries_ = 0;
     counters_.udp_tx_datagrams += count;
     for (const Datagram& datagram : std::span(datagrams_).first(count)) sent_ += datagram.packets;
   }
@@ -240,8 +241,11 @@ bool Sender::recover(Socket& socket, int code, Time now) {
     sent_ += count;
     return true;
   }
-  // The error was about an earlier packet.
-  if (errors_.read_queue(socket.descriptor.get())) return true;
+  // The error may have been about an earlier packet. But this one may cause an ICMP error at each
+  // try, as under a firewall rule of this host that rejects it.
+  constexpr int kMostRetries = 3;
+  if (errors_.read_queue(socket.descriptor.get()) && ++icmp_retries_ <= kMostRetries) return true;
+  icmp_retries_ = 0;
   // Linux gives EIO where it cannot segment: with IPsec, and before 6.11 without checksum offload.
   if (count > 1 && (code == EIO || code == EINVAL || code == EMSGSIZE)) {
     unsegmented_ = sent_ + count;

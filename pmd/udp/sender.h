@@ -108,6 +108,8 @@ class Sender {
   size_t sent_ = 0;
   /// The packets before this go one to a datagram, as the kernel has refused them together.
   size_t unsegmented_ = 0;
+  /// How many times in a row an ICMP error has failed the next datagram.
+  int icmp_retries_ = 0;
   SegmentIdChanges id_changes_;
   iovec* next_piece_ = nullptr;
   uint8_t* next_copy_ = nullptr;

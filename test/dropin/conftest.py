@@ -1,6 +1,9 @@
+import itertools
+from contextlib import ExitStack
+
 import pytest
 
-from hosts import Host
+from hosts import Host, await_pings
 from netns import Namespace, veth, why_no_namespaces
 
 
@@ -69,3 +72,27 @@ def daemon_hosts(shared_hosts, daemons):
 @pytest.fixture
 def programs(build_dir):
     return build_dir / "test/dropin"
+
+
+@pytest.fixture
+def running():
+    """Ends the processes that it is given when the test ends."""
+    with ExitStack() as processes:
+        yield processes.enter_context
+
+
+@pytest.fixture
+def ping(running):
+    """Starts rping, which checks its data, for as long as the test lasts."""
+    ports = itertools.count(7174)
+
+    def start(server_host, client_host, port=None):
+        rping = ["rping", "-d", "-V", "-S", 20000, "-p", port or next(ports)]
+        command = ["stdbuf", "-oL", *rping, "-a", server_host.address]
+        server = running(server_host.start(*command, "-s"))
+        server.wait_for("rdma_listen")
+        client = running(client_host.start(*command, "-c"))
+        await_pings(client)
+        return server, client
+
+    return start

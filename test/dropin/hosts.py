@@ -1,6 +1,7 @@
 """Hosts on which programs run under uroce-run: each a network namespace with its own device."""
 
 import json
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -75,6 +76,17 @@ class Host:
     def listens(self, port: int) -> bool:
         """Whether anything here listens on that TCP port."""
         return bool(self.namespace.run("ss", "-Htln", f"sport = {port}"))
+
+
+def await_pings(process: Process) -> None:
+    """rping -d prints a few lines for each."""
+
+    def printed() -> int:
+        assert process.running, str(process)
+        return os.stat(f"/proc/{process.pid}/fd/1").st_size
+
+    wanted = printed() + 4000
+    wait_until(lambda: printed() >= wanted, process.__str__)
 
 
 def converse(

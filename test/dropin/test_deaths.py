@@ -1,35 +1,11 @@
 """Processes that are killed, or that go wild, while traffic flows."""
 
-import itertools
 import random
 import signal
-from contextlib import ExitStack
 
 import pytest
 
 from process import wait_until
-
-
-@pytest.fixture
-def running():
-    with ExitStack() as processes:
-        yield processes.enter_context
-
-
-@pytest.fixture
-def ping(running):
-    """Starts rping, which checks its data, for as long as the test lasts."""
-    ports = itertools.count(7174)
-
-    def start(server_host, client_host, port=None):
-        command = ["rping", "-V", "-S", 20000, "-p", port or next(ports), "-a", server_host.address]
-        server = running(server_host.start(*command, "-s"))
-        server_host.await_cm_listener(server)
-        client = running(client_host.start(*command, "-c"))
-        client_host.await_traffic(client, 100)
-        return server, client
-
-    return start
 
 
 @pytest.fixture

@@ -6,12 +6,11 @@ import shlex
 import signal
 import socket
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from hosts import Host, converse
+from hosts import Host, await_pings, converse
 from process import Process, wait_until
 from test_container import CONTAINER
 
@@ -39,28 +38,6 @@ def hosts(request, on_udp):
 
 
 @pytest.fixture
-def running():
-    with ExitStack() as processes:
-        yield processes.enter_context
-
-
-@pytest.fixture
-def ping(running):
-    """Starts rping, which checks its data, for as long as the test lasts."""
-    ports = itertools.count(7174)
-
-    def start(server_host, client_host):
-        command = f"stdbuf -oL rping -d -V -S 20000 -p {next(ports)} -a {server_host.address}"
-        server = running(server_host.start(*command.split(), "-s"))
-        server.wait_for("rdma_listen")
-        client = running(client_host.start(*command.split(), "-c"))
-        await_pings(client)
-        return server, client
-
-    return start
-
-
-@pytest.fixture
 def pingpong(running, hosts):
     """Starts a pair that connects by hand, at path MTU 4096, and does not wait for it."""
     def start(*options):
@@ -70,16 +47,6 @@ def pingpong(running, hosts):
         return server, running(hosts[1].start(*command, hosts[0].address))
 
     return start
-
-
-def await_pings(process):
-    """rping -d prints a few lines for each."""
-    def printed():
-        assert process.running, str(process)
-        return os.stat(f"/proc/{process.pid}/fd/1").st_size
-
-    wanted = printed() + 4000
-    wait_until(lambda: printed() >= wanted, process.__str__)
 
 
 def count(host, process, name):
@@ -257,9 +224,12 @@ def test_a_path_mtu_above_the_routes_is_named(hosts, namespace, pingpong):
 
 @pytest.mark.parametrize("hook, statement, message", [
     ("output", "drop", "this host's firewall drops packets to 192.0.2.1"),
+    ("output", "reject", "this host's firewall drops packets to 192.0.2.1"),
     ("input", "reject with icmpx admin-prohibited", "rejects packets to 192.0.2.1"),
 ])
 def test_a_firewall_is_named(hosts, namespace, pingpong, hook, statement, message):
+    # With no limit on their rate, each try of a rejected packet causes another ICMP error.
+    namespace.run("sh", "-c", "echo 0 >/proc/sys/net/ipv4/icmp_ratemask")
     rule(namespace, hook, statement)
     _, client = pingpong()
     assert client.fail().count(message) == 1
