@@ -96,6 +96,7 @@ bool ClientNetwork::greet(Slot daemon) {
 }
 
 void ClientNetwork::publish(wire::NetworkStatus status) {
+  // The daemon writes its port's MAC into the frames.
   status.mac = status_.mac;
   // The daemon forwards whole bursts each way, and may share a core with us.
   if (daemon_) status.forwarding_delay = std::chrono::microseconds(250);
@@ -107,13 +108,9 @@ void ClientNetwork::tell_daemon(const Note& note) {
   if (daemon_) member_->mesh.tell(*daemon_, note.bytes());
 }
 
-wire::NextHop ClientNetwork::next_hop(const IpAddress& source, const IpAddress& destination,
-                                      Time /*now*/) {
-  if (!is_ours(source) || source.is_v4() != destination.is_v4()) return {};
-  if (is_ours(destination)) return {HopState::resolved, status_.mac};
-  if (destination.is_multicast()) return {HopState::resolved, destination.multicast_mac()};
+wire::NextHop ClientNetwork::remote_hop(const IpAddress& source, const IpAddress& destination) {
   try {
-    return remote_hop(source, destination);
+    return ask_daemon_for_hop(source, destination);
   } catch (const std::bad_alloc&) {
     // A new epoch makes the caller ask again.
     advance_epoch();
@@ -122,7 +119,8 @@ wire::NextHop ClientNetwork::next_hop(const IpAddress& source, const IpAddress& 
 }
 
 // An answer that may be out of date serves until the new one comes, or the next daemon does.
-wire::NextHop ClientNetwork::remote_hop(const IpAddress& source, const IpAddress& destination) {
+wire::NextHop ClientNetwork::ask_daemon_for_hop(const IpAddress& source,
+                                                const IpAddress& destination) {
   if (hops_.size() > kMostAnswers) {
     std::erase_if(hops_, [](const auto& entry) {
       return !entry.second.asked || entry.second.answer.state != HopState::pending;

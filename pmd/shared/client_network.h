@@ -2,11 +2,12 @@
 // addresses. A client that has had a daemon keeps its addresses, and waits for the next.
 #pragma once
 
+#include "pmd/host/delegated_network.h"
 #include "pmd/shared/member.h"
 
 namespace uroce::shared {
 
-class ClientNetwork final : public wire::Network {
+class ClientNetwork final : public pmd::DelegatedNetwork {
  public:
   /// `attach` attaches to the device if need be, and throws Error if it cannot.
   explicit ClientNetwork(std::function<void()> attach);
@@ -16,10 +17,6 @@ class ClientNetwork final : public wire::Network {
   void detached() noexcept;
 
   [[nodiscard]] std::optional<Slot> daemon() const { return daemon_; }
-  [[nodiscard]] bool is_ours(const IpAddress& address) const {
-    return std::ranges::find(status_.addresses, address) != status_.addresses.end() &&
-           !address.is_unspecified();
-  }
 
   // What the mesh reports.
   void heard(Slot slot, const Note& note);
@@ -31,8 +28,6 @@ class ClientNetwork final : public wire::Network {
   void review(Time now) noexcept;
   [[nodiscard]] Time deadline() const { return awaits_daemon_ ? next_review_ : kNever; }
 
-  [[nodiscard]] const wire::NetworkStatus& status() const override { return status_; }
-  wire::NextHop next_hop(const IpAddress& source, const IpAddress& destination, Time now) override;
   [[nodiscard]] std::optional<IpAddress> source_for(const IpAddress& destination) override;
   [[nodiscard]] uint32_t route_mtu(const IpAddress& source,
                                    const IpAddress& destination) const override;
@@ -48,7 +43,8 @@ class ClientNetwork final : public wire::Network {
     uint32_t mtu = 0;
   };
 
-  wire::NextHop remote_hop(const IpAddress& source, const IpAddress& destination);
+  wire::NextHop remote_hop(const IpAddress& source, const IpAddress& destination) override;
+  wire::NextHop ask_daemon_for_hop(const IpAddress& source, const IpAddress& destination);
   void take_hop(const Note& note);
   [[nodiscard]] std::optional<IpAddress> own_address_like(const IpAddress& other) const;
   void follow_daemon();
@@ -59,8 +55,6 @@ class ClientNetwork final : public wire::Network {
   std::function<void()> attach_;
   /// Null while the process is not attached.
   Member* member_ = nullptr;
-  /// Its MAC never changes, as the GUID comes from it. The daemon writes its port's into frames.
-  wire::NetworkStatus status_;
   Descriptor host_watch_;
   bool is_networked_ = false;
   bool awaits_daemon_ = false;

@@ -1,5 +1,6 @@
 #include "pmd/shared/daemon_port.h"
 
+#include "pmd/host/delegated_network.h"
 #include "pmd/shared/cm_registry.h"
 #include "pmd/shared/shared_ledger.h"
 #include "roce/wire/frame.h"
@@ -15,28 +16,21 @@ constexpr uint32_t kDaemonRingLines = 32768;
 /// The network may lose a dead client's disconnects, so they are sent this many times.
 constexpr uint32_t kDisconnectRounds = 3;
 
-template <class Ip>
-std::optional<Ip> roce_header_of(Bytes packet) {
-  if (packet.size() < sizeof(Ip) + sizeof(wire::Udp) + sizeof(wire::Bth)) return {};
-  const auto ip = load<Ip>(packet.data());
-  const bool is_roce = ip.protocol == wire::kProtocolUdp &&
-                       load<wire::Udp>(&packet[sizeof ip]).destination_port == wire::kRocePort;
-  return is_roce ? std::optional(ip) : std::nullopt;
-}
-
-/// None unless it is a RoCE packet.
-std::optional<IpAddress> source_of(uint16_t type, Bytes packet) {
-  if (type == wire::kEtherTypeIpv6) {
-    const auto ip = roce_header_of<wire::Ipv6>(packet);
-    if (ip && ip->version_class_flow >> 28 == 6 && !ip->source.is_v4()) return ip->source;
-  } else if (type == wire::kEtherTypeIpv4) {
-    const auto ip = roce_header_of<wire::Ipv4>(packet);
-    if (ip && ip->version_and_length == wire::Ipv4::kNoOptions &&
-        (ip->fragment & wire::Ipv4::kFragmentBits) == 0) {
-      return IpAddress::from_v4(ip->source);
-    }
+/// None unless it is a whole RoCE packet. is_roce() leaves these last checks to an engine, and none
+/// sees what a client sends.
+std::optional<IpAddress> source_of(const wire::EthernetPayload& payload) {
+  constexpr size_t kUdpAndBth = sizeof(wire::Udp) + sizeof(wire::Bth);
+  if (!payload.is_roce()) return {};
+  if (payload.type == wire::kEtherTypeIpv4) {
+    const auto ip = load<wire::Ipv4>(payload.bytes.data());
+    const bool is_fragment = (ip.fragment & wire::Ipv4::kFragmentBits) != 0;
+    if (is_fragment || payload.bytes.size() < sizeof ip + kUdpAndBth) return {};
+    return IpAddress::from_v4(ip.source);
   }
-  return {};
+  const auto ip = load<wire::Ipv6>(payload.bytes.data());
+  const bool is_v6 = ip.version_class_flow >> 28 == 6 && !ip.source.is_v4();
+  if (!is_v6 || payload.bytes.size() < sizeof ip + kUdpAndBth) return {};
+  return ip.source;
 }
 
 }  // namespace
@@ -153,13 +147,12 @@ uint32_t DaemonPort::copy_out(Bytes frame, uint8_t* to) const {
   uint8_t* copy = store(to, Ethernet{given.destination, status.mac, outer_type});
   if (vlan_id_ != 0) copy = store(copy, tag);
   std::memcpy(copy, packet.data(), packet.size());
-  const std::optional<IpAddress> source = source_of(tag.type, {copy, packet.size()});
+  const std::optional<IpAddress> source = source_of({{copy, packet.size()}, tag.type});
   return source && is_ours(*source) ? static_cast<uint32_t>(copy + packet.size() - to) : 0;
 }
 
 bool DaemonPort::is_ours(const IpAddress& address) const {
-  const std::vector<IpAddress>& own = network_.status().addresses;
-  return !address.is_unspecified() && std::ranges::find(own, address) != own.end();
+  return pmd::has_address(network_.status(), address);
 }
 
 void DaemonPort::announce() {

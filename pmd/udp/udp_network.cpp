@@ -79,8 +79,8 @@ UdpNetwork::UdpNetwork(const Endpoint& endpoint, const Options& options, uint32_
       options_(options),
       poller_(poller),
       counters_(counters),
-      netlink_(watch_interfaces_and_routes()),
-      status_(first_status(endpoint)) {
+      netlink_(watch_interfaces_and_routes()) {
+  status_ = first_status(endpoint);
   status_.receive_buffer = receive_buffer;
   poller_.add(netlink_, {Poller::Kind::netlink}, EPOLLIN);
 }
@@ -139,11 +139,7 @@ std::optional<UdpNetwork::Route> UdpNetwork::find_route(const std::optional<IpAd
   return route;
 }
 
-wire::NextHop UdpNetwork::next_hop(const IpAddress& source, const IpAddress& destination,
-                                   Time /*now*/) {
-  if (!is_ours(source) || source.is_v4() != destination.is_v4()) return {};
-  if (is_ours(destination)) return {HopState::resolved, status_.mac};
-  if (destination.is_multicast()) return {HopState::resolved, destination.multicast_mac()};
+wire::NextHop UdpNetwork::remote_hop(const IpAddress& source, const IpAddress& destination) {
   if (!pmd::is_unicast(destination)) return {};
   if (has_route_.size() >= kMostRoutes) has_route_.clear();
   try {

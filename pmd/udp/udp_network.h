@@ -2,9 +2,9 @@
 // addresses and routes, and holds a socket for each joined group.
 #pragma once
 
-#include <algorithm>
 #include <map>
 
+#include "pmd/host/delegated_network.h"
 #include "pmd/udp/counters.h"
 #include "pmd/udp/endpoint.h"
 #include "pmd/udp/poller.h"
@@ -15,7 +15,7 @@ namespace uroce::udp {
 /// other host in them.
 inline constexpr MacAddress kRemoteMac{{0x02, 0, 0, 0, 0, 0}};
 
-class UdpNetwork final : public wire::Network {
+class UdpNetwork final : public pmd::DelegatedNetwork {
  public:
   /// Throws Error.
   UdpNetwork(const Endpoint& endpoint, const Options& options, uint32_t receive_buffer,
@@ -26,17 +26,12 @@ class UdpNetwork final : public wire::Network {
   /// For an owner that is about to destroy the network.
   wire::NetworkStatus take_status() noexcept { return std::move(status_); }
 
-  [[nodiscard]] const wire::NetworkStatus& status() const override { return status_; }
-  wire::NextHop next_hop(const IpAddress& source, const IpAddress& destination, Time now) override;
   [[nodiscard]] std::optional<IpAddress> source_for(const IpAddress& destination) override;
   [[nodiscard]] uint32_t route_mtu(const IpAddress& source,
                                    const IpAddress& destination) const override;
   void join(const IpAddress& group, Time now) override;
   void leave(const IpAddress& group, Time now) override;
 
-  [[nodiscard]] bool is_ours(const IpAddress& address) const {
-    return !address.is_unspecified() && std::ranges::count(status_.addresses, address) > 0;
-  }
   [[nodiscard]] bool has_groups() const { return !groups_.empty(); }
   /// By the index that the poller gives. Null if the group has been left.
   [[nodiscard]] const Descriptor* group_socket(uint32_t index) const;
@@ -56,6 +51,7 @@ class UdpNetwork final : public wire::Network {
     uint32_t joins = 0;
   };
 
+  wire::NextHop remote_hop(const IpAddress& source, const IpAddress& destination) override;
   /// Asks the kernel. Throws Error if there is no descriptor to ask with.
   [[nodiscard]] std::optional<Route> find_route(const std::optional<IpAddress>& source,
                                                 const IpAddress& destination) const;
@@ -68,7 +64,6 @@ class UdpNetwork final : public wire::Network {
   Poller& poller_;
   Counters& counters_;
   Descriptor netlink_;
-  wire::NetworkStatus status_;
   /// By source and destination, so that the QPs of one peer share one lookup.
   std::map<std::pair<IpAddress, IpAddress>, bool> has_route_;
   std::map<uint32_t, Group> groups_;
