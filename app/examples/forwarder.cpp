@@ -13,6 +13,7 @@
 #include <cstdio>
 #include <cstring>
 #include <span>
+#include <vector>
 
 #include "exporter.h"
 
@@ -86,6 +87,29 @@ bool is_up(uint16_t port) {
   return rte_eth_link_get_nowait(port, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
 }
 
+/// What waits for room in a port's transmit queue. A port that takes nothing must not hold up the
+/// other direction, or the device.
+class Backlog {
+ public:
+  static constexpr size_t kLimit = 1024;
+
+  [[nodiscard]] size_t size() const { return mbufs_.size(); }
+  void add(std::span<rte_mbuf*> mbufs) { mbufs_.insert(mbufs_.end(), mbufs.begin(), mbufs.end()); }
+
+  void send(uint16_t port) {
+    const uint16_t sent = rte_eth_tx_burst(port, 0, mbufs_.data(), mbufs_.size());
+    mbufs_.erase(mbufs_.begin(), mbufs_.begin() + sent);
+  }
+
+  void clear() {
+    rte_pktmbuf_free_bulk(mbufs_.data(), mbufs_.size());
+    mbufs_.clear();
+  }
+
+ private:
+  std::vector<rte_mbuf*> mbufs_;
+};
+
 /// DPDK's memif driver connects to its server only when the port starts. So if the collector is
 /// that server, port 0 must restart after it has. Other links come back by themselves.
 class MemifReconnector {
@@ -127,8 +151,7 @@ class Forwarder {
   Forwarder(ibv_pd* pd, const char* collector)
       : context_(pd->context), exporter_(pd, collector), flows_(pd, exporter_), memif_(context_) {}
 
-  /// Returns how many records were lost.
-  uint64_t run() {
+  void run() {
     while (is_interrupted == 0) run_once();
     // A collector that never takes the rest must not keep us from being stopped.
     std::signal(SIGINT, SIG_DFL);
@@ -136,7 +159,8 @@ class Forwarder {
     is_counting_ = false;
     while (!exporter_.finish()) run_once();
     while (run_once()) continue;
-    return flows_.lost;
+    std::printf("%" PRIu64 " packets were dropped\n%" PRIu64 " records were lost\n", dropped_,
+                flows_.lost);
   }
 
  private:
@@ -146,26 +170,31 @@ class Forwarder {
       next_tick_ = now + rte_get_timer_hz() / 10;
       flows_.export_all();
       memif_.tick();
+      for (const uint16_t port : {0, 1}) {
+        if (!is_up(port)) backlogs_[port].clear();
+      }
     }
     std::array<rte_mbuf*, kBurst> burst;
     for (const uint16_t port : {0, 1}) {
       size_t count = memif_.is_started(port) ? rte_eth_rx_burst(port, 0, burst.data(), kBurst) : 0;
       if (port == 0) count = uroce_filter_burst(context_, 0, burst.data(), count);
       for (size_t i = 0; is_counting_ && i < count; ++i) flows_.count(burst[i]);
-      send(1 - port, {burst.data(), count});
+      forward({burst.data(), count}, backlogs_[1 - port]);
     }
     const bool is_exporting = exporter_.poll();
-    send(0, std::span(burst).first(uroce_collect_burst(context_, 0, burst.data(), kBurst)));
+    // RoCE frames may take a burst more than the limit, and otherwise wait in the device.
+    if (backlogs_[0].size() <= Backlog::kLimit) {
+      backlogs_[0].add({burst.data(), uroce_collect_burst(context_, 0, burst.data(), kBurst)});
+    }
+    for (const uint16_t port : {0, 1}) {
+      if (memif_.is_started(port)) backlogs_[port].send(port);
+    }
     return is_exporting;
   }
 
-  // A full queue is waited for, unless its link has gone.
-  void send(uint16_t port, std::span<rte_mbuf*> mbufs) const {
-    while (!mbufs.empty() && memif_.is_started(port)) {
-      const uint16_t sent = rte_eth_tx_burst(port, 0, mbufs.data(), mbufs.size());
-      if (sent == 0 && (is_interrupted != 0 || !is_up(port))) break;
-      mbufs = mbufs.subspan(sent);
-    }
+  void forward(std::span<rte_mbuf*> mbufs, Backlog& backlog) {
+    if (backlog.size() + mbufs.size() <= Backlog::kLimit) return backlog.add(mbufs);
+    dropped_ += mbufs.size();
     rte_pktmbuf_free_bulk(mbufs.data(), mbufs.size());
   }
 
@@ -173,6 +202,8 @@ class Forwarder {
   Exporter exporter_;
   FlowTable flows_;
   MemifReconnector memif_;
+  std::array<Backlog, 2> backlogs_;
+  uint64_t dropped_ = 0;
   uint64_t next_tick_ = 0;
   bool is_counting_ = true;
 };
@@ -197,6 +228,6 @@ int main(int argc, char** argv) {
   std::signal(SIGINT, [](int) { is_interrupted = 1; });
   warnx("forwarding");
 
-  std::printf("%" PRIu64 " records were lost\n", forwarder.run());
+  forwarder.run();
   return uroce_close_device(context);
 }
