@@ -45,17 +45,21 @@ double scaled(std::string_view word, std::initializer_list<Choice> units) {
   return factor == 0 ? NAN : value * static_cast<double>(factor);
 }
 
-/// 1,024 and 65,536 and 1,500 are each one round number, but 64,512 is a list.
+/// 9,216 may be one number, but powers of two (64,512) and round numbers (100,200) are a list.
 bool has_thousands_separators(std::span<const std::string_view> items) {
   uint64_t joined = 0;
-  bool padded = false;
+  bool powers = true;
+  bool round = true;
   for (std::string_view item : items) {
     if (joined == 0 ? item.size() > 3 : item.size() != 3) return false;
-    padded |= item.starts_with('0');
-    joined = joined * 1000 + take<uint64_t>(item).value_or(0);
-    if (joined == 0 || !item.empty()) return false;
+    if (joined != 0 && item.starts_with('0')) powers = round = false;
+    const uint64_t value = take<uint64_t>(item).value_or(0);
+    joined = joined * 1000 + value;
+    if (joined == 0 || joined > UINT32_MAX || !item.empty()) return false;
+    powers &= std::has_single_bit(value);
+    round &= value % (value < 100 ? 10 : 100) == 0;
   }
-  return items.size() > 1 && (padded || std::has_single_bit(joined) || joined % 500 == 0);
+  return items.size() > 1 && !powers && (!round || joined % 500 == 0);
 }
 
 template <class... Parts>

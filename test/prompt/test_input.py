@@ -131,6 +131,13 @@ def test_a_script_means_the_same_however_it_was_saved(prompt, form):
         assert output.splitlines()[-1] == "65536 65536 65536 65536 remote-read"
 
 
+def test_quit_ends_only_its_own_script_file_and_skips_the_prompt(prompt):
+    (prompt.folder / "a").write_text("echo one\nquit\necho never")
+    (prompt.folder / "b").write_text("echo two")
+    done = prompt.pipe("echo never", "--cmdline-file", "a", "--cmdline-file", "b")
+    assert (done.returncode, done.stdout) == (0, "one\ntwo\n")
+
+
 def test_an_interrupt_ends_a_script_and_keeps_its_capture(prompt):
     (prompt.folder / "s").write_text("capture start a.pcap\nsend frame cnp\necho ready\nwait 600")
     with subprocess.Popen(prompt.command("--cmdline-file", "s"), cwd=prompt.folder, text=True,

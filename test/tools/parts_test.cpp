@@ -90,6 +90,7 @@ TEST(sizes_may_have_fractions_blanks_and_ranges) {
   CHECK(app::parse_sizes("0..2", 0, UINT32_MAX) == Sizes{0, 1, 2});
   CHECK(app::parse_sizes("2g..4294967295", 0, UINT32_MAX) == Sizes{1U << 31, UINT32_MAX});
   CHECK(app::parse_sizes("64,512", 0, UINT32_MAX) == Sizes{64, 512});
+  CHECK(app::parse_sizes("64,128,192,256", 0, UINT32_MAX) == Sizes{64, 128, 192, 256});
   CHECK(app::parse_sizes("100,200", 0, UINT32_MAX) == Sizes{100, 200});
   CHECK(app::parse_sizes("1, 500", 0, UINT32_MAX) == Sizes{1, 500});
 }

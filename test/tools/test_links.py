@@ -169,9 +169,9 @@ def test_the_tap_carries_tcp_beside_the_traffic(rig):
     target.wait_for(f"connected to {INITIATOR}")
     move_data_by_tcp(link.target.host, link.initiator.host)
     initiator.wait_for("Gb/s")
-    # An interrupt at the target ends both in good order.
+    # An interrupt at the target ends both in good order, but the initiator did not get its run.
     target.signal()
-    for end in (target, initiator):
-        report = results(end)
+    assert "the target was interrupted" in initiator.fail()
+    for report in (results(target), json.loads(initiator.stdout)):
         assert report["interrupted"]
         assert report["runs"][0]["checked_bytes"] == report["runs"][0]["bytes"] > 0

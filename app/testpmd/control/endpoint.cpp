@@ -41,6 +41,10 @@ Outcome Endpoint::take_outcome() {
   if (std::exchange(timed_out_, false)) {
     outcome_.error += "\n  " + (link_was_up_ ? explain_timeout() : std::string(kLinkIsDown));
   }
+  // At the prompt, either end's `stop` is the usual end of a run.
+  const bool peer_stopped = outcome_.interrupted && !interrupted() && !settings_.prompt.wanted();
+  if (peer_stopped && role_ == Role::kInitiator && outcome_.error.empty())
+    outcome_.error = "the target was interrupted, so the runs are incomplete";
   for (const RunResult& run : outcome_.runs) {
     if (!outcome_.error.empty() || !run.plan.sends(role_) || run.held_rate()) continue;
     outcome_.error = "the traffic fell more than 2% short of its rate: ask for a lower --rate";
@@ -94,12 +98,7 @@ Endpoint::Pace Endpoint::tick(Instant now) {
   const bool at_prompt = settings_.prompt.wanted();
   if (!closing_ && (at_prompt ? stop_asked_.load() : interrupted())) handle_interrupt(now);
   if (at_prompt && running() && now >= next_sample_) publish_sample(now);
-  if (closing_) {
-    linger(now);
-  } else {
-    advance(now);
-  }
-
+  closing_ ? linger(now) : advance(now);
   if (std::exchange(moved_, false)) return Pace::kBusy;
   return running() ? Pace::kStalled : Pace::kIdle;
 }
@@ -137,11 +136,8 @@ void Endpoint::linger(Instant now) {
 }
 
 void Endpoint::finish() {
-  done_ = true;
-  if (!settings_.run.keep_serving || interrupted_at_ || !listen_again()) return;
-
-  closing_.reset();
-  done_ = false;
+  done_ = !settings_.run.keep_serving || interrupted_at_ || !listen_again();
+  if (!done_) closing_.reset();
 }
 
 void Endpoint::fail(const std::exception& error) noexcept {

@@ -31,9 +31,8 @@ bool NegotiatedEndpoint::prints_progress() const {
 void NegotiatedEndpoint::advance(Instant now) {
   if (state_ == State::kConnecting) {
     if (handshake_ && !handshake_->advance(*channel_, now)) return;
-    if (role_ == Role::kTarget && prints_progress()) {
+    if (role_ == Role::kTarget && prints_progress())
       note(text("connected to ", to_string(address_of(channel_->path().grh.dgid))));
-    }
     return await_next_run(now);
   }
   if (state_ == State::kPreparing && run_->fault_in()) announce_run();

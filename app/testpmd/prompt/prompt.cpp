@@ -10,19 +10,20 @@ namespace {
 
 void run_all_input(Session& session) {
   const PromptOptions& options = session.settings.prompt;
+  bool reads_input = options.interactive || options.scripts.empty();
   for (const std::string& script : options.scripts) {
-    if (!session.quitting) session.run_check(script, [&] { session.run_script(script); });
+    session.run_check(script, [&] { session.run_script(script); });
+    reads_input &= !std::exchange(session.quitting, false);
   }
-  if (!session.quitting && (options.interactive || options.scripts.empty())) {
+  if (reads_input) {
     session.run_check("stdin", [&] {
       if (isatty(STDIN_FILENO) != 0) return read_typed_lines(session);
       session.run_pipe(STDIN_FILENO);
     });
   }
   // Traffic that failed must fail the script, even one that has no `stop`.
-  if (session.traffic_unjudged) {
+  if (session.traffic_unjudged)
     session.run_check("traffic", [&] { session.run_line("stop", "at the end of the input: "); });
-  }
 }
 
 }  // namespace
