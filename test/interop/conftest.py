@@ -1,11 +1,8 @@
-import signal
-from contextlib import ExitStack
-
 import pytest
 
 pytest.register_assert_rewrite("guest", "pair", "peer")
 
-from guest import Guest, why_no_guest  # noqa: E402
+from guest_session import session_guest  # noqa: E402
 from networks import ON_LINE, Network  # noqa: E402
 from pair import Pair  # noqa: E402
 from peer import Peer  # noqa: E402
@@ -14,12 +11,8 @@ from peer import Peer  # noqa: E402
 @pytest.fixture(scope="session")
 def guest():
     """One guest serves the whole folder, so a test leaves it as it found it."""
-    if reason := why_no_guest():
-        pytest.skip(reason)
-    # A time limit's SIGTERM then unwinds the fixtures, as an interrupt does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with ExitStack() as cleanup:
-        yield Guest(cleanup)
+    with session_guest() as booted:
+        yield booted
 
 
 @pytest.fixture(scope="session")
