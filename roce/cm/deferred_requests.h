@@ -20,6 +20,8 @@ class DeferredRequests {
     Path path;
   };
 
+  explicit DeferredRequests(uint64_t secret) : places_(0, PeerNameHash(secret)) {}
+
   [[nodiscard]] size_t size() const { return queue_.size(); }
 
   /// False if a request of that name is waiting already.
@@ -34,7 +36,7 @@ class DeferredRequests {
   using Queue = std::map<std::pair<IdHandle, uint64_t>, Request>;
 
   Queue queue_;
-  std::map<PeerName, Queue::key_type> places_;
+  PeerNameMap<Queue::key_type> places_;
   uint64_t arrivals_ = 0;
 };
 

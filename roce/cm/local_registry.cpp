@@ -7,6 +7,12 @@
 namespace uroce::cm {
 namespace {
 
+uint32_t key_of(PortSpace space, uint16_t port) {
+  return static_cast<uint32_t>(space) << 16 | port;
+}
+
+uint32_t key_of(const Binding& binding) { return key_of(binding.space, binding.address.port); }
+
 bool covers(const Binding& binding, const IpAddress& address) {
   const IpAddress& bound = binding.address.ip;
   if (!bound.is_unspecified()) return bound == address;
@@ -37,7 +43,7 @@ struct Range {
 }  // namespace
 
 auto LocalRegistry::bindings_of(PortSpace space, uint16_t port) const {
-  return Range<Ports::const_iterator>{ports_.equal_range({space, port})};
+  return Range<Ports::const_iterator>{ports_.equal_range(key_of(space, port))};
 }
 
 void LocalRegistry::check_free(const Binding& binding, const BoundIds* ignored) const {
@@ -47,37 +53,38 @@ void LocalRegistry::check_free(const Binding& binding, const BoundIds* ignored) 
 }
 
 uint16_t LocalRegistry::bind(IdHandle owner, const Binding& binding) {
-  Ports::iterator& entry = bound_ids_[owner];
+  BoundIds*& entry = bound_ids_[owner];
   try {
     entry = binding.address.port != 0 ? add_chosen_port(binding) : add_ephemeral_port(binding);
   } catch (...) {
     bound_ids_.erase(owner);
     throw;
   }
-  ++entry->second.count;
-  return entry->second.binding.address.port;
+  ++entry->count;
+  return entry->binding.address.port;
 }
 
-auto LocalRegistry::try_add(const Binding& binding, bool needs_whole_port) -> Ports::iterator {
+auto LocalRegistry::try_add(const Binding& binding, bool needs_whole_port) -> BoundIds* {
   // Allocated first, so that nothing can fail once the claim is made.
-  Ports fresh{{{binding.space, binding.address.port}, {binding}}};
-  if (!claim_binding(binding, needs_whole_port)) return ports_.end();
-  return ports_.insert(fresh.extract(fresh.begin()));
+  Ports fresh{{key_of(binding), {binding}}};
+  if (ports_.size() + 1 >= ports_.bucket_count()) ports_.reserve(2 * ports_.bucket_count());
+  if (!claim_binding(binding, needs_whole_port)) return nullptr;
+  return &ports_.insert(fresh.extract(fresh.begin()))->second;
 }
 
-auto LocalRegistry::add_chosen_port(const Binding& binding) -> Ports::iterator {
+auto LocalRegistry::add_chosen_port(const Binding& binding) -> BoundIds* {
   check_free(binding);
-  const auto [first, last] = ports_.equal_range({binding.space, binding.address.port});
+  const auto [first, last] = ports_.equal_range(key_of(binding));
   const auto same =
       std::find_if(first, last, [&](const auto& entry) { return entry.second.binding == binding; });
-  if (same != last) return same;
-  const auto added = try_add(binding, false);
-  if (added == ports_.end()) refuse_as_taken_elsewhere(binding);
+  if (same != last) return &same->second;
+  BoundIds* added = try_add(binding, false);
+  if (added == nullptr) refuse_as_taken_elsewhere(binding);
   return added;
 }
 
 // The search goes on from where the last one stopped, so a port is used again as late as possible.
-auto LocalRegistry::add_ephemeral_port(Binding binding) -> Ports::iterator {
+auto LocalRegistry::add_ephemeral_port(Binding binding) -> BoundIds* {
   constexpr uint32_t kBindsBetweenSearches = 4096;
   const bool starts_in_range = binds_outside_range_ == 0;
   if (!starts_in_range) --binds_outside_range_;
@@ -87,9 +94,9 @@ auto LocalRegistry::add_ephemeral_port(Binding binding) -> Ports::iterator {
       const auto port = static_cast<uint16_t>(port_order_.forward(cursor++));
       const bool is_in_range = port >= kFirstEphemeralPort && port <= kLastEphemeralPort;
       if (is_in_range != in_range || port < kFirstUnprivilegedPort) continue;
-      if (ports_.contains({binding.space, port})) continue;
+      if (ports_.contains(key_of(binding.space, port))) continue;
       binding.address.port = port;
-      if (const auto added = try_add(binding, true); added != ports_.end()) return added;
+      if (BoundIds* added = try_add(binding, true)) return added;
     }
     binds_outside_range_ = in_range ? kBindsBetweenSearches : 0;
   }
@@ -98,7 +105,7 @@ auto LocalRegistry::add_ephemeral_port(Binding binding) -> Ports::iterator {
 }
 
 void LocalRegistry::listen(IdHandle owner) {
-  BoundIds& bound = bound_ids_.at(owner)->second;
+  BoundIds& bound = *bound_ids_.at(owner);
   if (bound.count > 1) refuse_as_taken(bound.binding, bound.binding);
   Binding exclusive = bound.binding;
   exclusive.reuse_address = false;
@@ -110,8 +117,10 @@ void LocalRegistry::listen(IdHandle owner) {
 
 void LocalRegistry::unbind(IdHandle owner) {
   const auto id = bound_ids_.extract(owner);
-  if (!id || --id.mapped()->second.count != 0) return;
-  const auto entry = ports_.extract(id.mapped());
+  if (!id || --id.mapped()->count != 0) return;
+  const auto [first, last] = ports_.equal_range(key_of(id.mapped()->binding));
+  const auto entry = ports_.extract(
+      std::find_if(first, last, [&](const auto& each) { return &each.second == id.mapped(); }));
   release_binding(entry.mapped().binding, entry.mapped().listener.has_value());
 }
 

@@ -1,7 +1,6 @@
 // The registry of one process. A shared device extends it to settle ports with the other processes.
 #pragma once
 
-#include <map>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -21,7 +20,9 @@ class LocalRegistry : public Registry {
 
   /// Communication ids come from `comm_ids`. `secret` sets the order of the ephemeral ports.
   LocalRegistry(std::unique_ptr<roce::BlockLedger> comm_ids, uint64_t secret)
-      : port_order_(16, secret), id_pool_(std::move(comm_ids), kCommIdBits, "CM ids") {}
+      : port_order_(16, secret),
+        id_pool_(std::move(comm_ids), kCommIdBits, "CM ids"),
+        peers_(0, PeerNameHash(secret)) {}
 
   uint16_t bind(IdHandle owner, const Binding& binding) final;
   void listen(IdHandle owner) final;
@@ -44,7 +45,8 @@ class LocalRegistry : public Registry {
     uint32_t count = 0;
     std::optional<IdHandle> listener;
   };
-  using Ports = std::multimap<std::pair<PortSpace, uint16_t>, BoundIds>;
+  /// By key_of() the space and port.
+  using Ports = std::unordered_multimap<uint32_t, BoundIds>;
 
   // A shared device overrides these. They are called once for each distinct binding, after it has
   // been checked against this process's others.
@@ -58,14 +60,13 @@ class LocalRegistry : public Registry {
   [[nodiscard]] auto bindings_of(PortSpace space, uint16_t port) const;
   /// Throws Error if `binding` clashes with any of this process's, other than `ignored`.
   void check_free(const Binding& binding, const BoundIds* ignored = nullptr) const;
-  /// These give an entry whose count may be 0. The first gives ports_.end() if claim_binding()
-  /// fails.
-  Ports::iterator try_add(const Binding& binding, bool needs_whole_port);
-  Ports::iterator add_chosen_port(const Binding& binding);
-  Ports::iterator add_ephemeral_port(Binding binding);
+  /// These give an entry whose count may be 0. The first gives null if claim_binding() fails.
+  BoundIds* try_add(const Binding& binding, bool needs_whole_port);
+  BoundIds* add_chosen_port(const Binding& binding);
+  BoundIds* add_ephemeral_port(Binding binding);
 
   Ports ports_;
-  std::unordered_map<IdHandle, Ports::iterator> bound_ids_;
+  std::unordered_map<IdHandle, BoundIds*> bound_ids_;
   Permutation port_order_;
   /// Where the search for a free port goes on, outside the usual range and inside it.
   std::array<uint16_t, 2> port_cursors_{};
@@ -74,7 +75,7 @@ class LocalRegistry : public Registry {
 
   roce::NumberPool id_pool_;
   std::unordered_set<CommId> ids_in_use_;
-  std::map<PeerName, CommId> peers_;
+  PeerNameMap<CommId> peers_;
 };
 
 }  // namespace uroce::cm

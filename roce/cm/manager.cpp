@@ -34,7 +34,8 @@ Manager::Manager(roce::ManagementSender& sender, wire::Network& network, Registr
             .registry = registry,
             .exchanges = exchanges_,
             .timers = Timers([this](Time deadline) { set_deadline(deadline); }),
-            .psn_order = Permutation(24, secret)} {}
+            .psn_order = Permutation(24, secret)},
+      deferred_(secret) {}
 
 Manager::~Manager() {
   for (const auto& [handle, id] : ids_) host_.registry.unbind(handle);

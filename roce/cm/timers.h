@@ -36,29 +36,32 @@ class Timers {
   std::function<void(Time)> announce_;
 };
 
-/// A stopped timer stays in the queue, at kNever, so starting one never allocates.
+/// A stopped timer keeps its node of the queue, so starting one never allocates.
 class Timer {
  public:
-  Timer(Timers& timers, Timers::Owner owner)
-      : timers_(timers), entry_(timers.queue_.emplace(kNever, owner)) {}
+  Timer(Timers& timers, Timers::Owner owner) : timers_(timers) {
+    Timers::Queue fresh{{kNever, owner}};
+    spare_ = fresh.extract(fresh.begin());
+  }
   Timer(const Timer&) = delete;
   Timer& operator=(const Timer&) = delete;
-  ~Timer() {
-    stop();
-    timers_.queue_.erase(entry_);
-  }
+  ~Timer() { stop(); }
 
   void start(Time deadline) {
-    auto node = timers_.queue_.extract(entry_);
-    node.key() = deadline;
-    entry_ = timers_.queue_.insert(std::move(node));
+    Timers::Queue& queue = timers_.queue_;
+    if (is_running()) spare_ = queue.extract(entry_);
+    spare_.key() = deadline;
+    // Most timers are as long as the one before, so they belong at the end.
+    if (deadline != kNever) entry_ = queue.insert(queue.end(), std::exchange(spare_, {}));
     timers_.announce_(timers_.earliest());
   }
   void stop() { start(kNever); }
-  [[nodiscard]] bool is_running() const { return entry_->first != kNever; }
+  [[nodiscard]] bool is_running() const { return spare_.empty(); }
 
  private:
   Timers& timers_;
+  /// Holds the node while the timer is stopped. While it runs, the node is at `entry_`.
+  Timers::Queue::node_type spare_;
   Timers::Queue::iterator entry_;
 };
 
