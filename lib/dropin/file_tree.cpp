@@ -78,6 +78,10 @@ void FileTree::write(const fs::path& place, const std::string& content) const {
 // Another process may be removing the same files, so failures mean nothing.
 void FileTree::prune(const fs::path& top, const Files& files) const {
   if (!has_place(top, files)) return remove_tree(place_of(top));
+  // A link may lead out of the tree, to the system's own files.
+  if (const auto file = files.find(top);
+      file != files.end() && file->second.kind != File::Kind::folder)
+    return;
   for (const std::string& name : names_in(place_of(top))) prune(top / name, files);
 }
 

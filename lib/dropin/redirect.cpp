@@ -22,12 +22,18 @@ fs::path absolute_path(const fs::path& path, int at) {
   return failed ? fs::path() : base / path;
 }
 
-/// A real device's files stay reachable by name, for DPDK's drivers.
-bool is_our_path(const fs::path& path) {
-  return is_within(path, kPlatformFolder) || sysfs_links().contains(path) ||
-         device_nodes().contains(path) || path == fs::path(kVerbsClass) / "abi_version" ||
-         std::ranges::count(kAddedFolders, path.native()) != 0;
-}
+/// A real device's files are not among these. They stay reachable by name, for DPDK's drivers.
+struct OurPaths {
+  std::map<fs::path, fs::path> links = sysfs_links();
+  Files nodes = device_nodes();
+  fs::path platform = kPlatformFolder;
+  fs::path abi_version = fs::path(kVerbsClass) / "abi_version";
+
+  [[nodiscard]] bool contains(const fs::path& path) const {
+    return is_within(path, platform) || links.contains(path) || nodes.contains(path) ||
+           path == abi_version || std::ranges::count(kAddedFolders, path.native()) != 0;
+  }
+};
 
 struct Walk {
   /// Where the path leads if its last name is not followed as a link, and if it is.
@@ -37,16 +43,15 @@ struct Walk {
 };
 
 /// Follows the path as the kernel would, if the device's links were the only ones.
-Walk walk(const fs::path& path) {
-  const std::map<fs::path, fs::path> links = sysfs_links();
+Walk walk(const fs::path& path, const OurPaths& ours) {
   Walk result;
   for (const fs::path& name : path.relative_path()) {
     result.named = result.followed;
     if (name == "..") result.named = result.named.parent_path();
     if (name != ".." && name != "." && !name.empty()) result.named /= name;
-    const auto link = links.find(result.named);
-    result.followed = link != links.end() ? link->second : result.named;
-    result.met_ours |= is_our_path(result.named);
+    const auto link = ours.links.find(result.named);
+    result.followed = link != ours.links.end() ? link->second : result.named;
+    result.met_ours |= ours.contains(result.named);
   }
   return result;
 }
@@ -54,17 +59,18 @@ Walk walk(const fs::path& path) {
 std::string redirected(const fs::path& given, Use use) {
   const fs::path first = given.relative_path().empty() ? "" : *given.relative_path().begin();
   if (first != "sys" && first != "dev") return {};
-  const Walk path = walk(given);
+  const OurPaths ours;
+  const Walk path = walk(given, ours);
   if (!path.met_ours) return {};
   // It has left the device's folders again by "..", which the kernel could not have followed.
-  if (!is_our_path(path.named)) return path.named;
-  if (device_nodes().contains(path.named)) return "/dev/null";
+  if (!ours.contains(path.named)) return path.named;
+  if (ours.nodes.contains(path.named)) return "/dev/null";
 
   if (path.named == kVerbsClass && use == Use::read) check_for_static_libibverbs();
 
   const FileTree tree(device_folder());
   if (path.named == kNodeFolder) {
-    tree.update(path.named, device_nodes());
+    tree.update(path.named, ours.nodes);
   } else {
     refresh_sysfs(tree, path.followed, use);
   }

@@ -162,11 +162,16 @@ void add_counters(Files& files, Counts counts) {
     files[port_folder() / "counters" / name] = {text(value)};
 }
 
-/// The folders whose entries come and go.
-void prune_addresses(const FileTree& tree, const Files& files) {
+/// Whether either path lies within the other.
+bool overlap(const fs::path& one, const fs::path& other) {
+  return is_within(one, other) || is_within(other, one);  // NOLINT(*-suspicious-call-argument)
+}
+
+/// Prunes those of the folders whose entries come and go that a reader of `wanted` can see.
+void prune_addresses(const FileTree& tree, const Files& files, const fs::path& wanted) {
   for (const auto& folder :
        {port_folder() / "gids", port_folder() / "gid_attrs", interface_folder()}) {
-    tree.prune(folder, files);
+    if (overlap(folder, wanted)) tree.prune(folder, files);
   }
 }
 
@@ -193,12 +198,9 @@ void refresh_sysfs(const FileTree& tree, const fs::path& wanted, Use use) {
   if (lists_class) tree.update(wanted, files);
   if (const auto context = device_if_at_hand()) {
     add_description(files, context.get());
-    prune_addresses(tree, files);
+    prune_addresses(tree, files, path);
   }
-  const auto concerns = [&](const fs::path& other) {
-    return is_within(path, other) || is_within(other, path);  // NOLINT(*-suspicious-call-argument)
-  };
-  if (concerns(port_folder() / "counters") || concerns(port_folder() / "hw_counters")) {
+  if (overlap(path, port_folder() / "counters") || overlap(path, port_folder() / "hw_counters")) {
     add_counters(files, device_totals());
   }
   if (use == Use::look && !files.contains(path) && has_place(path, files)) {
@@ -212,7 +214,7 @@ void publish_sysfs(const FileTree& tree, ibv_context* context) {
   Files files;
   add_description(files, context);
   files.merge(fixed_files());
-  prune_addresses(tree, files);
+  prune_addresses(tree, files, kPlatformFolder);
   tree.update(kPlatformFolder, files);
 }
 

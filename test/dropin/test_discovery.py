@@ -59,6 +59,12 @@ def test_a_removed_address_leaves_the_files(host):
     assert "c000:0209" not in host.run("grep", "-r", ".", f"{SYS}/ports/1/gids")
 
 
+def test_nothing_is_removed_behind_the_link_to_the_kernels_interface(host):
+    script = f"""mount -t tmpfs none /sys/class/net; mkdir /sys/class/net/eth0
+        echo 4200 >/sys/class/net/eth0/mtu; ls {SYS}/device/net; cat {SYS}/device/net/eth0/mtu"""
+    assert host.run("unshare", "--mount", "sh", "-e", "-c", script) == "eth0\n4200\n"
+
+
 def test_counters_sum_over_programs(host, programs):
     for _ in range(2):
         host.run(programs / "habits", "write")
