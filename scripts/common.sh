@@ -50,6 +50,7 @@ install_packages() {
   # One unreachable source fails the update, though the others may hold all that we need.
   apt_get update || true
   apt_get install -y --no-install-recommends "${missing[@]}" || die "installing failed; $mend"
+  has_installed=true
 }
 
 # configure DIRECTORY [-DOPTION=VALUE]...: makes a build directory, or brings one up to date.
@@ -58,6 +59,8 @@ configure() {
   shift
   [[ ${CI:-} != true ]] || set -- "$@" -Dwerror=true
   if [[ -f $directory/build.ninja ]]; then
+    # Meson remembers which libraries it did not find.
+    [[ -z ${has_installed:-} ]] || meson configure "$directory" --clearcache >/dev/null
     set -- configure "$directory" "$@"
   else
     set -- setup "$directory" "$root" "$@"
