@@ -10,6 +10,8 @@ namespace {
 constexpr uint32_t kResponseBurstBytes = 96 * 1024;
 /// No spacing that a peer asks for may hold up the other QPs of its address for longer.
 constexpr Duration kLongestResponseWait = std::chrono::milliseconds(100);
+/// Each new try at pacing costs such a program about one nap.
+constexpr int kSuspensionInNaps = 32;
 
 }  // namespace
 
@@ -18,7 +20,8 @@ Departure ResponsePacer::schedule(uint32_t bytes, Duration spacing, Time now, Du
   const Time clock = now - paused_for_;
   if (spacing == Duration{}) return {now, clock};
   slack_ = spacing * kResponseBurstBytes / bytes;
-  const Time due = std::clamp(next_due_, clock - slack_, clock + kLongestResponseWait);
+  const Duration longest_wait = now < suspended_until_ ? Duration{} : kLongestResponseWait;
+  const Time due = std::clamp(next_due_, clock - slack_, clock + longest_wait);
   next_due_ = due + spacing;
   // A part that comes alone may have woken the engine, and so not have waited at all.
   const bool has_piled_up = std::exchange(last_arrival_, now) == now;
@@ -34,7 +37,16 @@ Time ResponsePacer::leaves_at(const Departure& departure, Time now) {
 
 void ResponsePacer::stop_clock_for_pause(Time now) {
   if (awaited_ > now) return;
-  paused_for_ += std::max(now - std::exchange(awaited_, kNever) - slack_, Duration{});
+  const Duration late = now - std::exchange(awaited_, kNever) - slack_;
+  const bool was_late = std::exchange(was_late_, late > Duration{});
+  if (!was_late_) return;
+  if (!was_late) {
+    paused_for_ += late;
+    return;
+  }
+  // A program that naps whenever a poll sends nothing is late for every departure. It would get one
+  // burst for each nap, so it does better with no pacing.
+  suspended_until_ = now + kSuspensionInNaps * std::min(late, kLongestResponseWait);
 }
 
 }  // namespace uroce::roce::recovery

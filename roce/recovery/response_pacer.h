@@ -39,6 +39,9 @@ class ResponsePacer {
   /// The earliest departure that somebody waits for.
   Time awaited_ = kNever;
   Duration paused_for_{};
+  Time suspended_until_{};
+  /// The engine paused past the last departure that it waited for.
+  bool was_late_ = false;
 };
 
 }  // namespace uroce::roce::recovery

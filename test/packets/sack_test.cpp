@@ -414,12 +414,15 @@ TEST(a_part_that_was_answered_ahead_is_remembered_however_long_the_hole_lasts) {
   CHECK_EQ(test::status_of(s.qp).expected_psn, s.peer_psn(4));
 }
 
-/// Parts of 8 KiB that pile up during a pause of 1 ms. Returns how many are answered at once.
+/// One of a row of parts of 8 KiB.
+Packet long_part(const SackScript& s, int32_t index, Duration spacing) {
+  return as_part(read(32 * index, s.source.remote(), 32 * kMtu), kPart, spacing);
+}
+
+/// The parts come during a pause of 1 ms. Returns how many are answered at once.
 size_t pile_up_parts(SackScript& s, int32_t count, Duration spacing) {
-  std::vector<Packet> parts;
-  for (int32_t i = 0; i < count; ++i) {
-    parts.push_back(as_part(read(32 * i, s.source.remote(), 32 * kMtu), kPart, spacing));
-  }
+  std::vector<Packet> parts(count);
+  for (int32_t i = 0; i < count; ++i) parts[i] = long_part(s, i, spacing);
   s.quiet(1ms);
   s.in(parts);
   return s.sent_within(spacing / 2).size() / 32;
@@ -445,6 +448,20 @@ TEST(a_second_pause_delays_the_parts_that_wait_and_does_not_release_them_togethe
   s.host.pause(10ms);
   CHECK_EQ(s.sent_within(10ms + 100us).size(), 13 * 32);
   CHECK_EQ(s.sent_within(6 * 200us).size(), 6 * 32);
+}
+
+TEST(a_host_that_sleeps_through_every_departure_gives_up_pacing) {
+  SackScript s;
+  s.agree_as_responder();
+  CHECK_EQ(pile_up_parts(s, 32, 200us), 13);
+  s.host.pause(4ms);
+  CHECK_EQ(s.sent_within(4ms + 100us).size(), 13 * 32);
+  s.host.pause(4ms);
+  CHECK_EQ(s.sent_within(4ms + 100us).size(), 6 * 32);
+  std::vector<Packet> more(32);
+  for (int32_t i = 0; i < 32; ++i) more[i] = long_part(s, 32 + i, 200us);
+  s.in(more);
+  CHECK_EQ(s.sent_within(100us).size(), 32 * 32);
 }
 
 TEST(an_engine_rests_again_once_the_parts_have_stopped_coming) {
