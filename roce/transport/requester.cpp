@@ -93,6 +93,9 @@ class Requester {
     if (qp_.is_reliable() && wants_ack_now(allowance.most_unasked)) ask_for_ack(context_, qp_);
     if (const uint8_t* faulted = context_.batch().seal(qp_.sent)) [[unlikely]] {
       rewind_to_fault(qp_, first_request, load<wire::Bth>(faulted).psn());
+      // The packet that asked for the run's ACK has been cut off.
+      if (qp_.is_reliable() && qp_.sent.bytes != bytes_before)
+        context_.batch().set_ack_request_and_reseal();
       if (state_.next_psn == first_psn) return Wait::nothing;
     }
     finish_run(first_psn, bytes_before, false);

@@ -3,7 +3,7 @@
 namespace uroce::roce {
 namespace {
 
-const uint8_t* bth_of(const wire::Unsealed& job) {
+uint8_t* bth_of(const wire::Unsealed& job) {
   const size_t ip_size = job.packet[0] >> 4 == 4 ? sizeof(wire::Ipv4) : sizeof(wire::Ipv6);
   return job.packet + ip_size + sizeof(wire::Udp);
 }
@@ -15,6 +15,13 @@ const uint8_t* bth_of(const wire::Unsealed& job) {
   link_.set_route(size_, {path.vector().destination, bth.qp()}, frame_size);
   frames_[size_].size = frame_size;
   return frames_[size_].data;
+}
+
+[[gnu::noinline]] void TxBatch::set_ack_request_and_reseal() {
+  const wire::Unsealed& job = jobs_[size_ - 1];
+  last_bth_ = bth_of(job);
+  set_ack_request();
+  wire::seal(job.packet, job.header_size + job.payload_size);
 }
 
 [[gnu::noinline]] void TxBatch::drop(Counter reason) {

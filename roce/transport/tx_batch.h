@@ -122,6 +122,9 @@ class TxBatch {
     last_bth_[offsetof(wire::Bth, ack_request_and_psn)] |= wire::Bth::kAckRequest >> 24;
   }
 
+  /// The same for the last packet of the batch, once that is sealed. The ICRC covers AckReq.
+  [[gnu::cold]] void set_ack_request_and_reseal();
+
   /// Uses up a frame's room without sending one, which bounds the work of a poll step.
   void skip() { --capacity_; }
 

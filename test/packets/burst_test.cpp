@@ -165,5 +165,24 @@ TEST(unmapped_memory_in_mid_list_ends_the_run_at_its_request) {
   }
 }
 
+// The request before the fault must end first, and Soft-RoCE acknowledges only on request.
+TEST(the_last_packet_before_a_fault_asks_for_an_ack) {
+  Script s({}, {}, Manner::adaptive);
+  post_list(s, {small_send(s, 0, 0)});
+  s.out(send(kOnly, 0, chunk(0, 8)));
+  s.in(ack(0));
+  const size_t page = sysconf(_SC_PAGESIZE);
+  void* memory = mmap(nullptr, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const ibv_mr* region = uroce_reg_mr(s.host.pd, memory, page, 0);
+  CHECK_EQ(mprotect(memory, page, PROT_NONE), 0);
+  std::vector requests{small_send(s, 1, 0), small_send(s, 2)};
+  requests[1].sges = {{reinterpret_cast<uintptr_t>(memory), 8, region->lkey}};
+  post_list(s, requests);
+  s.out(send(kOnly, 1, chunk(1, 8)).ask());
+  s.in(ack(1));
+  s.completes(2, IBV_WC_LOC_PROT_ERR);
+  munmap(memory, page);
+}
+
 }  // namespace
 }  // namespace uroce::packets
