@@ -41,7 +41,7 @@ constexpr auto kCauses = std::to_array<CauseInfo>({
      "those flags"},
     {bind_bounds, IBV_WC_MW_BIND_ERR,
      "the window reaches outside its region, or is empty and of type 2"},
-    {invalidate_key, IBV_WC_MW_BIND_ERR, "the key names no bound type 2 window of this PD"},
+    {invalidate_key, IBV_WC_MW_BIND_ERR, "the key names no type 2 window bound to this QP"},
 
     {timeout, IBV_WC_RETRY_EXC_ERR,
      "the peer did not answer: check that it runs, and its QP's number, state and PSN"},
@@ -81,9 +81,9 @@ constexpr auto kCauses = std::to_array<CauseInfo>({
     bad_access(remote_rights, "the peer's rkey does not allow its request"),
     bad_access(remote_bounds, "the peer's request reaches outside its region or window"),
     bad_access(remote_fault, "the memory that the peer asked for is unmapped or protected"),
+    // The specification has no NAK for this fault (class J), so only earlier requests get an ACK.
     {remote_invalidate, IBV_WC_REM_INV_REQ_ERR,
-     "the key that the peer invalidates names no type 2 window bound to this QP",
-     wire::kNakRemoteAccess},
+     "the key that the peer invalidates names no type 2 window bound to this QP", wire::kAck},
     bad_request(xrc_srq, IBV_EVENT_QP_REQ_ERR, "the peer named no SRQ of this XRC domain"),
 
     {cq_overrun, IBV_WC_GENERAL_ERR, "a CQ of the QP overran: make it larger, or poll it sooner"},

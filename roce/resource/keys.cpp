@@ -119,11 +119,11 @@ Cause KeyTable::bind(const Binding& binding, Serial pd, Serial qp) {
   return Cause::none;
 }
 
-bool KeyTable::invalidate(MemoryKey key, Serial pd, std::optional<Serial> through_qp) {
+bool KeyTable::invalidate(MemoryKey key, Serial pd, Serial qp) {
   const std::lock_guard held(window_lock);
   KeyEntry* window = find(key);
   if (window == nullptr || window->kind != KeyEntry::Kind::window_2 || window->region == nullptr ||
-      window->pd != pd || (through_qp && *through_qp != window->qp)) {
+      window->pd != pd || window->qp != qp) {
     return false;
   }
   unbind(*window);

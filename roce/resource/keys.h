@@ -150,8 +150,8 @@ class KeyTable {
 
   Cause bind(const Binding& binding, Serial pd, Serial qp);
 
-  /// Unbinds a type 2 window. A peer may do so only through the QP that bound it.
-  bool invalidate(MemoryKey key, Serial pd, std::optional<Serial> through_qp);
+  /// Unbinds a type 2 window. Either end may do so only through the QP that bound it.
+  bool invalidate(MemoryKey key, Serial pd, Serial qp);
 
   SpinLock window_lock;
 

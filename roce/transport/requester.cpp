@@ -173,7 +173,7 @@ class Requester {
     KeyTable& keys = context.keys();
     if (request.opcode == IBV_WR_BIND_MW) {
       request.cause = keys.bind(request.binding, qp.pd, qp.serial);
-    } else if (!keys.invalidate(MemoryKey{request.extra}, qp.pd, std::nullopt)) {
+    } else if (!keys.invalidate(MemoryKey{request.extra}, qp.pd, qp.serial)) {
       request.cause = Cause::invalidate_key;
     }
     if (request.cause != Cause::none) return fail_in_order(context, qp, request);

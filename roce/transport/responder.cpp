@@ -113,7 +113,9 @@ void Responder::abandon_message() {
 void Responder::count_refusal(Cause cause) {
   if (cause == Cause::no_receive) context_.count(qp_, Counter::out_of_buffer);
   if (cause == Cause::path_mtu) context_.count(Counter::path_mtu_mismatch);
-  if (info_of(cause).nak == wire::kNakRemoteAccess) context_.count(qp_, Counter::key_violations);
+  if (info_of(cause).nak == wire::kNakRemoteAccess || cause == Cause::remote_invalidate) {
+    context_.count(qp_, Counter::key_violations);
+  }
 }
 
 /// The sequence advances only if it succeeds.

@@ -73,7 +73,6 @@ class ResponseSender {
     if (state_.syndrome != wire::kAck) {
       send_acknowledge(state_.expected, state_.syndrome);
       recovery::forget_echo(qp_);
-      if (state_.failure != Cause::none) fail_responder(context_, qp_, state_.failure);
     } else if (qp_.recovery.is_selective) {
       wire::Sack::Buffer buffer;
       send_acknowledge(last_executed, wire::kAck, recovery::make_report(context_, qp_, buffer));
@@ -82,6 +81,7 @@ class ResponseSender {
     } else {
       send_acknowledge(psn, wire::kAck);
     }
+    if (state_.failure != Cause::none) fail_responder(context_, qp_, state_.failure);
   }
 
   // Soft-RoCE takes an ACK with the PSN of a lost response for that response, and an ACK with an

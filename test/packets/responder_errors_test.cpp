@@ -244,16 +244,15 @@ TEST(a_region_revoked_in_mid_write_takes_no_more) {
   CHECK_EQ(s.landing.word(kMtu), 0);
 }
 
-TEST(a_send_that_invalidates_a_bad_key_fails_its_receive) {
+TEST(a_send_that_invalidates_a_bad_key_fails_its_receive_and_gets_no_nak) {
   Script s;
   s.post_receive(1);
-  s.in(send(kOnly, 0, bytes(8)).invalidate(far().key));
-  // Soft-RoCE answers with an ACK and hardware with a NAK.
-  CHECK_EQ(s.take_all().size(), 1);
-  const ibv_wc wc = s.host.completion();
-  CHECK(wc.wr_id == 1);
-  CHECK(wc.status != IBV_WC_SUCCESS);
-  CHECK(wc.status != IBV_WC_WR_FLUSH_ERR);
+  s.post_receive(2);
+  s.in({send(kOnly, 0, bytes(8)), send(kOnly, 1, bytes(8)).invalidate(far().key)});
+  s.out(ack(0));
+  s.completes(1);
+  s.completes(2, IBV_WC_REM_INV_REQ_ERR);
+  CHECK_EQ(s.counter("key_violations"), 1);
   s.dies();
 }
 
@@ -293,7 +292,7 @@ TEST(a_window_is_invalidated_only_through_the_qp_that_bound_it) {
   test::connect(other, s.config, s.peer_end());
   test::post_receive(other, 2);
   s.in(send(kOnly, 0).invalidate(key).with(&Packet::qp, other->qp_num));
-  s.out(nak(0, kRemoteAccess));
+  s.out(ack(-1));
   s.completes(2, IBV_WC_REM_INV_REQ_ERR);
   s.in(write_only(0, bytes(8), {s.landing.address(), key}));
   s.out(ack(0));

@@ -133,8 +133,16 @@ TEST(only_a_bound_type_2_window_can_be_invalidated) {
     remote.send(
         {.opcode = IBV_WR_SEND_WITH_INV, .key = of_region ? remote.region.mr->rkey : remote.key});
     expect_error(remote.b, 1, IBV_WC_REM_INV_REQ_ERR, Cause::remote_invalidate);
-    remote.a.expect(0, IBV_WC_REM_ACCESS_ERR);
+    remote.a.expect(0, IBV_WC_RETRY_EXC_ERR);
   }
+}
+
+TEST(type_2_is_invalidated_locally_only_through_its_own_qp) {
+  Window w(IBV_MW_TYPE_2);
+  w.bind(w.middle());
+  post(connected_pair(w.a, w.b).b, {.id = 1, .opcode = IBV_WR_LOCAL_INV, .key = w.key});
+  expect_error(w.b, 1, IBV_WC_MW_BIND_ERR, Cause::invalidate_key);
+  CHECK_EQ(w.write(), IBV_WC_SUCCESS);
 }
 
 TEST(type_2_can_be_zero_based) {
