@@ -8,7 +8,7 @@ namespace {
 
 constexpr int kRounds = 20;
 
-/// The network's clock stands still, so the device connects to itself and no timer ever fires.
+/// An id with a channel of its own, on which a thread blocks.
 class Blocking {
  public:
   explicit Blocking(const Program& program)
@@ -68,7 +68,17 @@ TEST(a_client_and_a_server_thread_share_a_device) {
   must(uroce_cm_bind_addr(listener.id(), program.address()));
   must(uroce_cm_listen(listener.id(), 0));
   auto server = std::async(std::launch::async, [&] { serve(program, listener); });
-  for (int round = 0; round < kRounds; ++round) visit(program, program.address());
+  auto client = std::async(std::launch::async, [&] {
+    for (int round = 0; round < kRounds; ++round) visit(program, program.address());
+  });
+  // The device connects to itself, so the network only provides the clock. That must run, because a
+  // waiting thread spins for 50 us before it sleeps. It runs slowly, so that no timer fires.
+  for (std::future<void>* thread : {&client, &server}) {
+    while (thread->wait_for(1ms) != std::future_status::ready) {
+      world.fabric().advance_to(world.now() + 50us);
+    }
+  }
+  client.get();
   server.get();
   CHECK_EQ(program.host.counter("cm_ids"), 1);
   CHECK_EQ(program.host.counter("cm_sent"), 5 * kRounds);
