@@ -197,30 +197,6 @@ TEST(reregistration_changes_rights_range_and_pd) {
   must(uroce_dealloc_pd(other));
 }
 
-TEST(deregistering_in_mid_message_ends_all_access_to_either_end) {
-  constexpr uint32_t kSize = 1 << 20;
-  for (const ibv_wr_opcode opcode : {IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ}) {
-    for (const bool local : {true, false}) {
-      const Note note("opcode ", opcode, local ? ", local" : ", remote");
-      const Pages here(kSize);
-      const Pages there(kSize);
-      Connection c;
-      ibv_mr* own = must(uroce_reg_mr(c.a.pd, here.data(), kSize, kFullAccess));
-      ibv_mr* peers = must(uroce_reg_mr(c.b.pd, there.data(), kSize, kFullAccess));
-      c.receive(1, {sge_of(peers, 0, kSize)});
-      c.send({2, opcode, {sge_of(own, 0, kSize)}, remote_of(peers)});
-      c.world.run_for(20us);
-      must(uroce_dereg_mr(local ? own : peers));
-      CHECK_EQ(mprotect(local ? here.data() : there.data(), kSize, PROT_NONE), 0);
-      const ibv_wc_status remote =
-          opcode == IBV_WR_SEND ? IBV_WC_REM_OP_ERR : IBV_WC_REM_ACCESS_ERR;
-      const ibv_wc wc = c.a.expect(2, local ? IBV_WC_LOC_PROT_ERR : remote);
-      if (local) CHECK_EQ(wc.vendor_err, static_cast<uint32_t>(Cause::local_key));
-      CHECK(status_of(c.to).vendor_err != static_cast<uint32_t>(Cause::remote_fault));
-    }
-  }
-}
-
 TEST(on_demand_memory_may_come_and_go_under_its_region) {
   for (const bool implicit : {false, true}) {
     const Pages page(Pages::kSize);

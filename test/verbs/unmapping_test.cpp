@@ -107,7 +107,9 @@ TEST(no_access_reaches_a_hole_and_the_rest_of_the_region_works) {
   CHECK_EQ(write_word(net, pages.data() + kPage, region->rkey), IBV_WC_SUCCESS);
 }
 
-TEST(a_hole_stops_a_message_that_has_begun) {
+/// Calls `take_away` in mid-message, with the region of either end. The message must stop for a
+/// fault if `is_fault`, and otherwise for its key.
+void check_message_stops(bool is_fault, const std::function<void(ibv_mr*)>& take_away) {
   constexpr uint32_t kSize = 1 << 20;
   for (const ibv_wr_opcode opcode : {IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ}) {
     for (const bool local : {true, false}) {
@@ -115,17 +117,34 @@ TEST(a_hole_stops_a_message_that_has_begun) {
       const Pages here(kSize);
       const Pages there(kSize);
       Connection c;
-      const ibv_mr* own = must(uroce_reg_mr(c.a.pd, here.data(), kSize, kFullAccess));
-      const ibv_mr* peers = must(uroce_reg_mr(c.b.pd, there.data(), kSize, kFullAccess));
+      ibv_mr* own = must(uroce_reg_mr(c.a.pd, here.data(), kSize, kFullAccess));
+      ibv_mr* peers = must(uroce_reg_mr(c.b.pd, there.data(), kSize, kFullAccess));
       c.receive(1, {sge_of(peers, 0, kSize)});
       c.send({2, opcode, {sge_of(own, 0, kSize)}, remote_of(peers)});
       c.world.run_for(20us);
-      lib::Unmapping(local ? here.data() : there.data(), kSize).wait_for_engines();
+      take_away(local ? own : peers);
       const ibv_wc_status remote =
           opcode == IBV_WR_SEND ? IBV_WC_REM_OP_ERR : IBV_WC_REM_ACCESS_ERR;
-      c.a.expect(2, local ? IBV_WC_LOC_PROT_ERR : remote);
+      const ibv_wc wc = c.a.expect(2, local ? IBV_WC_LOC_PROT_ERR : remote);
+      const Cause local_cause = is_fault ? Cause::local_fault : Cause::local_key;
+      if (local) CHECK_EQ(wc.vendor_err, static_cast<uint32_t>(local_cause));
+      if (!is_fault)
+        CHECK(status_of(c.to).vendor_err != static_cast<uint32_t>(Cause::remote_fault));
     }
   }
+}
+
+TEST(a_hole_stops_a_message_that_has_begun) {
+  check_message_stops(/*is_fault=*/true,
+                      [](ibv_mr* mr) { lib::Unmapping(mr->addr, mr->length).wait_for_engines(); });
+}
+
+TEST(deregistering_in_mid_message_ends_all_access_to_either_end) {
+  check_message_stops(/*is_fault=*/false, [](ibv_mr* mr) {
+    const ibv_mr gone = *mr;
+    must(uroce_dereg_mr(mr));
+    CHECK_EQ(mprotect(gone.addr, gone.length, PROT_NONE), 0);
+  });
 }
 
 TEST(a_window_has_the_holes_of_its_region) {
