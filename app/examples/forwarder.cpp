@@ -184,7 +184,8 @@ class Forwarder {
     const bool is_exporting = exporter_.poll();
     // RoCE frames may take a burst more than the limit, and otherwise wait in the device.
     if (backlogs_[0].size() <= Backlog::kLimit) {
-      backlogs_[0].add({burst.data(), uroce_collect_burst(context_, 0, burst.data(), kBurst)});
+      const size_t count = uroce_collect_burst(context_, 0, burst.data(), kBurst);
+      backlogs_[0].add({burst.data(), count});
     }
     for (const uint16_t port : {0, 1}) {
       if (memif_.is_started(port)) backlogs_[port].send(port);
