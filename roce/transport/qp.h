@@ -346,7 +346,7 @@ struct Qp {
 /// For a line of QPs that are about to send, called once for each. It fetches the requests of the
 /// first, whose state the call before has fetched, and the state of the second.
 template <class Iterator>
-void prefetch_senders(Iterator next, Iterator end) {
+void prefetch_senders(Iterator next, const Iterator& end) {
   if (next == end) return;
   next->prefetch_next_requests();
   if (++next != end) next->prefetch_for_sending();
