@@ -7,6 +7,7 @@
 #include <gloo/transport/ibverbs/device.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <memory>
 #include <string>
 #include <vector>
@@ -63,4 +64,7 @@ int main(int argc, char** argv) {
     if (!check(context, count)) return 1;
   }
   std::puts("every sum is right");
+  // A return would destroy the context, whose pairs Gloo's thread may still be using: that thread
+  // posts a new receive after it has reported the last one.
+  std::exit(0);
 }
