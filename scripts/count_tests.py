@@ -4,7 +4,7 @@ import json
 import os
 import re
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -50,13 +50,24 @@ def cases_of(program: dict[str, Any]) -> list[Case]:
 
 def main(log: Path, skips_fail: bool) -> int:
     counts: Counter[str] = Counter()
+    # Without root, hundreds of cases skip for the same reason.
+    skips: defaultdict[str, list[str]] = defaultdict(list)
+    failures = []
     for program in map(json.loads, log.read_text().splitlines()):
         for outcome, name, reason in cases_of(program):
             if outcome == "skipped" and skips_fail:
                 outcome, reason = "failed", f"skipped, which CI=true forbids: {reason}"
-            if outcome != "passed":
-                print(f"{outcome}: {program['name']}: {name}" + (f" ({reason})" if reason else ""))
+            case = f"{program['name']}: {name}"
+            if outcome == "skipped":
+                skips[reason].append(case)
+            elif outcome == "failed":
+                failures.append(f"failed: {case}" + (f" ({reason})" if reason else ""))
             counts[outcome] += 1
+    for reason, (first, *others) in skips.items():
+        more = f", and {len(others)} more" if others else ""
+        print(f"skipped: {first}{more}" + (f" ({reason})" if reason else ""))
+    for failure in failures:
+        print(failure)
     skipped = f", {counts['skipped']} skipped" if counts["skipped"] else ""
     print(f"{counts['passed']} passed, {counts['failed']} failed{skipped}")
     return 1 if counts["failed"] else 0

@@ -22,6 +22,7 @@ def bad_teardown():
 def test_passes(): print("not ok 9 this is only output")
 def test_fails(): assert [1] == [2]
 def test_skips(): pytest.skip("no such port")
+def test_skips_too(): pytest.skip("no such port")
 def test_fails_late(bad_teardown): pass
 """,
     "test_absent.py": "import pytest; pytest.importorskip('no_such_module')",
@@ -64,9 +65,9 @@ def count(log, ci):
 
 def test_crashes_and_timeouts_fail_and_skips_give_their_reason(log):
     lines = count(log, ci="")
-    assert lines[-1] == "6 passed, 6 failed, 2 skipped"
-    assert "skipped: pytest: test_cases.py::test_skips (no such port)" in lines
+    assert lines[-1] == "6 passed, 6 failed, 3 skipped"
+    assert "skipped: pytest: test_cases.py::test_skips, and 1 more (no such port)" in lines
 
 
 def test_skips_fail_in_ci(log):
-    assert count(log, ci="true")[-1] == "6 passed, 8 failed"
+    assert count(log, ci="true")[-1] == "6 passed, 9 failed"
