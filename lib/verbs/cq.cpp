@@ -152,7 +152,10 @@ int uroce_resize_cq(ibv_cq* cq, int cqe) {
   const std::lock_guard guard(queue.poll_lock);
   return control(cq->context, [&](Device& device) {
     // Hardware would have sent what is posted by now, and its completions count.
-    for (const auto& engine : device.engines()) engine->transmit(device.now());
+    for (const auto& engine : device.engines()) {
+      engine->transmit(device.now());
+      engine->completions().publish();
+    }
     queue.set_capacity(std::max(cqe, 0));
   });
 }
