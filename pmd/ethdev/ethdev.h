@@ -21,7 +21,7 @@ class Ethdev {
   Ethdev& operator=(const Ethdev&) = delete;
   ~Ethdev();
 
-  /// Until this, the destructor only stops the port, so that a failed open can be tried again.
+  /// Makes the destructor close the port too. Until then a failed open can be tried again.
   void close_in_the_end();
 
   [[nodiscard]] const Plan& plan() const { return plan_; }
@@ -78,11 +78,11 @@ class Ethdev {
   /// The user has not stopped the port. It may still be stopped for a reset.
   bool is_enabled_ = false;
   Time next_reset_;
-  /// From when a link that is down calls for a reset, if the driver needs that.
+  /// A link that is still down at this time gets a reset, if the driver needs that.
   Time link_due_;
   /// Another reset follows at `link_due_`.
   bool repeats_reset_ = false;
-  /// The last that the running port gave.
+  /// The latest statistics that were read while the port was running.
   mutable rte_eth_stats stats_{};
   ControlThread control_;
 };

@@ -23,7 +23,7 @@ class EthdevPort : public ImpairablePort {
   static std::unique_ptr<EthdevPort> open_on_interface(EthdevOptions options,
                                                        const std::string& interface);
 
-  /// Until this, the destructor only stops the ethdev, so that a failed open can be tried again.
+  /// Makes the destructor close the ethdev too. Until then a failed open can be tried again.
   virtual void close_in_the_end() = 0;
 
   /// Refuses on a kernel interface.

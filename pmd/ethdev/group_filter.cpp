@@ -20,7 +20,7 @@ void GroupFilter::remove(const MacAddress& group) {
   const auto found = groups_.find(group);
   if (found == groups_.end() || --found->second > 0) return;
   groups_.erase(found);
-  // If the port refuses, it only passes one group too many.
+  // A failure is harmless: the port goes on receiving the removed group.
   if (!frozen_) apply();
 }
 

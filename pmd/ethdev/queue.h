@@ -66,7 +66,7 @@ class alignas(kPageSize) Queue final : public Adapter {
  private:
   enum class Interrupt : uint8_t {
     off,
-    /// A frame that came before it was turned on has raised none, so the queue needs another poll.
+    /// Just enabled. An earlier frame has raised no interrupt, so the queue needs another poll.
     unconfirmed,
     /// It was on during a poll that found nothing, so a thread may sleep.
     armed,

@@ -80,7 +80,7 @@ void Setup::bring_up() {
   is_mac_final_ = true;
 }
 
-// Such as ixgbe's and vmxnet3's. They say why only in DPDK's log.
+// ixgbe and vmxnet3 take only a power of two of queues, and say so only in DPDK's log.
 void Setup::require_for_queues(int result, std::string_view what) const {
   if (result >= 0 || std::has_single_bit(pools_.size())) return plan_.require(result, what);
   plan_.require(result, text(what, " and ", pools_.size(),
@@ -174,7 +174,7 @@ void Setup::apply_settings() {
 
 std::vector<int> Setup::rx_descriptors(uint16_t queue) const {
   if (plan_.driver.kind == Driver::af_packet) {
-    // The driver has no interrupts, but its socket is as good.
+    // The driver has no interrupts, but its socket becomes readable when a frame arrives.
     const std::set<int> sockets = packet_sockets_on(plan_.interface_index);
     return {sockets.begin(), sockets.end()};
   }

@@ -12,7 +12,7 @@ enum class Direction : uint8_t { received, sent };
 
 class HookedLink final : public wire::Link {
  public:
-  /// Returns whether the frame goes on. What it injects meanwhile goes ahead of the frame.
+  /// Returns whether to pass the frame on. Frames that the hook injects go ahead of it.
   using Hook = std::function<bool(HookedLink&, Direction, Bytes)>;
 
   HookedLink(wire::Link& lower, size_t frame_size, Counters& counters);

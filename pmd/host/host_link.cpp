@@ -43,8 +43,8 @@ bool is_at(const uint8_t* field, const MacAddress& mac) {
   return std::memcmp(field, mac.bytes.data(), sizeof mac) == 0;
 }
 
-/// How many frames at the start of `rest` are untagged IPv4, and like `model` in all that decides
-/// whose they are.
+/// How many frames at the start of `rest` are untagged IPv4, and equal `model` in every field that
+/// decides whether a frame goes to the engine.
 [[gnu::noinline]] size_t count_alike(const RxFrame& model, std::span<const RxFrame> rest) {
   constexpr size_t kIp = sizeof(Ethernet);
   const auto key_of = [](const RxFrame& frame) {
@@ -66,7 +66,7 @@ bool is_at(const uint8_t* field, const MacAddress& mac) {
   return std::ranges::find_if(rest, differs) - rest.begin();
 }
 
-/// A poll may not throw. What this leaves undone is still due at the next.
+/// A poll may not throw. Work that runs out of memory is tried again at the next poll.
 bool had_memory_for(const auto& work) {
   try {
     work();

@@ -47,7 +47,7 @@ class HostLink final : public wire::Link {
   Adapter& adapter_;
   HostNetwork& network_;
   Counters& counters_;
-  /// The network's; but that changes under the other links, so each of them has `own_status_`.
+  /// The network's status in the first link, which alone changes it. Others use `own_status_`.
   const wire::NetworkStatus& status_;
   /// The adapter, or the impairment stage while that has work.
   wire::Link* lower_;

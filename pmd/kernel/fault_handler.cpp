@@ -83,7 +83,7 @@ struct sigaction with_handler_in_front(struct sigaction action) {
   return action;
 }
 
-/// A fault comes again by itself, and leaves its true place in the core dump.
+/// A fault recurs when the handler returns, so the core dump shows the faulting instruction.
 void take_default_action(int signal, bool is_fault) {
   if (const auto call = before_fatal_fault.load()) call();
   const struct sigaction by_default{};

@@ -1,7 +1,7 @@
 // Two ways to put large frames in a ring, and the choice between them.
 //
-// An ordinary store must first win its cache line back from the reader's core. That is quick if the
-// two cores share a cache, and then building a frame in the ring is best. Between chiplets or
+// An ordinary store must first take ownership of its line from the reader's core. That is quick if
+// the two cores share a cache, and then building a frame in the ring is best. Between chiplets or
 // sockets it is several times slower than a non-temporal store, which goes to memory and fetches
 // nothing. The scheduler, or a hypervisor, may move either process at any time, so both are timed.
 #pragma once
@@ -48,7 +48,7 @@ class BulkCopyChoice {
 
   [[nodiscard]] bool streams() const { return streams_; }
 
-  /// A burst with so many bytes in large frames took that long, in the way that streams() said.
+  /// Records that a burst with `bytes` in large frames took `time`, copied as streams() chose.
   void note_burst(size_t bytes, Duration time) {
     constexpr size_t kSmallestTimed = 16 * 1024;
     constexpr uint32_t kBurstsPerTrial = 64;

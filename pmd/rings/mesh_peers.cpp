@@ -56,7 +56,7 @@ void Mesh::take_calls() {
   }
   for (size_t count = 0; count < kSlotCount; ++count) {
     if (callers_.size() > kMostSilentCallers) {
-      // From now on its greeting is refused, so that it cannot come unseen before the close.
+      // Refuse its greeting from now on, so that none arrives between our last read and the close.
       shutdown(callers_.front().fd(), SHUT_RD);
       take_call(callers_.front());
       callers_.erase(callers_.begin());

@@ -38,7 +38,7 @@ bool TxRing::drain_backlog(Time now) {
 
 void TxRing::tell(const Note& note) {
   constexpr size_t kMostNotes = 16'384;
-  // A stopped process would otherwise collect the same news again and again.
+  // Copies of one note would otherwise pile up while the reader is stopped.
   const bool is_repeat = !waiting_notes_.empty() && waiting_notes_.back() == note;
   if (!is_repeat && waiting_notes_.size() < kMostNotes) waiting_notes_.push_back(note);
 }

@@ -33,7 +33,7 @@ class TxRing {
     if (has_backlog() || !frames_.has_room(frame_size)) [[unlikely]] {
       return false;
     }
-    // The reader is back only if there is room for any frame, not just in a last gap.
+    // The reader counts as reading again only once the largest frame fits.
     if (full_since_ != kNever && frames_.has_room()) [[unlikely]] {
       stalled_ = false;
       full_since_ = kNever;
@@ -49,7 +49,7 @@ class TxRing {
   }
 
   [[nodiscard]] bool has_backlog() const { return backlog_frames_ != 0; }
-  /// Whether senders that can wait should.
+  /// Whether QPs should stop sending to this ring for now.
   [[nodiscard]] bool is_full() { return !stalled_ && (has_backlog() || !frames_.has_room()); }
 
   /// Whether QP1 should wait too. Other QPs keep a ring full for as long as they stream, so it

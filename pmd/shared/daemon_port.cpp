@@ -131,8 +131,8 @@ void DaemonPort::forward_to_network(Time now) {
   from_clients_ += count;
 }
 
-// The daemon may put any frame on the wire, and its user may not. So it writes the Ethernet header
-// itself, and checks its own copy of the rest, which the client cannot change meanwhile.
+// The daemon has the privilege to send any frame, and a client has not. So it writes the Ethernet
+// header itself, and checks its own copy of the rest, which the client cannot change meanwhile.
 uint32_t DaemonPort::copy_out(Bytes frame, uint8_t* to) const {
   const wire::NetworkStatus& status = network_.status();
   if (frame.size() < wire::kShortestFrame) return 0;

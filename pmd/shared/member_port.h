@@ -40,7 +40,7 @@ class MemberPort : public Port, public pmd::Sharing, protected rings::Mesh::Obse
   /// Null in a forked child that has not needed the device yet.
   std::unique_ptr<Member> member_;
   rings::Counters counters_;
-  /// Null until the device is whole.
+  /// Null until the device has called serve().
   roce::ManagementPort* management_ = nullptr;
 
  private:

@@ -62,7 +62,7 @@ bool SharedLedger::has_rested(uint32_t block) const {
   const Record record = claims_().read(Claims::record_of(numbers_, block));
   const Time end{Duration(record.rests_until)};
   const Time time = now();
-  // An end that is too far off is noise, or was written before the machine last started.
+  // A rest that ends too far ahead is corrupt, or was written before the last boot.
   return record.state != Record::kClaimed && (end <= time || end > time + roce::kLongestNumberRest);
 }
 

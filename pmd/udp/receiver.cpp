@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kShortestSegment = sizeof(wire::Bth) + wire::kIcrcSize;
 
-/// Sets the identification of a header that has none, and mends its checksum (RFC 1624).
+/// Sets the identification of a header that has none, and updates its checksum (RFC 1624).
 void set_id(uint8_t* header, uint16_t id) {
   uint8_t* checksum = header + offsetof(wire::Ipv4, checksum);
   const auto sum = static_cast<uint16_t>(~load<Be16>(checksum));

@@ -80,7 +80,7 @@ class Receiver {
   /// How many datagrams to ask for: few while they are large, so that they stay in the cache.
   unsigned batch_ = wire::kBurstSize;
   Datagram datagram_;
-  /// What the next packet has if it follows the last in one segmented datagram.
+  /// The IPv4 identification of the next packet, if it is the next segment of the same datagram.
   uint16_t expected_id_ = 0;
   SegmentIdChanges id_changes_;
   /// The latest syndrome of a bad ICRC, by a hash of the source port.

@@ -1,4 +1,4 @@
-// Sends the engine's frames as UDP datagrams, with each ICRC mended to fit the headers that the
+// Sends the engine's frames as UDP datagrams, with each ICRC corrected for the headers that the
 // kernel will write.
 #pragma once
 

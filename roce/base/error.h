@@ -27,7 +27,7 @@ template <class... Parts>
   return joined;
 }
 
-/// An errno, with a message that names the cause and, where there is one, the mend.
+/// An errno, with a message that names the cause and, where there is one, the remedy.
 class Error : public std::runtime_error {
  public:
   Error(int code, const std::string& message) : std::runtime_error(message), code_(code) {}

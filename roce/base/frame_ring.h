@@ -81,7 +81,7 @@ class FrameWriter {
     }
     const uint32_t released = ring_.head().released.load(std::memory_order_acquire);
     const uint32_t known = limit_ - ring_.lines();
-    // A position that goes back, or beyond what was published, is not believed.
+    // A reader's position that goes back, or beyond what was published, is ignored.
     if (released - known <= published_ - known) limit_ = released + ring_.lines();
     return limit_ - reserved_ >= wanted;
   }

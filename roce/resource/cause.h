@@ -64,7 +64,7 @@ enum class Cause : uint8_t {
 
 struct CauseInfo {
   Cause cause;
-  /// Of the work request that it strikes.
+  /// The completion status of the work request that fails.
   ibv_wc_status status;
   const char* text;
   /// How a responder tells its peer, and its own program when no receive is in use.

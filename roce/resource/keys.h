@@ -1,4 +1,4 @@
-// Regions and windows: what each key lets whom do with which memory.
+// The table of memory regions and windows, and the checks of L_Keys and R_Keys against it.
 #pragma once
 
 #include <array>
@@ -61,7 +61,7 @@ struct KeyEntry {
 
   [[nodiscard]] bool is_window() const { return kind >= Kind::window_1; }
 
-  /// Free of overflow, whatever the peer chose.
+  /// The arithmetic cannot overflow, whatever address and size the peer sends.
   [[nodiscard]] bool covers(uint64_t address, uint64_t size) const {
     return address >= iova && address - iova <= length && size <= length - (address - iova);
   }
@@ -126,7 +126,7 @@ class KeyTable {
     return check_local_in_full(key, address, size, pd, rights);
   }
 
-  /// Any engine may bind or invalidate a window, so a peer's key is checked and used under this.
+  /// Any engine may bind or invalidate a window, so hold this lock to check and use an R_Key.
   [[nodiscard]] std::unique_lock<SpinLock> hold(MemoryKey key) {
     if (window_lock.enabled() && names_window(key)) [[unlikely]] {
       return std::unique_lock(window_lock);

@@ -27,7 +27,7 @@ constexpr uint32_t any_of(States... states) {
 
 constexpr uint32_t kRunning = any_of(IBV_QPS_RTR, IBV_QPS_RTS, IBV_QPS_SQD);
 
-/// A move takes the attributes of all the rules that match it.
+/// A transition takes the attributes of all the rules that match it.
 struct Rule {
   uint32_t from;
   ibv_qp_state to;

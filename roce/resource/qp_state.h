@@ -1,4 +1,4 @@
-// The QP state machine: which moves there are, and which attributes each takes.
+// The QP state machine: which transitions there are, and which attributes each takes.
 #pragma once
 
 #include <infiniband/verbs.h>

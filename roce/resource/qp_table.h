@@ -13,8 +13,8 @@ class QpTable {
   static constexpr int kBits = 24;
   /// Lower numbers are left to management, and to uroce_create_qp_numbered().
   static constexpr uint32_t kFirstNumber = 16;
-  /// The rest of a number whose QP never reached RTR. A peer that was told the number gives up
-  /// sooner, with the CM's default ACK timeout.
+  /// How long a number stays unused if its QP never reached RTR. With the CM's default ACK timeout,
+  /// a peer that was told the number has given up by then.
   static constexpr Duration kUnconnectedRest = std::chrono::seconds(5);
 
   QpTable(const IdPolicy& policy, std::function<Time()> clock);
@@ -36,7 +36,7 @@ class QpTable {
   [[nodiscard]] bool outgrows_cache() const { return map_.size() > 32; }
 
  private:
-  /// An entry's note is its number's rest in seconds, or 0 if the number is not from `pool_`.
+  /// An entry's note is how many seconds its number must rest, or 0 if it is not from `pool_`.
   IdMap map_;
   NumberPool pool_;
   /// Chooses the numbers if they are to be predictable.

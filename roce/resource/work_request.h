@@ -107,14 +107,14 @@ struct DatagramTarget {
 
 struct SendRequest {
   uint64_t id;
-  /// Saturates, so that an overlong list stays overlong.
+  /// Saturates, so that a message that is too long cannot wrap to a valid length.
   uint32_t length;
   /// The immediate, in network order, or the key to invalidate.
   uint32_t extra;
   uint8_t opcode;
   uint8_t flags;
   uint8_t sge_count;
-  /// Set if it has failed and waits for its turn to say so.
+  /// Set if the request has failed, and waits for the earlier ones to complete.
   Cause cause;
 
   // The engine sets these three when it begins the request.

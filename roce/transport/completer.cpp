@@ -114,7 +114,7 @@ void Completer::receive_ack(Psn psn, uint8_t syndrome) {
       state_.rnr_retries_spent++ >= qp_.attributes.rnr_retry) {
     return fail_requester(context_, qp_, Cause::rnr_retries);
   }
-  // The peer is alive, or losses during an endless wait would add up to a failure.
+  // The peer is alive. Without this reset, losses during endless RNR retries would fail the QP.
   state_.retries_spent = 0;
   go_back(recovery::GoBack::afresh);
   state_.waits_for_rnr = true;
@@ -220,8 +220,8 @@ void Completer::note_progress(Psn from) {
   restart_ack_timeout();
 }
 
-// A delivery behind a hole gives no retries back. Every retry brings such deliveries anew, so a QP
-// with one packet that the path always drops would never fail.
+// This does not reset the retry count, because it also runs for packets delivered behind a hole.
+// Each retry delivers those again, so a packet that is always dropped would never fail the QP.
 void Completer::restart_ack_timeout() {
   state_.deadline = kNever;
   if (state_.next_psn != state_.unacknowledged) start_ack_timeout(context_, qp_);

@@ -1,6 +1,6 @@
 // An engine writes completions into their CQs as it goes, and makes them visible to the program
-// once a poll step, after it has sent the step's ACKs. So a program that ends as soon as it has
-// seen a message cannot take that message's ACK with it.
+// once a poll step, after it has sent the step's ACKs. So the sender gets its ACK even if the
+// program exits as soon as it has seen the message.
 #pragma once
 
 #include <mutex>

@@ -80,7 +80,7 @@ void receive_datagram(Context& context, Qp& qp, const wire::Packet& packet) {
     return context.count(Counter::rx_qkey_violations);
   }
   if (packet.size() > wire::kMaxPathMtu) return context.count(Counter::rx_datagram_too_long);
-  // Anyone can send a datagram, so a long one must cost neither the QP nor the receive.
+  // Anyone can send a datagram, so one that is too long neither fails the QP nor uses a receive.
   const uint32_t length = wire::kGrhSize + packet.size();
   const ReceiveRequest* receive = hold_receive(context, qp, qp.srq, length);
   if (receive == nullptr) {
@@ -96,8 +96,8 @@ void receive_datagram(Context& context, Qp& qp, const wire::Packet& packet) {
   Cause cause = buffers.write(0, slot);
   if (cause == Cause::none) cause = buffers.write(wire::kGrhSize, packet.payload);
   if (cause != Cause::none) return fail_responder(context, qp, cause);
-  // ConnectX marks an IPv4 datagram so, and older UCX drops one that is not marked. A VLAN's
-  // priority takes its place.
+  // ConnectX reports SL 2 for an IPv4 datagram, and older UCX drops one without it. For a tagged
+  // frame, the VLAN priority replaces it.
   const uint8_t service_level = packet.is_v4() ? 2 : 0;
   complete_receive(context, qp, *qp.receive_cq, packet,
                    {receive->id, IBV_WC_RECV, length, deth.source_qp(), packet.info->extra,

@@ -108,7 +108,7 @@ void Engine::flush_if_failed(Qp& qp) {
     enter_error(*this, qp, Cause::cq_overrun);
   }
   if (qp.state >= IBV_QPS_SQE) flush_queues(*this, qp);
-  // The QP's own ACKs may be pending, and those go before the step's completions.
+  // Completions are not published while an ACK is pending: the next step sends that first.
   if (!scheduler_.has_acks()) completions_.publish();
 }
 

@@ -13,7 +13,7 @@ ManagementPort::ManagementPort(Context& context) : context_(context) {
   established_.reserve(kMaxQueued);
 }
 
-// If the list is full, the connection is left to its RTU.
+// If the list is full, only the RTU can establish the connection.
 void ManagementPort::note_established(QpNumber qp) {
   const std::lock_guard held(lock_);
   if (established_.size() < kMaxQueued) established_.push_back(qp);

@@ -24,7 +24,7 @@ class ManagementPort final : public ManagementSender {
   /// Whether datagrams wait for the link.
   [[nodiscard]] bool has_queued() const { return !ready_.empty(); }
 
-  // For the context.
+  // The engine calls these.
   void receive(const wire::Packet& packet);
   [[nodiscard]] bool has_work() const { return has_queued() && resume_at_ == kNever; }
   /// Any engine may call this one.

@@ -13,8 +13,8 @@ namespace uroce::roce {
 
 class NeighbourQueue {
  public:
-  /// A live neighbour answers well within this time. Until then a QP waits, where later it would
-  /// drop a datagram or complete one that has not been sent.
+  /// A live neighbour answers well within this time. Only after it may a QP drop a datagram for
+  /// lack of room, or complete one that has not been sent.
   static constexpr Duration kAnswerTime = std::chrono::milliseconds(10);
   static constexpr size_t kMaxPerNeighbour = 256;
   static constexpr size_t kMaxInAll = 4096;

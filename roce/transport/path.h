@@ -52,8 +52,8 @@ class Path {
   [[nodiscard]] uint32_t ip_offset() const { return ip_offset_; }
   [[nodiscard]] uint32_t header_size() const { return header_size_; }
 
-  /// Writes the headers for `udp_payload` bytes. Returns where the BTH goes, over which it may have
-  /// written too.
+  /// Writes the headers for `udp_payload` bytes. Returns where the BTH goes. It may overwrite the
+  /// bytes there, so write the BTH afterwards.
   [[gnu::always_inline]] uint8_t* write_headers(uint8_t* frame, uint32_t udp_payload) const {
     using wire::Udp;
     uint8_t* ip = frame + ip_offset_;

@@ -106,7 +106,7 @@ struct Response {
   wire::Operation operation{};
   /// The whole response has been sent at least once, so the requester may be done with it.
   bool was_sent = false;
-  /// Parts may overlap, so the requester may be done with one that has never been sent.
+  /// A part of a READ (doc/sack.md). Parts may overlap, so an unsent one may no longer be needed.
   bool is_part = false;
   /// The next PSN after this part belongs to the same READ.
   bool continues = false;
@@ -181,7 +181,7 @@ struct WithheldCompletion {
   Completion completion;
   /// Of the message's last packet.
   Psn psn;
-  /// If not, it waits only for the completions before it.
+  /// The last packet had AckReq. If not, the completion waits only for those before it.
   bool asks_for_ack;
   /// For XRC, the SRQ whose CQ gets it.
   uint32_t xrc_srq;
@@ -190,7 +190,7 @@ struct WithheldCompletion {
 
 /// What most QPs never need. It is allocated at first use, which keeps an idle QP under 1 KiB.
 struct RareState {
-  /// All but the two counters of ACKs.
+  /// The QP's event counters, except the two for ACKs, which are in Qp itself.
   QpEventCounters events{};
   Pacer pacer;
   std::unique_ptr<AlternatePath> alternate;
@@ -308,7 +308,7 @@ struct Qp {
            1;
   }
 
-  // Among thousands of busy QPs, each is out of the cache when its time comes.
+  // With thousands of busy QPs, a QP's state has left the CPU's cache before its next packet.
   void prefetch_for_sending() const { prefetch_before<&Qp::ack_hook>(); }
   void prefetch_next_requests() const { sends.prefetch(requester.next, sends.tail()); }
   void prefetch_for_receiving() const { prefetch_before<&Qp::rare>(); }
@@ -343,8 +343,8 @@ struct Qp {
   }
 };
 
-/// For a line of QPs that are about to send, called once for each. It fetches the requests of the
-/// first, whose state the call before has fetched, and the state of the second.
+/// Prefetches for a list of QPs that are about to send, and is called as each takes its turn: the
+/// work requests of the next QP, and the state of the QP after that.
 template <class Iterator>
 void prefetch_senders(Iterator next, const Iterator& end) {
   if (next == end) return;

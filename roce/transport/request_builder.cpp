@@ -103,8 +103,8 @@ class Builder {
       request.cause = flaw_of(context_, qp_, request, kind_, transport_);
       if (request.cause != Cause::none) return Wait::nothing;
     }
-    // With nothing under way a request goes even without credits: its ACK or RNR NAK is the update
-    // that may otherwise never come.
+    // With nothing outstanding, a request is sent even without credits. Only its ACK or RNR NAK may
+    // ever bring new ones.
     if (kind_.needs_receive && !state_.has_credits() && state_.begun != qp_.sends.head()) {
       return Wait::credits;
     }

@@ -42,7 +42,7 @@ class Responder {
   [[nodiscard]] CompletionQueue& receive_cq() const {
     return xrc_srq_ != nullptr ? *xrc_srq_->cq : *qp_.receive_cq;
   }
-  /// In which the peer's keys are valid.
+  /// The PD against which the peer's keys are checked.
   [[nodiscard]] Serial pd() const { return xrc_srq_ != nullptr ? xrc_srq_->pd : qp_.pd; }
   [[nodiscard]] auto hold(MemoryKey key) const { return context_.keys().hold(key); }
   [[nodiscard]] AccessResult check(const RemoteRange& range, uint32_t rights) const {

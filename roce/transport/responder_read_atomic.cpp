@@ -27,7 +27,7 @@ bool resumes(const Response& read, const RemoteRange& asked, uint32_t skipped,
 }  // namespace
 
 [[gnu::noinline]] Cause Responder::execute_with_response() {
-  // The requester cannot be done with a response that has never left.
+  // A responder resource is reused only after its response has been sent in full.
   if (state_.response_slots == 0) return Cause::too_many_reads;
   if (recovery::is_read_part(qp_, packet_)) return execute_part();
   Response& slot = state_.response(state_.end_response);
@@ -147,7 +147,7 @@ void Responder::keep_behind_parts(Response& response) {
   }
 }
 
-// A READ is read again; the others only get their saved answer, as they must not run twice.
+// A duplicate READ reads again. Other requests must not run twice, and get their saved response.
 [[gnu::noinline]] void Responder::replay() {
   for (uint32_t age = 1; age <= state_.response_slots; ++age) {
     const uint32_t index = state_.end_response - age;

@@ -58,7 +58,7 @@ Cause Responder::execute_part() {
   return Cause::none;
 }
 
-// A faulty part is held like any other request, and so fails in its turn.
+// An invalid part is held like any other request, and gets its NAK when its PSN is expected.
 [[gnu::noinline]] bool Responder::answer_part_ahead() {
   Response part;
   if ((packet_.bth.ack_request_and_psn & wire::kReadUnordered) == 0 ||

@@ -68,7 +68,7 @@ inline size_t RxPipeline::parse(std::span<const wire::RxFrame> frames) {
   Descriptor* descriptor = descriptors_.data();
   wire::Unchecked* unchecked = unchecked_.data();
   const QpTable& qps = context_.resources().qps;
-  // Neighbouring frames are often for one QP. No field of a frame equals kNoField.
+  // Consecutive frames are often for one QP, so the last lookup is kept. kNoField matches no BTH.
   constexpr uint64_t kNoField = UINT64_MAX;
   uint64_t field_of_qp = kNoField;
   Qp* qp = nullptr;

@@ -1,5 +1,5 @@
-// Takes a received burst through four stages, each over all of its frames: parse the headers, find
-// and prefetch the QPs, check the ICRCs, and give each packet to its handler.
+// Takes a received burst through three stages: parse the headers and find the QPs, check the ICRCs,
+// and give each packet to its handler.
 #pragma once
 
 #include "roce/transport/context.h"

@@ -88,7 +88,7 @@ class Scheduler {
   }
 
  private:
-  /// The list's own empty() makes a second test, which only a hook needs.
+  /// Boost's empty() also tests for a null link, which a list's head never has.
   static bool is_empty(const auto& list) { return list.begin() == list.end(); }
 
   template <class List>

@@ -48,7 +48,7 @@ struct PacketFields {
   uint8_t flags = 0;
 };
 
-/// A packet between start() and add(). Its maker writes the extension headers.
+/// A packet between start() and add(). The caller writes the extension headers.
 struct TxPacket {
   /// The IP header, from which the ICRC runs.
   uint8_t* ip;
@@ -102,7 +102,7 @@ class TxBatch {
             frame_size, fields.payload_size, fields.opcode};
   }
 
-  /// `payload` must stay valid until seal(). It is null if the maker has copied the payload in.
+  /// `payload` must stay valid until seal(). It is null if the caller has copied the payload in.
   /// The frame is counted in `sent` as well as for the port.
   [[gnu::always_inline]] void add(const Path& path, const TxPacket& packet, const uint8_t* payload,
                                   Traffic& sent) {

@@ -25,7 +25,7 @@ struct RxFrame {
   bool exposed : 1 = false;
   /// The link has found the ICRC right, so the engine need not compute it.
   bool icrc_checked : 1 = false;
-  /// With no padding, a frame is written without being read first.
+  /// Fills the word, so that the compiler can store the bit-fields without loading it first.
   uint16_t unused : 13 = 0;
 
   [[nodiscard]] Bytes bytes() const { return {data, size}; }

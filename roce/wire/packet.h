@@ -10,7 +10,7 @@ namespace uroce::wire {
 enum class Verdict : uint8_t {
   good,
   not_roce,
-  /// Cut short, lengths that disagree, IP options or fragments, or a pad that cannot be.
+  /// Cut short, lengths that disagree, IP options or fragments, or an impossible pad count.
   malformed,
   bad_icrc,
   bad_version,
@@ -98,7 +98,7 @@ struct FrameView {
 
 namespace detail {
 
-/// A flaw in the transport headers may be damage from the wire, which is the better explanation.
+/// Malformed transport headers may come from corruption, so a bad ICRC is reported first.
 inline Verdict bad_icrc_or(Verdict verdict, Bytes datagram) {
   return icrc_matches(datagram) ? verdict : Verdict::bad_icrc;
 }

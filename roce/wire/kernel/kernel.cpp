@@ -122,7 +122,7 @@ UROCE_GUARDED bool copy_and_seal(uint8_t* packet, uint32_t header_size, Bytes pa
 UROCE_INLINE void prefetch(const Unsealed& job) {
   constexpr size_t kLine = 64;
   for (size_t at = 0; at < job.payload_size; at += kLine) {
-    // A port may hand our buffers to another core, from which each line must be won back.
+    // A port may hand our buffers to another core, whose cache then owns their lines.
     __builtin_prefetch(job.packet + job.header_size + at, 1);
     // The CPU's own prefetcher stops at the end of each page.
     if (job.payload_size == kMaxPathMtu) __builtin_prefetch(job.payload + at, 0, 2);
