@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <uroce/uroce.h>
 
-enum { ROUNDS = 1000, SERVICE_PORT = 7471, PATIENCE_MS = 5000 };
+enum { ROUNDS = 1000, SERVICE_PORT = 7471, TIMEOUT_MS = 5000 };
 
 static void check(int holds) {
   if (!holds) errx(1, "%s", uroce_last_error());
@@ -39,9 +39,9 @@ static struct rdma_cm_id* meet(struct rdma_event_channel* channel, const char* s
   }
   if (inet_pton(AF_INET, server, &address.sin_addr) != 1)
     errx(2, "the server is not an IPv4 address");
-  check(uroce_cm_resolve_addr(id, NULL, (struct sockaddr*)&address, PATIENCE_MS) == 0);
+  check(uroce_cm_resolve_addr(id, NULL, (struct sockaddr*)&address, TIMEOUT_MS) == 0);
   await(channel, RDMA_CM_EVENT_ADDR_RESOLVED);
-  check(uroce_cm_resolve_route(id, PATIENCE_MS) == 0);
+  check(uroce_cm_resolve_route(id, TIMEOUT_MS) == 0);
   return await(channel, RDMA_CM_EVENT_ROUTE_RESOLVED);
 }
 

@@ -20,12 +20,12 @@ class Log {
     lines_ = 0;
   }
 
-  void set_outlet(LogOutlet outlet) { outlet_ = outlet; }
+  void set_sink(LogSink sink) { sink_ = sink; }
 
   /// The program's own function hears of each of its calls that failed. All else is limited, as a
   /// peer or another process may be the cause.
   void write(Topic topic, Level level, std::string_view text, bool is_about_call) {
-    if (!outlet_.wants(topic, level)) return;
+    if (!sink_.wants(topic, level)) return;
     LogLine line;
     assign(line, text);
     // Users' text must not be able to forge a line or drive a terminal.
@@ -34,7 +34,7 @@ class Log {
         [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');
     const std::lock_guard guard(mutex_);
     const auto emit = [&](const char* words) {
-      writer_ != nullptr ? writer_(argument_, words) : outlet_.write(topic, level, words);
+      writer_ != nullptr ? writer_(argument_, words) : sink_.write(topic, level, words);
     };
     if (writer_ != nullptr && is_about_call) return emit(line.data());
     if (const auto now = std::chrono::steady_clock::now(); now >= second_ends_) {
@@ -48,7 +48,7 @@ class Log {
  private:
   static constexpr uint64_t kLinesPerSecond = 20;
 
-  LogOutlet outlet_{
+  LogSink sink_{
       [](Topic, Level level) { return level == Level::error; },
       [](Topic, Level, const char* line) { std::fprintf(stderr, "uroce: %s\n", line); },
   };
@@ -63,7 +63,7 @@ constinit Log the_log;
 
 }  // namespace
 
-void set_log_outlet(LogOutlet outlet) noexcept { the_log.set_outlet(outlet); }
+void set_log_sink(LogSink sink) noexcept { the_log.set_sink(sink); }
 
 void log_about(Topic topic, Level level, std::string_view line) noexcept {
   the_log.write(topic, level, line, false);

@@ -18,14 +18,14 @@ inline void assign(LogLine& line, std::string_view text) {
   line[text.copy(line.data(), line.size() - 1)] = '\0';
 }
 
-struct LogOutlet {
+struct LogSink {
   bool (*wants)(Topic topic, Level level);
   /// Gets the lines that the program's own log function does not.
   void (*write)(Topic topic, Level level, const char* line);
 };
 
 /// Until this, errors go to standard error and the rest nowhere.
-void set_log_outlet(LogOutlet outlet) noexcept;
+void set_log_sink(LogSink sink) noexcept;
 
 void log_about(Topic topic, Level level, std::string_view line) noexcept;
 

@@ -22,7 +22,7 @@ uint32_t dpdk_level(Level level) { return level == Level::error ? RTE_LOG_ERR : 
     return std::max(rte_log_register_type_and_pick_level(name, RTE_LOG_NOTICE), 0);
   };
   log_types = {add("lib.uroce.verbs"), add("lib.uroce.port")};
-  set_log_outlet({
+  set_log_sink({
       [](Topic topic, Level level) { return rte_log_can_log(type_of(topic), dpdk_level(level)); },
       [](Topic topic, Level level, const char* line) {
         rte_log(dpdk_level(level), type_of(topic), "uroce: %s\n", line);

@@ -114,14 +114,14 @@ TEST(a_host_that_loses_its_neighbour_entry_fails_at_once) {
 TEST(a_disconnect_from_a_dead_peer_ends_and_destroy_does_not_wait_for_it) {
   Scene scene;
   scene.server.listen();
-  rdma_cm_id* patient = scene.establish().active;
+  rdma_cm_id* waiting = scene.establish().active;
   rdma_cm_id* hasty = scene.establish().active;
   scene.server.host.close();
   Program::destroy(hasty);
   CHECK_EQ(scene.client.host.counter("cm_connections"), 2);
-  must(uroce_cm_disconnect(patient));
+  must(uroce_cm_disconnect(waiting));
   scene.client.expect(RDMA_CM_EVENT_DISCONNECTED, -ETIMEDOUT);
-  Program::destroy(patient);
+  Program::destroy(waiting);
   scene.client.expect_nothing(1s);
   CHECK_EQ(scene.client.host.counter("cm_connections"), 0);
 }

@@ -109,7 +109,8 @@ struct Application {
 
   /// A QP with a WRITE for the peer, which is not there.
   ibv_qp* start_writing(const End& to) {
-    const QpConfig config = patient({.gid = pmd::ip(to.address).is_v4() ? kIpv4Gid : kIpv6Gid});
+    const QpConfig config =
+        with_long_timeout({.gid = pmd::ip(to.address).is_v4() ? kIpv4Gid : kIpv6Gid});
     ibv_qp* qp = node->create_qp(config);
     connect(qp, config, {pmd::ip(to.address), 5});
     post(qp, {.opcode = IBV_WR_RDMA_WRITE});
@@ -262,7 +263,7 @@ TEST(the_device_sends_on_the_queue_that_it_is_given_and_leaves_the_port_running)
   const uint16_t port = app.cable.ids[0];
   {
     Node peer(app.peer(2));
-    const QpPair pair = connected_pair(*app.node, patient(), peer, patient());
+    const QpPair pair = connected_pair(*app.node, with_long_timeout(), peer, with_long_timeout());
     const auto step = [&] {
       app.receive();
       uroce_poll(peer.context);
@@ -308,7 +309,7 @@ TEST(threads_of_the_application_move_the_bursts_of_engines_that_others_poll) {
   // From here on each pair is on different engines.
   static_cast<void>(peer.create_qp());
   for (const uint8_t gid : {kIpv4Gid, kIpv6Gid, kIpv4Gid, kIpv6Gid}) {
-    const QpConfig config = patient({.gid = gid});
+    const QpConfig config = with_long_timeout({.gid = gid});
     must(uroce_add_address(app.node->context, "198.51.100.1/24"));
     check_exchange(*app.node, peer, connected_pair(*app.node, config, peer, config),
                    [&] { CHECK_EQ(app.node->counter("rx_filter_overflow"), 0); });

@@ -63,7 +63,7 @@ TEST(a_bond_keeps_its_qps_when_the_active_member_fails) {
   BondedNetwork network;
   Node bonded({.address = kAddressA, .port_id = network.bond()});
   Node peer({.address = kAddressB, .port_id = network.peer()});
-  const QpPair pair = connected_pair(peer, patient(), bonded, patient());
+  const QpPair pair = connected_pair(peer, with_long_timeout(), bonded, with_long_timeout());
   const auto step = [&] {
     network.forward();
     uroce_poll(bonded.context);

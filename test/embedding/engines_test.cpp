@@ -109,8 +109,9 @@ void run_streams(uint32_t flags) {
   std::vector<Stream> streams;
   for (size_t i = 0; i < 2 * kEngines; ++i) {
     const uint8_t gid = i < kEngines ? kIpv4Gid : kIpv6Gid;
-    streams.push_back({i, connected_pair(net.a, patient({.send_cq = net.a.create_cq(), .gid = gid}),
-                                         net.b, patient({.srq = srq, .gid = gid}))});
+    streams.push_back(
+        {i, connected_pair(net.a, with_long_timeout({.send_cq = net.a.create_cq(), .gid = gid}),
+                           net.b, with_long_timeout({.srq = srq, .gid = gid}))});
     CHECK_EQ(status_of(streams[i].qps.a).engine, i % kEngines);
     CHECK_EQ(status_of(streams[i].qps.b).engine, i % kEngines);
   }
@@ -159,7 +160,7 @@ TEST(threads_of_the_library_leave_no_engine_unpolled_while_the_program_spins_on_
   const Node a({.address = kAddressA, .port_id = cable.ids[0], .engines = kEngines},
                UROCE_DEVICE_PROGRESS_THREAD);
   const Node b({.address = kAddressB, .port_id = cable.ids[1], .engines = kEngines});
-  const QpPair pair = connected_pair(a, patient(), b, patient());
+  const QpPair pair = connected_pair(a, with_long_timeout(), b, with_long_timeout());
   ibv_wc wc{};
   // A pause of the program lets that thread in, so one request would prove little.
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(20);

@@ -35,7 +35,7 @@ struct Pair {
   Cable cable{2, 1};
   Node a;
   Node b;
-  QpPair qps = connected_pair(a, patient(), b, patient());
+  QpPair qps = connected_pair(a, with_long_timeout(), b, with_long_timeout());
   uint64_t writes = 0;
 };
 

@@ -24,7 +24,7 @@ TEST(a_key_does_not_reach_pages_that_dpdk_has_given_back) {
   const Node a({.address = kAddressA, .port_id = cable.ids[0]});
   const Node b({.address = kAddressB, .port_id = cable.ids[1]});
   const ibv_mr* region = must(uroce_reg_mr(b.pd, page.get(), kHugePage, kFullAccess));
-  const QpPair qps = connected_pair(a, patient(), b, patient());
+  const QpPair qps = connected_pair(a, with_long_timeout(), b, with_long_timeout());
   const auto write = [&] {
     post(qps.a, {.opcode = IBV_WR_RDMA_WRITE,
                  .sges = {a.buffer.sge(0, 8)},

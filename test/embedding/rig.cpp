@@ -116,7 +116,7 @@ uint64_t Node::counter(std::string_view name) const {
   return found->value;
 }
 
-QpConfig patient(QpConfig config) {
+QpConfig with_long_timeout(QpConfig config) {
   config.timeout = 18;
   return config;
 }

@@ -62,8 +62,8 @@ struct Node {
   ibv_cq* cq;
 };
 
-/// Patient enough for threads that share a core.
-QpConfig patient(QpConfig config = {});
+/// The ACK timeout is long enough for threads that share a core.
+QpConfig with_long_timeout(QpConfig config = {});
 
 QpPair connected_pair(const Node& a, const QpConfig& at_a, const Node& b, const QpConfig& at_b);
 

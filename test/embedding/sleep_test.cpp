@@ -44,7 +44,7 @@ struct VirtioLink {
 TEST(an_idle_engine_is_seldom_woken_and_answers_what_then_comes) {
   VirtioLink link(UROCE_DEVICE_SINGLE_THREADED);
   Node& asking = *link.host;
-  const QpPair pair = connected_pair(asking, patient(), *link.guest, patient());
+  const QpPair pair = connected_pair(asking, with_long_timeout(), *link.guest, with_long_timeout());
   std::atomic<int> polls = 0;
   const std::jthread lcore = repeat([&] {
     ++polls;

@@ -31,7 +31,7 @@ Endpoint::Endpoint(Run& its_run, Node& its_node, const test::QpConfig& settings,
   }
 }
 
-Work Endpoint::draft(ibv_wr_opcode opcode, uint32_t length) {
+Work Endpoint::new_work(ibv_wr_opcode opcode, uint32_t length) {
   Work work{.request = {.id = ++run.last_id, .opcode = opcode}, .length = length};
   if (run.dice.one_in(3)) work.request.flags = 0;
   work.request.immediate = run.dice.word();
@@ -104,8 +104,8 @@ void Endpoint::complete_send(const ibv_wc& wc) {
   if (flushing_) {
     complain_unless(wc.status == IBV_WC_WR_FLUSH_ERR, "follows an error but is no flush");
   } else if (wc.status != IBV_WC_SUCCESS) {
-    complain_unless(wc.status == work.doom || (wc.status == IBV_WC_WR_FLUSH_ERR && may_die) ||
-                        explains(work, wc.status),
+    complain_unless(wc.status == work.expected_error ||
+                        (wc.status == IBV_WC_WR_FLUSH_ERR && may_die) || explains(work, wc.status),
                     "is an error that the scenario does not explain");
   } else {
     complain_unless(work.signalled(), "was not signalled");
@@ -122,7 +122,7 @@ void Endpoint::complete_send(const ibv_wc& wc) {
 
 void Endpoint::succeed() {
   const Work& work = sent_.front();
-  require(!work.doom, "QP ", number, ": the bad request ", work.request.id, " succeeded");
+  require(!work.expected_error, "QP ", number, ": the bad request ", work.request.id, " succeeded");
   require(!work.held, "QP ", number, ": request ", work.request.id, " ran in SQD");
   run.count(facts_of(work.request.opcode).name);
   for (const Promise& promise : work.promises) promise.keep();
@@ -163,7 +163,7 @@ bool Endpoint::try_move(test::Transition move) const {
 bool Endpoint::tend() {
   if (vanished_) return false;
   bool busy = false;
-  for (Inbox* inbox : inboxes_) busy |= inbox->pay();
+  for (Inbox* inbox : inboxes_) busy |= inbox->post_requested();
   if (paused_ && !alive()) paused_ = false;
   if (!paused_ || !drained_event_) return busy;
   if (run.dice.one_in(4)) {

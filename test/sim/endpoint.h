@@ -49,7 +49,7 @@ class Endpoint {
 
  protected:
   /// A request with its id and flags. Fill it in, then submit() it and ring().
-  Work draft(ibv_wr_opcode opcode, uint32_t length);
+  Work new_work(ibv_wr_opcode opcode, uint32_t length);
   /// Gives it data to send, inline or from new blocks, and returns that data.
   Data load(Work& work);
   void submit(Work work);

@@ -4,15 +4,15 @@
 
 namespace uroce::sim {
 
-void Inbox::owe_all(uint32_t size) { owed_.resize(queue_.depth - posted(), size); }
+void Inbox::request_all(uint32_t size) { requested_.resize(queue_.depth - posted(), size); }
 
-bool Inbox::pay() {
-  const auto can_post = [this] { return !owed_.empty() && posted() < queue_.depth; };
+bool Inbox::post_requested() {
+  const auto can_post = [this] { return !requested_.empty() && posted() < queue_.depth; };
   if (!can_post()) return false;
   while (can_post() && (!run_.scenario.late_receives || run_.dice.one_in(3))) {
     const uint64_t id = kReceiveBit | ++run_.last_id;
-    const Scatter& list = posted_[id] = memory_.scatter(owed_.front(), queue_.sges, false);
-    owed_.pop_front();
+    const Scatter& list = posted_[id] = memory_.scatter(requested_.front(), queue_.sges, false);
+    requested_.pop_front();
     list.set_open(true);
     if (queue_.srq != nullptr) {
       test::post_receive(queue_.srq, id, list.sges());

@@ -28,11 +28,11 @@ class Inbox {
   [[nodiscard]] bool holds(uint64_t id) const { return posted_.contains(id); }
 
   /// A receive of `size` bytes is to be posted, now or late.
-  void owe(uint32_t size) { owed_.push_back(size); }
-  /// Owes as many as the queue has room for.
-  void owe_all(uint32_t size);
-  /// Posts what is owed, unless the dice make it late. True if there was any that it could post.
-  bool pay();
+  void request(uint32_t size) { requested_.push_back(size); }
+  /// Requests as many as the queue has room for.
+  void request_all(uint32_t size);
+  /// Posts the requested receives, unless the dice make it late. True if it could post any.
+  bool post_requested();
 
   /// Checks that the receive completes once, and in order if the queue is a QP's own.
   Scatter take(uint64_t id);
@@ -43,7 +43,7 @@ class Inbox {
   Run& run_;
   Memory& memory_;
   Queue queue_;
-  std::deque<uint32_t> owed_;
+  std::deque<uint32_t> requested_;
   std::map<uint64_t, Scatter> posted_;
 };
 

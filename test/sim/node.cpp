@@ -82,8 +82,9 @@ void Node::take_completion_event() {
   run_.count("completion event");
   ibv_cq* fired = nullptr;
   void* cq_context = nullptr;
-  require(uroce_get_cq_event(channel_, &fired, &cq_context) == 0 && fired == cq,
+  require(uroce_get_cq_event(channel_, &fired, &cq_context) == 0,
           "an armed CQ got an entry and gave no event");
+  require(fired == cq, "the event names another CQ");
   uroce_ack_cq_events(cq, 1);
   require(uroce_get_cq_event(channel_, &fired, &cq_context) != 0, "one arming gave two events");
 }
@@ -92,7 +93,7 @@ bool Node::drain() {
   bool any = take_completions();
   if (event_due_) {
     take_completion_event();
-    // Only an entry that comes after the arming owes an event.
+    // Only an entry that comes after the arming causes an event.
     take_completions();
     arm();
   }

@@ -9,7 +9,7 @@ bool ReliableEnd::explains(const Work& work, ibv_wc_status status) const {
   switch (status) {
     case IBV_WC_RETRY_EXC_ERR:
       // A bad request is refused promptly, unless the NAK can be lost.
-      if (doomed_ && run.lossless() && !has_alternate_path) return false;
+      if (has_bad_request_ && run.lossless() && !has_alternate_path) return false;
       return run.harsh() || !peer->alive();
     case IBV_WC_REM_ACCESS_ERR:
       return work.target && work.target->revoked();
@@ -30,9 +30,11 @@ void ReliableEnd::receive(const ibv_wc& wc, const Inbox& inbox, const Scatter& m
   }
   require(!expected_.empty(), "QP ", number, " received a message that was not sent");
   const Message& message = expected_.front();
-  require(message.inbox == &inbox && message.matches(wc, memory.contents()), "QP ", number,
-          ": message ", arrived_, " of ", message.length, " bytes arrived wrong, as opcode ",
-          wc.opcode, " with ", wc.byte_len, " bytes and flags ", wc.wc_flags);
+  require(message.inbox == &inbox, "QP ", number, ": message ", arrived_,
+          " took a receive from the wrong queue");
+  require(message.matches(wc, memory.contents()), "QP ", number, ": message ", arrived_, " of ",
+          message.length, " bytes arrived wrong, as opcode ", wc.opcode, " with ", wc.byte_len,
+          " bytes and flags ", wc.wc_flags);
   memory.set_open(false);
   for (const Promise& promise : memory.promise(message.data)) promise.keep();
   message.written.keep();
@@ -40,9 +42,9 @@ void ReliableEnd::receive(const ibv_wc& wc, const Inbox& inbox, const Scatter& m
   ++arrived_;
 }
 
-void ReliableEnd::post_doomed(Work work, ibv_wc_status status) {
-  work.doom = status;
-  doomed_ = peer->may_die = true;
+void ReliableEnd::post_bad_request(Work work, ibv_wc_status status) {
+  work.expected_error = status;
+  has_bad_request_ = peer->may_die = true;
   submit(std::move(work));
   ring();
   signal_the_end();
@@ -84,7 +86,7 @@ bool ReliableEnd::post_bad_access() {
     ibv_pd* other = test::must(uroce_alloc_pd(peer->node.host.context));
     aim_at(theirs.block({work.length}, other), "mishap: other PD");
   }
-  post_doomed(std::move(work), IBV_WC_REM_ACCESS_ERR);
+  post_bad_request(std::move(work), IBV_WC_REM_ACCESS_ERR);
   return true;
 }
 
@@ -93,9 +95,10 @@ bool ReliableEnd::post_oversized_send() {
   run.count("mishap: receive too short");
   Work work = begin(IBV_WR_SEND, std::max(1U, draw_length()));
   load(work);
-  peer->inboxes().front()->owe(run.dice.one_in(2) ? work.length - 1 : run.dice.below(work.length));
+  peer->inboxes().front()->request(run.dice.one_in(2) ? work.length - 1
+                                                      : run.dice.below(work.length));
   peer->receive_excuse_ = IBV_WC_LOC_LEN_ERR;
-  post_doomed(std::move(work), IBV_WC_REM_INV_REQ_ERR);
+  post_bad_request(std::move(work), IBV_WC_REM_INV_REQ_ERR);
   return true;
 }
 

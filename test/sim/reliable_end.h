@@ -54,7 +54,7 @@ class ReliableEnd final : public Endpoint {
   void fence_behind_reads(Work& work) const;
   Promise promise_write(Work& work, uint32_t offset, Bytes data) const;
   void announce(Work& work, Message message);
-  void post_doomed(Work work, ibv_wc_status status);
+  void post_bad_request(Work work, ibv_wc_status status);
 
   /// The last block of the peer's that a request went to, or a window that the peer has opened.
   BlockPtr target_;
@@ -62,7 +62,7 @@ class ReliableEnd final : public Endpoint {
   BlockPtr closed_window_;
   std::vector<BlockPtr> own_windows_;
   /// A bad request is in the queue, so nothing behind it may have any effect.
-  bool doomed_ = false;
+  bool has_bad_request_ = false;
   /// The one error that a receive here may end with.
   std::optional<ibv_wc_status> receive_excuse_;
 

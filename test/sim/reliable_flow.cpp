@@ -12,10 +12,10 @@ namespace {
 using test::must;
 
 // A timeout shorter than the round trip is one of the faults, and must stop with the others.
-void make_patient(ibv_qp* qp) {
+void lengthen_timeout(ibv_qp* qp) {
   test::move_to(qp, IBV_QPS_SQD);
   test::Transition change{
-      .attr = {.qp_state = IBV_QPS_SQD, .timeout = kPatientTimeout, .retry_cnt = 7},
+      .attr = {.qp_state = IBV_QPS_SQD, .timeout = kLongTimeout, .retry_cnt = 7},
       .mask = IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT};
   must(change.apply(qp));
   test::move_to(qp, IBV_QPS_RTS);
@@ -53,7 +53,7 @@ class ReliableFlow final : public Flow {
     require(both(&ReliableEnd::alive), describe(), ": a QP went to ERR and showed no sign of it");
     for (const auto& end : ends_) {
       end->may_die = false;
-      if (run_.harsh() && end->config.type != IBV_QPT_XRC_RECV) make_patient(end->qp);
+      if (run_.harsh() && end->config.type != IBV_QPT_XRC_RECV) lengthen_timeout(end->qp);
     }
   }
 
@@ -129,7 +129,7 @@ void ReliableFlow::connect(bool with_alternate_path) {
       const uint8_t gid = end.config.gid == test::kIpv4Gid ? test::kIpv6Gid : test::kIpv4Gid;
       rts.attr.alt_ah_attr = test::path_to(theirs.address(gid), gid);
       rts.attr.alt_port_num = 1;
-      rts.attr.alt_timeout = std::max(end.config.timeout, kPatientTimeout);
+      rts.attr.alt_timeout = std::max(end.config.timeout, kLongTimeout);
       rts.attr.path_mig_state = IBV_MIG_REARM;
       rts.mask |= IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE;
     }

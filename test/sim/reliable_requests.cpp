@@ -43,7 +43,7 @@ Work ReliableEnd::draw_request() {
 }
 
 Work ReliableEnd::begin(ibv_wr_opcode opcode, uint32_t length) {
-  Work work = draft(opcode, length);
+  Work work = new_work(opcode, length);
   if (run.dice.one_in(16)) work.request.flags |= IBV_SEND_FENCE;
   if (config.type == IBV_QPT_XRC_SEND) {
     work.request.srq_num = test::number_of(peer->inboxes()[run.dice.below(2)]->srq());
@@ -91,20 +91,20 @@ void ReliableEnd::fence_behind_reads(Work& work) const {
 }
 
 Promise ReliableEnd::promise_write(Work& work, uint32_t offset, Bytes data) const {
-  if (!work.target || doomed_) return {};
+  if (!work.target || has_bad_request_) return {};
   fence_behind_reads(work);
   return work.promises.emplace_back(Promise{work.target, work.target->promise(offset, data)});
 }
 
 void ReliableEnd::announce(Work& work, Message message) {
-  if (doomed_) return;
+  if (has_bad_request_) return;
   Inbox* inbox = peer->inboxes().front();
   if (config.type == IBV_QPT_XRC_SEND && test::number_of(inbox->srq()) != work.request.srq_num) {
     inbox = peer->inboxes().back();
   }
   const auto exact = static_cast<uint32_t>(message.data.size());
-  inbox->owe(inbox->srq() != nullptr ? run.scenario.longest_message
-                                     : exact + run.dice.pick({0, 0, 1, 300}));
+  inbox->request(inbox->srq() != nullptr ? run.scenario.longest_message
+                                         : exact + run.dice.pick({0, 0, 1, 300}));
   message.inbox = inbox;
   peer->expected_.push_back(std::move(message));
   if (run.dice.one_in(4)) work.request.flags |= IBV_SEND_SOLICITED;
@@ -141,7 +141,7 @@ Work ReliableEnd::read() {
   Work work = begin(IBV_WR_RDMA_READ, draw_length());
   work.local = node.memory.scatter(work.length, config.cap.max_send_sge);
   const uint32_t offset = aim(work);
-  if (work.target && !doomed_) {
+  if (work.target && !has_bad_request_) {
     const Data source = work.target->predicted();
     work.promises = work.local.promise(Bytes(source).subspan(offset, work.length));
   }
@@ -161,7 +161,7 @@ Work ReliableEnd::atomic(ibv_wr_opcode opcode) {
     if (!run.dice.one_in(3)) request.compare_add = before;
     after = request.compare_add == before ? request.swap : before;
   }
-  if (!doomed_) work.promises = work.local.promise(bytes_of(before));
+  if (!has_bad_request_) work.promises = work.local.promise(bytes_of(before));
   promise_write(work, offset, bytes_of(after));
   return work;
 }

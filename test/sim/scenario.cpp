@@ -122,7 +122,7 @@ test::QpConfig Scenario::draw_qp(Dice& dice, ibv_qp_type type) const {
   config.mtu = mtu;
   config.psn = dice.one_in(3) ? dice.word() & kMask24 : kMask24 - dice.below(100);
   config.min_rnr_timer = dice.between(1, 14);
-  config.timeout = dice.between(weather == Weather::harsh ? 4 : kPatientTimeout, 14);
+  config.timeout = dice.between(weather == Weather::harsh ? 4 : kLongTimeout, 14);
   if (weather == Weather::harsh && dice.one_in(4)) config.retry_cnt = dice.below(7);
   config.max_dest_rd_atomic = dice.pick({1, 2, 3, 16});
   return config;

@@ -51,6 +51,6 @@ struct Scenario {
 
 inline constexpr uint32_t kMaxSges = 4;
 /// The shortest ACK timeout, 2 ms, that is longer than any round trip on a busy network.
-inline constexpr uint8_t kPatientTimeout = 9;
+inline constexpr uint8_t kLongTimeout = 9;
 
 }  // namespace uroce::sim

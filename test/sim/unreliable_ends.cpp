@@ -19,7 +19,8 @@ uint32_t StreamReceiver::header_size() const {
 }
 
 void StreamReceiver::refill() {
-  if (!deaf) inboxes().front()->owe_all(header_size() + longest_message(run.scenario, config.type));
+  if (!deaf)
+    inboxes().front()->request_all(header_size() + longest_message(run.scenario, config.type));
 }
 
 bool StreamReceiver::ready() const {
@@ -36,22 +37,27 @@ void StreamReceiver::check_datagram(const ibv_wc& wc, Bytes received) const {
   const auto v4 = uroce::load<wire::Ipv4>(&received[wire::kGrhSize - sizeof(wire::Ipv4)]);
   const auto v6 = uroce::load<wire::Ipv6>(received.data());
   const bool is_v4 = stream_.source.is_v4();
-  require((wc.wc_flags & IBV_WC_GRH) != 0 && wc.src_qp == stream_.source_qp &&
-              (is_v4 ? IpAddress::from_v4(v4.source) : v6.source) == stream_.source &&
-              (is_v4 ? IpAddress::from_v4(v4.destination) : v6.destination) == stream_.destination,
-          "QP ", number, ": a datagram does not tell where it came from");
+  require((wc.wc_flags & IBV_WC_GRH) != 0, "QP ", number, ": a datagram lacks IBV_WC_GRH");
+  require(wc.src_qp == stream_.source_qp, "QP ", number, ": a datagram has src_qp ", wc.src_qp);
+  require((is_v4 ? IpAddress::from_v4(v4.source) : v6.source) == stream_.source, "QP ", number,
+          ": a datagram has the wrong source address");
+  require((is_v4 ? IpAddress::from_v4(v4.destination) : v6.destination) == stream_.destination,
+          "QP ", number, ": a datagram has the wrong destination address");
 }
 
 void StreamReceiver::receive(const ibv_wc& wc, const Inbox& /*inbox*/, const Scatter& memory) {
-  require(!deaf && wc.status == IBV_WC_SUCCESS, "QP ", number,
-          ": the scenario does not explain receive ", test::describe(wc));
+  require(!deaf, "QP ", number, " should receive nothing, and got ", test::describe(wc));
+  require(wc.status == IBV_WC_SUCCESS, "QP ", number, ": the scenario does not explain receive ",
+          test::describe(wc));
   const Data received = memory.contents();
   const bool any_order = !run.lossless() && run.scenario.disorderly();
   const std::vector<Message>& messages = stream_.messages;
   size_t found = any_order ? 0 : next_;
   while (found < messages.size() && !messages[found].matches(wc, received, header_size())) ++found;
-  require(found < messages.size() && (found == next_ || !run.lossless()), "QP ", number, ": ",
-          wc.byte_len, " bytes arrived that are not the next message, ", next_);
+  require(found < messages.size(), "QP ", number, ": ", wc.byte_len,
+          " bytes arrived that match no message");
+  require(found == next_ || !run.lossless(), "QP ", number, ": message ", found,
+          " arrived in place of ", next_);
   run.count(config.type == IBV_QPT_UD ? "UD message received" : "UC message received");
   messages[found].written.keep();
   next_ = std::max(next_, found + 1);
@@ -75,7 +81,7 @@ void StreamSender::receive(const ibv_wc& /*wc*/, const Inbox& /*inbox*/,
 }
 
 Work StreamSender::begin(ibv_wr_opcode opcode, uint32_t length) {
-  Work work = draft(opcode, length);
+  Work work = new_work(opcode, length);
   work.request.ah = route_;
   work.request.qp_num = stream_.destination_qp;
   // With the top bit set, the sender's own Q_Key goes out.
@@ -102,11 +108,11 @@ Work StreamSender::draw_request() {
   if (writes) {
     work.target = receiver_.memory.target(work.length);
     work.request.remote = work.target->remote(0);
-    if (doomed_) return work;
+    if (has_bad_request_) return work;
     written = writes_.emplace_back(Promise{work.target, work.target->promise(0, data)});
     data.clear();
   }
-  if (!doomed_ && opcode != IBV_WR_RDMA_WRITE) {
+  if (!has_bad_request_ && opcode != IBV_WR_RDMA_WRITE) {
     stream_.messages.emplace_back(work, std::move(data), written);
   }
   return work;
@@ -125,13 +131,13 @@ bool StreamSender::post_some(uint32_t& budget, const std::function<bool()>& read
 }
 
 void StreamSender::post_bad_request() {
-  if (doomed_ || !has_room()) return;
+  if (has_bad_request_ || !has_room()) return;
   run.count("mishap: bad local key");
   Work work = begin(IBV_WR_SEND, run.dice.between(1, run.scenario.mtu_bytes()));
   work.local.blocks = {node.memory.block({work.length})};
   work.local.blocks.front()->revoke();
-  work.doom = IBV_WC_LOC_PROT_ERR;
-  doomed_ = true;
+  work.expected_error = IBV_WC_LOC_PROT_ERR;
+  has_bad_request_ = true;
   submit(std::move(work));
   ring();
   signal_the_end();
@@ -148,7 +154,7 @@ bool StreamSender::leave_sqe() {
   require(test::state_of(qp) == IBV_QPS_SQE, describe(), " is not in SQE after a send error");
   run.count("SQE left");
   test::move_to(qp, IBV_QPS_RTS);
-  doomed_ = false;
+  has_bad_request_ = false;
   forgive();
   return true;
 }

@@ -55,7 +55,7 @@ class StreamSender final : public Endpoint {
   void revoke_target();
   /// Back to RTS once the send queue has been flushed. True if it did so.
   bool leave_sqe();
-  [[nodiscard]] bool doomed() const { return doomed_; }
+  [[nodiscard]] bool has_bad_request() const { return has_bad_request_; }
   /// Checks the WRITEs that could not be lost, and lets go of all their targets.
   void settle();
 
@@ -73,7 +73,7 @@ class StreamSender final : public Endpoint {
   Node& receiver_;
   ibv_ah* route_ = nullptr;
   std::vector<Promise> writes_;
-  bool doomed_ = false;
+  bool has_bad_request_ = false;
 };
 
 }  // namespace uroce::sim

@@ -37,7 +37,7 @@ class UnreliableFlow final : public Flow {
   }
 
   [[nodiscard]] bool idle() const override {
-    return budget_ == 0 && sender_->drained() && !sender_->doomed();
+    return budget_ == 0 && sender_->drained() && !sender_->has_bad_request();
   }
 
   void settle() override {

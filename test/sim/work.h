@@ -26,7 +26,7 @@ struct Work {
   std::vector<Promise> promises;
   std::function<void()> on_success;
   /// It is a bad request, and this is the error for it.
-  std::optional<ibv_wc_status> doom;
+  std::optional<ibv_wc_status> expected_error;
   /// Posted in SQD, which its QP has not left yet.
   bool held = false;
 

@@ -205,7 +205,7 @@ class Hoard {
 void trade_through_droughts(const Cable& cable) {
   constexpr uint32_t kSize = 200'000;
   std::array<Node, 2> nodes{Node(small_port(cable, 0)), Node(small_port(cable, 1))};
-  const QpPair pair = connected_pair(nodes[0], patient(), nodes[1], patient());
+  const QpPair pair = connected_pair(nodes[0], with_long_timeout(), nodes[1], with_long_timeout());
   const std::array qps{pair.a, pair.b};
   const auto poll_both = [&] {
     return uroce_poll(nodes[0].context) + uroce_poll(nodes[1].context);

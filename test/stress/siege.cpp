@@ -125,7 +125,7 @@ packets::Envelope Siege::from(const IpAddress& source) const {
 }
 
 LogCount::LogCount() {
-  lib::set_log_outlet(
+  lib::set_log_sink(
       {[](lib::Topic, lib::Level) { return true; }, [](lib::Topic, lib::Level, const char*) {}});
   uroce_set_log([](void* self, const char*) { ++static_cast<LogCount*>(self)->lines; }, this);
 }

@@ -77,7 +77,7 @@ class Testbed {
 
   /// Keeps the load going until `host` has a completion on `cq`.
   void await(const Host& host, ibv_cq* cq) {
-    const Time end = world.now() + World::kPatience;
+    const Time end = world.now() + World::kTimeout;
     std::optional<ibv_wc> wc;
     while (host.is_paused() || !(wc = host.poll(cq))) {
       CHECK(world.now() < end);

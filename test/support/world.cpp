@@ -27,8 +27,8 @@ void World::run_for(Duration duration) {
   while (now() < end) step(end);
 }
 
-bool World::run_until(const std::function<bool()>& done, Duration patience) {
-  const Time end = now() + patience;
+bool World::run_until(const std::function<bool()>& done, Duration timeout) {
+  const Time end = now() + timeout;
   while (!done()) {
     if (now() >= end) return false;
     step(end);

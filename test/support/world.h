@@ -25,7 +25,7 @@ using namespace std::chrono_literals;
 class World {
  public:
   /// Longer than seven RNR waits of the longest kind.
-  static constexpr Duration kPatience = 10s;
+  static constexpr Duration kTimeout = 10s;
 
   explicit World(uint64_t seed = 1) : fabric_(seed), seeds_(~seed) {}
 
@@ -39,8 +39,8 @@ class World {
   /// Moves to the next event, or to `limit` if that is sooner, and polls the devices that are due.
   void step(Time limit);
   void run_for(Duration duration);
-  /// Asks after each step. False if `patience` ran out first.
-  [[nodiscard]] bool run_until(const std::function<bool()>& done, Duration patience = kPatience);
+  /// Asks after each step. False if `timeout` ran out first.
+  [[nodiscard]] bool run_until(const std::function<bool()>& done, Duration timeout = kTimeout);
 
  private:
   Fabric fabric_;

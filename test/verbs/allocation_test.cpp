@@ -160,12 +160,12 @@ TEST(each_failed_allocation_at_set_up_is_an_error_and_leaks_nothing) {
   for (int64_t successes = 0;; ++successes) {
     const Note note("allocation ", successes);
     const int64_t before = heap::bytes();
-    static int64_t patience;
-    patience = successes;
-    heap::set_failure([] { return patience-- == 0; });
+    static int64_t successes_left;
+    successes_left = successes;
+    heap::set_failure([] { return successes_left-- == 0; });
     open_and_set_up(fileno(file.get()));
     heap::set_failure(nullptr);
-    const bool one_failed = patience < 0;
+    const bool one_failed = successes_left < 0;
     CHECK_EQ(heap::bytes(), before);
     CHECK_EQ(open_descriptors(), descriptors);
     if (one_failed) continue;

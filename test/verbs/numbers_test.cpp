@@ -145,13 +145,13 @@ TEST(a_send_that_is_retried_to_a_destroyed_qp_reaches_no_later_one) {
 TEST(a_key_that_is_freed_just_ahead_of_the_cycle_is_passed_over) {
   const roce::IdPolicy policy{[] { return 1; }};
   int object = 0;
-  roce::IdTable<int> twin(policy, 1);
+  roce::IdTable<int> same_seed(policy, 1);
   roce::IdTable<int> table(policy, 1);
-  const uint32_t next = twin.add(object);
+  const uint32_t next = same_seed.add(object);
   CHECK(table.add_as(next, object));
   table.remove(next);
   CHECK(table.find(next) == nullptr);
-  CHECK_EQ(table.add(object), twin.add(object));
+  CHECK_EQ(table.add(object), same_seed.add(object));
 }
 
 TEST(a_pool_whose_numbers_all_rest_refuses_until_their_time_is_up) {

@@ -14,7 +14,7 @@ ibv_gid group_at(uint32_t index) {
 }
 
 /// Its timers are short, so that retries run out within a walk.
-QpConfig impatient(ibv_qp_type type) {
+QpConfig with_short_timeout(ibv_qp_type type) {
   return {.type = type,
           .cap = {16, 16, 3, 3, 64},
           .send_ops = kBatchOperations,
@@ -32,7 +32,7 @@ Commons::Commons(uint64_t seed)
   srq = must(uroce_create_srq(pd, &srq_attr));
   ibv_xrcd_init_attr xrcd_attr{IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, -1, O_CREAT};
   xrcd = must(ibv_open_xrcd(context, &xrcd_attr));
-  pair = connected_pair(impatient(IBV_QPT_RC));
+  pair = connected_pair(with_short_timeout(IBV_QPT_RC));
   make_nonblocking(channel->fd);
   make_nonblocking(context->async_fd);
 }
@@ -197,8 +197,9 @@ void Walker::reconnect(ibv_qp* qp, const QpConfig& config, uint32_t peer) {
 
 void Walker::make_pair() {
   while (qps_.size() > 6 && !rarely()) drop(qps_, uroce_destroy_qp, 0);
-  const QpConfig at_a = impatient(coin() ? IBV_QPT_RC : kSendingTypes[random_.below(4)]);
-  const QpConfig at_b = impatient(at_a.type == IBV_QPT_XRC_SEND ? IBV_QPT_XRC_RECV : at_a.type);
+  const QpConfig at_a = with_short_timeout(coin() ? IBV_QPT_RC : kSendingTypes[random_.below(4)]);
+  const QpConfig at_b =
+      with_short_timeout(at_a.type == IBV_QPT_XRC_SEND ? IBV_QPT_XRC_RECV : at_a.type);
   ibv_qp* a = make_qp(at_a);
   ibv_qp* b = make_qp(at_b);
   if (a == nullptr || b == nullptr) return;
@@ -212,13 +213,14 @@ void Walker::make_pair() {
 void Walker::change_qp() {
   ibv_qp* qp = any_qp();
   if (random_.below(4) == 0) {
-    reconnect(commons_.pair.a, impatient(IBV_QPT_RC), commons_.pair.b->qp_num);
-    return reconnect(commons_.pair.b, impatient(IBV_QPT_RC), commons_.pair.a->qp_num);
+    reconnect(commons_.pair.a, with_short_timeout(IBV_QPT_RC), commons_.pair.b->qp_num);
+    return reconnect(commons_.pair.b, with_short_timeout(IBV_QPT_RC), commons_.pair.a->qp_num);
   }
   ibv_qp_rate_limit_attr rate{.rate_limit = spoil(1'000'000), .max_burst_sz = spoil(0)};
   if (rarely()) note(ibv_modify_qp_rate_limit(qp, &rate));
 
-  Transition move = to_rtr(impatient(qp->qp_type), {loopback_address(), spoil(qp->qp_num)});
+  Transition move =
+      to_rtr(with_short_timeout(qp->qp_type), {loopback_address(), spoil(qp->qp_num)});
   move.attr.qp_state = coin() ? IBV_QPS_RTS : static_cast<ibv_qp_state>(random_.below(8));
   move.attr.alt_ah_attr = move.attr.ah_attr;
   move.attr.alt_port_num = move.attr.port_num = static_cast<uint8_t>(spoil(1));
