@@ -68,7 +68,8 @@ class End {
     if (cq_ == nullptr) cq_ = ibv_create_cq(id->verbs, 1, nullptr, nullptr, 0);
     ibv_qp_init_attr attr{
         .send_cq = cq_, .recv_cq = cq_, .cap = {1, 1, 1, 1}, .qp_type = IBV_QPT_RC};
-    check(cq_ != nullptr && rdma_create_qp(id, nullptr, &attr) == 0, "rdma_create_qp");
+    check(cq_ != nullptr, "ibv_create_cq");
+    check(rdma_create_qp(id, nullptr, &attr) == 0, "rdma_create_qp");
     return id;
   }
 
@@ -97,7 +98,8 @@ uint64_t counter(const std::string& name) {
 void run_server(sockaddr* address, size_t connections, int ready) {
   End server;
   rdma_cm_id* listener = server.create_id();
-  check(rdma_bind_addr(listener, address) == 0 && rdma_listen(listener, 0) == 0, "rdma_listen");
+  check(rdma_bind_addr(listener, address) == 0, "rdma_bind_addr");
+  check(rdma_listen(listener, 0) == 0, "rdma_listen");
   close(ready);
   server.serve_until(connections, RDMA_CM_EVENT_DISCONNECTED);
 }
@@ -122,7 +124,8 @@ void run_client(sockaddr* address, size_t count, size_t rounds) {
     disconnecting += seconds_since(connected);
   }
   int status = 0;
-  check(wait(&status) > 0 && status == 0, "the server failed");
+  check(wait(&status) > 0, "wait");
+  check(status == 0, "the server failed");
   const double cpu = cpu_seconds(RUSAGE_SELF) + cpu_seconds(RUSAGE_CHILDREN);
 
   // The ended connections are remembered until their timewait is over.

@@ -105,7 +105,8 @@ void time_connecting(ibv_pd* pd) {
   inet_pton(AF_INET, "192.0.2.2", &peer.sin_addr);
   const auto skip_event = [channel] {
     rdma_cm_event* event = nullptr;
-    check(uroce_cm_get_event(channel, &event) == 0 && uroce_cm_ack_event(event) == 0);
+    check(uroce_cm_get_event(channel, &event) == 0);
+    check(uroce_cm_ack_event(event) == 0);
   };
   rdma_cm_id* id = nullptr;
   timings.take("cm_create_id",

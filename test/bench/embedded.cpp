@@ -120,7 +120,8 @@ class Talker {
         .send_cq = cq_, .recv_cq = cq_, .cap = {kDepth, 1, 1, 1}, .qp_type = IBV_QPT_RC};
     for (ibv_qp*& qp : qps_) {
       qp = uroce_create_qp(pd, &shape);
-      check(qp != nullptr && uroce_set_qp_engine(qp, engine) == 0);
+      check(qp != nullptr);
+      check(uroce_set_qp_engine(qp, engine) == 0);
     }
     for (size_t i = 0; i < 2; ++i) connect(qps_[i], qps_[1 - i]->qp_num);
     sge_ = {reinterpret_cast<uintptr_t>(memory_.data()), kSize, region->lkey};

@@ -48,7 +48,8 @@ struct Host {
     cq = uroce_create_cq(context, 4 * kDepth, nullptr, nullptr, 0);
     region = uroce_reg_mr(pd, memory.data(), memory.size(),
                           IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
-    require(cq != nullptr && region != nullptr, "making a CQ and a region");
+    require(cq != nullptr, "making a CQ");
+    require(region != nullptr, "making a region");
     sge = {reinterpret_cast<uintptr_t>(memory.data()), kMessageSize, region->lkey};
     receive = {.sg_list = &sge, .num_sge = 1};
   }
