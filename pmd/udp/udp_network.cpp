@@ -8,6 +8,7 @@
 #include "pmd/kernel/no_cancel.h"
 #include "pmd/kernel/sockaddr.h"
 #include "pmd/udp/receive_socket.h"
+#include "roce/wire/inet.h"
 
 namespace uroce::udp {
 namespace {

@@ -28,8 +28,10 @@ static atomic_bool is_ack_delayed;
 static atomic_bool is_port_slow;
 
 /* An AF_PACKET port sends through this. It delays the WRITE's ACK, as a busy scheduler might. */
-ssize_t sendto(int fd, const void* bytes, size_t size, int flags, __CONST_SOCKADDR_ARG address,
-               socklen_t address_size) {
+ssize_t slow_sendto(int fd, const void* bytes, size_t size, int flags, const void* address,
+                    socklen_t address_size) __asm__("sendto");
+ssize_t slow_sendto(int fd, const void* bytes, size_t size, int flags, const void* address,
+                    socklen_t address_size) {
   if (word != 0 && !atomic_exchange(&is_ack_delayed, true)) usleep(50000);
   if (is_port_slow) usleep(150000);
   return syscall(SYS_sendto, fd, bytes, size, flags, address, address_size);
