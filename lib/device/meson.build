@@ -11,5 +11,6 @@ device_sources = files(
   'object.cpp',
   'progress.cpp',
   'quota.cpp',
+  'ticket_lock.cpp',
   'wall_clock.cpp',
 )

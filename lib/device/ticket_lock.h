@@ -18,7 +18,7 @@ class TicketLock {
   void lock() {
     if (!enabled_) return;
     const uint32_t ticket = next_.fetch_add(1, std::memory_order_relaxed);
-    spin_until([&] { return serving_.load(std::memory_order_acquire) == ticket; });
+    if (serving_.load(std::memory_order_acquire) != ticket) wait_for_turn(ticket);
     note_taken();
   }
   bool try_lock() {
@@ -34,11 +34,18 @@ class TicketLock {
     if (!enabled_) return;
     race_checker::resume();
     serving_.store(serving_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+    // A full fence would slow every poll. Without one a wake-up could be missed, so sleeps time
+    // out.
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (sleepers_.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+      wake_sleepers();
+    }
   }
   /// As unlock(), but it forgets the waiters, when no other thread exists.
   void reset() {
     unlock();
     serving_ = next_.load();
+    sleepers_ = 0;
   }
 
   /// If another thread holds the lock, waits for up to a second until it has unlocked. A signal
@@ -50,6 +57,9 @@ class TicketLock {
   }
 
  private:
+  [[gnu::cold]] void wait_for_turn(uint32_t ticket);
+  [[gnu::cold]] void wake_sleepers();
+
   void note_taken() {
     holder_.store(__builtin_thread_pointer(), std::memory_order_relaxed);
     race_checker::pause();
@@ -57,6 +67,7 @@ class TicketLock {
 
   std::atomic<uint32_t> next_ = 0;
   std::atomic<uint32_t> serving_ = 0;
+  std::atomic<uint32_t> sleepers_ = 0;
   /// The thread that holds the lock, or held it last.
   std::atomic<void*> holder_ = nullptr;
   bool enabled_;

@@ -58,8 +58,8 @@ bool is_asleep(pid_t thread) {
   return line.find(") S ") != std::string::npos;
 }
 
-// If they all spun for tickets, a program with more threads than cores would crawl.
-TEST(all_but_one_of_the_control_verbs_that_wait_for_the_device_sleep) {
+// If they spun, a program would crawl whenever there are more busy threads than cores.
+TEST(control_verbs_that_wait_for_the_device_sleep) {
   const Loopback device;
   std::array<std::atomic<pid_t>, kThreads> threads{};
   auto owner = lib::Device::of(device.context).lock();
@@ -68,13 +68,13 @@ TEST(all_but_one_of_the_control_verbs_that_wait_for_the_device_sleep) {
     must(uroce_dealloc_pd(must(uroce_alloc_pd(device.context))));
   });
   size_t asleep = 0;
-  for (int tries = 0; tries < 2000 && asleep != kThreads - 1; ++tries) {
+  for (int tries = 0; tries < 2000 && asleep != kThreads; ++tries) {
     std::this_thread::sleep_for(10ms);
     asleep = std::ranges::count_if(threads, is_asleep);
   }
   owner.unlock();
   done.get();
-  CHECK_EQ(asleep, kThreads - 1);
+  CHECK_EQ(asleep, kThreads);
 }
 
 TEST(threads_with_their_own_thread_domains_share_a_device) {
