@@ -50,9 +50,11 @@ def test_objects_are_replicated_to_another_host(daemon_hosts, start_cluster):
 def test_the_cluster_recovers_when_the_qps_of_an_osd_fail(host, start_cluster):
     cluster = start_cluster([host])
     cluster.put("first", b"It connects the OSDs.")
-    qps = host.listed(cluster.osds[0])["qps"]
-    failed = {qp["qpn"] for qp in qps if qp["state"] == "RTS"}
-    assert failed
-    for number in failed:
-        host.run("--fail-qp", number)
+    failed = 0
+    for qp in host.listed(cluster.osds[0])["qps"]:
+        with host.start("--fail-qp", qp["qpn"]) as command:
+            # The OSD may have closed that connection since it was listed.
+            assert command.wait() == 0 or "there is no QP" in command.stderr, str(command)
+            failed += command.wait() == 0
+    assert failed > 0
     write_and_read_back(cluster)
