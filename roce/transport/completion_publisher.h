@@ -29,6 +29,8 @@ class CompletionPublisher {
     return true;
   }
 
+  [[nodiscard]] bool has_unpublished() const { return count_ != 0; }
+
   void publish() {
     if (count_ != 0) publish_all();
   }

@@ -103,9 +103,11 @@ inline void describe_receive(Completion& entry, const Qp& qp, const wire::Packet
   wc.sl = static_cast<uint8_t>(packet.vlan >> wire::VlanTag::kPriorityShift);
 }
 
-/// Whether an ACK would have to wait for READ responses, or for the next hop.
-inline bool ack_must_wait(Context& context, Qp& qp) {
-  return qp.is_reliable() && (qp.responder.has_responses_to_send() || !context.resolve(qp));
+/// Whether an ACK may have to wait: for earlier READ responses, for the next hop, or for the QP's
+/// rate limit, if the response to a later READ replaces it.
+inline bool ack_may_wait(Context& context, Qp& qp) {
+  return qp.is_reliable() &&
+         (qp.responder.has_responses_to_send() || qp.is_paced || !context.resolve(qp));
 }
 
 /// Keeps a completion until its message has been acknowledged, since the program may end as soon as
@@ -128,7 +130,7 @@ inline void complete_receive(Context& context, Qp& qp, CompletionQueue& cq,
   qp.receives.pop();
   qp.responder.holds_receive = false;
   if ((qp.responder.withholds_completions ||
-       (packet.bth.ack_request() && ack_must_wait(context, qp))) &&
+       (packet.bth.ack_request() && ack_may_wait(context, qp))) &&
       withhold_completion(context, qp, packet, message)) [[unlikely]] {
     return;
   }

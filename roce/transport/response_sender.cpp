@@ -235,6 +235,12 @@ void send_ack(Context& context, Qp& qp) {
     state.ack_pending = true;
     state.syndrome = wire::kAck;
   }
+  if (state.has_responses_to_send() && context.completions().has_unpublished()) [[unlikely]] {
+    // A READ or atomic may have followed a message. The first packet of its response is then the
+    // message's ACK, and must go before the completion is published.
+    if (context.batch().room() == 0) return context.scheduler().schedule_ack(qp);
+    return send_responses(context, qp, 1);
+  }
   if (state.ack_pending) send_responses(context, qp, 0);
 }
 

@@ -10,8 +10,8 @@ namespace uroce::roce {
 /// NAK. The QP gets another turn if more is left.
 void send_responses(Context& context, Qp& qp, uint32_t quota);
 
-/// For a QP from the scheduler's list of ACKs: sends its CNP, and its ACK or NAK unless responses
-/// must go first. The batch has room for one packet.
+/// For a QP from the scheduler's list of ACKs: sends its CNP, and then its ACK or NAK, or one
+/// packet of the responses that must go first. The batch has room for one packet.
 void send_ack(Context& context, Qp& qp);
 
 }  // namespace uroce::roce

@@ -165,6 +165,70 @@ TEST(the_response_to_a_later_read_releases_the_messages_before_it_in_order) {
   s.completes(2);
 }
 
+TEST(a_response_that_replaces_an_ack_does_not_wait_behind_other_qps) {
+  test::World world;
+  test::Host& sender = world.add_host();
+  test::Host& receiver = world.add_host();
+  const test::QpPair other = test::connected_pair(sender, receiver);
+  const auto [from, to] = test::connected_pair(sender, receiver);
+  const test::Request small_read{.opcode = IBV_WR_RDMA_READ,
+                                 .sges = {sender.buffer.sge(0, 8)},
+                                 .remote = receiver.buffer.remote(),
+                                 .flags = 0};
+  test::post_receive(to, 1, {});
+  test::post(other.a, small_read);
+  test::post(from, {.id = 2});
+  test::post(from, small_read);
+  // The receiver finds all three in one burst, and ends after its first completion.
+  receiver.station.limit_bursts(1);
+  receiver.pause(1s);
+  world.run_for(100us);
+  CHECK(receiver.poll().has_value());
+  sender.expect(2);
+}
+
+TEST(a_message_is_not_seen_while_the_rate_limit_holds_the_response_that_replaces_its_ack) {
+  Script s;
+  ibv_qp_rate_limit_attr one_megabit{.rate_limit = 1000};
+  test::must(ibv_modify_qp_rate_limit(s.qp, &one_megabit));
+  s.post_receive(1);
+  s.in(read(0, s.source.remote(), kMtu));
+  s.out(responses(0, 1));
+  s.in({send(kOnly, 1, bytes(8)), read(2, s.source.remote(), kMtu)});
+  s.no_completion();
+  s.world.run_for(10ms);
+  s.out(responses(2, 1));
+  s.completes(1);
+}
+
+TEST(a_cq_does_not_shrink_below_the_completions_that_wait_for_an_ack) {
+  Script s;
+  ibv_cq* cq = s.host.create_cq();
+  const test::QpPair unreliable = test::connected_pair(s.host, {.type = IBV_QPT_UC, .send_cq = cq},
+                                                       s.world.add_host(), {.type = IBV_QPT_UC});
+  // The port is full after each burst.
+  s.world.fabric().set_filter([&](test::Station& /*sender*/, Frame& /*frame*/) {
+    s.host.station.limit_bursts(0);
+    return test::Fate::drop;
+  });
+  s.host.station.limit_bursts(0);
+  for (uint64_t id = 0; id < 3; ++id) test::post(unreliable.a, {.id = id});
+  s.host.station.inject(s.frame_of(read(0, s.source.remote(), 2 * kMtu)));
+  s.host.station.inject(s.frame_of(write_only(2, bytes(8), s.landing.remote())));
+  CHECK(!s.host.poll().has_value());
+  // One message and one response go.
+  for (int turn = 0; turn < 2; ++turn) {
+    s.host.station.limit_bursts(1);
+    CHECK(!s.host.poll().has_value());
+  }
+
+  // The resize sends the other two messages and the last response, and has no room for the ACK.
+  s.host.station.limit_bursts(3);
+  CHECK_EQ(uroce_resize_cq(cq, 1), EINVAL);
+  s.host.station.limit_bursts(1);
+  for (uint64_t id = 0; id < 3; ++id) s.host.expect(id, IBV_WC_SUCCESS, cq);
+}
+
 TEST(a_message_is_not_seen_while_its_ack_waits_for_the_next_hop) {
   Script s;
   s.post_receive(1);
