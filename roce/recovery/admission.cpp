@@ -54,11 +54,13 @@ void charge_pacing(Context& context, Qp& qp, const Run& run) {
   Peer& peer = *qp.recovery.peer;
   const uint32_t size = run.is_read_part ? qp.attributes.mtu() : context.batch().last_frame_size();
   const uint32_t slack = std::min(peer.controller.window() - 1, kMostCatchUpBytes / size);
+  // A standard peer may have to be asked for more than the window. Charged in full, that READ would
+  // silence a window below one packet for longer than the ACK timeout.
+  const uint32_t count = std::min(run.psns.count, peer.controller.window());
   const auto time_for = [&](uint32_t packets) {
     return std::chrono::duration_cast<Duration>(peer.controller.interval() * packets);
   };
-  peer.next_send =
-      std::max(peer.next_send, context.now() - time_for(slack)) + time_for(run.psns.count);
+  peer.next_send = std::max(peer.next_send, context.now() - time_for(slack)) + time_for(count);
 }
 
 /// The time that the pacing gives this many packets.

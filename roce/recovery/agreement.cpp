@@ -20,6 +20,15 @@ Nonce nonce_of(Context& context, Qp& qp) {
   return nonce;
 }
 
+/// Until a QP agrees, each loss costs its window, so a lost offer is soon repeated. Then the waits
+/// grow, so that the few offers outlast a long pause or a crowded start. They may all have gone to
+/// one dead QP, so another QP may try again much later.
+Time next_offer_to(const Peer& peer) {
+  constexpr std::array<int, Agreement::kMostOffers> kWaits{0, 1, 1, 4, 32, 256};
+  if (peer.unanswered_offers == Agreement::kMostOffers) return peer.offered_at + 1min;
+  return peer.offered_at + kWaits[peer.unanswered_offers] * (2 * peer.rtt.overdue_after() + 10us);
+}
+
 /// The peer has echoed our nonce, so it is uroce, and it is the other end of this connection.
 void confirm(Context& context, Qp& qp, Nonce theirs) {
   QpState& state = qp.recovery;
@@ -32,7 +41,7 @@ void confirm(Context& context, Qp& qp, Nonce theirs) {
     qp.adjust_rate();
   }
   state.peer->unanswered_offers = 0;
-  state.peer->next_offer = {};
+  state.peer->controller.on_agreement();
   set_window_limit(context, qp);
   context.count(Counter::sack_agreements);
 }
@@ -59,8 +68,12 @@ bool is_plausible(const Context& context, const Qp& qp, Psn psn, const wire::Sac
          });
 }
 
-/// Whether all that the report speaks of has been acknowledged since.
+/// Whether all that the report speaks of has been acknowledged since, or it repeats an old echo,
+/// which would pass for a long round trip.
 bool is_stale(const Qp& qp, Psn psn, const wire::Sack& report) {
+  if (report.timestamp != Time{} && report.timestamp < qp.recovery.agreement.earliest_echo) {
+    return true;
+  }
   const auto is_past = [&](Psn end) { return end - qp.requester.unacknowledged < 0; };
   return is_past(psn + 1) && std::ranges::all_of(report.ranges, [&](const PsnRange& range) {
            return is_past(range.end());
@@ -73,14 +86,9 @@ void consider_offer(Context& context, Qp& qp, uint32_t psns) {
   Agreement& agreement = qp.recovery.agreement;
   Peer& peer = *qp.recovery.peer;
   agreement.psns_before_offer -= std::min<uint32_t>(agreement.psns_before_offer, psns);
-  if (agreement.psns_before_offer != 0 || context.now() < peer.next_offer) return;
-  // The waits grow fourfold, so that the few offers outlast a long pause or a crowded start. Those
-  // may all have gone to one dead QP, so another QP may try again much later.
-  Duration wait = 1min;
-  if (peer.unanswered_offers + 1 < Agreement::kMostOffers) {
-    wait = (2 * peer.rtt.overdue_after() + 10us) * (1U << 2 * peer.unanswered_offers++);
-  }
-  peer.next_offer = context.now() + wait;
+  if (agreement.psns_before_offer != 0 || context.now() < next_offer_to(peer)) return;
+  peer.offered_at = context.now();
+  peer.unanswered_offers = std::min<uint8_t>(peer.unanswered_offers + 1, Agreement::kMostOffers);
   --agreement.offers_left;
   schedule_control(context, qp, kOffer);
 }
@@ -120,7 +128,8 @@ void on_agreement(Context& context, const wire::Packet& packet,
 }
 
 void send_probe(Context& context, Qp& qp) {
-  const Agreement& agreement = qp.recovery.agreement;
+  Agreement& agreement = qp.recovery.agreement;
+  agreement.earliest_echo = std::min(agreement.earliest_echo, context.now());
   wire::Sack::Buffer buffer;
   const Bytes probe = wire::encode({.kind = wire::Sack::Kind::probe,
                                     .receiver = agreement.theirs,
@@ -157,6 +166,7 @@ std::optional<wire::Sack> take_report(Context& context, Qp& qp, const wire::Pack
   }
   if (!is_plausible(context, qp, packet.bth.psn(), *sack)) return drop(Counter::rx_sack_errors);
   if (is_stale(qp, packet.bth.psn(), *sack)) return drop(Counter::rx_unexpected_response);
+  if (sack->timestamp != Time{}) qp.recovery.agreement.earliest_echo = sack->timestamp + 1ns;
   confirm(context, qp, sack->sender);
   return sack;
 }

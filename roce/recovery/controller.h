@@ -60,9 +60,9 @@ class Controller {
   /// The window or the pacing has held a packet back.
   void on_limited() { round_.was_limited = true; }
   /// A probe has gone unanswered too.
-  void on_silence() {
-    if (min_rtt_ == Duration{} && belief_ == Belief::untested) belief_ = Belief::suspect;
-  }
+  void on_silence() { round_.was_silent = true; }
+  /// The peer is uroce, and so reports how long it has held a packet.
+  void on_agreement() { least_uncrowded_ = 1; }
   void on_mark() { round_.was_marked = true; }
   void on_delivered(uint32_t packets) { round_.delivered += packets; }
   /// `goes_back` if all that was sent behind the lost packets must be sent again too.
@@ -83,10 +83,10 @@ class Controller {
     round_.longest = std::max(round_.longest, sample.round_trip);
     if (sample.sent_at < round_.began_at) return;
     // The round after a cut has only now got its first sample, so it goes on for a round trip.
-    if (std::exchange(round_.follows_cut, false) && packets_ > 1) {
+    if (round_.began_at == cut_at_ && round_.follows_cut && packets_ > 1) {
       round_.began_at = now;
     } else {
-      end_round(now);
+      end_round(sample.round_trip - sample.other_delay, now);
     }
   }
 
@@ -102,19 +102,28 @@ class Controller {
     bool follows_cut = false;
     bool was_limited = false;
     bool was_marked = false;
+    bool was_silent = false;
+  };
+
+  /// The round trips of a round, less the hosts' delay.
+  struct Delays {
+    /// What has lasted for two rounds. One late round may be a host's pause.
+    Duration lasting;
+    Duration least;
+    /// That of the packet which ended the round.
+    Duration newest;
   };
 
   void lower_min_rtt(Duration round_trip);
-  void end_round(Time now);
-  /// The round trip with no queue, as far as we can tell.
-  [[nodiscard]] Duration base_rtt() const;
-  [[nodiscard]] Duration target_above(Duration base) const;
+  void end_round(Duration newest, Time now);
+  [[nodiscard]] Duration target() const;
+  [[nodiscard]] bool may_hide_queue() const;
   [[nodiscard]] float window_after_overflow();
   [[nodiscard]] float window_after_congestion(Duration rtt);
-  [[nodiscard]] float window_after_delay(Duration rtt, Duration latest_rtt, Time now);
+  [[nodiscard]] float window_after_delay(const Delays& delays, Time now);
+  [[nodiscard]] float window_after_period(float window, Time now);
   [[nodiscard]] float excess_backlog(Duration rtt) const;
-  [[nodiscard]] float increase(Duration rtt);
-  [[nodiscard]] float increase_in_crowd(float room) const;
+  [[nodiscard]] float increase(Duration rtt, Time now);
   void begin_round(float window, Time now);
   void resize(float window);
 
@@ -133,28 +142,32 @@ class Controller {
   float window_before_delay_ = 0;
   /// The next increase if there is no queue. It starts as large as the window: that is slow start.
   float step_ = kInitialWindow;
+  /// The least that delay alone leaves. A standard peer's may all be its host's, which no cut
+  /// cures.
+  float least_uncrowded_ = kInitialWindow;
   /// Not 0 while competing: the round trip that the others' queue makes without us.
   Duration competing_rtt_{};
   Duration last_least_ = Duration::max();
   Duration last_longest_ = Duration::max();
   /// The window is spread over this time.
   Duration pacing_period_{};
+  /// Each period ends with a drain: a round at half the window, to measure the minimum RTT.
+  Duration period_{};
   Time period_ends_at_{};
+  /// Not 0 during the drain.
+  float window_before_drain_ = 0;
   Time crowded_until_{};
-  /// When a window below one packet last met a queue.
-  Time crowded_at_{};
+  Time marked_until_{};
   Time late_since_{};
   uint32_t late_rounds_ = 0;
   /// For undoing the cuts since the path became lossy, if three in four losses prove spurious.
   float window_before_loss_ = 0;
   float step_before_loss_ = 0;
   int64_t unrefuted_losses_ = 0;
-  /// These count down from the last loss and the last ECN mark.
+  /// Counts down from the last loss.
   uint8_t lossy_rounds_ = 0;
-  uint8_t marked_rounds_ = 0;
-  enum class Belief : uint8_t { untested, suspect, doubted, confirmed };
-  /// Whether the minimum RTT was measured with the queue empty.
-  Belief belief_ = Belief::untested;
+  /// While not 0, the minimum RTT is in doubt. It counts down the rounds in a row that bear it out.
+  uint8_t doubtful_rounds_ = 0;
   bool goes_back_ = false;
   /// The last round used much of the window (RFC 7661).
   bool is_validated_ = false;

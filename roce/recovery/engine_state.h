@@ -50,7 +50,7 @@ struct Peer {
   IpAddress address;
   uint32_t qps = 0;
   uint8_t unanswered_offers = 0;
-  Time next_offer{};
+  Time offered_at{};
 };
 
 struct EngineState {

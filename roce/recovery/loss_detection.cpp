@@ -42,22 +42,35 @@ void take_sample(Context& context, Qp& qp, Time sent_at, HostDelay host_delay) {
   // The peer's figure is an upper bound, so it must not lower the minimum RTT.
   const Duration least = peer.controller.min_rtt();
   const Duration above_least = least == 0ns ? 0ns : std::max(elapsed - least, 0ns);
-  peer.controller.on_sample({sent_at, elapsed - std::min(host_delay.of_part, above_least),
-                             host_delay.of_request + context.status().forwarding_delay +
-                                 context.recovery().busy_gap + peer.rtt.path_spread()},
-                            context.now());
+  // Where a round has one sample, the jitter is the queue's and must not be taken for the paths'.
+  const bool is_single = peer.controller.window() == 1;
+  const auto interval = peer.controller.interval();
+  peer.controller.on_sample(
+      {sent_at, elapsed - std::min(host_delay.of_part, above_least),
+       host_delay.of_request + context.status().forwarding_delay + context.recovery().busy_gap +
+           (is_single ? 0ns : peer.rtt.path_spread())},
+      context.now());
+  // A new interval that applied only after the next packet would make a crowd oscillate.
+  if (is_single) [[unlikely]] {
+    peer.next_send += std::chrono::duration_cast<Duration>(peer.controller.interval() - interval);
+  }
+}
+
+/// An answer that comes too soon for a second copy is to the first, unless pacing has kept the
+/// copies round trips apart. Then it shows that the minimum RTT was measured behind a queue.
+bool may_answer_first_copy(const Peer& peer, Duration elapsed) {
+  const Duration least = peer.controller.min_rtt();
+  return least == 0ns || (elapsed < least && peer.controller.interval() < 2 * peer.rtt.smoothed());
 }
 
 void measure(Context& context, Qp& qp, const Transmission& answered, HostDelay host_delay) {
   Peer& peer = *qp.recovery.peer;
   const Duration elapsed = context.now() - answered.sent_at;
-  if (qp.recovery.probe_end) [[unlikely]] {
+  if (qp.recovery.probe_end && answered.sent_at <= peer.went_back_at) [[unlikely]] {
     // The answer may be to the probe (Karn). But a round trip that has grown must be learnt.
     return peer.rtt.add(std::min(elapsed, peer.rtt.overdue_after() * 3 / 2));
   }
-  // An answer that comes too soon for a second copy is to the first.
-  const Duration least = peer.controller.min_rtt();
-  if (answered.kind != Transmission::Kind::original && (least == 0ns || elapsed < least)) return;
+  if (answered.kind != Transmission::Kind::original && may_answer_first_copy(peer, elapsed)) return;
   take_sample(context, qp, answered.sent_at, host_delay);
 }
 
@@ -121,7 +134,10 @@ void note_loss_of_oldest(Context& context, Qp& qp, bool was_silent) {
   state.probe_end.reset();
   if (past_probe > 0 || state.scoreboard.in_flight() == 0) return;
   state.tail_is_suspect = true;
-  set_probe_timer(context, qp, state.peer->rtt.overdue_after() - state.peer->rtt.smoothed());
+  const Transmission* oldest = state.scoreboard.oldest_pending();
+  const Duration waited = oldest != nullptr ? context.now() - oldest->sent_at : 0ns;
+  const RoundTripEstimator& rtt = state.peer->rtt;
+  set_probe_timer(context, qp, std::max(rtt.overdue_after() - rtt.smoothed(), waited / 8));
 }
 
 /// Whether the lost packet can be sent again alone.
@@ -218,7 +234,11 @@ void on_oldest_resent(Context& context, Qp& qp, PsnRange psns) {
 
 void on_loss_timer(Context& context, Qp& qp) {
   QpState& state = qp.recovery;
-  if (state.scoreboard.has_overtaken()) detect_losses(context, qp);
+  if (state.scoreboard.has_overtaken()) {
+    detect_losses(context, qp);
+    // The losses may have shut the window, so no resend can be counted on to set the timer.
+    if (state.probe_at == kNever && state.scoreboard.in_flight() != 0) arm_probe(context, qp);
+  }
   // The peer delays its ACK from the latest packet on, and sending that did not restart the timer.
   if (state.probe_at <= context.now() && state.probe_allows_ack_delay) {
     state.probe_at = std::max(state.probe_at, state.scoreboard.last_sent_at() + probe_timeout(qp));

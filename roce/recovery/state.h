@@ -104,6 +104,8 @@ struct Agreement {
   wire::Nonce theirs{};
   /// That of the latest offer, for the accept.
   wire::Nonce offered{};
+  /// A report that echoes an earlier time is stale: no such probe is still unanswered.
+  Time earliest_echo = kNever;
   /// How far past a missing request the peer can hold others.
   uint32_t peer_reach = 1;
   uint8_t offers_left = kMostOffers;

@@ -63,6 +63,8 @@ void answer(Question question) {
   question.read("window", load.window);
   question.read("senders", load.senders);
   question.read("qps", load.qps);
+  question.read("stagger_us", load.stagger);
+  question.read("tcp_segment", load.tcp_segment);
   question.read("queue_bytes", load.queue_bytes);
   question.read("marking_bytes", load.marking_bytes);
   question.read("sender_megabits", load.sender_megabits);
@@ -78,9 +80,9 @@ void answer(Question question) {
   if (pings == 0) {
     const LoadResult result = run(load);
     std::printf(R"({"gbps": %.2f, "share": %.4f, "packets_per_delivery": %.3f, "fairness": %.3f, )"
-                R"("failed_qps": %u})",
+                R"("failed_qps": %u, "tcp_share": %.4f})",
                 result.gigabits_per_second, result.share, result.packets_per_delivery,
-                result.fairness, result.failed_qps);
+                result.fairness, result.failed_qps, result.tcp_share);
   } else if (load.pause != Duration{}) {
     std::printf(R"({"speed": %.3f})", speed_after_pauses(load));
   } else {

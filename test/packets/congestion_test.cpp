@@ -1,4 +1,4 @@
-// ECN, CNPs, DCQCN and the delay window.
+// ECN, CNPs, DCQCN and the congestion window.
 #include "test/packets/script.h"
 #include "test/support/load.h"
 
@@ -88,6 +88,79 @@ TEST(an_incast_shares_the_port_with_ecn_and_without) {
     CHECK(result.fairness > 0.95);
     CHECK_EQ(result.failed_qps, 0);
   }
+}
+
+// Each sender has the share of one among 1,000 at 100 Gb/s, and meets a queue as long.
+TEST(a_crowd_shares_the_port_though_most_of_it_starts_behind_a_queue) {
+  for (const ibv_wr_opcode opcode : {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ}) {
+    for (const size_t marking_bytes : {size_t{25'000}, SIZE_MAX}) {
+      for (const Duration stagger : {0ms, 20ms}) {
+        const test::Note note("opcode ", opcode, ", marking from ", marking_bytes, ", starts over ",
+                              stagger.count(), " ns");
+        const test::LoadResult result = run(test::Load{.opcode = opcode,
+                                                       .depth = 8,
+                                                       .senders = 250,
+                                                       .stagger = stagger,
+                                                       .queue_bytes = 250'000,
+                                                       .marking_bytes = marking_bytes,
+                                                       .receiver_megabits = 25'000,
+                                                       .warm_up = 30ms,
+                                                       .duration = 60ms});
+        CHECK(result.share >= 0.9);
+        CHECK(result.fairness >= 0.9);
+        CHECK_EQ(result.failed_qps, 0);
+      }
+    }
+  }
+}
+
+TEST(a_late_sender_finds_that_the_queue_is_not_the_path) {
+  const test::LoadResult result = run(test::Load{.senders = 8,
+                                                 .stagger = 20ms,
+                                                 .queue_bytes = 250'000,
+                                                 .receiver_megabits = 25'000,
+                                                 .warm_up = 30ms,
+                                                 .duration = 20ms});
+  CHECK(result.fairness >= 0.9);
+}
+
+TEST(slow_start_on_a_slow_link_does_not_hold_up_a_small_send) {
+  const std::vector<Duration> times =
+      send_latencies({.queue_bytes = 200'000, .receiver_megabits = 10'000, .warm_up = 300us}, 300,
+                     test::Bulk::same_host);
+  CHECK(times[times.size() * 99 / 100] < 100us);
+}
+
+TEST(beside_tcp_neither_gets_under_a_quarter_of_the_link) {
+  // Queues of half a bandwidth-delay product to four.
+  for (const size_t queue_bytes : {25'000, 50'000, 100'000, 200'000}) {
+    const test::Note note("a queue of ", queue_bytes);
+    const test::LoadResult result = run(test::Load{.mtu = IBV_MTU_1024,
+                                                   .message_size = 16 * 1024,
+                                                   .round_trip = 20ms,
+                                                   .tcp_segment = 1448,
+                                                   .queue_bytes = queue_bytes,
+                                                   .receiver_megabits = 20,
+                                                   .warm_up = 3s,
+                                                   .duration = 30s});
+    CHECK(result.share > 0.25);
+    CHECK(result.tcp_share > 0.25);
+  }
+}
+
+TEST(the_loss_of_a_bad_link_is_not_taken_for_overflow_after_a_cut) {
+  // So many packets a round trip that a slight error in the usual loss rate stands out.
+  const test::LoadResult result = run(test::Load{.mtu = IBV_MTU_256,
+                                                 .message_size = 512 * 1024,
+                                                 .depth = 128,
+                                                 .round_trip = 1ms,
+                                                 .faults = {.loss = 0.05},
+                                                 .queue_bytes = 100'000,
+                                                 .receiver_megabits = 25'000,
+                                                 .warm_up = 30ms,
+                                                 .duration = 50ms});
+  CHECK(result.share >= 0.85);
+  CHECK(result.packets_per_delivery <= 1.1);
 }
 
 }  // namespace

@@ -389,6 +389,20 @@ TEST(forged_stale_and_malformed_reports_are_counted_and_dropped) {
   s.completes(1);
 }
 
+TEST(a_report_that_repeats_an_echo_or_echoes_no_probe_is_stale) {
+  SackScript s;
+  s.agree_as_requester();
+  s.post_write(1, 4 * kMtu);
+  const uint64_t probed_at = field_at(s.sent_within(2ms).back().payload, 16, 8);
+  s.in(s.report(19, {}, 1));
+  CHECK_EQ(s.counter("rx_unexpected_response"), 1);
+  s.in(s.report(16, {}, probed_at));
+  CHECK_EQ(s.counter("rx_unexpected_response"), 1);
+  s.in({s.report(19, {}, probed_at), s.report(19, {}, probed_at - 1)});
+  CHECK_EQ(s.counter("rx_unexpected_response"), 3);
+  s.no_completion();
+}
+
 TEST(an_unordered_part_is_answered_past_a_hole_and_an_ordered_one_waits) {
   SackScript s;
   s.agree_as_responder();

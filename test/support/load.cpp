@@ -4,6 +4,7 @@
 
 #include "roce/wire/headers.h"
 #include "roce/wire/inet.h"
+#include "test/support/cubic_flow.h"
 
 namespace uroce::test {
 namespace {
@@ -63,11 +64,14 @@ class Testbed {
   Host& add_sender() { return *senders.emplace_back(&add_host(load_, false)); }
 
   void start_load() {
+    if (load_.tcp_segment != 0)
+      tcp.emplace(receiver.station, load_.tcp_segment, load_.round_trip, world.now());
     for (size_t stream = 0; stream < streams.size(); ++stream) {
       for (uint32_t i = 0; i < 4 * load_.depth && load_.opcode == IBV_WR_SEND; ++i) {
         offer_receive(stream);
       }
       for (uint32_t i = 0; i < load_.depth; ++i) send(stream);
+      run_for(load_.stagger / std::ssize(streams));
     }
   }
 
@@ -101,6 +105,7 @@ class Testbed {
   Host& receiver;
   std::vector<Host*> senders;
   std::vector<Stream> streams;
+  std::optional<CubicFlow> tcp;
 
  private:
   Host& add_host(const Load& load, bool is_receiver) {
@@ -121,7 +126,8 @@ class Testbed {
   }
 
   void step(Time limit) {
-    world.step(std::min(limit, next_visit_));
+    world.step(std::min({limit, next_visit_, tcp ? tcp->next_event() : kNever}));
+    if (tcp) tcp->run(world.now());
     if (world.now() >= next_visit_) {
       // Looking at every CQ at every step would take longer than the simulation.
       next_visit_ = world.now() + std::max<Duration>(load_.senders * 1us, load_.round_trip / 64);
@@ -181,10 +187,12 @@ LoadResult run(const Load& load) {
   bed.run_for(load.warm_up);
   for (Stream& stream : bed.streams) stream.messages = 0;
   const auto [first_before, all_before] = bed.packets_sent();
+  const Duration tcp_before = bed.tcp ? bed.tcp->link_time() : 0ns;
   bed.run_for(load.duration);
   const auto [first, all] = bed.packets_sent();
 
   LoadResult result;
+  if (bed.tcp) result.tcp_share = (bed.tcp->link_time() - tcp_before) / (1.0 * load.duration);
   double messages = 0;
   double squares = 0;
   for (const Stream& stream : bed.streams) {

@@ -22,6 +22,10 @@ struct Load {
   /// Hosts, and the QPs of each.
   uint32_t senders = 1;
   uint32_t qps = 1;
+  /// The QPs start one after another, over this time before the warm-up.
+  Duration stagger{};
+  /// If not 0, a TCP flow with segments of this size shares the receiver's port.
+  uint32_t tcp_segment = 0;
   /// Of the switch's port towards the receiver.
   size_t queue_bytes = SIZE_MAX;
   size_t marking_bytes = SIZE_MAX;
@@ -41,6 +45,8 @@ struct LoadResult {
   double gigabits_per_second = 0;
   /// The same, as a share of the payload that the receiver's link can carry.
   double share = 0;
+  /// The same of the TCP flow.
+  double tcp_share = 0;
   /// Data packets sent for each one that was not a resend.
   double packets_per_delivery = 0;
   /// Jain's index over the QPs.

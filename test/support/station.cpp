@@ -173,13 +173,23 @@ void Station::transmit(size_t count, Time now) {
   tx_burst_.clear();
 }
 
-Duration Station::time_on_cable(const Frame& frame) const {
-  return Duration((frame.size() + kFramingBytes) * 8000 / status_.megabits_per_second);
+Duration Station::time_on_cable(size_t frame_size) const {
+  return Duration((frame_size + kFramingBytes) * 8000 / status_.megabits_per_second);
 }
 
 Time Station::queue_for_cable(const Frame& frame, Time now) {
   const Time start = departures_.empty() ? now : std::max(now, departures_.back());
-  return departures_.emplace_back(start + time_on_cable(frame));
+  return departures_.emplace_back(start + time_on_cable(frame.size()));
+}
+
+size_t Station::queued_bytes(Time at) const {
+  return static_cast<size_t>(std::max(downlink_free_ - at, Duration{}).count()) *
+         status_.megabits_per_second / 8000;
+}
+
+std::optional<Time> Station::queue_at_switch(size_t frame_size, Time at) {
+  if (queued_bytes(at) + frame_size > config_.queue_bytes) return std::nullopt;
+  return downlink_free_ = std::max(at, downlink_free_) + time_on_cable(frame_size);
 }
 
 void Station::forward(Frame frame, Time at) {
@@ -188,15 +198,13 @@ void Station::forward(Frame frame, Time at) {
   if (!status_.link_up || vlan_id != config_.vlan_id || datagram_of(frame).size() > status_.mtu) {
     return;
   }
-  const auto queued = static_cast<size_t>(std::max(downlink_free_ - at, Duration{}).count()) *
-                      status_.megabits_per_second / 8000;
-  if (queued + frame.size() > config_.queue_bytes) return;
+  const size_t queued = queued_bytes(at);
+  if (!queue_at_switch(frame.size(), at)) return;
   if (queued > config_.marking_bytes) {
     const double excess =
         static_cast<double>(queued) / static_cast<double>(config_.marking_bytes) - 1;
     if (excess >= 3 || marking_.chance(excess / 30)) mark_congestion(frame);
   }
-  downlink_free_ = std::max(at, downlink_free_) + time_on_cable(frame);
   arrivals_.emplace_hint(arrivals_.end(), downlink_free_ + config_.latency, std::move(frame));
 }
 

@@ -66,6 +66,11 @@ class Station final : public wire::Link, public wire::Network {
   /// Puts a frame straight into the receive queue, past the switch, its filter and its faults.
   void inject(Frame frame, Duration delay = {});
 
+  /// Takes a frame's room in the switch's queue towards this station, as other traffic does.
+  /// Returns when it will have left the switch, unless it does not fit.
+  std::optional<Time> queue_at_switch(size_t frame_size, Time at);
+  [[nodiscard]] Duration time_on_cable(size_t frame_size) const;
+
   /// When a poll will next find something new here: a frame, or a change in the network.
   [[nodiscard]] Time next_news() const;
 
@@ -86,7 +91,7 @@ class Station final : public wire::Link, public wire::Network {
   void forward(Frame frame, Time at);
   /// Returns when the frame has left the station.
   Time queue_for_cable(const Frame& frame, Time now);
-  [[nodiscard]] Duration time_on_cable(const Frame& frame) const;
+  [[nodiscard]] size_t queued_bytes(Time at) const;
   [[nodiscard]] bool takes(const Frame& frame) const;
   wire::RxFrame present(Frame& frame) const;
 
