@@ -76,7 +76,7 @@ struct EngineState {
 
   TransmissionPool transmissions{kMostNodes};
   Pool<Psn> part_ends{kMostNodes};
-  Pool<Response> responses{kMostNodes / 16};
+  Pool<QueuedResponse> responses{kMostNodes / 16};
   HoldPool hold_pool;
   std::map<IpAddress, Peer> peers;
 };

@@ -81,12 +81,12 @@ struct RequesterState {
   bool waits_for_rnr = false;
   uint8_t reads_in_flight = 0;
   uint8_t retries_spent = 0;
-  uint8_t rnr_retries_spent = 0;
+  uint8_t rnr_retries_spent : 4 = 0;
+  /// How many bytes of the next READ response were placed with the last, as that one's overlap.
+  uint8_t overlap : 4 = 0;
   Wait waiting_for = Wait::nothing;
   /// Of the READ at the head.
   SplitWord split_word;
-  /// How many bytes of its next response were placed with the last one, as that one's overlap.
-  uint8_t overlap = 0;
 
   [[nodiscard]] uint32_t outstanding() const { return end_psn.since(unacknowledged); }
   /// Whether next_psn is beyond `psn`, which is not before `unacknowledged`.
@@ -122,6 +122,9 @@ struct Response {
   Serial pd{};
   RemoteRange range{};
   uint64_t original = 0;
+};
+
+struct QueuedResponse : Response {
   /// Of a part.
   recovery::Departure departure;
 };
@@ -164,7 +167,7 @@ struct ResponderState {
   uint32_t end_response = 0;
   std::unique_ptr<Response[]> responses;  // NOLINT(*-avoid-c-arrays)
   /// The parts of READs, which take no place in the ring, and whatever must go after them.
-  recovery::PooledQueue<Response> queued_responses;
+  recovery::PooledQueue<QueuedResponse> queued_responses;
 
   SplitWord split_word;
 

@@ -68,7 +68,7 @@ class Responder {
   bool answer_part_ahead();
   void answer_part_again();
   Cause accept_part(Response& part) const;
-  void queue_part(Response& part);
+  void queue_part(const Response& part);
 
   Context& context_;
   Qp& qp_;

@@ -141,7 +141,7 @@ Cause Responder::execute_flush() const {
 // The ring's responses go before the queued parts, but READs must read the memory in order.
 void Responder::keep_behind_parts(Response& response) {
   if (state_.queued_responses.empty()) return;
-  if (state_.queued_responses.push(context_.recovery().responses, response)) {
+  if (state_.queued_responses.push(context_.recovery().responses, {response, {}})) {
     response.next = response.end;
     response.resume = 0;
   }

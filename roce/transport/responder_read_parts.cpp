@@ -40,9 +40,9 @@ bool Responder::ends_new_read(const Response& part) const {
 }
 
 // A part that finds the queue full is as good as lost, and will be asked for again.
-void Responder::queue_part(Response& part) {
-  recovery::schedule_part(context_, qp_, packet_, part);
-  if (!state_.queued_responses.push(context_.recovery().responses, part)) {
+void Responder::queue_part(const Response& part) {
+  const recovery::Departure departure = recovery::schedule_part(context_, qp_, packet_, part);
+  if (!state_.queued_responses.push(context_.recovery().responses, {part, departure})) {
     return context_.count(Counter::rx_hold_overflow);
   }
   context_.scheduler().give_turn(qp_);

@@ -49,7 +49,7 @@ class ResponseSender {
         }
         continue;
       }
-      if (response.is_part && !recovery::is_part_due(context_, qp_, response)) return;
+      if (response.is_part && !recovery::is_part_due(context_, qp_)) return;
       if (quota == 0) return context_.scheduler().give_turn(qp_);
       if (!context_.may_transmit(qp_)) return;
       const uint32_t count = qp_.is_paced ? 1 : std::min(quota, response.end - response.next);

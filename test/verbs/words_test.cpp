@@ -118,13 +118,29 @@ TEST(a_read_of_changing_memory_takes_each_word_at_one_time) {
   }
 }
 
+void check_read_behind_short_read(SlowConnection& c, uint32_t size, size_t offset) {
+  c.send({2, IBV_WR_RDMA_READ, {c.a.buffer.sge(size, 8)}, c.b.buffer.remote(0)});
+  check_read_of_changing_memory(c, MutableBytes(c.b.buffer.bytes).subspan(offset, size),
+                                c.b.buffer.remote(offset));
+}
+
 TEST(repeats_of_a_short_read_tear_no_word_of_the_read_behind_it) {
   for_each_message([](SlowConnection& c, uint32_t size, size_t offset) {
-    for (const bool is_new_connection : {false, true}) {
-      if (is_new_connection) c.qps = connected_pair(c.a, c.b, {.mtu = IBV_MTU_256, .timeout = 8});
-      c.send({2, IBV_WR_RDMA_READ, {c.a.buffer.sge(size, 8)}, c.b.buffer.remote(0)});
-      check_read_of_changing_memory(c, MutableBytes(c.b.buffer.bytes).subspan(offset, size),
-                                    c.b.buffer.remote(offset));
+    while (std::string_view(status_of(c.qps.a).recovery) != "selective") {
+      c.send({3, IBV_WR_RDMA_WRITE, {c.a.buffer.sge(0, 16 * kMtu)}, c.b.buffer.remote(0)});
+      c.a.expect(3);
+    }
+    check_read_behind_short_read(c, size, offset);
+  });
+}
+
+// Before the agreement this holds only on a path that keeps packets in order (doc/memory.md).
+TEST(repeats_of_a_short_read_tear_no_word_on_a_new_connection) {
+  for_each_message([](SlowConnection& c, uint32_t size, size_t offset) {
+    c.world.fabric().set_faults({.loss = 0.15, .back_pressure = 0.5});
+    for (int i = 0; i < 4; ++i) {
+      c.qps = connected_pair(c.a, c.b, {.mtu = IBV_MTU_256, .timeout = 8});
+      check_read_behind_short_read(c, size, offset);
     }
   });
 }
