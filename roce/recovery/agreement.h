@@ -22,11 +22,14 @@ inline bool owes_echo(const Qp& qp) { return qp.recovery.timestamp_to_echo != Ti
 /// A NAK has answered the probe, if there was one.
 inline void forget_echo(Qp& qp) { qp.recovery.timestamp_to_echo = {}; }
 
-/// Whether the request is a READ for which the responder is to keep no resource.
+/// Whether the request is a READ for which the responder is to keep no resource. The peer may agree
+/// before we do. Until we have, the payload tells a part from a standard READ with that reserved
+/// bit set, which a receiver must ignore.
 inline bool is_read_part(const Qp& qp, const wire::Packet& packet) {
+  const QpState& state = qp.recovery;
   return (packet.bth.ack_request_and_psn & wire::kReadPart) != 0 &&
          packet.info->operation == wire::Operation::read &&
-         qp.recovery.agreement.ours != wire::Nonce{};
+         (state.is_selective || (state.agreement.ours != wire::Nonce{} && packet.size() != 0));
 }
 
 // The rest is for this folder.

@@ -137,6 +137,20 @@ TEST(reserved_bits_and_pad_bytes_are_ignored) {
   expect_delivery(s, 0);
 }
 
+TEST(the_reserved_bits_of_a_read_are_ignored_after_an_unanswered_offer) {
+  Script s({}, {}, Manner::adaptive);
+  s.post_write(1, 16 * kMtu);
+  s.world.run_for(100us);
+  s.take_all();
+  s.in(ack(15));
+  s.completes(1);
+  CHECK(!s.management.empty());
+
+  s.envelope.noisy = true;
+  s.in(read(0, s.source.remote(), 2 * kMtu));
+  s.out(responses(0, 2));
+}
+
 TEST(migreq_may_have_either_value) {
   Script s;
   for (const int32_t psn : {0, 1}) {
