@@ -1,6 +1,7 @@
 """Debian's Ceph, with ms_type = async+rdma."""
 
 import random
+import re
 from contextlib import ExitStack
 
 import pytest
@@ -54,7 +55,8 @@ def test_the_cluster_recovers_when_the_qps_of_an_osd_fail(host, start_cluster):
     for qp in host.listed(cluster.osds[0])["qps"]:
         with host.start("--fail-qp", qp["qpn"]) as command:
             # The OSD may have closed that connection since it was listed.
-            assert command.wait() == 0 or "there is no QP" in command.stderr, str(command)
+            if command.wait() != 0:
+                assert re.search("there is no QP|no longer exists", command.stderr), str(command)
             failed += command.wait() == 0
     assert failed > 0
     write_and_read_back(cluster)
