@@ -6,7 +6,16 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <span>
 #include <string_view>
+
+// NOLINTBEGIN(*-avoid-c-arrays)
+extern "C" {
+// The linker defines these.
+[[gnu::visibility("hidden")]] extern uroce::dropin::StandIn __start_uroce_stand_ins[];
+[[gnu::visibility("hidden")]] extern uroce::dropin::StandIn __stop_uroce_stand_ins[];
+}
+// NOLINTEND(*-avoid-c-arrays)
 
 namespace uroce::dropin {
 namespace {
@@ -35,6 +44,19 @@ void* open_library(const char* soname) {
 bool is_in_libibverbs(const void* address) noexcept {
   Dl_info place;
   return dladdr(address, &place) != 0 && names_library(place.dli_fname, "libibverbs");
+}
+
+void find_libc_functions() noexcept {
+  static constinit std::atomic<bool> is_done = false;
+  if (is_done) return;
+  for (const StandIn& each : std::span(+__start_uroce_stand_ins, +__stop_uroce_stand_ins)) {
+    const std::string_view name = each.name;
+    if (name.starts_with("ibv_") || name.starts_with("rdma_")) continue;
+    if (void* function = real_dlsym(RTLD_NEXT, each.name)) *each.hidden = function;
+  }
+  // The program must not see the error of a function that its libc lacks.
+  dlerror();
+  is_done = true;
 }
 
 void* find_hidden(const char* name) noexcept {

@@ -13,10 +13,24 @@ bool is_in_libibverbs(const void* address) noexcept;
 /// The next library's definition of `name`. Ends the program if there is none.
 void* find_hidden(const char* name) noexcept;
 
+/// Null until it has been looked up.
+template <auto kStandIn>
+inline constinit std::atomic<void*> hidden_function = nullptr;
+
+/// The section uroce_stand_ins has one for each UROCE_STAND_IN.
+struct StandIn {
+  const char* name;
+  std::atomic<void*>* hidden;
+};
+
+/// Looks up all of libc's hidden functions now. A lookup takes the loader's lock, so our own
+/// threads could not make one while the program waits for them in a library's constructor.
+void find_libc_functions() noexcept;
+
 /// Needs no constructor to have run: other libraries' constructors call us first.
 template <auto kStandIn>
 auto hidden_by(const char* name) noexcept {
-  static constinit std::atomic<void*> known = nullptr;
+  std::atomic<void*>& known = hidden_function<kStandIn>;
   void* function = known.load(std::memory_order_relaxed);
   if (function == nullptr) known.store(function = find_hidden(name), std::memory_order_relaxed);
   return reinterpret_cast<decltype(kStandIn)>(function);
@@ -26,8 +40,11 @@ auto hidden_by(const char* name) noexcept {
 
 /// Starts the definition of the exported symbol `name`. Its C++ name differs, as the system's
 /// headers turn many of these names into macros, inline functions or other symbols.
-#define UROCE_STAND_IN(Result, name, ...)                                                   \
-  extern "C" [[gnu::visibility("default")]] Result stand_in_##name(__VA_ARGS__) asm(#name); \
+#define UROCE_STAND_IN(Result, name, ...)                                                      \
+  extern "C" [[gnu::visibility("default")]] Result stand_in_##name(__VA_ARGS__) asm(#name);    \
+  [[gnu::used,                                                                                 \
+    gnu::section("uroce_stand_ins")]] static constinit uroce::dropin::StandIn entry_of_##name{ \
+      #name, &uroce::dropin::hidden_function<stand_in_##name>};                                \
   Result stand_in_##name(__VA_ARGS__)
 
 /// The function that our `name` hides.

@@ -9,6 +9,7 @@
 #include "lib/base/boundary.h"
 #include "lib/base/quiet_signals.h"
 #include "lib/base/race_checker.h"
+#include "lib/dropin/interpose.h"
 
 namespace uroce::dropin {
 namespace {
@@ -25,6 +26,7 @@ std::optional<cpu_set_t> current_cpus() noexcept {
 const std::optional<cpu_set_t> starting_cpus = current_cpus();
 
 std::thread start_aside(std::packaged_task<void()> task) {
+  find_libc_functions();
   const lib::QuietSignals quiet;
   return std::thread([task = std::move(task)]() mutable {
     const lib::race_checker::Paused paused;

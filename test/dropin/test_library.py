@@ -90,6 +90,12 @@ def test_a_deeply_bound_library_gets_the_device_and_keeps_its_own_symbols(host, 
     assert host.run(sys.executable, "-c", LOAD_DEEPLY, plugin) == "1 1 1 own\n"
 
 
+def test_a_library_can_use_the_device_while_it_is_loaded_and_unloaded(host, programs):
+    load_and_unload = "import _ctypes, sys; _ctypes.dlclose(_ctypes.dlopen(sys.argv[1]))"
+    output = host.run(sys.executable, "-c", load_and_unload, programs / "libearly-plugin.so")
+    assert output == "opened\nclosed\n"
+
+
 def test_direct_mode_loads_dpdk_only_when_the_device_opens(iface_hosts):
     lines = iface_hosts[0].run(sys.executable, "-c", LOAD, "libibverbs.so.1").split()
     assert lines == ["uroce0", "success", "False", "True", "True"]
