@@ -145,7 +145,8 @@ void Controller::end_round(Duration newest, Time now) {
     window = window < window_ ? std::min(window, by_delay) : by_delay;
   }
   // Silence in the first rounds is the only sign of a full queue that a standard peer may give.
-  if (round_.was_silent && cut_at_ == Time{} && may_hide_queue()) window = kRestartWindow;
+  if (round_.was_silent && cut_at_ == Time{} && window_ <= 2 * kInitialWindow && may_hide_queue())
+    window = kRestartWindow;
   begin_round(window_after_period(window, now), now);
 }
 
