@@ -89,7 +89,7 @@ TEST(a_message_appears_in_order_and_in_whole_words) {
 /// READs `memory`, which the peer calls `remote`, while all of it changes between any two packets.
 void check_read_of_changing_memory(SlowConnection& c, MutableBytes memory, Remote remote) {
   uint8_t time = 0;
-  const auto change = [&] { std::ranges::fill(memory, ++time); };
+  const auto change = [&] { std::memset(memory.data(), ++time, memory.size()); };
   change();
   c.send({1, IBV_WR_RDMA_READ, {c.a.buffer.sge(0, memory.size())}, remote});
   std::optional<ibv_wc> completion;
@@ -138,6 +138,8 @@ TEST(repeats_of_a_short_read_tear_no_word_of_the_read_behind_it) {
 TEST(repeats_of_a_short_read_tear_no_word_on_a_new_connection) {
   for_each_message([](SlowConnection& c, uint32_t size, size_t offset) {
     c.world.fabric().set_faults({.loss = 0.15, .back_pressure = 0.5});
+    // This many connections take too long in steps of 1 ns.
+    c.world.set_poll_interval(1us);
     for (int i = 0; i < 4; ++i) {
       c.qps = connected_pair(c.a, c.b, {.mtu = IBV_MTU_256, .timeout = 8});
       check_read_behind_short_read(c, size, offset);
