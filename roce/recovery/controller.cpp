@@ -103,7 +103,8 @@ void Controller::on_spurious_loss(uint32_t packets) {
   if (unrefuted_losses_ > 0 || !is_lossy()) return;
   lossy_rounds_ = 0;
   if (window_ >= window_before_loss_ || window_before_loss_ < kCrowdedWindow) return;
-  doubtful_rounds_ = 0;
+  // In a full queue, probes with data cause many duplicates.
+  if (doubtful_rounds_ != 0) return;
   step_ = step_before_loss_;
   resize(measured_window_ = window_before_loss_);
 }
