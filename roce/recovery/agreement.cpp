@@ -71,7 +71,7 @@ bool is_plausible(const Context& context, const Qp& qp, Psn psn, const wire::Sac
 /// Whether all that the report speaks of has been acknowledged since, or it repeats an old echo,
 /// which would pass for a long round trip.
 bool is_stale(const Qp& qp, Psn psn, const wire::Sack& report) {
-  if (report.timestamp != Time{} && report.timestamp < qp.recovery.agreement.earliest_echo) {
+  if (report.timestamp != Time{} && report.timestamp < qp.recovery.earliest_echo) {
     return true;
   }
   const auto is_past = [&](Psn end) { return end - qp.requester.unacknowledged < 0; };
@@ -128,8 +128,8 @@ void on_agreement(Context& context, const wire::Packet& packet,
 }
 
 void send_probe(Context& context, Qp& qp) {
-  Agreement& agreement = qp.recovery.agreement;
-  agreement.earliest_echo = std::min(agreement.earliest_echo, context.now());
+  const Agreement& agreement = qp.recovery.agreement;
+  qp.recovery.earliest_echo = std::min(qp.recovery.earliest_echo, context.now());
   wire::Sack::Buffer buffer;
   const Bytes probe = wire::encode({.kind = wire::Sack::Kind::probe,
                                     .receiver = agreement.theirs,
@@ -166,7 +166,7 @@ std::optional<wire::Sack> take_report(Context& context, Qp& qp, const wire::Pack
   }
   if (!is_plausible(context, qp, packet.bth.psn(), *sack)) return drop(Counter::rx_sack_errors);
   if (is_stale(qp, packet.bth.psn(), *sack)) return drop(Counter::rx_unexpected_response);
-  if (sack->timestamp != Time{}) qp.recovery.agreement.earliest_echo = sack->timestamp + 1ns;
+  if (sack->timestamp != Time{}) qp.recovery.earliest_echo = sack->timestamp + 1ns;
   confirm(context, qp, sack->sender);
   return sack;
 }

@@ -65,6 +65,8 @@ struct EngineState {
   }
 
   Time polled_at{};
+  /// The latest call of on_progress(): when, and for which QP.
+  std::pair<Time, QpNumber> latest_progress;
   /// By the last poll step.
   size_t frames_moved = 0;
   /// The longest that the frames of this step can have waited for it.

@@ -267,7 +267,7 @@ void on_progress(Context& context, Qp& qp) {
   }
   if (state.probed_before && *state.probed_before - open <= 0) state.probed_before.reset();
   state.ignores_gaps = state.resends_oldest = false;
-  state.progress_at = context.now();
+  context.recovery().latest_progress = {context.now(), qp.number};
   if (state.peer != nullptr) note_delivered(qp, state.scoreboard.acknowledge_before(open));
 }
 

@@ -10,10 +10,10 @@ namespace uroce::roce::recovery {
 void on_progress(Context& context, Qp& qp);
 /// Whether the next response, in mid-message, may be placed without a call to recovery. It has
 /// heard of progress in this poll step already, and catches up with the next call.
-inline bool may_skip_progress(const Context& context, const Qp& qp) {
+inline bool may_skip_progress(Context& context, const Qp& qp) {
   const QpState& state = qp.recovery;
-  return state.progress_at == context.now() && !state.scoreboard.has_holes() &&
-         qp.requester.next_psn - qp.requester.unacknowledged > 1;
+  return context.recovery().latest_progress == std::pair(context.now(), qp.number) &&
+         !state.scoreboard.has_holes() && qp.requester.next_psn - qp.requester.unacknowledged > 1;
 }
 
 /// How much of a round trip was a wait in the peer's host, at most.

@@ -104,8 +104,6 @@ struct Agreement {
   wire::Nonce theirs{};
   /// That of the latest offer, for the accept.
   wire::Nonce offered{};
-  /// A report that echoes an earlier time is stale: no such probe is still unanswered.
-  Time earliest_echo = kNever;
   /// How far past a missing request the peer can hold others.
   uint32_t peer_reach = 1;
   uint8_t offers_left = kMostOffers;
@@ -126,8 +124,8 @@ struct QpState {
   Peer* peer = nullptr;
   std::unique_ptr<LossState> loss;
   Time probe_at = kNever;
-  /// When on_progress() was last called.
-  Time progress_at{};
+  /// A report that echoes an earlier time is stale: no such probe is still unanswered.
+  Time earliest_echo = kNever;
   /// The most PSNs that may be unacknowledged.
   uint32_t window_limit = 0;
   /// The QP's part of the packets in flight to its peer.
