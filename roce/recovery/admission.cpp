@@ -55,7 +55,7 @@ void charge_pacing(Context& context, Qp& qp, const Run& run) {
   const uint32_t size = run.is_read_part ? qp.attributes.mtu() : context.batch().last_frame_size();
   const uint32_t slack = std::min(peer.controller.window() - 1, kMostCatchUpBytes / size);
   // A standard peer may have to be asked for more than the window. Charged in full, that READ would
-  // silence a window below one packet for longer than the ACK timeout.
+  // stop a window below one packet for longer than the ACK timeout.
   const uint32_t count = std::min(run.psns.count, peer.controller.window());
   const auto time_for = [&](uint32_t packets) {
     return std::chrono::duration_cast<Duration>(peer.controller.interval() * packets);
@@ -226,7 +226,7 @@ void on_turn_end(Context& context, Qp& qp, Wait reason, bool has_sent) {
   // The first in line keeps its place until it has sent, or waits for something of its own.
   if (has_sent || (reason != Wait::congestion && reason != Wait::port)) state.window_hook.unlink();
   if (reason == Wait::congestion) {
-    if (!peer.is_silent) peer.controller.on_limited();
+    if (!peer.is_unresponsive) peer.controller.on_limited();
     // A QP that has had no answer would only hold up the line. An answer gives it a turn.
     if (state.probes != 0 && state.scoreboard.in_flight() != 0 &&
         room_for(qp) < peer.controller.quantum()) {

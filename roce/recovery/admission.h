@@ -48,8 +48,8 @@ void set_window_limit(Context& context, Qp& qp);
 
 inline uint32_t window_of(const Peer& peer) {
   if (!peer.is_controlled) return UINT32_MAX;
-  // While the peer is silent, each QP that tries in turn must not add a whole window.
-  return peer.is_silent ? peer.controller.quantum() : peer.controller.window();
+  // While the peer does not answer, each QP that tries in turn must not add a whole window.
+  return peer.is_unresponsive ? peer.controller.quantum() : peer.controller.window();
 }
 
 /// Gives the first QP that waits for the peer's window a turn, if there is room for it.

@@ -21,8 +21,8 @@ Nonce nonce_of(Context& context, Qp& qp) {
 }
 
 /// Until a QP agrees, each loss costs its window, so a lost offer is soon repeated. Then the waits
-/// grow, so that the few offers outlast a long pause or a crowded start. They may all have gone to
-/// one dead QP, so another QP may try again much later.
+/// grow, so that the few offers outlast a long pause or a congested start. They may all have gone
+/// to one dead QP, so another QP may try again much later.
 Time next_offer_to(const Peer& peer) {
   constexpr std::array<int, Agreement::kMostOffers> kWaits{0, 1, 1, 4, 32, 256};
   if (peer.unanswered_offers == Agreement::kMostOffers) return peer.offered_at + 1min;

@@ -18,7 +18,7 @@ std::optional<wire::Sack> take_report(Context& context, Qp& qp, const wire::Pack
 Bytes make_report(Context& context, Qp& qp, wire::Sack::Buffer& buffer);
 
 /// Whether a probe waits for its report. A later echo would pass for a long round trip.
-inline bool owes_echo(const Qp& qp) { return qp.recovery.timestamp_to_echo != Time{}; }
+inline bool has_timestamp_to_echo(const Qp& qp) { return qp.recovery.timestamp_to_echo != Time{}; }
 /// A NAK has answered the probe, if there was one.
 inline void forget_echo(Qp& qp) { qp.recovery.timestamp_to_echo = {}; }
 

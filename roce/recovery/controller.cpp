@@ -12,9 +12,9 @@ using namespace std::chrono_literals;
 constexpr float kSmallestWindow = 1.0F / 64;
 constexpr float kLargestWindow = 1 << 20;
 /// Loss takes a window below this only where many senders share a queue.
-constexpr float kCrowdedWindow = 4;
+constexpr float kSmallWindow = 4;
 /// For this long after loss or a mark has come with a cut, delay may hold a window below one.
-constexpr Duration kCrowdMemory = 1s;
+constexpr Duration kIncastMemory = 1s;
 /// Where a sender starts again that has met a full queue: half the share of one among 1,000.
 constexpr float kRestartWindow = 1.0F / 16;
 /// The minimum RTT is believed again once this many rounds in a row have come close to it.
@@ -33,14 +33,14 @@ constexpr float kDelayGain = 0.8F;
 constexpr float kDeepestDelayCut = 0.5F;
 /// CUBIC's cut (RFC 9438), so that TCP beside us keeps its share.
 constexpr float kDeepestLossCut = 0.3F;
-/// Several times as long as a crowd takes to answer a change in the queue. The room that appears
+/// Several times as long as an incast takes to answer a change in the queue. The room that appears
 /// meanwhile is not for its quickest sender to take.
-constexpr Duration kCrowdResponse = 8ms;
+constexpr Duration kIncastResponse = 8ms;
 
-/// A delay that cuts have not removed in this many rounds, nor in the time that a crowd of senders
+/// A delay that cuts have not removed in this many rounds, nor in the time that an incast
 /// like us needs to settle, is not of our making.
 constexpr uint32_t kRoundsBeforeCompeting = 8;
-constexpr Duration kTimeBeforeCompeting = 5 * kCrowdResponse;
+constexpr Duration kTimeBeforeCompeting = 5 * kIncastResponse;
 constexpr uint8_t kLossyRounds = 16;
 /// The first drain comes after slow start, and each later one after four times as long.
 constexpr int kRoundsBeforeDrain = 24;
@@ -92,7 +92,7 @@ void Controller::on_loss(uint32_t packets, Time sent_at, bool goes_back, Time no
   if (sent_at < cut_at_) return;
   round_.lost += packets;
   // Resends into such loss would be lost too, and the round might never end.
-  if (static_cast<float>(round_.lost) > std::max(window_ * 3 / 4, kCrowdedWindow)) {
+  if (static_cast<float>(round_.lost) > std::max(window_ * 3 / 4, kSmallWindow)) {
     begin_round(window_after_overflow(), now);
   }
 }
@@ -102,7 +102,7 @@ void Controller::on_spurious_loss(uint32_t packets) {
   unrefuted_losses_ -= 4 * int64_t{packets};
   if (unrefuted_losses_ > 0 || !is_lossy()) return;
   lossy_rounds_ = 0;
-  if (window_ >= window_before_loss_ || window_before_loss_ < kCrowdedWindow) return;
+  if (window_ >= window_before_loss_ || window_before_loss_ < kSmallWindow) return;
   // In a full queue, probes with data cause many duplicates.
   if (doubtful_rounds_ != 0) return;
   step_ = step_before_loss_;
@@ -121,21 +121,21 @@ void Controller::end_round(Duration newest, Time now) {
   const Duration period = std::min(round_.longest, std::exchange(last_longest_, round_.longest));
   // RFC 7661: a sender that does not fill its window learns nothing from delay.
   const auto used = static_cast<float>(round_.delivered + round_.lost);
-  is_validated_ = round_.was_limited || used > std::max(window_ / 2, kCrowdedWindow);
+  is_validated_ = round_.was_limited || used > std::max(window_ / 2, kSmallWindow);
   // And a cut starts from what was used, if that is less.
   if (!round_.was_limited)
-    measured_window_ = std::min(measured_window_, std::max(used, kCrowdedWindow));
+    measured_window_ = std::min(measured_window_, std::max(used, kSmallWindow));
   if (is_validated_ || period < pacing_period_ || pacing_period_ == Duration{}) {
     pacing_period_ = period;
   }
   if (lossy_rounds_ != 0) --lossy_rounds_;
-  if (round_.was_marked) marked_until_ = now + kCrowdResponse + kLossyRounds * min_rtt_;
+  if (round_.was_marked) marked_until_ = now + kIncastResponse + kLossyRounds * min_rtt_;
 
   const Duration least = std::max(round_.least, min_rtt_);
   if (doubtful_rounds_ != 0) {
     const bool is_calm = round_.lost == 0 && least <= min_rtt_ + min_rtt_ / 16;
     doubtful_rounds_ = is_calm ? doubtful_rounds_ - 1 : kDoubtfulRounds;
-    if (now >= crowded_until_) doubtful_rounds_ = 0;
+    if (now >= incast_until_) doubtful_rounds_ = 0;
   }
   const Duration before = std::exchange(last_least_, least);
   // The rounds of a window below one packet are too far apart to wait for a second.
@@ -145,8 +145,9 @@ void Controller::end_round(Duration newest, Time now) {
     const float by_delay = window_after_delay(delays, now);
     window = window < window_ ? std::min(window, by_delay) : by_delay;
   }
-  // Silence in the first rounds is the only sign of a full queue that a standard peer may give.
-  if (round_.was_silent && cut_at_ == Time{} && window_ <= 2 * kInitialWindow && may_hide_queue())
+  // A probe timeout in the first rounds is the only sign of a full queue that a standard peer may
+  // give.
+  if (round_.timed_out && cut_at_ == Time{} && window_ <= 2 * kInitialWindow && may_hide_queue())
     window = kRestartWindow;
   begin_round(window_after_period(window, now), now);
 }
@@ -155,8 +156,8 @@ void Controller::begin_round(float window, Time now) {
   measured_window_ = std::min(window_, window);
   if (window < window_) {
     cut_at_ = now;
-    const bool has_overflowed = round_.lost != 0 || (round_.was_silent && window < 1);
-    if (has_overflowed || round_.was_marked) crowded_until_ = now + kCrowdMemory;
+    const bool has_overflowed = round_.lost != 0 || (round_.timed_out && window < 1);
+    if (has_overflowed || round_.was_marked) incast_until_ = now + kIncastMemory;
     if (has_overflowed && window < 1 && may_hide_queue()) doubtful_rounds_ = kDoubtfulRounds;
     step_ = 0;
   }
@@ -231,9 +232,9 @@ float Controller::window_after_delay(const Delays& delays, Time now) {
   competing_rtt_ = std::min(competing_rtt_, rtt);
   // As with BBR's window gain of 2, we may add as much to the queue as the others have.
   const Duration target = std::max(this->target(), 2 * competing_rtt_);
-  const float least = now < crowded_until_ ? 0 : least_uncrowded_;
+  const float least = now < incast_until_ ? 0 : least_outside_incast_;
   if (window_ < least) return least;
-  // A settled crowd stays a little over its target.
+  // A settled incast stays a little over its target.
   if (rtt <= target + kFlowScaling) {
     late_rounds_ = 0;
   } else if (late_rounds_++ == 0) {
@@ -294,7 +295,7 @@ float Controller::window_after_period(float window, Time now) {
   } else if (ended == 0ns || min_rtt_ + min_rtt_ / 4 < kLeastTarget) {
     return window;
   }
-  if (!is_validated_ || window < kCrowdedWindow || competing_rtt_ != 0ns) return window;
+  if (!is_validated_ || window < kSmallWindow || competing_rtt_ != 0ns) return window;
   window_before_drain_ = window;
   return window / 2;
 }

@@ -60,9 +60,9 @@ class Controller {
   /// The window or the pacing has held a packet back.
   void on_limited() { round_.was_limited = true; }
   /// A probe has gone unanswered too.
-  void on_silence() { round_.was_silent = true; }
+  void on_probe_unanswered() { round_.timed_out = true; }
   /// The peer is uroce, and so reports how long it has held a packet.
-  void on_agreement() { least_uncrowded_ = 1; }
+  void on_agreement() { least_outside_incast_ = 1; }
   void on_mark() { round_.was_marked = true; }
   void on_delivered(uint32_t packets) { round_.delivered += packets; }
   /// `goes_back` if all that was sent behind the lost packets must be sent again too.
@@ -102,7 +102,7 @@ class Controller {
     bool follows_cut = false;
     bool was_limited = false;
     bool was_marked = false;
-    bool was_silent = false;
+    bool timed_out = false;
   };
 
   /// The round trips of a round, less the hosts' delay.
@@ -144,7 +144,7 @@ class Controller {
   float step_ = kInitialWindow;
   /// The least that delay alone leaves. A standard peer's may all be its host's, which no cut
   /// cures.
-  float least_uncrowded_ = kInitialWindow;
+  float least_outside_incast_ = kInitialWindow;
   /// Not 0 while competing: the round trip that the others' queue makes without us.
   Duration competing_rtt_{};
   Duration last_least_ = Duration::max();
@@ -156,7 +156,7 @@ class Controller {
   Time period_ends_at_{};
   /// Not 0 during the drain.
   float window_before_drain_ = 0;
-  Time crowded_until_{};
+  Time incast_until_{};
   Time marked_until_{};
   Time late_since_{};
   uint32_t late_rounds_ = 0;

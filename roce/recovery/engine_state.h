@@ -35,7 +35,7 @@ struct Peer {
   bool repairs = false;
   bool is_controlled = false;
   /// A QP has probed, and no QP has had an answer since.
-  bool is_silent = false;
+  bool is_unresponsive = false;
   /// When the pacing allows the next packet.
   Time next_send{};
   /// The QPs that found the window full, in the order in which they get its room.

@@ -16,7 +16,7 @@ constexpr uint16_t kRunsThatAskAfterLoss = 1024;
 bool repairs(const Qp& qp) { return qp.recovery.peer != nullptr && qp.recovery.peer->repairs; }
 
 /// Whether a timeout means loss rather than a slow peer, which must not be buried in copies.
-bool silence_means_loss(const Peer& peer) {
+bool timeout_means_loss(const Peer& peer) {
   return peer.controller.is_lossy() && 4 * peer.rtt.variation() < peer.rtt.smoothed();
 }
 
@@ -29,7 +29,7 @@ void set_probe_timer(Context& context, Qp& qp, Duration wait) {
 void note_delivered(Qp& qp, uint32_t packets) {
   QpState& state = qp.recovery;
   state.peer->controller.on_delivered(packets);
-  state.peer->is_silent = state.tail_is_suspect = false;
+  state.peer->is_unresponsive = state.tail_is_suspect = false;
   state.probes = 0;
   state.probe_at = kNever;
 }
@@ -50,7 +50,7 @@ void take_sample(Context& context, Qp& qp, Time sent_at, HostDelay host_delay) {
        host_delay.of_request + context.status().forwarding_delay + context.recovery().busy_gap +
            (is_single ? 0ns : peer.rtt.path_spread())},
       context.now());
-  // A new interval that applied only after the next packet would make a crowd oscillate.
+  // A new interval that applied only after the next packet would make an incast oscillate.
   if (is_single) [[unlikely]] {
     peer.next_send += std::chrono::duration_cast<Duration>(peer.controller.interval() - interval);
   }
@@ -91,12 +91,12 @@ void note_duplicates(const Context& context, Peer& peer, uint32_t packets) {
 }
 
 /// The oldest request is lost, and the peer has discarded what came behind it.
-void note_loss_of_oldest(Context& context, Qp& qp, bool was_silent) {
+void note_loss_of_oldest(Context& context, Qp& qp, bool timed_out) {
   const Scoreboard& scoreboard = qp.recovery.scoreboard;
   const Controller& controller = qp.recovery.peer->controller;
-  // How many of the others were lost too does not show. Silence suggests all, unless the path is so
-  // lossy that one lost packet and its lost NAK explain it.
-  const bool lost_all = was_silent && (!controller.is_lossy() || controller.min_rtt() == 0ns);
+  // How many of the others were lost too does not show. A timeout suggests all, unless the path is
+  // so lossy that one lost packet and its lost NAK explain it.
+  const bool lost_all = timed_out && (!controller.is_lossy() || controller.min_rtt() == 0ns);
   const Transmission* oldest = scoreboard.oldest_pending();
   note_loss(
       context, qp,
@@ -181,16 +181,16 @@ void on_probe_timeout(Context& context, Qp& qp) {
     // The peer may acknowledge only on request, as Soft-RoCE does.
     if (!qp.requester.awaits_ack()) state.runs_that_must_ask = UINT16_MAX;
     state.probed_before = qp.requester.end_psn;
-    if (state.tail_is_suspect || (state.probes == 0 && silence_means_loss(*state.peer))) {
+    if (state.tail_is_suspect || (state.probes == 0 && timeout_means_loss(*state.peer))) {
       note_loss_of_oldest(context, qp, true);
       state.probes = 1;
       return go_back(context, qp, GoBack::after_gap);
     }
   }
   context.count(qp, Counter::tail_probes);
-  if (state.probes != 0) state.peer->controller.on_silence();
+  if (state.probes != 0) state.peer->controller.on_probe_unanswered();
   state.probes = std::min<uint8_t>(state.probes + 1, kLongestBackOff);
-  state.peer->is_silent = true;
+  state.peer->is_unresponsive = true;
   if (state.is_selective) {
     schedule_control(context, qp, kProbe);
     return arm_probe(context, qp);

@@ -1,5 +1,5 @@
-// What a requester makes of ACKs, NAKs, reports, responses and silence: which packets are lost, and
-// whether to resend just those or to go back.
+// What a requester makes of ACKs, NAKs, reports, responses and timeouts: which packets are lost,
+// and whether to resend just those or to go back.
 #pragma once
 
 #include "roce/recovery/admission.h"

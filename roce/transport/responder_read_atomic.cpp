@@ -59,7 +59,7 @@ bool resumes(const Response& read, const RemoteRange& asked, uint32_t skipped,
   state_.response_is_recent = context_.options().repairs;
   if (++state_.end_response - state_.next_response > state_.response_slots) ++state_.next_response;
   // The response acknowledges all that came before it.
-  state_.ack_pending = state_.ack_pending && recovery::owes_echo(qp_);
+  state_.ack_pending = state_.ack_pending && recovery::has_timestamp_to_echo(qp_);
   state_.ack_delayed = false;
   context_.scheduler().give_turn(qp_);
   return Cause::none;
