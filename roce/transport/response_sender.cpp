@@ -20,9 +20,8 @@ Counter counter_of(uint8_t syndrome) {
 
 /// How much of the word that `payload` ends in lies past it, and within the region.
 uint32_t rest_of_word(Bytes payload, const KeyEntry& region) {
-  const uint8_t* end = payload.data() + payload.size();
-  return std::min<size_t>(-reinterpret_cast<uintptr_t>(end) % 8,
-                          region.at(region.iova) + region.length - end);
+  const auto end = reinterpret_cast<uintptr_t>(payload.data()) + payload.size();
+  return std::min<size_t>(-end % 8, region.host + region.length - end);
 }
 
 class ResponseSender {
