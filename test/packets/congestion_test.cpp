@@ -90,30 +90,6 @@ TEST(an_incast_shares_the_port_with_ecn_and_without) {
   }
 }
 
-// Each sender has the share of one among 1,000 at 100 Gb/s, and meets a queue as long.
-TEST(a_crowd_shares_the_port_though_most_of_it_starts_behind_a_queue) {
-  for (const ibv_wr_opcode opcode : {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ}) {
-    for (const size_t marking_bytes : {size_t{25'000}, SIZE_MAX}) {
-      for (const Duration stagger : {0ms, 20ms}) {
-        const test::Note note("opcode ", opcode, ", marking from ", marking_bytes, ", starts over ",
-                              stagger.count(), " ns");
-        const test::LoadResult result = run(test::Load{.opcode = opcode,
-                                                       .depth = 8,
-                                                       .senders = 250,
-                                                       .stagger = stagger,
-                                                       .queue_bytes = 250'000,
-                                                       .marking_bytes = marking_bytes,
-                                                       .receiver_megabits = 25'000,
-                                                       .warm_up = 30ms,
-                                                       .duration = 60ms});
-        CHECK(result.share >= 0.9);
-        CHECK(result.fairness >= 0.9);
-        CHECK_EQ(result.failed_qps, 0);
-      }
-    }
-  }
-}
-
 TEST(a_late_sender_finds_that_the_queue_is_not_the_path) {
   const test::LoadResult result = run(test::Load{.senders = 8,
                                                  .stagger = 20ms,

@@ -31,3 +31,12 @@ test('packets',
   suite: 'sim',
   timeout: 120,
 )
+
+# Under a sanitizer it takes minutes. The smaller incast of test-packets runs there.
+if get_option('b_sanitize') == 'none'
+  test('incast', executable('test-incast', 'incast_test.cpp', dependencies: [verbs, world]),
+    protocol: 'tap',
+    suite: 'sim',
+    timeout: 120,
+  )
+endif

@@ -1,0 +1,35 @@
+// Hundreds of senders into one port.
+#include "test/support/load.h"
+#include "test/support/world.h"
+
+namespace uroce::packets {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Each sender has the share of one among 1,000 at 100 Gb/s, and meets a queue as long.
+TEST(senders_share_the_port_though_most_of_them_start_behind_a_queue) {
+  for (const ibv_wr_opcode opcode : {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ}) {
+    for (const size_t marking_bytes : {size_t{25'000}, SIZE_MAX}) {
+      for (const Duration stagger : {0ms, 20ms}) {
+        const test::Note note("opcode ", opcode, ", marking from ", marking_bytes, ", starts over ",
+                              stagger.count(), " ns");
+        const test::LoadResult result = run(test::Load{.opcode = opcode,
+                                                       .depth = 8,
+                                                       .senders = 250,
+                                                       .stagger = stagger,
+                                                       .queue_bytes = 250'000,
+                                                       .marking_bytes = marking_bytes,
+                                                       .receiver_megabits = 25'000,
+                                                       .warm_up = 30ms,
+                                                       .duration = 60ms});
+        CHECK(result.share >= 0.9);
+        CHECK(result.fairness >= 0.9);
+        CHECK_EQ(result.failed_qps, 0);
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace uroce::packets
