@@ -80,6 +80,11 @@ inline int set_target(const Qp& qp, roce::SendRequest& request, ibv_ah* handle, 
   return 0;
 }
 
+/// What follows a bind in its slot.
+struct BoundWindow {
+  ibv_mw* window;
+};
+
 /// `type` is that of the windows which the calling verb binds.
 inline int set_binding(const Qp& qp, roce::SendRequest& request, ibv_mw* window, ibv_mw_type type,
                        uint32_t key, const ibv_mw_bind_info& info) {
@@ -99,13 +104,13 @@ inline int set_binding(const Qp& qp, roce::SendRequest& request, ibv_mw* window,
                      info.mw_access_flags,
                      kind_of(type)};
   // A bind has no SGEs, and every slot has room for one.
-  store(request.tail(), static_cast<void*>(window));
+  store(request.tail(), BoundWindow{window});
   return 0;
 }
 
 /// Gives the program's ibv_mw the key of a bind, once the request is certain to be posted.
 inline void update_window_key(const roce::SendRequest& request) {
-  static_cast<ibv_mw*>(load<void*>(request.tail()))->rkey = value_of(request.binding.window);
+  load<BoundWindow>(request.tail()).window->rkey = value_of(request.binding.window);
 }
 
 }  // namespace uroce::lib
