@@ -97,6 +97,8 @@ class Backlog {
   void add(std::span<rte_mbuf*> mbufs) { mbufs_.insert(mbufs_.end(), mbufs.begin(), mbufs.end()); }
 
   void send(uint16_t port) {
+    // Some drivers read the first mbuf even of an empty burst.
+    if (mbufs_.empty()) return;
     const uint16_t sent = rte_eth_tx_burst(port, 0, mbufs_.data(), mbufs_.size());
     mbufs_.erase(mbufs_.begin(), mbufs_.begin() + sent);
   }
