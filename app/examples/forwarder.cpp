@@ -13,7 +13,6 @@
 #include <cstdio>
 #include <cstring>
 #include <span>
-#include <vector>
 
 #include "exporter.h"
 
@@ -87,31 +86,6 @@ bool is_up(uint16_t port) {
   return rte_eth_link_get_nowait(port, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
 }
 
-/// What waits for room in a port's transmit queue. A port that takes nothing must not hold up the
-/// other direction, or the device.
-class Backlog {
- public:
-  static constexpr size_t kLimit = 1024;
-
-  [[nodiscard]] size_t size() const { return mbufs_.size(); }
-  void add(std::span<rte_mbuf*> mbufs) { mbufs_.insert(mbufs_.end(), mbufs.begin(), mbufs.end()); }
-
-  void send(uint16_t port) {
-    // Some drivers read the first mbuf even of an empty burst.
-    if (mbufs_.empty()) return;
-    const uint16_t sent = rte_eth_tx_burst(port, 0, mbufs_.data(), mbufs_.size());
-    mbufs_.erase(mbufs_.begin(), mbufs_.begin() + sent);
-  }
-
-  void clear() {
-    rte_pktmbuf_free_bulk(mbufs_.data(), mbufs_.size());
-    mbufs_.clear();
-  }
-
- private:
-  std::vector<rte_mbuf*> mbufs_;
-};
-
 /// DPDK's memif driver connects to its server only when the port starts. So if the collector is
 /// that server, port 0 must restart after it has. Other links come back by themselves.
 class MemifReconnector {
@@ -153,7 +127,8 @@ class Forwarder {
   Forwarder(ibv_pd* pd, const char* collector)
       : context_(pd->context), exporter_(pd, collector), flows_(pd, exporter_), memif_(context_) {}
 
-  void run() {
+  /// Returns how many records were lost.
+  uint64_t run() {
     while (is_interrupted == 0) run_once();
     // A collector that never takes the rest must not keep us from being stopped.
     std::signal(SIGINT, SIG_DFL);
@@ -161,8 +136,7 @@ class Forwarder {
     is_counting_ = false;
     while (!exporter_.finish()) run_once();
     while (run_once()) continue;
-    std::printf("%" PRIu64 " packets were dropped\n%" PRIu64 " records were lost\n", dropped_,
-                flows_.lost);
+    return flows_.lost;
   }
 
  private:
@@ -172,32 +146,26 @@ class Forwarder {
       next_tick_ = now + rte_get_timer_hz() / 10;
       flows_.export_all();
       memif_.tick();
-      for (const uint16_t port : {0, 1}) {
-        if (!is_up(port)) backlogs_[port].clear();
-      }
     }
     std::array<rte_mbuf*, kBurst> burst;
     for (const uint16_t port : {0, 1}) {
       size_t count = memif_.is_started(port) ? rte_eth_rx_burst(port, 0, burst.data(), kBurst) : 0;
       if (port == 0) count = uroce_filter_burst(context_, 0, burst.data(), count);
       for (size_t i = 0; is_counting_ && i < count; ++i) flows_.count(burst[i]);
-      forward({burst.data(), count}, backlogs_[1 - port]);
+      send(1 - port, {burst.data(), count});
     }
     const bool is_exporting = exporter_.poll();
-    // RoCE frames may take a burst more than the limit, and otherwise wait in the device.
-    if (backlogs_[0].size() <= Backlog::kLimit) {
-      const size_t count = uroce_collect_burst(context_, 0, burst.data(), kBurst);
-      backlogs_[0].add({burst.data(), count});
-    }
-    for (const uint16_t port : {0, 1}) {
-      if (memif_.is_started(port)) backlogs_[port].send(port);
-    }
+    send(0, std::span(burst).first(uroce_collect_burst(context_, 0, burst.data(), kBurst)));
     return is_exporting;
   }
 
-  void forward(std::span<rte_mbuf*> mbufs, Backlog& backlog) {
-    if (backlog.size() + mbufs.size() <= Backlog::kLimit) return backlog.add(mbufs);
-    dropped_ += mbufs.size();
+  // A full queue is waited for, unless its link has gone.
+  void send(uint16_t port, std::span<rte_mbuf*> mbufs) const {
+    while (!mbufs.empty() && memif_.is_started(port)) {
+      const uint16_t sent = rte_eth_tx_burst(port, 0, mbufs.data(), mbufs.size());
+      if (sent == 0 && (is_interrupted != 0 || !is_up(port))) break;
+      mbufs = mbufs.subspan(sent);
+    }
     rte_pktmbuf_free_bulk(mbufs.data(), mbufs.size());
   }
 
@@ -205,8 +173,6 @@ class Forwarder {
   Exporter exporter_;
   FlowTable flows_;
   MemifReconnector memif_;
-  std::array<Backlog, 2> backlogs_;
-  uint64_t dropped_ = 0;
   uint64_t next_tick_ = 0;
   bool is_counting_ = true;
 };
@@ -231,6 +197,6 @@ int main(int argc, char** argv) {
   std::signal(SIGINT, [](int) { is_interrupted = 1; });
   warnx("forwarding");
 
-  forwarder.run();
+  std::printf("%" PRIu64 " records were lost\n", forwarder.run());
   return uroce_close_device(context);
 }
