@@ -8,5 +8,6 @@ resource_sources = files(
   'number_pool.cpp',
   'qp_state.cpp',
   'qp_table.cpp',
+  'read_cache.cpp',
   'split_word.cpp',
 )

@@ -7,7 +7,7 @@
 
 #include "roce/recovery/state.h"
 #include "roce/resource/completion_queue.h"
-#include "roce/resource/split_word.h"
+#include "roce/resource/read_cache.h"
 #include "roce/resource/work_queue.h"
 #include "roce/transport/counters.h"
 #include "roce/transport/pacer.h"
@@ -202,7 +202,7 @@ struct RareState {
   Serial xrc_srq_serial{};
   /// In the order of their PSNs.
   std::vector<WithheldCompletion> withheld;
-  SplitWordCache split_words_read;
+  ReadCache read_cache;
 };
 
 /// Which of the scheduler's lists holds a QP's `ack_hook`.

@@ -56,7 +56,7 @@ class Responder {
   Cause execute_with_response();
   Cause accept_read(Response& response, Bytes& memory) const;
   /// `latest` is being executed for the first time, after which the ring ends at `end_response`.
-  void forget_split_words(const Response& latest, uint32_t end_response) const;
+  void forget_cached_reads(const Response& latest, uint32_t end_response) const;
   Cause execute_atomic(Response& response) const;
   [[nodiscard]] Cause execute_flush() const;
   void replay();

@@ -41,11 +41,10 @@ bool resumes(const Response& read, const RemoteRange& asked, uint32_t skipped,
     return info_.operation == Operation::flush ? execute_flush() : execute_atomic(response);
   }();
   if (cause != Cause::none) return cause;
-  forget_split_words(response, state_.end_response + 1);
-  if (SplitWordCache::is_needed_for(memory, qp_.attributes.mtu()) &&
-      (qp_.make_rare() == nullptr ||
-       !qp_.rare->split_words_read.add(state_.end_response, {response.first_psn, response.packets},
-                                       memory, qp_.attributes.mtu()))) {
+  forget_cached_reads(response, state_.end_response + 1);
+  const ReadCache::Request read{
+      state_.end_response, {response.first_psn, response.packets}, memory, qp_.attributes.mtu()};
+  if (read.shares_words() && (qp_.make_rare() == nullptr || !qp_.rare->read_cache.add(read))) {
     // The READ is as good as lost, and will be asked for again.
     context_.count(Counter::rx_hold_overflow);
     return Cause::none;
@@ -78,10 +77,10 @@ Cause Responder::accept_read(Response& response, Bytes& memory) const {
   return Cause::none;
 }
 
-void Responder::forget_split_words(const Response& latest, uint32_t end_response) const {
+void Responder::forget_cached_reads(const Response& latest, uint32_t end_response) const {
   if (!qp_.rare) return;
-  qp_.rare->split_words_read.remove(end_response - state_.response_slots,
-                                    {latest.first_psn, latest.packets});
+  qp_.rare->read_cache.remove(end_response - state_.response_slots,
+                              {latest.first_psn, latest.packets});
 }
 
 Cause Responder::execute_atomic(Response& response) const {

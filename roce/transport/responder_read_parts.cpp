@@ -53,7 +53,7 @@ Cause Responder::execute_part() {
   if (const Cause cause = accept_part(part); cause != Cause::none) return cause;
   if (ends_new_read(part)) part.msn = ++state_.msn;
   state_.expected += part.packets;
-  forget_split_words(part, state_.end_response);
+  forget_cached_reads(part, state_.end_response);
   queue_part(part);
   return Cause::none;
 }
@@ -70,7 +70,7 @@ Cause Responder::execute_part() {
     return false;
   }
   if (ends_read) part.msn = ++state_.msn;
-  forget_split_words(part, state_.end_response);
+  forget_cached_reads(part, state_.end_response);
   queue_part(part);
   return true;
 }

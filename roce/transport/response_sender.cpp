@@ -3,6 +3,7 @@
 #include "roce/recovery/recovery.h"
 #include "roce/transport/completions.h"
 #include "roce/transport/failure.h"
+#include "roce/transport/responder_read_cache.h"
 
 namespace uroce::roce {
 namespace {
@@ -107,6 +108,8 @@ class ResponseSender {
 
   [[gnu::noinline, gnu::flatten]] void send_response_packets(Response& response, uint32_t count) {
     const auto length = static_cast<uint32_t>(response.range.size);
+    const bool has_cache = qp_.rare && !qp_.rare->read_cache.empty();
+    if (has_cache) copy_earlier_reads(context_, qp_, response.first_psn + response.next);
     const auto held = context_.keys().hold(response.range.key);
     const uint8_t* data = nullptr;
     const KeyEntry* region = nullptr;
@@ -125,8 +128,8 @@ class ResponseSender {
     const QpAttributes attributes = qp_.attributes;
     const uint64_t bytes_before = qp_.sent.bytes;
     const uint32_t first = response.next;
-    const bool splits_words = reinterpret_cast<uintptr_t>(data) % 8 != 0;
-    SplitWordCache::Read* saved = nullptr;
+    const bool guards_words = has_cache || offset_in_word(data) != 0;
+    ReadCache::Read* saved = nullptr;
     const uint32_t host_delay = recovery::host_delay_of(qp_, response);
     uint32_t index = first;
     for (; index != first + count; ++index) {
@@ -136,8 +139,11 @@ class ResponseSender {
       const Psn psn = response.first_psn + index;
       const uint8_t* payload = length == 0 ? nullptr : data + (index << attributes.mtu_shift());
       uint32_t size = attributes.payload_of(index, length);
-      if (splits_words) [[unlikely]] {
-        if (saved == nullptr || !saved->has(psn, payload)) saved = find_split_words(psn, payload);
+      if (guards_words) [[unlikely]] {
+        // A part too may ask again for the packets of a READ that came before the agreement.
+        if (has_cache && (saved == nullptr || !saved->has(psn, payload))) {
+          saved = qp_.rare->read_cache.find(psn, payload);
+        }
         if (saved == nullptr && response.is_part &&
             (index + 1 != response.packets || response.continues)) {
           size += rest_of_word({payload, size}, *region);
@@ -160,22 +166,13 @@ class ResponseSender {
         faulted == nullptr ? index : load<wire::Bth>(faulted).psn().since(response.first_psn);
     if (response.was_sent) {
       context_.count(qp_, Counter::retransmitted_packets, response.next - first);
-      keep_later_reads_in_order(response);
+      if (has_cache && length != 0 && (saved == nullptr || !saved->has_copy())) {
+        qp_.rare->read_cache.outdate_after(response.first_psn,
+                                           response.packets == 1 && !response.is_part);
+      }
     }
     charge_pacer(bytes_before);
     if (response.next != first + count) refuse_read(response, Cause::remote_fault);
-  }
-
-  // A part too may ask again for the packets of a READ that came before the agreement.
-  SplitWordCache::Read* find_split_words(Psn psn, const uint8_t* payload) const {
-    return qp_.rare ? qp_.rare->split_words_read.find(psn, payload) : nullptr;
-  }
-
-  // A READ of one packet may be of a lock or a version. The requester repeats the READs behind it,
-  // and none of their bytes may be older than this one's.
-  void keep_later_reads_in_order(const Response& repeated) const {
-    if (repeated.operation != Operation::read || repeated.packets != 1 || repeated.is_part) return;
-    if (qp_.rare) qp_.rare->split_words_read.forget_words_after(repeated.first_psn);
   }
 
   // The key and the memory were good when the request came, and one of them has gone since.

@@ -1,5 +1,4 @@
 // Selective acknowledgement, against a peer that the test plays by hand from doc/sack.md.
-#include "roce/resource/split_word.h"
 #include "test/packets/script.h"
 #include "test/support/load.h"
 
@@ -582,44 +581,6 @@ TEST(until_the_agreement_an_unaligned_read_waits_for_a_read_of_one_packet) {
   s.in(response(kOnly, 0, bytes(8)));
   s.completes(1);
   s.out(read(1, far(3), 2 * kMtu));
-}
-
-TEST(a_standard_read_keeps_its_shared_words_however_long_it_is) {
-  constexpr uint32_t kLength = 20'000 * kMtu;
-  SackScript s;
-  test::Buffer& memory = s.host.add_buffer(kLength + 3);
-  s.in(read(0, memory.remote(3), kLength));
-  CHECK_EQ(s.sent_within(10ms).size(), 20'000);
-  std::ranges::fill(memory.bytes, 1);
-  s.in(read(1, memory.remote(3 + kMtu), kMtu));
-  const Data payload = s.take_all().at(0).payload;
-  CHECK_EQ(payload.at(4), 0);
-  CHECK_EQ(payload.at(5), 1);
-}
-
-TEST(standard_reads_behind_a_repeated_read_of_one_packet_take_their_words_anew) {
-  SackScript s;
-  for (const uint8_t value : {1, 2}) {
-    answer_to(s, value, read(0, s.source.remote(), 8));
-    const Packet unaligned = read(1, s.source.remote(3), 2 * kMtu);
-    CHECK(answer_to(s, value, unaligned).at(1).payload == Data(kMtu, value));
-  }
-}
-
-TEST(shared_words_go_with_their_resource_or_when_their_psns_come_round_again) {
-  alignas(8) const std::array<uint8_t, 64> memory{};
-  const Bytes range = Bytes(memory).subspan(3, 32);
-  const auto is_kept = [&](uint32_t oldest_number, PsnRange reused) {
-    roce::SplitWordCache cache;
-    CHECK(cache.add(7, {Psn(10), 2}, range, 16));
-    cache.remove(oldest_number, reused);
-    return cache.find(Psn(11), &range[16]) != nullptr;
-  };
-  CHECK(is_kept(7, {Psn(12), 5}));
-  CHECK(is_kept(7, {Psn(5), 5}));
-  CHECK(!is_kept(8, {Psn(12), 5}));
-  CHECK(!is_kept(7, {Psn(5), 6}));
-  CHECK(!is_kept(7, {Psn(11), 1}));
 }
 
 TEST(the_msn_counts_a_read_once_however_its_parts_come) {

@@ -14,6 +14,11 @@ struct DeviceFlags {
   uint32_t b = 0;
 };
 
+constexpr uint32_t kStandard = UROCE_DEVICE_TEXTBOOK_RECOVERY | UROCE_DEVICE_NO_CONGESTION_CONTROL;
+/// Selective acknowledgement, a standard responder, and two standard ends.
+constexpr auto kEndsToTry =
+    std::to_array<DeviceFlags>({{}, {.b = kStandard}, {.a = kStandard, .b = kStandard}});
+
 /// One packet arrives in each poll step.
 struct SlowConnection {
   explicit SlowConnection(double loss, DeviceFlags flags = {})
@@ -108,11 +113,7 @@ TEST(a_read_of_changing_memory_takes_each_word_at_one_time) {
     check_read_of_changing_memory(c, MutableBytes(c.b.buffer.bytes).subspan(offset, size),
                                   c.b.buffer.remote(offset));
   };
-  // Selective acknowledgement, a standard responder, and two standard ends.
-  constexpr uint32_t kStandard =
-      UROCE_DEVICE_TEXTBOOK_RECOVERY | UROCE_DEVICE_NO_CONGESTION_CONTROL;
-  for (const DeviceFlags flags :
-       {DeviceFlags{}, {.b = kStandard}, {.a = kStandard, .b = kStandard}}) {
+  for (const DeviceFlags flags : kEndsToTry) {
     const Note note("flags ", flags.a, " and ", flags.b);
     for_each_message(check, flags);
   }
@@ -134,17 +135,21 @@ TEST(repeats_of_a_short_read_tear_no_word_of_the_read_behind_it) {
   });
 }
 
-// Before the agreement this holds only on a path that keeps packets in order (doc/memory.md).
 TEST(repeats_of_a_short_read_tear_no_word_on_a_new_connection) {
-  for_each_message([](SlowConnection& c, uint32_t size, size_t offset) {
-    c.world.fabric().set_faults({.loss = 0.15, .back_pressure = 0.5});
+  const auto check = [](SlowConnection& c, uint32_t size, size_t offset) {
+    c.world.fabric().set_faults(
+        {.loss = 0.15, .duplication = 0.2, .reordering = 0.3, .back_pressure = 0.5});
     // This many connections take too long in steps of 1 ns.
     c.world.set_poll_interval(1us);
     for (int i = 0; i < 4; ++i) {
       c.qps = connected_pair(c.a, c.b, {.mtu = IBV_MTU_256, .timeout = 8});
       check_read_behind_short_read(c, size, offset);
     }
-  });
+  };
+  for (const DeviceFlags flags : kEndsToTry) {
+    const Note note("flags ", flags.a, " and ", flags.b);
+    for_each_message(check, flags);
+  }
 }
 
 TEST(a_read_keeps_words_whole_though_the_iova_hides_their_alignment) {
