@@ -118,7 +118,7 @@ int limit_rate(ibv_qp* verbs, ibv_qp_rate_limit_attr* attr) {
     if (attr->comp_mask != 0) refuse(EINVAL, "comp_mask must be 0");
     Qp& qp = Qp::of(verbs);
     if (qp.make_rare() == nullptr) throw std::bad_alloc();
-    qp.attributes.rate_limit = attr->rate_limit;
+    qp.rare->rate_limit = attr->rate_limit;
     qp.rare->pacer.set_burst(attr->max_burst_sz);
     qp.apply_rate();
     qp.engine().notify_posted(qp);

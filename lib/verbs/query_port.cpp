@@ -156,6 +156,8 @@ int uroce_set_pkey(ibv_context* context, unsigned int index, uint16_t pkey) {
   return control(context, [&](Device& device) {
     check_index(index, roce::Resources::kPkeyCount);
     if (std::exchange(device.resources().pkeys[index], pkey) != pkey) {
+      roce::Resources& resources = device.resources();
+      resources.qps.for_each([&](roce::Qp& qp) { qp.apply_attributes(resources.pkeys); });
       device.port_event(IBV_EVENT_PKEY_CHANGE);
     }
   });

@@ -50,23 +50,26 @@ uint32_t packets_that_fit(const Qp& qp, uint32_t buffer) {
   return std::clamp<uint64_t>(packets * path / kShortPath, 1, UINT32_MAX);
 }
 
+Duration time_for(const Peer& peer, uint32_t packets) {
+  return std::chrono::duration_cast<Duration>(peer.controller.interval() * packets);
+}
+
+void advance_pacing(Peer& peer, uint32_t packets, Time now) {
+  peer.next_send = std::max(peer.next_send, now - peer.catch_up) + time_for(peer, packets);
+}
+
 void charge_pacing(Context& context, Qp& qp, const Run& run) {
   Peer& peer = *qp.recovery.peer;
   const uint32_t size = run.is_read_part ? qp.attributes.mtu() : context.batch().last_frame_size();
-  const uint32_t slack = std::min(peer.controller.window() - 1, kMostCatchUpBytes / size);
+  peer.catch_up = time_for(peer, std::min(peer.controller.window() - 1, kMostCatchUpBytes / size));
   // A standard peer may have to be asked for more than the window. Charged in full, that READ would
   // stop a window below one packet for longer than the ACK timeout.
-  const uint32_t count = std::min(run.psns.count, peer.controller.window());
-  const auto time_for = [&](uint32_t packets) {
-    return std::chrono::duration_cast<Duration>(peer.controller.interval() * packets);
-  };
-  peer.next_send = std::max(peer.next_send, context.now() - time_for(slack)) + time_for(count);
+  advance_pacing(peer, std::min(run.psns.count, peer.controller.window()), context.now());
 }
 
 /// The time that the pacing gives this many packets.
 Duration spacing_of(const Peer& peer, uint32_t packets) {
-  if (!peer.is_controlled) return {};
-  return std::chrono::duration_cast<Duration>(peer.controller.interval() * packets);
+  return peer.is_controlled ? time_for(peer, packets) : Duration{};
 }
 
 /// The end of the part that was first sent with `psn` in it.
@@ -141,18 +144,20 @@ Allowance admit(Context& context, Qp& qp) {
   if (open >= limit) return {.obstacle = Wait::window};
 
   uint32_t psns = qp.is_paced ? 1 : kAckInterval;
+  // A sender that leaves most of the window unused needs fewer ACKs than one for each quantum.
+  uint32_t ack_interval = psns;
   if (state.peer != nullptr && state.peer->is_controlled) {
     psns = std::min(psns, controlled_allowance(context, qp));
     if (psns == 0) return {.obstacle = Wait::congestion};
+    ack_interval = psns == 1 ? 1 : std::clamp(room_for(qp) / 2, psns, ack_interval);
   }
   const uint32_t room = limit - open;
-  Allowance allowance{.psns = std::min(psns, room),
-                      .asks_after_each_message = !context.options().repairs};
+  Allowance allowance{.psns = std::min(psns, room)};
   if (requester.next_psn != requester.end_psn) {
     allowance.psns = std::min(allowance.psns, requester.end_psn.since(requester.next_psn));
   } else if (state.runs_that_must_ask == 0 &&
              uint8_t(qp.attributes.timeout - 1) >= kShortestTimeoutForDelayedAcks - 1) {
-    allowance.most_unasked = std::min(psns - 1, room / 2);
+    allowance.most_unasked = std::min(ack_interval - 1, room / 2);
   }
   return allowance;
 }
@@ -210,13 +215,31 @@ void on_sent(Context& context, Qp& qp, const Run& run) {
   }
   state.scoreboard.add(pool, sent);
 
-  if (state.peer->is_controlled && context.batch().size() != 0) charge_pacing(context, qp, run);
+  if (state.peer->is_controlled && !context.batch().is_empty()) charge_pacing(context, qp, run);
   if (state.probe_at == kNever || (state.probe_allows_ack_delay && requester.awaits_ack())) {
     arm_probe(context, qp);
   }
   if (state.agreement.offers_left != 0) [[unlikely]] {
     consider_offer(context, qp, run.psns.count);
   }
+}
+
+bool may_extend_run(const Context& context, const Qp& qp) {
+  // The window had room for all of the run when it began.
+  return qp.recovery.peer->next_send <= context.now();
+}
+
+void on_run_extended(Context& context, Qp& qp, PsnRange psns) {
+  QpState& state = qp.recovery;
+  state.ordered_end = psns.end();
+  state.scoreboard.add(
+      context.recovery().transmissions,
+      {.psns = psns, .sent_at = context.now(), .has_reads = qp.requester.reads_in_flight != 0});
+  if (state.peer->is_controlled) advance_pacing(*state.peer, psns.count, context.now());
+  if (state.agreement.offers_left != 0) [[unlikely]] {
+    consider_offer(context, qp, psns.count);
+  }
+  if (qp.requester.awaits_ack()) update_charge(context, qp);
 }
 
 void on_turn_end(Context& context, Qp& qp, Wait reason, bool has_sent) {

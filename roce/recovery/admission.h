@@ -11,7 +11,6 @@ struct Allowance {
   uint32_t psns = 0;
   /// The run's last packet asks for an ACK if more packets than this would be left without.
   uint32_t most_unasked = 0;
-  bool asks_after_each_message = false;
   Wait obstacle = Wait::nothing;
 };
 
@@ -40,6 +39,9 @@ struct Run {
   bool is_read_part;
 };
 void on_sent(Context& context, Qp& qp, const Run& run);
+/// Whether a run that has not asked for an ACK may go on now, with more packets that ask for none.
+bool may_extend_run(const Context& context, const Qp& qp);
+void on_run_extended(Context& context, Qp& qp, PsnRange psns);
 void on_turn_end(Context& context, Qp& qp, Wait reason, bool has_sent);
 
 // The rest is for this folder.

@@ -96,16 +96,17 @@ void consider_offer(Context& context, Qp& qp, uint32_t psns) {
 void send_agreement(Context& context, Qp& qp, Control control) {
   using enum wire::SackAgreement::Kind;
   const bool is_offer = control == kOffer;
-  const FlowBth bth(wire::Bth::kMigrated, context.resources().pkeys[qp.attributes.pkey_index],
-                    value_of(kManagementQp));
+  Path to_qp1 = qp.path;
+  to_qp1.set_bth(wire::Bth::kMigrated, context.resources().pkeys[qp.attributes.pkey_index],
+                 value_of(kManagementQp));
   const TxPacket packet =
-      context.batch().start(qp.path, bth, {kDatagramOpcode, 0, wire::SackAgreement::kSize});
+      context.batch().start(to_qp1, {kDatagramOpcode, 0, wire::SackAgreement::kSize});
   packet.put(wire::Header::deth, wire::Deth{wire::kManagementQkey, value_of(kManagementQp)});
   store(packet.payload, wire::encode({is_offer ? offer : accept, qp.attributes.peer, qp.number,
                                       is_offer ? Nonce{} : qp.recovery.agreement.offered,
                                       nonce_of(context, qp), reach_of(context, qp)}));
   Traffic of_no_qp;
-  context.batch().add(qp.path, packet, nullptr, of_no_qp);
+  context.batch().add_filled(to_qp1, packet, of_no_qp);
   if (is_offer) context.count(Counter::sack_offers_sent);
 }
 
@@ -137,12 +138,11 @@ void send_probe(Context& context, Qp& qp) {
                                     .timestamp = context.now()},
                                    buffer);
   const TxPacket packet =
-      context.batch().start(qp.path, context.bth_of(qp),
-                            {wire::opcode_of(qp.transport, wire::Operation::ack), 0,
-                             static_cast<uint32_t>(probe.size())});
+      context.batch().start(qp.path, {wire::opcode_of(qp.transport, wire::Operation::ack), 0,
+                                      static_cast<uint32_t>(probe.size())});
   packet.put(wire::Header::aeth, wire::Aeth{});
   std::ranges::copy(probe, packet.payload);
-  context.batch().add(qp.path, packet, nullptr, qp.sent);
+  context.batch().add_filled(qp.path, packet, qp.sent);
 }
 
 std::optional<wire::Sack> take_report(Context& context, Qp& qp, const wire::Packet& packet,

@@ -28,7 +28,7 @@ inline void forget_echo(Qp& qp) { qp.recovery.timestamp_to_echo = {}; }
 inline bool is_read_part(const Qp& qp, const wire::Packet& packet) {
   const QpState& state = qp.recovery;
   return (packet.bth.ack_request_and_psn & wire::kReadPart) != 0 &&
-         packet.info->operation == wire::Operation::read &&
+         packet.info().operation == wire::Operation::read &&
          (state.is_selective || (state.agreement.ours != wire::Nonce{} && packet.size() != 0));
 }
 

@@ -7,7 +7,7 @@ namespace uroce::roce::recovery {
   context.count(Counter::np_ecn_marked_roce_packets);
   if (!context.options().controls_congestion) return;
   // Our own window holds the responses back.
-  if (qp.recovery.is_selective && packet.info->is_response()) {
+  if (qp.recovery.is_selective && packet.info().is_response()) {
     return qp.recovery.peer->controller.on_mark();
   }
   LossState* loss = loss_state(context, qp);
@@ -22,12 +22,12 @@ void send_cnp(Context& context, Qp& qp) {
   constexpr std::array<uint8_t, 16> kBody{};
   Path urgent = qp.path;
   urgent.set_class(kDscp48, kPriority);
-  const FlowBth bth(0, context.resources().pkeys[qp.attributes.pkey_index],
-                    FlowBth::kBecn | value_of(qp.attributes.peer));
-  const TxPacket packet = context.batch().start(urgent, bth, {wire::kCnpOpcode, 0, kBody.size()});
+  urgent.set_bth(0, context.resources().pkeys[qp.attributes.pkey_index],
+                 Path::kBecn | value_of(qp.attributes.peer));
+  const TxPacket packet = context.batch().start(urgent, {wire::kCnpOpcode, 0, kBody.size()});
   store(packet.payload, kBody);
   Traffic of_no_qp;
-  context.batch().add(urgent, packet, nullptr, of_no_qp);
+  context.batch().add_filled(urgent, packet, of_no_qp);
   context.count(qp, Counter::np_cnp_sent);
 }
 

@@ -38,6 +38,8 @@ struct Peer {
   bool is_unresponsive = false;
   /// When the pacing allows the next packet.
   Time next_send{};
+  /// How far `next_send` may lag behind the time.
+  Duration catch_up{};
   /// The QPs that found the window full, in the order in which they get its room.
   boost::intrusive::list<Qp, boost::intrusive::function_hook<WindowHook>,
                          boost::intrusive::constant_time_size<false>>

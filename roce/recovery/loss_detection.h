@@ -26,7 +26,7 @@ struct HostDelay {
 };
 inline HostDelay host_delay_in(const Qp& qp, const wire::Packet& response) {
   const bool has_delay = (response.bth.ack_request_and_psn & wire::kHostDelayInAeth) != 0 &&
-                         qp.recovery.is_selective && response.info->has(wire::Header::aeth);
+                         qp.recovery.is_selective && response.info().has(wire::Header::aeth);
   return {.of_part = std::chrono::microseconds(has_delay ? response.aeth().msn() : 0)};
 }
 /// The completer has dealt with an ACK, a NAK or a response.

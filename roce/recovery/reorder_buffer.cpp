@@ -49,12 +49,12 @@ HeldPacket* HoldPool::copy(const wire::Packet& packet, size_t limit) {
     return nullptr;
   }
   uint8_t* payload = static_cast<uint8_t*>(memory) + sizeof(HeldPacket) + kHeaderRoom;
-  uint8_t* transport = payload - packet.info->size;
-  std::memcpy(transport, packet.transport, packet.info->size);
+  uint8_t* transport = payload - packet.info().size;
+  std::memcpy(transport, packet.transport, packet.info().size);
   std::memcpy(payload, packet.payload.data(), packet.size());
   ++packets_;
   auto* held = new (memory) HeldPacket{packet};
-  held->packet.ip_header = {};
+  held->packet.ip = nullptr;
   held->packet.transport = transport;
   held->packet.payload = {payload, packet.size()};
   return held;

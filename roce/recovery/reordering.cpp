@@ -45,7 +45,7 @@ void drop_held(LossState& loss) {
 
 /// A READ takes a PSN for each response.
 PsnRange psns_to_report(const Qp& qp, const wire::Packet& request) {
-  const bool is_read = request.info->operation == wire::Operation::read;
+  const bool is_read = request.info().operation == wire::Operation::read;
   const uint32_t length = is_read ? uint32_t{request.reth().length} : 0;
   const uint32_t longest = wire::Sack::kLongestRange * qp.attributes.mtu();
   return {request.bth.psn(), qp.attributes.packets_for(std::min(length, longest))};
@@ -86,7 +86,7 @@ void consider_nak(Context& context, Qp& qp) {
 // message that it has only half resent can stall Soft-RoCE.
 void follow_resends(Context& context, Qp& qp, const wire::Packet& packet) {
   GapState& gap = qp.recovery.loss->gap;
-  if (!packet.info->last()) {
+  if (!packet.info().last()) {
     gap.asking_resends = packet.bth.ack_request() ? std::min(gap.asking_resends + 1, 255) : 0;
   }
   const Psn psn = packet.bth.psn();
@@ -159,7 +159,7 @@ void on_request_ahead(Context& context, Qp& qp, const wire::Packet& packet) {
 void on_duplicate_request(Context& context, Qp& qp, const wire::Packet& packet) {
   if (!qp.recovery.is_selective) {
     if (qp.recovery.loss) follow_resends(context, qp, packet);
-  } else if (packet.info->has_payload) {
+  } else if (packet.info().has_payload) {
     // A READ that comes twice may well have lost its response.
     count_duplicate(qp.recovery);
   }
@@ -174,13 +174,13 @@ void on_duplicate_request(Context& context, Qp& qp, const wire::Packet& packet) 
   gap.resent_up_to.reset();
   const Time opened_at = std::exchange(gap.opened_at, kNever);
   if (loss.requests.empty() && !was_naked) return;
-  bool has_long_message = packet.info->position != wire::Position::only;
+  bool has_long_message = packet.info().position != wire::Position::only;
   const auto run = [&](const wire::Packet* held) {
     if (held == nullptr) {
       responder.expected += 1;
       return;
     }
-    has_long_message = has_long_message || held->info->position != wire::Position::only;
+    has_long_message = has_long_message || held->info().position != wire::Position::only;
     execute(context, qp, *held);
   };
   const Psn after_hole = responder.expected;

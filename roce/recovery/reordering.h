@@ -24,12 +24,17 @@ using ExecuteRequest = void (*)(Context& context, Qp& qp, const wire::Packet& pa
 void release_held_requests(Context& context, Qp& qp, const wire::Packet& packet, bool was_naked,
                            ExecuteRequest execute);
 
+/// Whether the responder holds no request, and follows no gap or resends.
+inline bool is_in_order(const Qp& qp) {
+  const LossState* loss = qp.recovery.loss.get();
+  return loss == nullptr ||
+         (loss->requests.empty() && !loss->gap.resent_up_to && loss->gap.opened_at == kNever);
+}
+
 /// The responder has taken the expected request, so `execute` may get those held behind it.
 inline void after_request_in_sequence(Context& context, Qp& qp, const wire::Packet& packet,
                                       bool was_naked, ExecuteRequest execute) {
-  const LossState* loss = qp.recovery.loss.get();
-  if (loss != nullptr && (was_naked || !loss->requests.empty() || loss->gap.resent_up_to ||
-                          loss->gap.opened_at != kNever)) [[unlikely]] {
+  if (qp.recovery.loss && (was_naked || !is_in_order(qp))) [[unlikely]] {
     release_held_requests(context, qp, packet, was_naked, execute);
   }
 }

@@ -139,31 +139,31 @@ struct QpState {
   uint8_t controls_due = 0;
   /// Both ends have agreed on selective acknowledgement.
   bool is_selective = false;
-  bool has_round_trip = false;
-  /// `probe_at` leaves the peer the time to delay its ACK.
-  bool probe_allows_ack_delay = false;
-  /// The requester has gone back, and ignores more signs of the same loss.
-  bool ignores_gaps = false;
   /// The oldest request is to be sent again, as a probe for a standard peer.
   bool resends_oldest = false;
-  /// A standard peer has answered the probe and nothing behind it.
-  bool tail_is_suspect = false;
-  /// The responder's outstanding NAK was for a gap.
-  bool nak_was_for_gap = false;
   bool has_new_duplicates = false;
+  bool has_round_trip : 1 = false;
+  /// `probe_at` leaves the peer the time to delay its ACK.
+  bool probe_allows_ack_delay : 1 = false;
+  /// A standard peer has answered the probe and nothing behind it.
+  bool tail_is_suspect : 1 = false;
+  /// The requester has gone back, and ignores more signs of the same loss.
+  bool ignores_gaps : 1 = false;
+  /// The responder's outstanding NAK was for a gap.
+  bool nak_was_for_gap : 1 = false;
+  /// How many duplicates the responder has received, and how many the peer's has reported.
+  uint16_t duplicates = 0;
+  uint16_t peer_duplicates = 0;
   ListHook window_hook;
   /// Where the parts of READs end, for a peer that takes each part for a READ of its own.
   PooledQueue<Psn> part_ends;
-  Scoreboard scoreboard;
+  [[no_unique_address]] Scoreboard scoreboard;
   Agreement agreement;
 
   /// One past the PSNs of the unanswered probe to a standard peer.
   OptionalPsn probe_end;
   /// A NAK before this PSN may have been drawn by a probe.
   OptionalPsn probed_before;
-  /// How many duplicates the responder has received, and how many the peer's has reported.
-  uint16_t duplicates = 0;
-  uint16_t peer_duplicates = 0;
   /// The timestamp of the peer's probe, for the next report.
   Time timestamp_to_echo{};
 

@@ -23,17 +23,25 @@ class BufferList {
   [[nodiscard]] Cause write_packet(uint32_t offset, Bytes data, bool is_last,
                                    SplitWord& split_word) const {
     if (data.empty()) return Cause::none;
-    const ibv_sge* sge = sge_at(offset);
-    if (data.size() > sge->length - offset) [[unlikely]] {
-      return scatter(keys_, pd_, sge, offset, data, &split_word, is_last);
+    if (const KeyEntry* region = plain_region(offset, data.size(), IBV_ACCESS_LOCAL_WRITE))
+        [[likely]] {
+      return place(*region, *list_, offset, data, &split_word, is_last);
     }
-    return write_piece(*sge, offset, data, &split_word, is_last);
+    return scatter(keys_, pd_, list_, offset, data, &split_word, is_last);
+  }
+
+  /// The region of the first SGE, if that is plain and holds the `size` bytes, which are not 0.
+  [[nodiscard]] const KeyEntry* plain_region(uint32_t offset, uint32_t size,
+                                             uint32_t rights) const {
+    const uint64_t end = uint64_t{offset} + size;
+    if (seldom(end > list_->length)) return nullptr;
+    return keys_.find_plain({MemoryKey{list_->lkey}, list_->addr, end}, pd_, rights);
   }
 
   /// Where `size` bytes lie, which is not 0. Null unless they are in one piece of real memory that
   /// may be read: gather() then copies them, or gives the cause.
   [[nodiscard]] const uint8_t* locate(uint32_t offset, uint32_t size) const {
-    const ibv_sge* sge = sge_at(offset);
+    const ibv_sge* sge = sge_at(offset, list_);
     if (size > sge->length - offset) return nullptr;
     const AccessResult access = check(*sge, offset, size, 0);
     if (access.denial != Cause::none || access.is_null_region) return nullptr;
@@ -64,7 +72,6 @@ class BufferList {
     }
     return from;
   }
-  [[nodiscard]] const ibv_sge* sge_at(uint32_t& offset) const { return sge_at(offset, list_); }
 
   [[nodiscard]] AccessResult check(const ibv_sge& sge, uint32_t offset, size_t size,
                                    uint32_t rights) const {
@@ -72,11 +79,9 @@ class BufferList {
   }
 
   /// `data` fits in the SGE.
-  [[nodiscard]] Cause write_piece(const ibv_sge& sge, uint32_t offset, Bytes data,
-                                  SplitWord* split_word, bool is_last) const {
-    const AccessResult access = check(sge, offset, data.size(), IBV_ACCESS_LOCAL_WRITE);
-    if (access.denial != Cause::none || access.is_null_region) return access.denial;
-    uint8_t* to = access.entry->at(sge.addr + offset);
+  static Cause place(const KeyEntry& region, const ibv_sge& sge, uint32_t offset, Bytes data,
+                     SplitWord* split_word, bool is_last) {
+    uint8_t* to = region.at(sge.addr + offset);
     const bool continues = !is_last && offset + data.size() != sge.length;
     const bool is_placed = split_word != nullptr ? split_word->place(to, data, offset, continues)
                                                  : memory::place(to, data);
@@ -91,7 +96,10 @@ class BufferList {
     for (; !data.empty(); ++sge, offset = 0) {
       sge = sge_at(offset, sge);
       const Bytes piece = data.first(std::min<size_t>(data.size(), sge->length - offset));
-      const Cause cause = list.write_piece(*sge, offset, piece, split_word, is_last);
+      const AccessResult access = list.check(*sge, offset, piece.size(), IBV_ACCESS_LOCAL_WRITE);
+      const Cause cause = access.denial != Cause::none || access.is_null_region
+                              ? access.denial
+                              : place(*access.entry, *sge, offset, piece, split_word, is_last);
       if (cause != Cause::none) return cause;
       data = data.subspan(piece.size());
     }

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 
+#include "roce/base/branch.h"
 #include "roce/base/spin_lock.h"
 #include "roce/resource/cause.h"
 #include "roce/resource/id_table.h"
@@ -71,10 +72,11 @@ struct KeyEntry {
   [[nodiscard]] bool plainly_allows(const RemoteRange& range, Serial domain,
                                     uint32_t rights) const {
     const uint64_t limit = __atomic_load_n(&plain_length, __ATOMIC_RELAXED);
-    const uint64_t offset = range.address - iova;
     uint64_t end = 0;
-    return key == range.key && pd == domain && (access & rights) == rights &&
-           !__builtin_add_overflow(offset, range.size, &end) && end - 1 < limit;
+    return usually(key == range.key) && usually(pd == domain) &&
+           usually((access & rights) == rights) &&
+           usually(!__builtin_add_overflow(range.address - iova, range.size, &end)) &&
+           usually(end - 1 < limit);
   }
 
   /// `hole` stays the caller's. Only one thread at a time may add one.
@@ -117,12 +119,17 @@ class KeyTable {
   void add(KeyEntry& entry, std::optional<MemoryKey> wanted = std::nullopt);
   void remove(KeyEntry& entry) noexcept;
 
+  /// The plain region that allows the access. If it is null, the access may still be allowed.
+  [[nodiscard]] const KeyEntry* find_plain(const RemoteRange& range, Serial pd,
+                                           uint32_t rights) const {
+    const KeyEntry& entry = cached(range.key);
+    return entry.plainly_allows(range, pd, rights) ? &entry : nullptr;
+  }
+
   [[nodiscard]] AccessResult check_local(MemoryKey key, uint64_t address, uint64_t size, Serial pd,
                                          uint32_t rights) const {
-    if (const KeyEntry& entry = cached(key); entry.plainly_allows({key, address, size}, pd, rights))
-        [[likely]] {
-      return {.entry = &entry};
-    }
+    if (const KeyEntry* entry = find_plain({key, address, size}, pd, rights))
+      return {.entry = entry};
     return check_local_in_full(key, address, size, pd, rights);
   }
 
@@ -136,10 +143,7 @@ class KeyTable {
 
   [[nodiscard]] AccessResult check_remote(const RemoteRange& range, Serial pd, const Serial& qp,
                                           uint32_t rights) const {
-    if (const KeyEntry& entry = cached(range.key); entry.plainly_allows(range, pd, rights))
-        [[likely]] {
-      return {.entry = &entry};
-    }
+    if (const KeyEntry* entry = find_plain(range, pd, rights)) return {.entry = entry};
     return check_remote_in_full(range.key, range.address, range.size, pd, qp, rights);
   }
 

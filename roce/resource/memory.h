@@ -34,8 +34,9 @@ inline constexpr bool kPlacesInOrder = false;
 }
 
 /// Stops at the first payload that faults.
-[[nodiscard]] inline bool copy_and_seal_all(std::span<const wire::Unsealed> packets) {
-  return wire::active_kernel.copy_and_seal_all(packets);
+[[nodiscard]] inline bool copy_and_seal_all(const wire::Unsealed* first,
+                                            const wire::Unsealed* end) {
+  return wire::active_kernel.copy_and_seal_all(first, end);
 }
 
 // These take an 8-aligned word, and hold against the CPU's own atomics in any thread or process.

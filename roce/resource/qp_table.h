@@ -32,6 +32,13 @@ class QpTable {
 
   [[nodiscard]] Qp* find(uint32_t number) const { return static_cast<Qp*>(map_.find(number)); }
 
+  template <class Visit>
+  void for_each(Visit visit) {
+    for (const IdMap::Entry& entry : map_.entries()) {
+      if (entry.object != nullptr) visit(*static_cast<Qp*>(entry.object));
+    }
+  }
+
   /// Whether there are too many QPs to stay in the first-level cache, so that prefetching pays.
   [[nodiscard]] bool outgrows_cache() const { return map_.size() > 32; }
 

@@ -30,8 +30,9 @@ constexpr auto kFatalNaks = std::to_array<FatalNak>({
 }  // namespace
 
 [[gnu::noinline, gnu::flatten]] void Completer::receive(const wire::Packet& packet) {
-  const bool is_ack = packet.info->operation == Operation::ack;
-  if (!packet.info->has_payload && packet.size() != 0) {
+  state_.unasked_left = 0;
+  const bool is_ack = packet.info().operation == Operation::ack;
+  if (!packet.info().has_payload && packet.size() != 0) {
     return is_ack ? receive_report(packet) : context_.count(Counter::rx_malformed);
   }
   if (qp_.state == IBV_QPS_RTR) return context_.count(qp_, Counter::rx_unexpected_response);
@@ -46,7 +47,7 @@ constexpr auto kFatalNaks = std::to_array<FatalNak>({
     if (!is_ack) recovery::on_duplicate_response(context_, qp_);
     return context_.count(qp_, Counter::rx_unexpected_response);
   }
-  if (packet.info->position == wire::Position::middle && place_middle(packet)) return;
+  if (packet.info().position == wire::Position::middle && place_middle(packet)) return;
   if (!is_ack) {
     receive_response(packet);
     recovery::release_held_responses(qp_, *this);
@@ -138,7 +139,7 @@ void Completer::receive_response(const wire::Packet& packet) {
     complete_send(context_, qp_);
   }
   note_progress(psn);
-  if (packet.info->has(wire::Header::aeth)) take_credits(packet.aeth().syndrome());
+  if (packet.info().has(wire::Header::aeth)) take_credits(packet.aeth().syndrome());
 }
 
 bool Completer::place_middle(const wire::Packet& packet) {
@@ -158,7 +159,7 @@ bool Completer::place_middle(const wire::Packet& packet) {
 Cause Completer::place_response(const SendRequest& request, const wire::Packet& packet) {
   const RequestKind& kind = request.kind();
   const Operation expected = kind.is_atomic() ? Operation::atomic_ack : Operation::read_response;
-  if (!kind.needs_response || packet.info->operation != expected) return Cause::response_opcode;
+  if (!kind.needs_response || packet.info().operation != expected) return Cause::response_opcode;
 
   const BufferList buffers(context_.keys(), qp_.pd, request.sges());
   if (kind.is_atomic()) {
@@ -232,7 +233,8 @@ void Completer::restart_ack_timeout() {
 void Completer::take_credits(uint8_t syndrome) {
   if ((syndrome & wire::kSyndromeKindMask) != wire::kAck) return;
   const uint8_t code = syndrome & wire::kSyndromeCodeMask;
-  const bool was_known = std::exchange(state_.credits_known, code != wire::kNoCreditInformation);
+  const bool was_known = state_.credits_known;
+  state_.credits_known = code != wire::kNoCreditInformation;
   if (!state_.credits_known) return;
   const bool idle = qp_.sends.head() == state_.begun;
   const uint32_t promised =
@@ -259,7 +261,10 @@ void Completer::on_timer() {
   if (!qp_.is_reliable()) return;
   if (state_.deadline > context_.now()) return context_.timers().wake_by(qp_, state_.deadline);
   state_.deadline = kNever;
-  if (std::exchange(state_.waits_for_rnr, false)) return;
+  if (state_.waits_for_rnr) {
+    state_.waits_for_rnr = false;
+    return;
+  }
   context_.count(qp_, Counter::local_ack_timeout_err);
   retry(cause_of_timeout(), recovery::GoBack::afresh);
 }
@@ -284,8 +289,9 @@ void Completer::go_back(recovery::GoBack why) {
 
 Cause Completer::cause_of_timeout() const {
   if (!context_.status().link_up) return Cause::link_down;
-  if (qp_.path.frame_limit() == 0) return Cause::unreachable;
-  return qp_.attributes.path_mtu > active_mtu(context_.status()) ? Cause::link_mtu : Cause::timeout;
+  if (!qp_.path.is_reachable()) return Cause::unreachable;
+  return qp_.attributes.mtu() > bytes_of(active_mtu(context_.status())) ? Cause::link_mtu
+                                                                        : Cause::timeout;
 }
 
 }  // namespace uroce::roce

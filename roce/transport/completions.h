@@ -74,7 +74,7 @@ struct ReceivedMessage {
   ibv_wc_opcode opcode;
   uint32_t length;
   QpNumber source;
-  wire::Extra extra;
+  const wire::OpcodeInfo& info;
   unsigned flags = 0;
   /// A VLAN's priority takes its place.
   uint8_t service_level = 0;
@@ -87,18 +87,20 @@ inline void describe_receive(Completion& entry, const Qp& qp, const wire::Packet
   wc.opcode = message.opcode;
   wc.byte_len = message.length;
   wc.src_qp = value_of(message.source);
-  wc.wc_flags = message.flags;
   wc.pkey_index = qp.attributes.pkey_index;
   wc.sl = message.service_level;
-  if (message.extra == wire::Extra::immediate) {
-    wc.wc_flags |= IBV_WC_WITH_IMM;
-    wc.imm_data = packet.immediate().raw;
-  } else if (message.extra == wire::Extra::invalidate) {
-    wc.wc_flags |= IBV_WC_WITH_INV;
-    wc.invalidated_rkey = packet.ieth().key;
+  unsigned flags = message.flags;
+  const uint8_t* extra = packet.transport + message.info.offset(wire::Header::extra);
+  if (message.info.extra == wire::Extra::immediate) {
+    flags |= IBV_WC_WITH_IMM;
+    wc.imm_data = load<wire::Immediate>(extra).raw;
+  } else if (message.info.extra == wire::Extra::invalidate) {
+    flags |= IBV_WC_WITH_INV;
+    wc.invalidated_rkey = load<wire::Ieth>(extra).key;
   }
+  wc.wc_flags = flags;
   entry.solicited = packet.bth.solicited();
-  if (packet.vlan == 0) return;
+  if (usually(packet.vlan == 0)) return;
   entry.vlan = packet.vlan;
   wc.sl = static_cast<uint8_t>(packet.vlan >> wire::VlanTag::kPriorityShift);
 }

@@ -4,7 +4,8 @@ namespace uroce::roce {
 
 Context::Context(wire::Link& link, wire::Network& network, Resources& resources, EventSink& events,
                  size_t index, const EngineOptions& options)
-    : link_(link),
+    : batch_(link, counters_),
+      link_(link),
       network_(network),
       resources_(resources),
       events_(events),

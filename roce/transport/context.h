@@ -52,27 +52,24 @@ class Context {
   /// Builds the path's headers. False while its next hop is being looked for.
   bool resolve(Path& path, const Flow& flow);
   /// The same for the QP's own path, if the network has changed since it was last resolved.
-  bool resolve(Qp& qp) { return qp.path.is_current(epoch_) || resolve(qp.path, flow_of(qp)); }
+  bool resolve(Qp& qp) { return is_resolved(qp) || resolve(qp.path, flow_of(qp)); }
   [[nodiscard]] Flow flow_of(const Qp& qp) const {
     return {qp.number, qp.attributes.peer, options_.controls_congestion && qp.type != IBV_QPT_UD};
   }
+
+  bool link_has_room(const Qp& qp) {
+    return usually(!link_.has_full_queue()) ||
+           link_.has_room_for({qp.path.vector().destination, qp.attributes.peer});
+  }
+  [[nodiscard]] bool is_resolved(const Qp& qp) const { return qp.path.is_current(epoch_); }
 
   /// Whether the QP's rate limit and the link's queue to its peer allow a frame now. If not, the
   /// QP is woken to ask again.
   bool may_transmit(Qp& qp) {
     const Time allowed_at = qp.is_paced ? qp.rare->pacer.next() : now_;
-    if (allowed_at <= now_ &&
-        link_.has_room_for({qp.path.vector().destination, qp.attributes.peer})) {
-      return true;
-    }
+    if (allowed_at <= now_ && link_has_room(qp)) return true;
     timers_.wake_by(qp, std::max(allowed_at, now_ + Duration(1)));
     return false;
-  }
-
-  [[nodiscard]] FlowBth bth_of(const Qp& qp) const {
-    const QpAttributes& attributes = qp.attributes;
-    return {attributes.migration == IBV_MIG_MIGRATED ? wire::Bth::kMigrated : uint8_t{0},
-            resources_.pkeys[attributes.pkey_index], value_of(attributes.peer)};
   }
 
   /// The responder sends an ACK or NAK in this poll step. A later one takes its place.
@@ -105,6 +102,8 @@ class Context {
   }
 
  protected:
+  /// It comes first, so that the packet builder needs one address for it and the context.
+  TxBatch batch_;
   wire::Link& link_;
   wire::Network& network_;
   Resources& resources_;
@@ -121,7 +120,6 @@ class Context {
   recovery::EngineState recovery_;
   CompletionPublisher completions_;
   PortCounters counters_;
-  TxBatch batch_{link_, counters_};
   TimerWheel timers_;
 };
 

@@ -11,6 +11,7 @@ void set_datagram_path(Context& context, Qp& qp, const DatagramTarget& target) {
   if (has_datagram_path(qp, target) && qp.path.source() == source) return;
   qp.attributes.peer = target.qp;
   qp.set_path(target.vector, source);
+  qp.apply_attributes(context.resources().pkeys);
 }
 
 [[gnu::noinline]] bool may_queue_datagram(Context& context, Qp& qp) {
@@ -41,7 +42,7 @@ void set_datagram_path(Context& context, Qp& qp, const DatagramTarget& target) {
   return Cause::none;
 }
 
-void send_resolved_datagrams(Context& context) {
+[[gnu::noinline]] void send_resolved_datagrams(Context& context) {
   context.neighbour_queue().drain([&context](NeighbourQueue::Datagram& datagram) {
     using enum NeighbourQueue::Outcome;
     TxBatch& batch = context.batch();
@@ -51,14 +52,14 @@ void send_resolved_datagrams(Context& context) {
     const uint8_t opcode = datagram.transport[offsetof(wire::Bth, opcode)];
     const auto size =
         static_cast<uint32_t>(datagram.transport.size() - wire::kOpcodes[opcode].size);
-    const TxPacket packet = batch.start(datagram.path, {}, {opcode, 0, size});
+    const TxPacket packet = batch.start(datagram.path, {opcode, 0, size});
     std::ranges::copy(datagram.transport, packet.transport);
     Qp* qp = context.resources().qps.find(value_of(datagram.flow.local));
     if (qp != nullptr && (qp->serial != datagram.sender || qp->engine_index != context.index())) {
       qp = nullptr;
     }
     Traffic of_no_qp;
-    batch.add(datagram.path, packet, nullptr, qp != nullptr ? qp->sent : of_no_qp);
+    batch.add_filled(datagram.path, packet, qp != nullptr ? qp->sent : of_no_qp);
     if (qp != nullptr && qp->requester.unresolved_datagrams != 0) {
       --qp->requester.unresolved_datagrams;
       context.scheduler().give_turn(*qp);
@@ -73,7 +74,7 @@ wire::Deth deth_for(const Qp& qp, const DatagramTarget& target) {
 }
 
 void receive_datagram(Context& context, Qp& qp, const wire::Packet& packet) {
-  if (packet.info->operation != wire::Operation::send) return context.count(Counter::rx_malformed);
+  if (packet.info().operation != wire::Operation::send) return context.count(Counter::rx_malformed);
   const wire::Deth deth = packet.deth();
   if (deth.qkey != qp.attributes.qkey) {
     context.count(qp, Counter::key_violations);
@@ -91,7 +92,7 @@ void receive_datagram(Context& context, Qp& qp, const wire::Packet& packet) {
 
   // An IPv4 header goes at the end of the slot, behind zeros.
   std::array<uint8_t, wire::kGrhSize> slot{};
-  std::ranges::copy(packet.ip_header, slot.end() - std::ssize(packet.ip_header));
+  std::ranges::copy(packet.ip_header(), slot.end() - std::ssize(packet.ip_header()));
   const BufferList buffers(context.keys(), qp.srq != nullptr ? qp.srq->pd : qp.pd, receive->sges());
   Cause cause = buffers.write(0, slot);
   if (cause == Cause::none) cause = buffers.write(wire::kGrhSize, packet.payload);
@@ -100,8 +101,8 @@ void receive_datagram(Context& context, Qp& qp, const wire::Packet& packet) {
   // frame, the VLAN priority replaces it.
   const uint8_t service_level = packet.is_v4() ? 2 : 0;
   complete_receive(context, qp, *qp.receive_cq, packet,
-                   {receive->id, IBV_WC_RECV, length, deth.source_qp(), packet.info->extra,
-                    IBV_WC_GRH, service_level});
+                   {receive->id, IBV_WC_RECV, length, deth.source_qp(), packet.info(), IBV_WC_GRH,
+                    service_level});
 }
 
 }  // namespace uroce::roce

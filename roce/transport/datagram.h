@@ -20,7 +20,7 @@ wire::Deth deth_for(const Qp& qp, const DatagramTarget& target);
 /// wait than lose the datagram.
 bool may_queue_datagram(Context& context, Qp& qp);
 /// Copies the packet into the neighbour queue, or drops and counts it. may_queue_datagram() has
-/// allowed it, and `payload` is as for TxBatch::add().
+/// allowed it, and `payload` is null if the packet holds it already.
 Cause queue_datagram(Context& context, Qp& qp, TxPacket packet, const uint8_t* payload);
 /// Sends the queued datagrams whose neighbour has answered, and drops those whose search failed.
 void send_resolved_datagrams(Context& context);

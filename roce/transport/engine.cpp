@@ -140,6 +140,7 @@ void Engine::flush_if_failed(Qp& qp) {
 
 [[gnu::noinline]] void Engine::run_timers() {
   while (Qp* qp = timers_.pop_expired(now_)) {
+    qp->requester.unasked_left = 0;
     if (qp->requester.waiting_for == Wait::neighbour) qp->turn_hook.unlink();
     if (!qp->sends.empty() || qp->responder.ack_pending || qp->responder.has_responses_to_send())
       scheduler_.give_turn(*qp);
@@ -167,16 +168,16 @@ inline size_t Engine::send_bursts(size_t most_bursts) {
   return frames;
 }
 
-[[gnu::noinline]] size_t Engine::send_burst() {
+[[gnu::noinline, gnu::flatten]] size_t Engine::send_burst() {
   batch_.open(link_.reserve());
-  for (Qp* qp = nullptr; batch_.room() > 0 && (qp = scheduler_.next_ack()) != nullptr;) {
+  for (Qp* qp = nullptr; !batch_.is_full() && (qp = scheduler_.next_ack()) != nullptr;) {
     send_ack(*this, *qp);
   }
   // A flood of connection requests may take half of a burst, and no more.
   if (management_.has_work()) management_.transmit(link_, batch_.room() / 2);
   // Datagrams that waited for their neighbour go before later ones to it.
   if (neighbour_queue_.has_work()) send_resolved_datagrams(*this);
-  for (Qp* qp = nullptr; batch_.room() > 0 && (qp = scheduler_.next_turn()) != nullptr;) {
+  for (Qp* qp = nullptr; !batch_.is_full() && (qp = scheduler_.next_turn()) != nullptr;) {
     serve_turn(*qp);
   }
   const uint32_t count = batch_.size();

@@ -10,6 +10,8 @@ namespace uroce::roce {
 [[gnu::noinline]] void enter_error(Context& context, Qp& qp, Cause cause) {
   qp.state = IBV_QPS_ERR;
   qp.cause = cause;
+  qp.requester.unasked_left = 0;
+  qp.prediction = {};
   qp.responder.ack_pending = false;
   qp.responder.next_response = qp.responder.end_response;
   qp.responder.ack_delayed = false;

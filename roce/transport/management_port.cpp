@@ -56,7 +56,7 @@ void ManagementPort::receive(const wire::Packet& packet) {
   agent_->receive(datagram, context_.now());
 }
 
-void ManagementPort::transmit(wire::Link& link, uint32_t spare) {
+[[gnu::noinline]] void ManagementPort::transmit(wire::Link& link, uint32_t spare) {
   constexpr Duration kFullQueueWait = std::chrono::microseconds(500);
   while (!ready_.empty() && context_.batch().room() > spare) {
     // A dropped datagram would be sent again only seconds later.
@@ -81,16 +81,16 @@ bool ManagementPort::try_send(const ManagementDatagram& datagram) {
            datagram.local);
   if (!context_.resolve(path, {kManagementQp, kManagementQp})) return false;
 
-  const FlowBth bth(wire::Bth::kMigrated, context_.resources().pkeys[0], value_of(kManagementQp));
-  const TxPacket packet = context_.batch().start(
-      path, bth, {kDatagramOpcode, next_psn_.value(), ManagementDatagram::kSize});
+  path.set_bth(wire::Bth::kMigrated, context_.resources().pkeys[0], value_of(kManagementQp));
+  const TxPacket packet =
+      context_.batch().start(path, {kDatagramOpcode, next_psn_.value(), ManagementDatagram::kSize});
   packet.put(wire::Header::deth, wire::Deth{wire::kManagementQkey, value_of(kManagementQp)});
   store(packet.payload, datagram.mad);
   Traffic of_no_qp;
-  context_.batch().add(path, packet, nullptr, of_no_qp);
-  next_psn_ += 1;
-  if (packet.frame_size > path.frame_limit() && agent_ != nullptr)
+  if (!context_.batch().add_filled(path, packet, of_no_qp) && agent_ != nullptr) {
     agent_->unreachable(datagram, context_.now());
+  }
+  next_psn_ += 1;
   return true;
 }
 

@@ -12,6 +12,7 @@ void migrate(Context& context, Qp& qp) {
   qp.attributes.pkey_index = alternate.pkey_index;
   qp.attributes.timeout = alternate.timeout;
   qp.attributes.migration = IBV_MIG_MIGRATED;
+  qp.apply_attributes(context.resources().pkeys);
   qp.rare->alternate.reset();
   // It may be parked on the old path's neighbour.
   qp.turn_hook.unlink();

@@ -1,4 +1,5 @@
-// The Ethernet, IP and UDP headers of one flow, built once and copied in front of each packet.
+// The headers that the packets of one flow share, from Ethernet to the BTH. They are built once,
+// and copied in front of each packet.
 #pragma once
 
 #include "roce/resource/address_vector.h"
@@ -13,9 +14,26 @@ struct Flow {
   bool ecn_capable = false;
 };
 
+/// What differs between the BTHs of a flow.
+struct BthFields {
+  uint8_t opcode;
+  uint32_t ack_request_and_psn;
+  /// The solicited event bit and the pad count.
+  uint32_t flags;
+};
+
 class Path {
  public:
+  /// For `congestion_and_qp`.
+  static constexpr uint32_t kBecn = 1U << 30;
+
   void set(const AddressVector& vector, const IpAddress& source);
+  void set_bth(uint8_t flags, uint16_t pkey, uint32_t congestion_and_qp) {
+    bth_ = uint64_t{flags} << 48 | uint64_t{pkey} << 32 | congestion_and_qp;
+  }
+  [[nodiscard]] QpNumber destination_qp() const {
+    return QpNumber{static_cast<uint32_t>(bth_) & kMask24};
+  }
 
   [[nodiscard]] const AddressVector& vector() const { return vector_; }
   [[nodiscard]] IpAddress source() const {
@@ -26,13 +44,21 @@ class Path {
 
   /// Whether the packet's addresses are this path's, reversed.
   [[nodiscard]] bool is_reverse_of(const wire::Packet& packet) const {
-    if (!packet.is_v4()) {
-      return packet.source() == vector_.destination && packet.destination() == source();
+    return packet.is_v4() == is_v4_ && has_addresses_reversed(packet);
+  }
+  /// The same, for a packet of the path's IP version.
+  [[nodiscard]] bool has_addresses_reversed(const wire::Packet& packet) const {
+    const uint8_t* theirs = packet.ip;
+    const uint8_t* ours = headers_.data() + ip_offset_;
+    if (is_v4_) [[likely]] {
+      // One word holds both addresses.
+      constexpr size_t kBoth = offsetof(wire::Ipv4, source);
+      return std::rotl(load<uint64_t>(theirs + kBoth), 32) == load<uint64_t>(ours + kBoth);
     }
-    // One word holds both IPv4 addresses.
-    constexpr size_t kAddresses = offsetof(wire::Ipv4, source);
-    return is_v4_ && std::rotl(load<uint64_t>(&packet.ip_header[kAddresses]), 32) ==
-                         load<uint64_t>(&headers_[ip_offset_ + kAddresses]);
+    constexpr size_t kSource = offsetof(wire::Ipv6, source);
+    constexpr size_t kDestination = offsetof(wire::Ipv6, destination);
+    return std::memcmp(theirs + kSource, ours + kDestination, sizeof(IpAddress)) == 0 &&
+           std::memcmp(theirs + kDestination, ours + kSource, sizeof(IpAddress)) == 0;
   }
 
   /// Whether resolve() has succeeded since the network last changed.
@@ -47,36 +73,41 @@ class Path {
   /// Changes the traffic class and the VLAN priority of the built headers.
   void set_class(uint8_t traffic_class, uint8_t priority);
 
-  /// The largest frame that the path carries: 0 if the destination is unreachable.
-  [[nodiscard]] uint32_t frame_limit() const { return frame_limit_; }
-  [[nodiscard]] uint32_t ip_offset() const { return ip_offset_; }
+  [[nodiscard]] bool is_reachable() const { return frame_limit_ != 0; }
+  [[nodiscard]] bool carries(uint16_t frame_size) const { return frame_size <= frame_limit_; }
+  /// Up to the BTH.
   [[nodiscard]] uint32_t header_size() const { return header_size_; }
 
-  /// Writes the headers for `udp_payload` bytes. Returns where the BTH goes. It may overwrite the
-  /// bytes there, so write the BTH afterwards.
-  [[gnu::always_inline]] uint8_t* write_headers(uint8_t* frame, uint32_t udp_payload) const {
+  /// Writes the headers up to the end of the BTH, and returns where the IP header is.
+  [[gnu::always_inline]] uint8_t* write_headers(uint8_t* frame, uint32_t udp_payload,
+                                                const BthFields& fields) const {
     using wire::Udp;
-    uint8_t* ip = frame + ip_offset_;
-    const auto udp_length = static_cast<uint16_t>(sizeof(Udp) + udp_payload);
+    uint8_t* bth = frame + header_size_;
+    uint8_t* ip = nullptr;
     if (is_v4_) [[likely]] {
       using wire::Ipv4;
+      // This runs over into the BTH, which is written afterwards.
       constexpr size_t kWholeVectors = 48;
       static_assert(kWholeVectors >= wire::kShortestFrame + sizeof(Ipv4) + sizeof(Udp));
       std::memcpy(frame, headers_.data(), kWholeVectors);
+      ip = bth - sizeof(Udp) - sizeof(Ipv4);
       // The Internet checksum may be summed in either byte order (RFC 1071).
-      const uint16_t length = raw(Be16(static_cast<uint16_t>(sizeof(Ipv4) + udp_length)));
+      const uint16_t length = raw(Be16(sizeof(Ipv4) + sizeof(Udp) + udp_payload));
       uint16_t sum = 0;
       const bool carry = __builtin_add_overflow(ipv4_sum_, length, &sum);
       store(ip + offsetof(Ipv4, total_length), length);
       store(ip + offsetof(Ipv4, checksum), static_cast<uint16_t>(~(sum + (carry ? 1 : 0))));
-      store(ip + sizeof(Ipv4) + offsetof(Udp, length), Be16(udp_length));
-      return ip + sizeof(Ipv4) + sizeof(Udp);
+    } else {
+      using wire::Ipv6;
+      store(frame, headers_);
+      ip = bth - sizeof(Udp) - sizeof(Ipv6);
+      store(ip + offsetof(Ipv6, payload_length), Be16(sizeof(Udp) + udp_payload));
     }
-    using wire::Ipv6;
-    store(frame, headers_);
-    store(ip + offsetof(Ipv6, payload_length), Be16(udp_length));
-    store(ip + sizeof(Ipv6) + offsetof(Udp, length), Be16(udp_length));
-    return ip + sizeof(Ipv6) + sizeof(Udp);
+    store(bth - sizeof(Udp) + offsetof(Udp, length), Be16(sizeof(Udp) + udp_payload));
+    static_assert(std::endian::native == std::endian::little);
+    store(bth, raw(bth_) | fields.flags << 8 | fields.opcode);
+    store(bth + offsetof(wire::Bth, ack_request_and_psn), Be32(fields.ack_request_and_psn));
+    return ip;
   }
 
  private:
@@ -91,6 +122,8 @@ class Path {
   bool is_v4_ = false;
   /// From set() on they hold the IP header, which is the only record of the source address.
   std::array<uint8_t, wire::kShortestFrame + sizeof(wire::Ipv6) + sizeof(wire::Udp)> headers_{};
+  /// The BTH's first eight bytes, with no opcode.
+  Be64 bth_;
   AddressVector vector_;
 };
 

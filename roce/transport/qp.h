@@ -20,9 +20,8 @@ struct QpAttributes {
   QpNumber peer{};
   uint32_t qkey = 0;
   uint32_t access = 0;
-  uint32_t rate_limit = 0;
-  /// UD never sets it, and so fits any datagram in one packet.
-  uint8_t path_mtu = IBV_MTU_4096;
+  /// In bytes. UD never sets it, and so fits any datagram in one packet.
+  uint16_t path_mtu = wire::kMaxPathMtu;
   uint8_t pkey_index = 0;
   uint8_t timeout = 0;
   uint8_t retry_count = 0;
@@ -30,11 +29,11 @@ struct QpAttributes {
   uint8_t min_rnr_timer = 0;
   uint8_t max_reads_out = 0;
   uint8_t max_reads_in = 0;
-  uint8_t migration = IBV_MIG_MIGRATED;
-  bool notify_drained = false;
+  uint8_t migration : 2 = IBV_MIG_MIGRATED;
+  bool notify_drained : 1 = false;
 
-  [[nodiscard]] uint32_t mtu_shift() const { return 7U + path_mtu; }
-  [[nodiscard]] uint32_t mtu() const { return 128U << path_mtu; }
+  [[nodiscard]] uint32_t mtu_shift() const { return __builtin_ctz(path_mtu); }
+  [[nodiscard]] uint32_t mtu() const { return path_mtu; }
 
   [[nodiscard]] uint32_t packets_for(uint32_t length) const {
     return wire::packets_for(length, mtu_shift());
@@ -77,8 +76,11 @@ struct RequesterState {
   Time deadline = kNever;
   /// How many of the QP's datagrams are in the neighbour queue.
   uint16_t unresolved_datagrams = 0;
-  bool credits_known = false;
-  bool waits_for_rnr = false;
+  /// While the last run is open: how many more PSNs it may take without asking for an ACK. Whatever
+  /// may change what recovery would allow closes the run, by setting this to 0.
+  uint8_t unasked_left = 0;
+  bool credits_known : 1 = false;
+  bool waits_for_rnr : 1 = false;
   uint8_t reads_in_flight = 0;
   uint8_t retries_spent = 0;
   uint8_t rnr_retries_spent : 4 = 0;
@@ -127,6 +129,16 @@ struct Response {
 struct QueuedResponse : Response {
   /// Of a part.
   recovery::Departure departure;
+};
+
+/// Header prediction, as in TCP. An RC request that has these fields, the path's addresses and the
+/// expected PSN would pass the checks on its QP and its sequence as the last one did. Whatever may
+/// change their outcome resets the prediction, so that it matches no packet.
+struct Prediction {
+  /// The first two bytes of the IP header, which hold the version and the ECN bits.
+  uint16_t ip_start = 0;
+  /// In network byte order.
+  uint16_t pkey = 0;
 };
 
 struct ResponderState {
@@ -195,6 +207,8 @@ struct WithheldCompletion {
 struct RareState {
   /// The QP's event counters, except the two for ACKs, which are in Qp itself.
   QpEventCounters events{};
+  /// The program's, in kilobits per second; 0 for none.
+  uint32_t rate_limit = 0;
   Pacer pacer;
   std::unique_ptr<AlternatePath> alternate;
   /// The SRQ that the XRC message under way named.
@@ -234,6 +248,7 @@ struct Qp {
   /// Why the QP is in ERR or SQE.
   Cause cause = Cause::none;
   std::atomic<bool> doorbell_rung = false;
+  Prediction prediction;
   Traffic sent;
   Traffic received;
   Path path;
@@ -286,6 +301,13 @@ struct Qp {
     }
   }
 
+  /// Must follow each change to the QP's attributes, and to the table of P_Keys.
+  void apply_attributes(std::span<const uint16_t> pkeys) {
+    path.set_bth(attributes.migration == IBV_MIG_MIGRATED ? wire::Bth::kMigrated : 0,
+                 pkeys[attributes.pkey_index], value_of(attributes.peer));
+    requester.unasked_left = 0;
+    prediction = {};
+  }
   /// Points the path at `vector`, whose static rate may be lower than the QP's own limit.
   void set_path(const AddressVector& vector, const IpAddress& source) {
     path.set(vector, source);
@@ -293,6 +315,7 @@ struct Qp {
   }
   /// Brings the pacer in line with the lowest of the QP's rate limits.
   void apply_rate() {
+    requester.unasked_left = 0;
     const uint32_t rate = lowest_rate();
     if (rate != 0) make_rare();
     is_paced = rare && rate != 0;
@@ -300,13 +323,15 @@ struct Qp {
   }
   /// As apply_rate(), but a pause that has begun runs its course.
   void adjust_rate() {
+    requester.unasked_left = 0;
     const uint32_t rate = lowest_rate();
     is_paced = rate != 0 && make_rare() != nullptr;
     if (is_paced) rare->pacer.adjust(rate);
   }
+  [[nodiscard]] uint32_t rate_limit() const { return rare ? rare->rate_limit : 0; }
   [[nodiscard]] uint32_t lowest_rate() const {
     // A rate of 0 is no limit. Subtracting 1 makes it the highest rate of all.
-    return std::min({attributes.rate_limit - 1, path.vector().kilobits_per_second() - 1,
+    return std::min({rate_limit() - 1, path.vector().kilobits_per_second() - 1,
                      recovery.kilobits_per_second() - 1}) +
            1;
   }

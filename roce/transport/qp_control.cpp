@@ -35,8 +35,8 @@ class Change {
     read_paths();
     read_migration();
     prepare_responses();
-    const bool has_rate =
-        attributes_.rate_limit != 0 || (vector_ && vector_->kilobits_per_second() != 0);
+    const bool has_rate = (has(IBV_QP_RATE_LIMIT) && attr.rate_limit != 0) ||
+                          (vector_ && vector_->kilobits_per_second() != 0);
     if ((alternate_ || has_rate || qp.type == IBV_QPT_XRC_RECV) && qp.make_rare() == nullptr) {
       throw std::bad_alloc();
     }
@@ -49,11 +49,15 @@ class Change {
       return;
     }
     qp_.attributes = attributes_;
+    qp_.apply_attributes(context_.resources().pkeys);
     if (vector_) {
       qp_.set_path(*vector_, address_at(context_.status(), vector_->source_index));
       recovery::attach(context_, qp_);
     }
-    if (has(IBV_QP_RATE_LIMIT)) qp_.apply_rate();
+    if (has(IBV_QP_RATE_LIMIT) && qp_.rare) {
+      qp_.rare->rate_limit = attr_.rate_limit;
+      qp_.apply_rate();
+    }
     if (alternate_) qp_.rare->alternate = std::move(alternate_);
     if (responses_) adopt_responses();
     if (has(IBV_QP_RQ_PSN)) qp_.responder.expected = Psn(attr_.rq_psn);
@@ -103,7 +107,6 @@ class Change {
       at_most(attr_.dest_qp_num, kMask24, "dest_qp_num");
       attributes_.peer = QpNumber{attr_.dest_qp_num};
     }
-    if (has(IBV_QP_RATE_LIMIT)) attributes_.rate_limit = attr_.rate_limit;
     if (from_ != to_) {
       attributes_.notify_drained =
           has(IBV_QP_EN_SQD_ASYNC_NOTIFY) && attr_.en_sqd_async_notify != 0;
@@ -154,7 +157,7 @@ class Change {
                bytes_of(attr_.path_mtu) + wire::kMtuOverhead, ", and the link's is ",
                context_.status().mtu, ": raise that, or use path MTU ", bytes_of(active));
       }
-      attributes_.path_mtu = static_cast<uint8_t>(attr_.path_mtu);
+      attributes_.path_mtu = bytes_of(attr_.path_mtu);
     }
     if (has(IBV_QP_AV)) vector_ = unicast_vector(attr_.ah_attr);
     if (has(IBV_QP_ALT_PATH)) {
@@ -210,6 +213,7 @@ class Change {
     qp_.attributes = {};
     qp_.requester = {.next = qp_.sends.head(), .begun = qp_.sends.head()};
     qp_.responder = {};
+    qp_.prediction = {};
     qp_.is_paced = false;
     qp_.path = {};
     if (qp_.rare) *qp_.rare = {.events = qp_.rare->events};
@@ -241,7 +245,7 @@ ibv_qp_attr query(const Qp& qp) {
   const AlternatePath alternate = qp.alternate() != nullptr ? *qp.alternate() : AlternatePath{};
   return {.qp_state = qp.state,
           .cur_qp_state = qp.state,
-          .path_mtu = static_cast<ibv_mtu>(attributes.path_mtu),
+          .path_mtu = static_cast<ibv_mtu>(IBV_MTU_256 + std::countr_zero(attributes.mtu() / 256)),
           .path_mig_state = static_cast<ibv_mig_state>(attributes.migration),
           .qkey = attributes.qkey,
           .rq_psn = qp.responder.expected.value(),
@@ -263,7 +267,7 @@ ibv_qp_attr query(const Qp& qp) {
           .rnr_retry = attributes.rnr_retry,
           .alt_port_num = qp.alternate() != nullptr ? kPortNumber : uint8_t{0},
           .alt_timeout = alternate.timeout,
-          .rate_limit = attributes.rate_limit};
+          .rate_limit = qp.rate_limit()};
 }
 
 }  // namespace uroce::roce

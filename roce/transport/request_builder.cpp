@@ -10,7 +10,7 @@ using wire::Header;
 using wire::Operation;
 using wire::Position;
 
-/// The obstacles that a SEND or WRITE meets only outside RTS, on a UD QP, or behind a READ.
+/// A SEND or WRITE meets these only outside RTS, on a UD QP, or with a fence.
 Wait obstacle_to_beginning(const Qp& qp, const SendRequest& request) {
   const RequesterState& state = qp.requester;
   const RequestKind& kind = request.kind();
@@ -68,176 +68,181 @@ BufferList buffers_of(Context& context, const Qp& qp, const SendRequest& request
   return {context.keys(), qp.pd, request.sges()};
 }
 
-/// Copies a payload that is not in one piece. If that fails, the request gets its cause.
-[[gnu::noinline, gnu::cold]] bool gather(Context& context, const Qp& qp, SendRequest& request,
-                                         uint32_t offset, MutableBytes to) {
-  request.cause = buffers_of(context, qp, request).gather(offset, to);
+/// Adds a packet whose payload is not in a plain region of the first SGE, or whose next hop is not
+/// known yet. If that fails, the request gets its cause.
+[[gnu::noinline]] bool add_with_lookup(Context& context, Qp& qp, SendRequest& request,
+                                       uint32_t offset) {
+  const TxPacket packet = context.batch().started();
+  const uint32_t size = packet.payload_size;
+  const BufferList buffers = buffers_of(context, qp, request);
+  const bool is_in_slot = request.has(IBV_SEND_INLINE) || size == 0;
+  const uint8_t* payload = is_in_slot ? request.tail() + offset : buffers.locate(offset, size);
+  if (payload == nullptr) request.cause = buffers.gather(offset, {packet.payload, size});
+  if (request.cause != Cause::none) return false;
+  if (qp.path.is_pending()) {
+    request.cause = queue_datagram(context, qp, packet, payload);
+  } else if (payload == nullptr) {
+    context.batch().add_filled(qp.path, packet, qp.sent);
+  } else {
+    context.batch().add(qp.path, packet, payload, qp.sent);
+  }
   return request.cause == Cause::none;
 }
 
-/// Builds the requests of one opcode. Where `kind` and `transport` are constants, the compiler
-/// drops the code for all others.
+constexpr int kAnyRequest = -1;
+
+/// Builds the requests of one opcode. If kOpcode names it, the QP is RC and in RTS, and the
+/// compiler drops the code for all else.
+template <int kOpcode>
 class Builder {
  public:
-  Builder(Context& context, Qp& qp, const RequestKind& kind, wire::Transport transport)
-      : context_(context),
-        qp_(qp),
-        state_(qp.requester),
-        kind_(kind),
-        transport_(transport),
-        mtu_(qp.attributes.mtu()) {}
+  Builder(Context& context, Qp& qp, const SendRequest& first)
+      : context_(context), qp_(qp), opcode_(kOpcode == kAnyRequest ? first.opcode : kOpcode) {}
 
-  /// Whether the QP's state cannot stop the requests of this kind. It holds for a whole run.
-  [[nodiscard]] bool is_unobstructed() const {
-    return kind_.sends_data() && transport_ != wire::Transport::ud && state_.reads_in_flight == 0 &&
-           qp_.state.load(std::memory_order_relaxed) == IBV_QPS_RTS;
+  /// Adds packets from `first` on, while the requests have its opcode.
+  [[gnu::flatten, gnu::noinline]] static Wait add_run(Context& context, Qp& qp, SendRequest& first,
+                                                      uint32_t tail, uint32_t psns) {
+    RequesterState& state = qp.requester;
+    Builder builder(context, qp, first);
+    for (SendRequest* request = &first; usually(request->cause == Cause::none);) {
+      Wait reason = Wait::nothing;
+      const auto has_begun = [&](bool is_short) {
+        if (seldom(state.next != state.begun)) return true;
+        reason = builder.begin(*request, is_short);
+        return usually(reason == Wait::nothing && request->cause == Cause::none);
+      };
+      if (builder.kind().needs_response) {
+        // The requester asks for a long READ in parts.
+        if (!has_begun(false) || request->packets > 1) return reason;
+        add_read_or_atomic(context, qp, *request, {.psns = 1});
+        --psns;
+      } else if (request->length <= qp.attributes.mtu()) [[likely]] {
+        if (!has_begun(true) || !builder.add_packet(*request, Position::only, 0)) return reason;
+        builder.end_message(*request);
+        --psns;
+      } else {
+        if (!has_begun(false)) return reason;
+        psns -= add_long_message(context, qp, *request, psns);
+      }
+      if (psns == 0 || state.next == tail) break;
+      request = &qp.sends.at(state.next);
+      if (seldom(request->opcode != builder.opcode_)) break;
+    }
+    return Wait::nothing;
   }
 
-  Wait begin(SendRequest& request, bool is_unobstructed) {
-    if (!is_unobstructed) {
+  Wait begin(SendRequest& request, bool is_one_packet) {
+    RequesterState& state = qp_.requester;
+    if (kOpcode == kAnyRequest || seldom(!is_one_packet || request.has(IBV_SEND_FENCE))) {
       const Wait reason = obstacle_to_beginning(qp_, request);
       if (reason != Wait::nothing) return reason;
-    }
-    const bool is_one_packet = request.length <= mtu_;
-    if (!is_one_packet || !is_unobstructed) {
-      request.cause = flaw_of(context_, qp_, request, kind_, transport_);
+      request.cause = flaw_of(context_, qp_, request, kind(), transport());
       if (request.cause != Cause::none) return Wait::nothing;
     }
     // With nothing outstanding, a request is sent even without credits. Only its ACK or RNR NAK may
     // ever bring new ones.
-    if (kind_.needs_receive && !state_.has_credits() && state_.begun != qp_.sends.head()) {
+    if (kind().needs_receive && seldom(!state.has_credits()) && state.begun != qp_.sends.head()) {
       return Wait::credits;
     }
-    request.first_psn = state_.next_psn;
-    request.packets = is_one_packet || kind_.operation == Operation::flush
+    request.first_psn = state.next_psn;
+    request.packets = is_one_packet || kind().operation == Operation::flush
                           ? 1
                           : qp_.attributes.packets_for(request.length);
-    request.receives_before = state_.receives_used;
-    if (kind_.needs_receive) ++state_.receives_used;
-    if (kind_.needs_response) ++state_.reads_in_flight;
-    ++state_.begun;
-    return Wait::nothing;
-  }
-
-  /// Adds packets while the requests have `opcode`. Returns nothing if the run goes on with
-  /// another.
-  std::optional<Wait> add_while(uint8_t opcode, RunLimits& limits) {
-    const FlowBth bth = context_.bth_of(qp_);
-    const bool is_clear = is_unobstructed();
-    const uint32_t tail = limits.tail;
-    uint32_t psns_left = limits.psns;
-    do {
-      SendRequest& request = qp_.sends.at(state_.next);
-      if (request.opcode != opcode) {
-        limits.psns = psns_left;
-        return std::nullopt;
-      }
-      if (request.cause != Cause::none) break;
-      if (state_.next == state_.begun) {
-        if (const Wait reason = begin(request, is_clear); reason != Wait::nothing) return reason;
-        if (request.cause != Cause::none) break;
-      }
-      if (kind_.needs_response) {
-        // The requester asks for a long READ in parts.
-        if (request.packets > 1) break;
-        add_read_or_atomic(context_, qp_, request, {.psns = 1});
-        --psns_left;
-        continue;
-      }
-      if (!add_message(request, bth, psns_left)) break;
-      ++state_.next;
-      const bool is_reliable = transport_ == wire::Transport::rc || qp_.is_reliable();
-      if ((request.has(IBV_SEND_SIGNALED) || limits.asks_after_each_message) && is_reliable) {
-        ask_for_ack(context_, qp_);
-      }
-    } while (psns_left != 0 && state_.next != tail);
+    request.receives_before = state.receives_used;
+    if (kind().needs_receive) ++state.receives_used;
+    if (kind().needs_response) ++state.reads_in_flight;
+    ++state.begun;
     return Wait::nothing;
   }
 
  private:
-  /// Adds the next packets of a SEND or WRITE. Returns whether its last one was among them.
-  bool add_message(SendRequest& request, FlowBth bth, uint32_t& psns_left) {
-    if (request.packets == 1) {
-      --psns_left;
-      return add_packet(request, bth, Position::only, 0);
-    }
-    for (uint32_t index = state_.next_psn.since(request.first_psn); psns_left != 0; ++index) {
-      --psns_left;
+  [[nodiscard]] const RequestKind& kind() const { return kRequestKinds[opcode_]; }
+  [[nodiscard]] wire::Transport transport() const {
+    return kOpcode == kAnyRequest ? qp_.transport : wire::Transport::rc;
+  }
+
+  /// Adds up to `most` of the next packets of a SEND or WRITE, and returns how many.
+  [[gnu::flatten, gnu::noinline]] static uint32_t add_long_message(Context& context, Qp& qp,
+                                                                   SendRequest& request,
+                                                                   uint32_t most) {
+    Builder builder(context, qp, request);
+    const uint32_t first = qp.requester.next_psn.since(request.first_psn);
+    const uint32_t end = std::min(first + most, request.packets);
+    for (uint32_t index = first; index != end; ++index) {
       const Position position = wire::position_of(index == 0, index + 1 == request.packets);
       const bool was_added = position == Position::middle
-                                 ? add_packet(request, bth, Position::middle, index)
-                                 : add_packet(request, bth, position, index);
-      if (!was_added || position == Position::last) return was_added;
+                                 ? builder.add_packet(request, Position::middle, index)
+                                 : builder.add_packet(request, position, index);
+      if (!was_added) return index - first;
     }
-    return false;
+    if (end == request.packets) builder.end_message(request);
+    return end - first;
   }
 
   /// If it fails, the request gets its cause.
-  bool add_packet(SendRequest& request, FlowBth bth, Position position, uint32_t index) {
+  bool add_packet(SendRequest& request, Position position, uint32_t index) {
     const bool last = position >= Position::last;
     const uint32_t offset = index << qp_.attributes.mtu_shift();
-    const uint32_t size = last ? request.length - offset : mtu_;
-    const uint8_t* payload = request.tail() + offset;
-    if (!request.has(IBV_SEND_INLINE) && size != 0)
-      payload = buffers_of(context_, qp_, request).locate(offset, size);
-
-    const bool solicits = last && kind_.needs_receive && request.has(IBV_SEND_SOLICITED);
+    const uint32_t size = last ? request.length - offset : qp_.attributes.mtu();
+    const uint32_t solicits = last && kind().needs_receive ? request.flags & IBV_SEND_SOLICITED : 0;
     TxBatch& batch = context_.batch();
     const TxPacket packet =
-        batch.start(qp_.path, bth,
-                    {kind_.opcode(transport_, position), state_.next_psn.value(), size,
-                     solicits ? wire::Bth::kSolicited : uint8_t{0}});
+        batch.start(qp_.path, {kind().opcode(transport(), position), qp_.requester.next_psn.value(),
+                               size, solicits * (wire::Bth::kSolicited / IBV_SEND_SOLICITED)});
     put_extension_headers(packet, qp_, request, 0, request.length);
-    if (payload == nullptr && !gather(context_, qp_, request, offset, {packet.payload, size}))
+
+    const bool has_next_hop = transport() != wire::Transport::ud || !qp_.path.is_pending();
+    const KeyEntry* region = nullptr;
+    if (has_next_hop && request.has(IBV_SEND_INLINE)) {
+      batch.add(qp_.path, packet, request.tail() + offset, qp_.sent);
+    } else if (has_next_hop && usually(size != 0) &&
+               (region = buffers_of(context_, qp_, request).plain_region(offset, size, 0)))
+        [[likely]] {
+      batch.add(qp_.path, packet, region->at(request.sges()[0].addr + offset), qp_.sent);
+    } else if (!add_with_lookup(context_, qp_, request, offset)) {
       return false;
-    if (transport_ == wire::Transport::ud && qp_.path.is_pending()) {
-      request.cause = queue_datagram(context_, qp_, packet, payload);
-      if (request.cause != Cause::none) return false;
-    } else {
-      batch.add(qp_.path, packet, payload, qp_.sent);
     }
-    state_.next_psn += 1;
+    qp_.requester.next_psn += 1;
     return true;
+  }
+
+  /// A textbook responder acknowledges only on request, so there each message asks.
+  void end_message(const SendRequest& request) {
+    ++qp_.requester.next;
+    if (seldom(request.has(IBV_SEND_SIGNALED) || !context_.options().repairs) &&
+        (kOpcode != kAnyRequest || qp_.is_reliable())) {
+      ask_for_ack(context_, qp_);
+    }
   }
 
   Context& context_;
   Qp& qp_;
-  RequesterState& state_;
-  const RequestKind& kind_;
-  wire::Transport transport_;
-  uint32_t mtu_;
+  uint8_t opcode_;
 };
-
-template <ibv_wr_opcode kOpcode>
-[[gnu::flatten, gnu::noinline]] std::optional<Wait> add_for_rc(Context& context, Qp& qp,
-                                                               RunLimits& limits) {
-  return Builder(context, qp, kRequestKinds[kOpcode], wire::Transport::rc)
-      .add_while(kOpcode, limits);
-}
-
-[[gnu::flatten, gnu::noinline]] std::optional<Wait> add_for_any(Context& context, Qp& qp,
-                                                                RunLimits& limits) {
-  const uint8_t opcode = qp.sends.at(qp.requester.next).opcode;
-  return Builder(context, qp, kRequestKinds[opcode], qp.transport).add_while(opcode, limits);
-}
 
 }  // namespace
 
-Wait add_request_packets(Context& context, Qp& qp, RunLimits limits) {
-  static constexpr std::array kForRc = {add_for_rc<IBV_WR_RDMA_WRITE>,
-                                        add_for_rc<IBV_WR_RDMA_WRITE_WITH_IMM>,
-                                        add_for_rc<IBV_WR_SEND>, add_for_rc<IBV_WR_SEND_WITH_IMM>};
-  for (;;) {
-    const uint8_t opcode = qp.sends.at(qp.requester.next).opcode;
-    const bool is_common = qp.transport == wire::Transport::rc && opcode < kForRc.size();
-    if (const auto end = (is_common ? kForRc[opcode] : add_for_any)(context, qp, limits)) {
-      return *end;
-    }
+Wait add_request_packets(Context& context, Qp& qp, uint32_t tail, uint32_t psns) {
+  static constexpr std::array kForRc = {
+      Builder<IBV_WR_RDMA_WRITE>::add_run, Builder<IBV_WR_RDMA_WRITE_WITH_IMM>::add_run,
+      Builder<IBV_WR_SEND>::add_run, Builder<IBV_WR_SEND_WITH_IMM>::add_run};
+  RequesterState& state = qp.requester;
+  for (const Psn end = state.next_psn + psns;;) {
+    const uint32_t index = state.next;
+    SendRequest& request = qp.sends.at(index);
+    const bool is_common = usually(qp.transport == wire::Transport::rc) &&
+                           usually(qp.state.load(std::memory_order_relaxed) == IBV_QPS_RTS) &&
+                           usually(request.opcode < kForRc.size());
+    const Wait reason = (is_common ? kForRc[request.opcode] : Builder<kAnyRequest>::add_run)(
+        context, qp, request, tail, psns);
+    if (state.next == tail) return Wait::nothing;
+    psns = end.since(state.next_psn);
+    if (reason != Wait::nothing || state.next == index || psns == 0) return reason;
   }
 }
 
 [[gnu::noinline]] Wait begin_request(Context& context, Qp& qp, SendRequest& request) {
-  return Builder(context, qp, request.kind(), qp.transport).begin(request, false);
+  return Builder<kAnyRequest>(context, qp, request).begin(request, false);
 }
 
 [[gnu::noinline]] void add_read_or_atomic(Context& context, Qp& qp, const SendRequest& request,
@@ -255,7 +260,7 @@ Wait add_request_packets(Context& context, Qp& qp, RunLimits limits) {
   if (kind.operation == Operation::atomic_write) size = sizeof(uint64_t);
 
   const TxPacket packet = context.batch().start(
-      qp.path, context.bth_of(qp),
+      qp.path,
       {kind.opcode(qp.transport, Position::only), state.next_psn.value() | part.flags, size});
   put_extension_headers(packet, qp, request, offset, static_cast<uint32_t>(length));
   const RemoteOperands& remote = request.remote;
@@ -269,7 +274,7 @@ Wait add_request_packets(Context& context, Qp& qp, RunLimits limits) {
   } else if (has_spacing) {
     store(packet.payload, wire::PartSpacing(std::min<int64_t>(part.spacing.count(), UINT32_MAX)));
   }
-  context.batch().add(qp.path, packet, nullptr, qp.sent);
+  context.batch().add_filled(qp.path, packet, qp.sent);
   state.next_psn += part.psns;
   if (index + part.psns == request.packets) ++state.next;
   ask_for_ack(context, qp);

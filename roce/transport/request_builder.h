@@ -6,18 +6,10 @@
 
 namespace uroce::roce {
 
-struct RunLimits {
-  /// The send queue's tail, as the requester read it.
-  uint32_t tail;
-  /// The run ends once it has taken this many PSNs.
-  uint32_t psns;
-  /// Whether each message asks for an ACK, and not only a signalled one.
-  bool asks_after_each_message;
-};
-
-/// Adds the packets from next_psn on. It stops early before a request that must wait, and returns
-/// the reason; and before one that needs a run of its own or has got a cause of failure.
-Wait add_request_packets(Context& context, Qp& qp, RunLimits limits);
+/// Adds packets from next_psn on, until they have taken `psns` or the send queue's `tail` is
+/// reached. It stops early before a request that must wait, and returns the reason; and before one
+/// that needs a run of its own or has got a cause of failure.
+Wait add_request_packets(Context& context, Qp& qp, uint32_t tail, uint32_t psns);
 
 /// Gives the request at `begun` its PSNs, unless it must wait or is faulty. A faulty one gets its
 /// cause.

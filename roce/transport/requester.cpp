@@ -1,5 +1,8 @@
 // A turn is a series of runs. A run is the consecutive packets that one check of the window, the
 // rate and the route allows. Its packets are sealed together, and recovery hears of them together.
+//
+// A run that ends only for lack of requests stays open. Later posts extend it without being
+// admitted anew, until an ACK is due. So posting singly costs little more than posting a list.
 #include "roce/transport/requester.h"
 
 #include "roce/recovery/recovery.h"
@@ -26,11 +29,49 @@ class Requester {
       if (reason != Wait::nothing) return reason;
     }
     while (state_.next != tail_) {
+      state_.unasked_left = 0;
       const uint32_t quota = context_.batch().room() - room_to_leave;
       if (quota == 0) return Wait::port;
       if (const Wait reason = step(quota, UINT32_MAX); reason != Wait::nothing) return reason;
     }
     return state_.next == qp_.sends.head() ? Wait::nothing : Wait::acknowledgement;
+  }
+
+  /// Adds the posted requests to the open run. False if it must wait, and has done nothing.
+  bool extend_run(uint32_t quota) {
+    if (seldom(state_.next == tail_) || seldom(!recovery::may_extend_run(context_, qp_)) ||
+        seldom(!context_.link_has_room(qp_)) || seldom(!context_.is_resolved(qp_))) {
+      return false;
+    }
+    // An open run has sent nothing twice, so it ends at end_psn.
+    const Psn asked_up_to = state_.ack_request_end;
+    add_request_packets(context_, qp_, tail_, std::min<uint32_t>(quota, state_.unasked_left));
+    if (seldom(state_.next != tail_) || seldom(state_.ack_request_end != asked_up_to)) {
+      end_extended_run(context_, qp_, tail_, quota);
+    } else if (const uint8_t* faulted = context_.batch().seal(qp_.sent)) [[unlikely]] {
+      end_run_at_fault(*this, state_.end_psn, faulted);
+      take_turn(context_, qp_, 0, true);
+    } else {
+      const PsnRange psns{state_.end_psn, state_.next_psn.since(state_.end_psn)};
+      state_.unasked_left -= psns.count;
+      state_.end_psn = state_.next_psn;
+      recovery::on_run_extended(context_, qp_, psns);
+    }
+    return true;
+  }
+
+  /// Sends runs of up to `quota` packets in all. `has_sent` if the turn began with an extension.
+  [[gnu::noinline, gnu::flatten]] static void take_turn(Context& context, Qp& qp, uint32_t quota,
+                                                        bool has_sent) {
+    if (!qp.is_sending()) return;
+    // Completions that waited for a neighbour may be due.
+    if (qp.type == IBV_QPT_UD) complete_unreliable_sends(context, qp);
+    const uint32_t room = context.batch().room();
+    const Wait reason = Requester(context, qp, qp.sends.tail()).send(room - quota);
+    context.count_wait(qp, reason);
+    if (reason == Wait::port) context.scheduler().give_turn(qp);
+    recovery::on_turn_end(context, qp, reason, has_sent || context.batch().room() != room);
+    notify_if_drained(context, qp);
   }
 
  private:
@@ -79,27 +120,50 @@ class Requester {
     if (request.opcode == IBV_WR_RDMA_READ && request.length > qp_.attributes.mtu()) {
       return send_read_part(*this, request, std::min(most_responses, allowance.psns));
     }
-    return send_run(qp_.is_paced ? 1 : std::min(quota, allowance.psns), allowance);
-  }
-
-  Wait send_run(uint32_t most_psns, const recovery::Allowance& allowance) {
-    const uint32_t first_request = state_.next;
     const Psn first_psn = state_.next_psn;
     const uint64_t bytes_before = qp_.sent.bytes;
-    const Wait reason =
-        add_request_packets(context_, qp_, {tail_, most_psns, allowance.asks_after_each_message});
+    const Wait reason = add_request_packets(context_, qp_, tail_,
+                                            qp_.is_paced ? 1 : std::min(quota, allowance.psns));
     if (state_.next_psn == first_psn) return reason;
-
-    if (qp_.is_reliable() && wants_ack_now(allowance.most_unasked)) ask_for_ack(context_, qp_);
-    if (const uint8_t* faulted = context_.batch().seal(qp_.sent)) [[unlikely]] {
-      rewind_to_fault(qp_, first_request, load<wire::Bth>(faulted).psn());
-      // The packet that asked for the run's ACK has been cut off.
-      if (qp_.is_reliable() && qp_.sent.bytes != bytes_before)
-        context_.batch().set_ack_request_and_reseal();
-      if (state_.next_psn == first_psn) return Wait::nothing;
-    }
-    finish_run(first_psn, bytes_before, false);
+    end_run(first_psn, allowance.most_unasked);
+    charge_pacer(bytes_before);
     return Wait::nothing;
+  }
+
+  [[gnu::noinline, gnu::flatten]] static void end_extended_run(Context& context, Qp& qp,
+                                                               uint32_t tail, uint32_t quota) {
+    const RequesterState& state = qp.requester;
+    const uint32_t sent = state.next_psn.since(state.end_psn);
+    if (sent != 0) Requester(context, qp, tail).end_run(state.end_psn, state.unasked_left);
+    take_turn(context, qp, quota - sent, sent != 0);
+  }
+
+  /// The last packet asks for an ACK, even if no completion is wanted: before any wait, or a timer
+  /// would run out on packets that did arrive; in a resend; and when too few more could do without.
+  void end_run(Psn first_psn, uint32_t most_unasked) {
+    int32_t left = 0;
+    if (qp_.is_reliable()) {
+      left = state_.next == tail_ && state_.has_passed(state_.end_psn) ? unasked_left(most_unasked)
+                                                                       : -1;
+      if (left < 0) ask_for_ack(context_, qp_);
+    }
+    if (const uint8_t* faulted = context_.batch().seal(qp_.sent)) [[unlikely]] {
+      return end_run_at_fault(*this, first_psn, faulted);
+    }
+    report_run(first_psn, false);
+    // The allowance was for the window before this run.
+    left = std::min<int32_t>(left, most_unasked - state_.next_psn.since(first_psn));
+    state_.unasked_left = qp_.recovery.peer != nullptr ? std::max(left, 0) : 0;
+  }
+
+  /// How many more PSNs may go without AckReq before the window, the send queue or the credits run
+  /// low. It is negative if one of them has.
+  [[nodiscard]] int32_t unasked_left(uint32_t most_unasked) const {
+    const auto left =
+        std::min<int32_t>(most_unasked - state_.next_psn.since(state_.ack_request_end),
+                          (qp_.sends.depth() - 1) / 2 - (tail_ - qp_.sends.head()));
+    if (!state_.credits_known) return left;
+    return std::min<int32_t>(left, state_.receives_promised - state_.receives_used - 1);
   }
 
   /// The responses to a READ count against the window, so a long one is asked for in parts.
@@ -117,21 +181,16 @@ class Requester {
     const Psn first_psn = qp.requester.next_psn;
     const uint64_t bytes_before = qp.sent.bytes;
     add_read_or_atomic(context, qp, request, part);
-    requester.finish_run(first_psn, bytes_before, true);
+    requester.report_run(first_psn, true);
+    requester.charge_pacer(bytes_before);
     return Wait::nothing;
   }
 
-  /// Whether the last packet of a run asks for an ACK though no completion is wanted. It does so
-  /// before any wait, or a timer would run out on packets that did arrive; in a resend; and when
-  /// the window, the credits or the send queue run low.
-  [[nodiscard]] bool wants_ack_now(uint32_t most_unasked) const {
-    return state_.next != tail_ || !state_.has_passed(state_.end_psn) ||
-           state_.next_psn.since(state_.ack_request_end) > most_unasked ||
-           2 * (tail_ - qp_.sends.head()) >= qp_.sends.depth() || !state_.has_credits();
+  void charge_pacer(uint64_t bytes_before) {
+    if (qp_.is_paced) recovery::charge_pacer(context_, qp_, qp_.sent.bytes - bytes_before);
   }
 
-  void finish_run(Psn first_psn, uint64_t bytes_before, bool is_read_part) {
-    if (qp_.is_paced) recovery::charge_pacer(context_, qp_, qp_.sent.bytes - bytes_before);
+  void report_run(Psn first_psn, bool is_read_part) {
     if (!qp_.is_reliable()) {
       state_.unacknowledged = state_.end_psn = state_.next_psn;
       return complete_unreliable_sends(context_, qp_);
@@ -145,16 +204,26 @@ class Requester {
     start_ack_timeout(context_, qp_);
   }
 
-  /// The payload of the packet with `psn` could not be read, so the run ends before that packet.
-  [[gnu::noinline]] static void rewind_to_fault(Qp& qp, uint32_t request, Psn psn) {
+  /// The payload behind the BTH at `faulted` could not be read, so the run ends before that packet.
+  [[gnu::noinline, gnu::cold]] static void end_run_at_fault(Requester requester, Psn first_psn,
+                                                            const uint8_t* faulted) {
+    const Psn psn = load<wire::Bth>(faulted).psn();
+    Qp& qp = requester.qp_;
     RequesterState& state = qp.requester;
-    while (psn.since(qp.sends.at(request).first_psn) >= qp.sends.at(request).packets) ++request;
+    const uint32_t request = recovery::request_with(qp, psn);
     qp.sends.at(request).cause = Cause::local_fault;
     state.next = request;
     state.next_psn = psn;
-    if (psn - state.end_psn < 0) return;
-    state.begun = request + 1;
-    if (state.ack_request_end - psn > 0) state.ack_request_end = psn;
+    if (psn - state.end_psn >= 0) {
+      state.begun = request + 1;
+      if (state.ack_request_end - psn > 0) state.ack_request_end = psn;
+    }
+    state.unasked_left = 0;
+    if (psn == first_psn) return;
+    // The packet that asked for the run's ACK has been cut off.
+    if (qp.is_reliable())
+      requester.context_.batch().set_ack_request_and_reseal(qp.path, psn.previous());
+    requester.report_run(first_psn, false);
   }
 
   // Completions come in order, so an error waits until the requests before it have ended.
@@ -192,16 +261,11 @@ class Requester {
 
 }  // namespace
 
-[[gnu::flatten]] void send_requests(Context& context, Qp& qp, uint32_t quota) {
-  if (!qp.is_sending()) return;
-  // Completions that waited for a neighbour may be due.
-  if (qp.type == IBV_QPT_UD) complete_unreliable_sends(context, qp);
-  const uint32_t room = context.batch().room();
-  const Wait reason = Requester(context, qp, qp.sends.tail()).send(room - quota);
-  context.count_wait(qp, reason);
-  if (reason == Wait::port) context.scheduler().give_turn(qp);
-  recovery::on_turn_end(context, qp, reason, context.batch().room() != room);
-  notify_if_drained(context, qp);
+void send_requests(Context& context, Qp& qp, uint32_t quota) {
+  if (qp.requester.unasked_left == 0 || seldom(quota == 0) ||
+      !Requester(context, qp, qp.sends.tail()).extend_run(quota)) {
+    Requester::take_turn(context, qp, quota, false);
+  }
 }
 
 }  // namespace uroce::roce

@@ -19,6 +19,12 @@ bool is_about_receive(Cause cause) {
   return cause == Cause::receive_too_small || info_of(cause).status == IBV_WC_LOC_PROT_ERR;
 }
 
+/// The expected request has come, so a NAK that has not left yet is out of date.
+void forget_nak(ResponderState& state) {
+  state.nak_outstanding = false;
+  state.syndrome = wire::kAck;
+}
+
 }  // namespace
 
 void Responder::receive_reliable() {
@@ -29,12 +35,14 @@ void Responder::receive_reliable() {
   // A NAK that has not left yet never will.
   const bool was_naked =
       state_.nak_outstanding && !(state_.ack_pending && state_.syndrome == wire::kNakSequence);
+  forget_nak(state_);
   receive_in_sequence();
   recovery::after_request_in_sequence(context_, qp_, packet_, was_naked, execute_held);
 }
 
 [[gnu::noinline, gnu::flatten]] void Responder::execute_held(Context& context, Qp& qp,
                                                              const wire::Packet& packet) {
+  forget_nak(qp.responder);
   Responder(context, qp, packet, packet.bth.opcode).receive_in_sequence();
 }
 
@@ -57,9 +65,6 @@ void Responder::receive_in_sequence() {
   if (cause != Cause::none) [[unlikely]] {
     return copy().refuse(cause);
   }
-  // A NAK that has not left yet is out of date.
-  state_.nak_outstanding = false;
-  state_.syndrome = wire::kAck;
   if (carries_data(info_.operation)) acknowledge();
 }
 
@@ -67,9 +72,9 @@ void Responder::receive_in_sequence() {
 // end, so that a requester need not ask. That ACK can be delayed only if another poll is sure.
 void Responder::acknowledge() {
   const EngineOptions& options = context_.options();
-  if (!packet_.bth.ack_request()) {
-    if (!info_.last() || !options.repairs) return;
-    if (options.delays_acks) return context_.scheduler().delay_ack(qp_, context_.now());
+  if (!packet_.bth.ack_request()) [[likely]] {
+    if (!info_.last() || seldom(!options.repairs)) return;
+    if (usually(options.delays_acks)) return context_.scheduler().delay_ack(qp_, context_.now());
   }
   context_.schedule_ack(qp_, wire::kAck);
 }
@@ -77,6 +82,7 @@ void Responder::acknowledge() {
 [[gnu::noinline]] void Responder::refuse(Cause cause) {
   count_refusal(cause);
   state_.nak_outstanding = true;
+  qp_.prediction = {};
   recovery::on_request_refused(qp_);
   if (cause != Cause::no_receive) state_.failure = cause;
   context_.schedule_ack(qp_, cause == Cause::no_receive
@@ -177,9 +183,8 @@ Cause Responder::execute_send(uint32_t offset) {
       !keys.invalidate(MemoryKey{uint32_t{packet_.ieth().key}}, pd(), qp_.serial)) {
     return Cause::remote_invalidate;
   }
-  complete_receive(
-      context_, qp_, receive_cq(), packet_,
-      {receive.id, IBV_WC_RECV, offset + packet_.size(), qp_.attributes.peer, info_.extra});
+  complete_receive(context_, qp_, receive_cq(), packet_,
+                   {receive.id, IBV_WC_RECV, offset + packet_.size(), qp_.attributes.peer, info_});
   return Cause::none;
 }
 
@@ -189,12 +194,14 @@ Cause Responder::execute_write(uint32_t offset) {
   if (has_immediate && hold_receive(context_, qp_, srq()) == nullptr) return Cause::no_receive;
   RemoteRange range{state_.write_key, state_.write_address, state_.write_length};
   if (info_.first()) {
-    const auto reth = load<wire::Reth>(packet_.transport + info_.offset(wire::Header::reth));
-    range = {MemoryKey{uint32_t{reth.key}}, reth.address, reth.length};
+    const uint8_t* reth = packet_.transport + info_.offset(wire::Header::reth);
+    range = {MemoryKey{uint32_t{load<Be32>(reth + offsetof(wire::Reth, key))}},
+             load<Be64>(reth + offsetof(wire::Reth, address)),
+             load<Be32>(reth + offsetof(wire::Reth, length))};
     if (!info_.last()) {
       state_.write_key = range.key;
       state_.write_address = range.address;
-      state_.write_length = reth.length;
+      state_.write_length = range.size;
     }
   }
   const uint64_t left = range.size - offset;
@@ -204,19 +211,25 @@ Cause Responder::execute_write(uint32_t offset) {
   }
 
   if (range.size != 0) {
-    const auto held = hold(range.key);
-    const AccessResult access = check(range, IBV_ACCESS_REMOTE_WRITE);
-    if (access.denial != Cause::none) return access.denial;
-    if (!state_.split_word.place(access.entry->at(range.address + offset), packet_.payload, offset,
-                                 !info_.last())) {
-      return Cause::remote_fault;
+    const auto place = [&](const KeyEntry& entry) {
+      return state_.split_word.place(entry.at(range.address + offset), packet_.payload, offset,
+                                     !info_.last());
+    };
+    if (const KeyEntry* region = context_.keys().find_plain(range, pd(), IBV_ACCESS_REMOTE_WRITE))
+        [[likely]] {
+      if (!place(*region)) return Cause::remote_fault;
+    } else {
+      const auto held = hold(range.key);
+      const AccessResult access = check(range, IBV_ACCESS_REMOTE_WRITE);
+      if (access.denial != Cause::none) return access.denial;
+      if (!place(*access.entry)) return Cause::remote_fault;
     }
     if (info_.last()) context_.count_write_placed();
   }
   if (has_immediate) {
     complete_receive(context_, qp_, receive_cq(), packet_,
                      {qp_.receives.front().id, IBV_WC_RECV_RDMA_WITH_IMM,
-                      static_cast<uint32_t>(range.size), qp_.attributes.peer, info_.extra});
+                      static_cast<uint32_t>(range.size), qp_.attributes.peer, info_});
   }
   return Cause::none;
 }

@@ -18,6 +18,8 @@ class Responder {
         transport_(wire::transport_of(opcode)) {}
 
   void receive() { transport_ == wire::Transport::uc ? receive_unreliable() : receive_reliable(); }
+  /// For a reliable request with the expected PSN, while there is no gap, NAK or failure.
+  void receive_in_sequence();
 
  private:
   /// For calls that are not inlined. They get a copy, so that this object can stay in registers.
@@ -28,7 +30,6 @@ class Responder {
   void receive_unreliable();
   void abandon_message();
   void receive_out_of_sequence();
-  void receive_in_sequence();
   static void execute_held(Context& context, Qp& qp, const wire::Packet& packet);
   void acknowledge();
   void refuse(Cause cause);

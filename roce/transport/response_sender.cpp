@@ -124,7 +124,6 @@ class ResponseSender {
     const bool is_atomic =
         response.operation == Operation::compare_swap || response.operation == Operation::fetch_add;
     const Operation operation = is_atomic ? Operation::atomic_ack : Operation::read_response;
-    const FlowBth bth = context_.bth_of(qp_);
     const QpAttributes attributes = qp_.attributes;
     const uint64_t bytes_before = qp_.sent.bytes;
     const uint32_t first = response.next;
@@ -150,7 +149,7 @@ class ResponseSender {
         }
       }
       const TxPacket packet = batch_.start(
-          qp_.path, bth,
+          qp_.path,
           {wire::opcode_of(qp_.transport, operation, position), psn.value() | flags, size});
       if (has_aeth)
         packet.put(Header::aeth, aeth(wire::kAck, flags != 0 ? host_delay : response.msn));
@@ -159,7 +158,11 @@ class ResponseSender {
           !saved->copy(packet.payload, psn, {std::exchange(payload, nullptr), size})) {
         break;
       }
-      batch_.add(qp_.path, packet, payload, qp_.sent);
+      if (payload == nullptr) {
+        batch_.add_filled(qp_.path, packet, qp_.sent);
+      } else {
+        batch_.add(qp_.path, packet, payload, qp_.sent);
+      }
     }
     const uint8_t* faulted = batch_.seal(qp_.sent);
     response.next =
@@ -190,12 +193,12 @@ class ResponseSender {
 
   void send_acknowledge(Psn psn, uint8_t syndrome, Bytes report = {}) {
     const uint64_t bytes_before = qp_.sent.bytes;
-    const TxPacket packet = batch_.start(qp_.path, context_.bth_of(qp_),
-                                         {wire::opcode_of(qp_.transport, Operation::ack),
-                                          psn.value(), static_cast<uint32_t>(report.size())});
+    const TxPacket packet =
+        batch_.start(qp_.path, {wire::opcode_of(qp_.transport, Operation::ack), psn.value(),
+                                static_cast<uint32_t>(report.size())});
     packet.put(Header::aeth, aeth(syndrome, state_.msn));
     std::ranges::copy(report, packet.payload);
-    batch_.add(qp_.path, packet, nullptr, qp_.sent);
+    batch_.add_filled(qp_.path, packet, qp_.sent);
     context_.count(qp_, counter_of(syndrome));
     charge_pacer(bytes_before);
   }
@@ -224,7 +227,7 @@ class ResponseSender {
   ResponseSender(context, qp).send(quota);
 }
 
-void send_ack(Context& context, Qp& qp) {
+[[gnu::noinline]] void send_ack(Context& context, Qp& qp) {
   recovery::send_due_controls(context, qp);
   ResponderState& state = qp.responder;
   if (state.ack_delayed && !state.ack_pending) {

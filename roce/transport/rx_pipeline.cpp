@@ -14,7 +14,7 @@ namespace {
 /// The last two stages take large packets a few at a time, so that the payloads which the ICRC has
 /// read are still in the first-level cache when they are placed.
 constexpr size_t kLargePacket = 512;
-constexpr size_t kLargePacketsPerGroup = 4;
+constexpr ptrdiff_t kLargePacketsPerGroup = 4;
 
 /// The opcodes whose handler is compiled for that opcode alone: RC's SENDs and WRITEs, the middle
 /// of a READ response, and the ACK.
@@ -38,67 +38,83 @@ bool has_congestion_mark(const wire::Packet& packet) {
   return (packet.traffic_class() & wire::kEcnMask) == wire::kEcnCongested;
 }
 
+Prediction prediction_after(const Qp& qp, const wire::Packet& accepted) {
+  const ResponderState& state = qp.responder;
+  const bool is_steady = qp.transport == wire::Transport::rc && qp.is_receiving() &&
+                         qp.attributes.migration == IBV_MIG_MIGRATED && !state.nak_outstanding &&
+                         state.syndrome == wire::kAck && state.failure == Cause::none &&
+                         recovery::is_in_order(qp) && !has_congestion_mark(accepted);
+  if (!is_steady) return {};
+  return {load<uint16_t>(accepted.ip), raw(accepted.bth.pkey)};
+}
+
+bool is_predicted(const Qp& qp, const wire::Packet& request) {
+  return usually(load<uint16_t>(request.ip) == qp.prediction.ip_start) &&
+         usually(raw(request.bth.pkey) == qp.prediction.pkey) &&
+         usually(request.bth.psn() == qp.responder.expected) &&
+         usually(qp.path.has_addresses_reversed(request));
+}
+
 }  // namespace
 
 [[gnu::flatten]] void RxPipeline::process(std::span<const wire::RxFrame> frames, Origin origin) {
   origin_ = origin;
-  const Descriptor* next = descriptors_.data();
-  const wire::Unchecked* unchecked = unchecked_.data();
-  for (size_t left = parse(frames); left != 0;) {
+  const Descriptor* const end = parse(frames);
+  for (const Descriptor* next = descriptors_.data(); next != end;) {
     // The first packet's size stands for the group's, as a burst is mostly of one size.
-    const size_t group =
-        unchecked->size > kLargePacket ? std::min(left, kLargePacketsPerGroup) : left;
-    const size_t intact = next->frame->icrc_checked ? 1 : wire::count_intact({unchecked, group});
-    const bool has_bad_icrc = intact != group && !next->frame->icrc_checked;
-    for (const Descriptor* end = next + intact; next != end;) {
-      next = kHandlers[next->packet.bth.opcode](*this, next, end);
-    }
-    if (has_bad_icrc) [[unlikely]] {
+    const bool is_large = next->size > kLargePacket && end - next > kLargePacketsPerGroup;
+    const Descriptor* const group_end = is_large ? next + kLargePacketsPerGroup : end;
+    const Descriptor* const damaged = wire::skip_intact(next, group_end);
+    while (next != damaged) next = kHandlers[next->packet.bth.opcode](*this, next, damaged);
+    if (damaged != group_end) [[unlikely]] {
       context_.count(Counter::rx_icrc_errors);
       ++next;
-      ++unchecked;
-      --left;
     }
-    unchecked += intact;
-    left -= intact;
   }
 }
 
-inline size_t RxPipeline::parse(std::span<const wire::RxFrame> frames) {
+inline auto RxPipeline::parse(std::span<const wire::RxFrame> frames) -> const Descriptor* {
   Descriptor* descriptor = descriptors_.data();
-  wire::Unchecked* unchecked = unchecked_.data();
-  const QpTable& qps = context_.resources().qps;
   // Consecutive frames are often for one QP, so the last lookup is kept. kNoField matches no BTH.
   constexpr uint64_t kNoField = UINT64_MAX;
   uint64_t field_of_qp = kNoField;
   Qp* qp = nullptr;
   for (const wire::RxFrame& frame : frames) {
     wire::Packet& packet = descriptor->packet;
-    Bytes datagram;
     const wire::Verdict verdict =
-        frame.exposed ? wire::parse_headers({frame.bytes(), header_copies_[&frame - frames.data()]},
-                                            packet, datagram)
-                      : wire::parse_headers(wire::FrameView(frame.bytes()), packet, datagram);
+        seldom(frame.has_flags())
+            ? parse_flagged(frame, *descriptor)
+            : wire::parse_headers(wire::FrameView(frame.bytes()), packet, *descriptor);
     if (verdict != wire::Verdict::good) [[unlikely]] {
       context_.count(counter_of(verdict));
       continue;
     }
-    if (frame.vlan_stripped && packet.vlan == 0) packet.vlan = frame.stripped_vlan;
     if (raw(packet.bth.congestion_and_qp) != field_of_qp) {
-      qp = qps.find(value_of(packet.bth.qp()));
+      const QpTable& qps = context_.resources().qps;
       field_of_qp = raw(packet.bth.congestion_and_qp);
-      if (qps.outgrows_cache() && qp != nullptr) qp->prefetch_for_receiving();
-      if (handover_.engines() > 1 && (qp == nullptr || qp->engine_index != context_.index())) {
+      qp = qps.find(value_of(packet.bth.qp()));
+      if (seldom(qps.outgrows_cache()) && qp != nullptr) qp->prefetch_for_receiving();
+      if (seldom(has_other_engines_) && (qp == nullptr || qp->engine_index != context_.index())) {
         field_of_qp = kNoField;
         if (steer(frame, packet, qp)) continue;
       }
     }
     descriptor->qp = qp;
     descriptor->frame = &frame;
-    *unchecked++ = {datagram.data(), datagram.size()};
     ++descriptor;
   }
-  return descriptor - descriptors_.data();
+  return descriptor;
+}
+
+inline wire::Verdict RxPipeline::parse_flagged(const wire::RxFrame& frame, Descriptor& descriptor) {
+  const wire::FrameView view =
+      frame.exposed
+          ? wire::FrameView(frame.bytes(), header_copies_[&descriptor - descriptors_.data()])
+          : wire::FrameView(frame.bytes());
+  const wire::Verdict verdict = wire::parse_headers(view, descriptor.packet, descriptor);
+  if (descriptor.packet.vlan == 0) descriptor.packet.vlan = frame.vlan_tag();
+  if (frame.icrc_checked) descriptor.size = 0;
+  return verdict;
 }
 
 // This comes before the ICRC check, so that only one engine pays for that.
@@ -148,11 +164,20 @@ inline void RxPipeline::handle(const Descriptor& descriptor, uint8_t opcode) {
   if (qp == nullptr) [[unlikely]] {
     return handle_without_qp(descriptor, origin_);
   }
-  context_.count_received(opcode, descriptor.frame->size);
+  const uint32_t frame_size = descriptor.frame->size;
+  context_.count_received(opcode, frame_size);
   const wire::Transport transport =
       opcode == wire::kCnpOpcode ? qp->transport : wire::transport_of(opcode);
   if (transport == wire::Transport::ud) return deliver_unicast_datagram(*qp, descriptor);
-  deliver_connected(*qp, descriptor, opcode);
+  if (wire::kOpcodes[opcode].is_response()) {
+    if (admit(*qp, descriptor, opcode)) Completer(context_, *qp).receive(descriptor.packet);
+  } else if (wire::transport_of(opcode) == wire::Transport::rc &&
+             is_predicted(*qp, descriptor.packet)) [[likely]] {
+    qp->received.add(frame_size);
+    Responder(context_, *qp, descriptor.packet, opcode).receive_in_sequence();
+  } else {
+    deliver_unpredicted(*qp, descriptor);
+  }
 }
 
 [[gnu::noinline]] void RxPipeline::deliver_unicast_datagram(Qp& qp, const Descriptor& descriptor) {
@@ -204,22 +229,29 @@ void RxPipeline::deliver_to_group(const Descriptor& descriptor, Origin origin) {
   receive_datagram(context_, qp, packet);
 }
 
-inline void RxPipeline::deliver_connected(Qp& qp, const Descriptor& descriptor, uint8_t opcode) {
+[[gnu::noinline, gnu::flatten]] void RxPipeline::deliver_unpredicted(Qp& qp,
+                                                                     const Descriptor& descriptor) {
   const wire::Packet& packet = descriptor.packet;
-  if (!accepts(qp, packet, opcode)) return;
-  qp.received.add(descriptor.frame->size);
-  const wire::OpcodeInfo& info = wire::kOpcodes[opcode];
-  const wire::Operation operation = info.operation;
-  if (operation == wire::Operation::cnp) return recovery::on_cnp(context_, qp);
-  if (has_congestion_mark(packet) && operation != wire::Operation::ack) [[unlikely]] {
-    recovery::on_congestion_mark(context_, qp, packet);
-  }
-  if (info.is_response()) return Completer(context_, qp).receive(packet);
+  const uint8_t opcode = packet.bth.opcode;
+  if (!admit(qp, descriptor, opcode)) return;
+  if (opcode == wire::kCnpOpcode) return recovery::on_cnp(context_, qp);
   if (!qp.responder.established) [[unlikely]] {
     if (qp.type == IBV_QPT_XRC_SEND) return context_.count(Counter::rx_wrong_transport);
     note_established(qp);
   }
   Responder(context_, qp, packet, opcode).receive();
+  qp.prediction = prediction_after(qp, packet);
+}
+
+inline bool RxPipeline::admit(Qp& qp, const Descriptor& descriptor, uint8_t opcode) {
+  const wire::Packet& packet = descriptor.packet;
+  if (!accepts(qp, packet, opcode)) return false;
+  qp.received.add(descriptor.frame->size);
+  if (has_congestion_mark(packet) && opcode != wire::kCnpOpcode &&
+      wire::kOpcodes[opcode].operation != wire::Operation::ack) [[unlikely]] {
+    recovery::on_congestion_mark(context_, qp, packet);
+  }
+  return true;
 }
 
 inline bool RxPipeline::accepts(Qp& qp, const wire::Packet& packet, uint8_t opcode) {

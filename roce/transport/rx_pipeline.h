@@ -14,22 +14,27 @@ class RxPipeline {
  public:
   /// `management` is that of the device's first engine.
   RxPipeline(Context& context, Handover& handover, ManagementPort& management)
-      : context_(context), handover_(handover), management_(management) {}
+      : context_(context),
+        handover_(handover),
+        management_(management),
+        has_other_engines_(handover.engines() > 1) {}
 
   /// Takes up to kBurstSize frames. Each drop is counted.
   void process(std::span<const wire::RxFrame> frames, Origin origin);
 
  private:
-  struct Descriptor {
+  struct Descriptor : wire::Unchecked {
     wire::Packet packet;
     /// Null if no QP of this engine has the packet's number.
     Qp* qp;
     const wire::RxFrame* frame;
   };
 
-  /// Fills the descriptors of the frames that are well formed and this engine's, and returns how
-  /// many there are.
-  size_t parse(std::span<const wire::RxFrame> frames);
+  /// Fills the descriptors of the frames that are well formed and this engine's, and returns their
+  /// end.
+  const Descriptor* parse(std::span<const wire::RxFrame> frames);
+  /// For a frame that is exposed, has lost its tag, or has had its ICRC checked.
+  wire::Verdict parse_flagged(const wire::RxFrame& frame, Descriptor& descriptor);
   /// Hands the frame over if its QP is another engine's.
   bool steer(const wire::RxFrame& frame, const wire::Packet& packet, const Qp* qp);
   void hand_over(size_t engine, const wire::RxFrame& frame);
@@ -47,7 +52,10 @@ class RxPipeline {
   void handle_without_qp(const Descriptor& descriptor, Origin origin);
   void deliver_to_group(const Descriptor& descriptor, Origin origin);
   void deliver_datagram(Qp& qp, const Descriptor& descriptor);
-  void deliver_connected(Qp& qp, const Descriptor& descriptor, uint8_t opcode);
+  /// For a CNP, and for a request to a connected QP that header prediction has not covered.
+  void deliver_unpredicted(Qp& qp, const Descriptor& descriptor);
+  /// As accepts(), for a connected QP. It then counts the packet, and heeds its ECN mark.
+  bool admit(Qp& qp, const Descriptor& descriptor, uint8_t opcode);
   /// Checks the QP's state, its transport, the source and the P_Key.
   bool accepts(Qp& qp, const wire::Packet& packet, uint8_t opcode);
   void note_established(Qp& qp);
@@ -55,11 +63,10 @@ class RxPipeline {
   Context& context_;
   Handover& handover_;
   ManagementPort& management_;
+  bool has_other_engines_;
   /// Of the burst that is being processed.
   Origin origin_ = Origin::link;
   std::array<Descriptor, wire::kBurstSize> descriptors_{};
-  /// The descriptors' packets, as the ICRC code takes them.
-  std::array<wire::Unchecked, wire::kBurstSize> unchecked_{};
   /// For frames that another process can write to.
   std::array<wire::HeaderCopy, wire::kBurstSize> header_copies_{};
 };

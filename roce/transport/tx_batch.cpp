@@ -10,34 +10,45 @@ uint8_t* bth_of(const wire::Unsealed& job) {
 
 }  // namespace
 
-[[gnu::noinline]] uint8_t* TxBatch::buffer_for(const Path& path, FlowBth bth, uint32_t frame_size) {
-  if (frame_size > path.frame_limit()) return scratch_.data();
-  link_.set_route(size_, {path.vector().destination, bth.qp()}, frame_size);
-  frames_[size_].size = frame_size;
-  return frames_[size_].data;
+[[gnu::noinline]] uint8_t* TxBatch::buffer_for(const Path& path) {
+  const uint32_t frame_size = frame_->size;
+  if (!path.carries(frame_size)) return scratch_.data();
+  link_.set_route(size(), {path.vector().destination, path.destination_qp()}, frame_size);
+  frame_->size = frame_size;
+  return frame_->data;
 }
 
-[[gnu::noinline]] void TxBatch::set_ack_request_and_reseal() {
-  const wire::Unsealed& job = jobs_[size_ - 1];
+TxPacket TxBatch::started() const {
+  uint8_t* bth = bth_of(*job_);
+  return {bth, job_->packet + job_->header_size, frame_->size, job_->payload_size,
+          bth[offsetof(wire::Bth, opcode)]};
+}
+
+[[gnu::noinline]] void TxBatch::set_ack_request_and_reseal(const Path& path, Psn psn) {
+  if (is_empty()) return;
+  const wire::Unsealed& job = job_[-1];
+  const auto bth = load<wire::Bth>(bth_of(job));
+  if (bth.qp() != path.destination_qp() || bth.psn() != psn) return;
   last_bth_ = bth_of(job);
   set_ack_request();
   wire::seal(job.packet, job.header_size + job.payload_size);
 }
 
-[[gnu::noinline]] void TxBatch::drop(Counter reason) {
+[[gnu::noinline]] void TxBatch::drop(const Path& path) {
+  const Counter reason = path.is_reachable() ? Counter::tx_over_mtu : Counter::tx_unreachable;
   ++counters_.events[static_cast<size_t>(reason)];
   skip();
 }
 
 [[gnu::noinline]] const uint8_t* TxBatch::cut_at_fault(Traffic& sent) {
-  while (sealed_ != size_ && memory::copy_and_seal_all({&jobs_[sealed_], 1})) ++sealed_;
-  if (sealed_ == size_) return nullptr;
-  for (; size_ != sealed_; --size_) {
-    const uint32_t frame_size = frames_[size_ - 1].size;
-    counters_.sent_by_opcode[*bth_of(jobs_[size_ - 1])].remove(frame_size);
+  while (unsealed_ != job_ && memory::copy_and_seal_all(unsealed_, unsealed_ + 1)) ++unsealed_;
+  if (unsealed_ == job_) return nullptr;
+  while (job_ != unsealed_) {
+    const uint32_t frame_size = (--frame_)->size;
+    counters_.sent_by_opcode[*bth_of(*--job_)].remove(frame_size);
     sent.remove(frame_size);
   }
-  return bth_of(jobs_[size_]);
+  return bth_of(*job_);
 }
 
 }  // namespace uroce::roce

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <tuple>
+#include <utility>
 
 #include "roce/resource/memory.h"
 #include "roce/transport/counters.h"
@@ -15,43 +16,17 @@
 
 namespace uroce::roce {
 
-/// The fields that all BTHs of a flow share: MigReq, the P_Key and the destination QP.
-class FlowBth {
- public:
-  static constexpr uint32_t kBecn = 1U << 30;
-
-  FlowBth() = default;
-  FlowBth(uint8_t flags, uint16_t pkey, uint32_t congestion_and_qp)
-      : first_word_(raw(Be64(uint64_t{flags} << 48 | uint64_t{pkey} << 32 | congestion_and_qp))) {}
-
-  [[nodiscard]] QpNumber qp() const {
-    return QpNumber{static_cast<uint32_t>(std::bit_cast<Be64>(first_word_)) & kMask24};
-  }
-
-  void write(uint8_t* to, uint8_t opcode, uint32_t flags, uint32_t ack_request_and_psn) const {
-    static_assert(std::endian::native == std::endian::little);
-    to = store(to, first_word_ | flags << 8 | opcode);
-    store(to, Be32(ack_request_and_psn));
-  }
-
- private:
-  /// The BTH's first eight bytes, as they lie on the wire.
-  uint64_t first_word_ = 0;
-};
-
 /// What differs between the packets of a flow.
 struct PacketFields {
   uint8_t opcode;
   uint32_t ack_request_and_psn;
   uint32_t payload_size = 0;
   /// The BTH's solicited event bit, or 0.
-  uint8_t flags = 0;
+  uint32_t flags = 0;
 };
 
 /// A packet between start() and add(). The caller writes the extension headers.
 struct TxPacket {
-  /// The IP header, from which the ICRC runs.
-  uint8_t* ip;
   uint8_t* transport;
   /// Where the payload belongs.
   uint8_t* payload;
@@ -73,48 +48,64 @@ class TxBatch {
       : has_queue_per_route_(link.has_queue_per_route()), link_(link), counters_(counters) {}
 
   void open(std::span<wire::TxFrame> frames) {
-    frames_ = frames.data();
-    size_ = sealed_ = 0;
-    capacity_ = static_cast<uint32_t>(frames.size());
+    first_frame_ = frame_ = frames.data();
+    end_ = frame_ + frames.size();
+    unsealed_ = job_ = jobs_.data();
   }
 
-  [[nodiscard]] uint32_t size() const { return size_; }
-  [[nodiscard]] uint32_t room() const { return capacity_ - size_; }
+  [[nodiscard]] uint32_t size() const { return frame_ - first_frame_; }
+  [[nodiscard]] bool is_empty() const { return frame_ == first_frame_; }
+  [[nodiscard]] uint32_t room() const { return end_ - frame_; }
+  [[nodiscard]] bool is_full() const { return frame_ == end_; }
   /// The size of the last frame. The batch must not be empty.
-  [[nodiscard]] uint32_t last_frame_size() const { return frames_[size_ - 1].size; }
+  [[nodiscard]] uint32_t last_frame_size() const { return frame_[-1].size; }
 
   /// The batch must have room. A packet that is never added leaves no trace.
-  [[gnu::always_inline]] TxPacket start(const Path& path, FlowBth bth, const PacketFields& fields) {
+  [[gnu::always_inline]] TxPacket start(const Path& path, const PacketFields& fields) {
     const uint32_t pad = wire::pad_for(fields.payload_size);
     const uint32_t transport_size = wire::kOpcodes[fields.opcode].size;
     const uint32_t udp_payload = transport_size + fields.payload_size + pad + wire::kIcrcSize;
     const uint32_t frame_size = path.header_size() + udp_payload;
-    uint8_t* frame = frames_[size_].data;
-    frames_[size_].size = frame_size;
-    if (frame_size > path.frame_limit() || has_queue_per_route_) [[unlikely]] {
-      frame = buffer_for(path, bth, frame_size);
+    uint8_t* frame = frame_->data;
+    frame_->size = frame_size;
+    if (!path.carries(frame_size) || has_queue_per_route_) [[unlikely]] {
+      frame = buffer_for(path);
     }
-    uint8_t* ip = frame + path.ip_offset();
-    uint8_t* transport = path.write_headers(frame, udp_payload);
-    bth.write(transport, fields.opcode, fields.flags | pad << wire::Bth::kPadShift,
-              fields.ack_request_and_psn);
-    return {ip,         transport,           transport + transport_size,
-            frame_size, fields.payload_size, fields.opcode};
+    uint8_t* transport = frame + path.header_size();
+    uint8_t* payload = transport + transport_size;
+    uint8_t* ip = path.write_headers(
+        frame, udp_payload,
+        {fields.opcode, fields.ack_request_and_psn, fields.flags | pad << wire::Bth::kPadShift});
+    wire::Unsealed& job = *job_;
+    job.packet = ip;
+    job.header_size = static_cast<uint32_t>(payload - ip);
+    job.payload_size = fields.payload_size;
+    return {transport, payload, frame_size, fields.payload_size, fields.opcode};
   }
 
-  /// `payload` must stay valid until seal(). It is null if the caller has copied the payload in.
-  /// The frame is counted in `sent` as well as for the port.
-  [[gnu::always_inline]] void add(const Path& path, const TxPacket& packet, const uint8_t* payload,
+  /// What the last start() returned.
+  [[nodiscard]] TxPacket started() const;
+
+  /// `payload` must stay valid until seal(). The frame is counted in `sent` as well as for the
+  /// port. False if the path cannot carry it, so that it is dropped.
+  [[gnu::always_inline]] bool add(const Path& path, const TxPacket& packet, const uint8_t* payload,
                                   Traffic& sent) {
     last_bth_ = packet.transport;
-    if (packet.frame_size > path.frame_limit()) [[unlikely]] {
-      return drop(path.frame_limit() == 0 ? Counter::tx_unreachable : Counter::tx_over_mtu);
+    if (!path.carries(packet.frame_size)) [[unlikely]] {
+      drop(path);
+      return false;
     }
-    const auto header_size = static_cast<uint32_t>(packet.payload - packet.ip);
-    const uint32_t in_place = payload == nullptr ? packet.payload_size : 0;
-    jobs_[size_++] = {packet.ip, payload, header_size + in_place, packet.payload_size - in_place};
+    job_++->payload = payload;
+    ++frame_;
     counters_.sent_by_opcode[packet.opcode].add(packet.frame_size);
     sent.add(packet.frame_size);
+    return true;
+  }
+
+  /// As add(), for a packet whose payload the caller has copied in.
+  [[gnu::always_inline]] bool add_filled(const Path& path, const TxPacket& packet, Traffic& sent) {
+    job_->header_size += std::exchange(job_->payload_size, 0);
+    return add(path, packet, nullptr, sent);
   }
 
   /// Sets AckReq in the packet that was added last, which is not yet sealed.
@@ -122,46 +113,47 @@ class TxBatch {
     last_bth_[offsetof(wire::Bth, ack_request_and_psn)] |= wire::Bth::kAckRequest >> 24;
   }
 
-  /// The same for the last packet of the batch, once that is sealed. The ICRC covers AckReq.
-  [[gnu::cold]] void set_ack_request_and_reseal();
+  /// The same for the last packet of the batch, once that is sealed, if it is the path's packet
+  /// with `psn`. The ICRC covers AckReq.
+  [[gnu::cold]] void set_ack_request_and_reseal(const Path& path, Psn psn);
 
   /// Uses up a frame's room without sending one, which bounds the work of a poll step.
-  void skip() { --capacity_; }
+  void skip() { --end_; }
 
   /// Returns null, or else the BTH of the first packet whose payload is in memory that faults. That
   /// packet and the later ones leave the batch, and are taken off `sent` again. So whoever adds
   /// payloads in registered memory seals before anybody else adds a packet.
   [[nodiscard]] const uint8_t* seal(Traffic& sent) {
-    if (!memory::copy_and_seal_all({&jobs_[sealed_], size_ - sealed_})) [[unlikely]] {
+    if (!memory::copy_and_seal_all(unsealed_, job_)) [[unlikely]] {
       return cut_at_fault(sent);
     }
-    sealed_ = size_;
+    unsealed_ = job_;
     return nullptr;
   }
 
   /// Seals the packets that are left, whose payloads are in the engine's memory and cannot fault.
   void close() {
-    if (sealed_ == size_) return;
-    std::ignore = memory::copy_and_seal_all({&jobs_[sealed_], size_ - sealed_});
+    if (unsealed_ != job_) std::ignore = memory::copy_and_seal_all(unsealed_, job_);
   }
 
  private:
   /// A frame that has no route, or is too long for the link, is built in a scratch buffer and then
   /// dropped. Any other goes where the link wants the frames of its route.
-  uint8_t* buffer_for(const Path& path, FlowBth bth, uint32_t frame_size);
-  [[gnu::cold]] void drop(Counter reason);
+  uint8_t* buffer_for(const Path& path);
+  [[gnu::cold]] void drop(const Path& path);
   [[gnu::cold]] const uint8_t* cut_at_fault(Traffic& sent);
 
-  wire::TxFrame* frames_ = nullptr;
-  uint32_t size_ = 0;
-  uint32_t sealed_ = 0;
-  uint32_t capacity_ = 0;
+  // `frame_` and `job_` are those of the next packet.
+  wire::TxFrame* first_frame_ = nullptr;
+  wire::TxFrame* frame_ = nullptr;
+  wire::TxFrame* end_ = nullptr;
+  wire::Unsealed* unsealed_ = nullptr;
+  wire::Unsealed* job_ = nullptr;
   uint8_t* last_bth_ = nullptr;
   bool has_queue_per_route_;
   wire::Link& link_;
   PortCounters& counters_;
-  /// One more than a burst, so that the end of a full batch can be named.
-  std::array<wire::Unsealed, wire::kBurstSize + 1> jobs_{};
+  std::array<wire::Unsealed, wire::kBurstSize> jobs_{};
   std::array<uint8_t, wire::kMaxFrameSize> scratch_{};
 };
 

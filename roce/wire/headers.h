@@ -23,7 +23,9 @@ struct Bth {
   [[nodiscard]] bool migrated() const { return (flags & kMigrated) != 0; }
   [[nodiscard]] uint32_t pad() const { return (flags >> kPadShift) & 3; }
   [[nodiscard]] QpNumber qp() const { return QpNumber{congestion_and_qp & kMask24}; }
-  [[nodiscard]] bool ack_request() const { return (ack_request_and_psn & kAckRequest) != 0; }
+  [[nodiscard]] bool ack_request() const {
+    return (raw(ack_request_and_psn) & raw(Be32(kAckRequest))) != 0;
+  }
   [[nodiscard]] Psn psn() const { return Psn(ack_request_and_psn); }
 };
 

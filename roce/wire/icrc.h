@@ -13,16 +13,17 @@ namespace uroce::wire {
 /// significant byte first.
 [[nodiscard]] inline uint32_t icrc(Bytes packet) { return active_kernel.icrc(packet); }
 
-/// How many packets at the start have the right ICRC. It reads only within their sizes, even if
+/// The first packet that has a wrong ICRC, or `end`. It reads only within their sizes, even if
 /// another process is changing them.
-[[nodiscard]] inline size_t count_intact(std::span<const Unchecked> packets) {
-  return active_kernel.count_intact(packets);
+template <std::derived_from<Unchecked> Packet>
+[[nodiscard]] const Packet* skip_intact(const Packet* first, const Packet* end) {
+  return static_cast<const Packet*>(active_kernel.skip_intact(first, end, sizeof(Packet)));
 }
 
 /// Whether the last four bytes of `packet` are the ICRC of the rest.
 [[nodiscard]] inline bool icrc_matches(Bytes packet) {
   const Unchecked only{packet.data(), packet.size()};
-  return count_intact({&only, 1}) == 1;
+  return skip_intact(&only, &only + 1) != &only;
 }
 
 /// Finishes a packet whose headers are in place: appends `payload`, the pad and the ICRC. For a

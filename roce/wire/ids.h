@@ -26,26 +26,32 @@ class Psn {
   static constexpr uint32_t kHalfSpace = 1U << 23;
 
   constexpr Psn() = default;
-  constexpr explicit Psn(uint32_t value) : value_(value & kMask24) {}
+  constexpr explicit Psn(uint32_t value) : value_(value << kShift) {}
 
-  [[nodiscard]] constexpr uint32_t value() const { return value_; }
+  [[nodiscard]] constexpr uint32_t value() const { return value_ >> kShift; }
 
   /// How many steps forward from `earlier` lead here.
   [[nodiscard]] constexpr uint32_t since(Psn earlier) const {
-    return (value_ - earlier.value_) & kMask24;
+    return (value_ - earlier.value_) >> kShift;
   }
 
   /// The shorter way round from `other`: negative if this one is behind it.
   constexpr int32_t operator-(Psn other) const {
-    return static_cast<int32_t>((value_ - other.value_) << 8) >> 8;
+    return static_cast<int32_t>(value_ - other.value_) >> kShift;
   }
 
-  constexpr Psn operator+(uint32_t count) const { return Psn(value_ + count); }
-  constexpr Psn& operator+=(uint32_t count) { return *this = *this + count; }
-  [[nodiscard]] constexpr Psn previous() const { return Psn(value_ - 1); }
+  constexpr Psn operator+(uint32_t count) const { return Psn(*this) += count; }
+  constexpr Psn& operator+=(uint32_t count) {
+    value_ += count << kShift;
+    return *this;
+  }
+  [[nodiscard]] constexpr Psn previous() const { return *this + kMask24; }
   constexpr bool operator==(const Psn&) const = default;
 
  private:
+  /// The PSN lies in the top bits, where it wraps without a mask.
+  static constexpr int kShift = 8;
+
   uint32_t value_ = 0;
 };
 

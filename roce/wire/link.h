@@ -29,6 +29,10 @@ struct RxFrame {
   uint16_t unused : 13 = 0;
 
   [[nodiscard]] Bytes bytes() const { return {data, size}; }
+  /// Whether one of the three flags is set. The compiler would test them one by one.
+  [[nodiscard]] bool has_flags() const {
+    return load<uint16_t>(reinterpret_cast<const uint8_t*>(&stripped_vlan + 1)) != 0;
+  }
   /// The stripped tag, or 0, which means the same as no tag.
   [[nodiscard]] uint16_t vlan_tag() const { return vlan_stripped ? stripped_vlan : 0; }
 };
@@ -77,6 +81,8 @@ class Link {
   /// Whether to start more frames for the route now. Those for others can still go. The answer
   /// stays the same from a reserve() to its transmit().
   [[nodiscard]] bool has_room_for(Route route) { return !has_full_queue_ || !is_queue_full(route); }
+
+  [[nodiscard]] bool has_full_queue() const { return has_full_queue_; }
 
   /// It never changes.
   [[nodiscard]] bool has_queue_per_route() const { return has_queue_per_route_; }

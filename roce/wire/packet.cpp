@@ -9,9 +9,11 @@ namespace uroce::wire {
 namespace {
 
 Verdict parse_view(const FrameView& view, Packet& packet) {
-  Bytes datagram;
+  Unchecked datagram{};
   const Verdict verdict = parse_headers(view, packet, datagram);
-  return verdict != Verdict::good || icrc_matches(datagram) ? verdict : Verdict::bad_icrc;
+  return verdict != Verdict::good || icrc_matches({datagram.bytes, datagram.size})
+             ? verdict
+             : Verdict::bad_icrc;
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // A received frame, checked and taken apart.
 #pragma once
 
+#include "roce/base/branch.h"
 #include "roce/wire/frame.h"
 #include "roce/wire/icrc.h"
 #include "roce/wire/opcode.h"
@@ -17,16 +18,16 @@ enum class Verdict : uint8_t {
 };
 
 struct Packet {
-  Bytes ip_header;
+  const uint8_t* ip = nullptr;
   /// Without the pad.
   Bytes payload;
   /// Where the BTH starts.
   const uint8_t* transport = nullptr;
-  const OpcodeInfo* info = nullptr;
   Bth bth;
   /// The 802.1Q control word, or 0 for an untagged frame.
   uint16_t vlan = 0;
 
+  [[nodiscard]] const OpcodeInfo& info() const { return kOpcodes[bth.opcode]; }
   [[nodiscard]] XrcEth xrc() const { return get<XrcEth>(Header::xrc); }
   [[nodiscard]] Deth deth() const { return get<Deth>(Header::deth); }
   [[nodiscard]] Feth feth() const { return get<Feth>(Header::feth); }
@@ -38,7 +39,8 @@ struct Packet {
   [[nodiscard]] Ieth ieth() const { return get<Ieth>(Header::extra); }
   [[nodiscard]] uint32_t size() const { return static_cast<uint32_t>(payload.size()); }
 
-  [[nodiscard]] bool is_v4() const { return ip_header.size() == sizeof(Ipv4); }
+  [[nodiscard]] bool is_v4() const { return ip[0] == Ipv4::kNoOptions; }
+  [[nodiscard]] Bytes ip_header() const { return {ip, is_v4() ? sizeof(Ipv4) : sizeof(Ipv6)}; }
   [[nodiscard]] IpAddress source() const {
     return address(offsetof(Ipv4, source), offsetof(Ipv6, source));
   }
@@ -46,17 +48,17 @@ struct Packet {
     return address(offsetof(Ipv4, destination), offsetof(Ipv6, destination));
   }
   [[nodiscard]] uint8_t traffic_class() const {
-    return is_v4() ? ip_header[1] : static_cast<uint8_t>(load<Be16>(ip_header.data()) >> 4);
+    return is_v4() ? ip[1] : static_cast<uint8_t>(load<Be16>(ip) >> 4);
   }
 
  private:
   template <class T>
   [[nodiscard]] T get(Header header) const {
-    return load<T>(transport + info->offset(header));
+    return load<T>(transport + info().offset(header));
   }
   [[nodiscard]] IpAddress address(size_t v4_offset, size_t v6_offset) const {
-    return is_v4() ? IpAddress::from_v4(load<Ipv4Bytes>(&ip_header[v4_offset]))
-                   : load<IpAddress>(&ip_header[v6_offset]);
+    return is_v4() ? IpAddress::from_v4(load<Ipv4Bytes>(ip + v4_offset))
+                   : load<IpAddress>(ip + v6_offset);
   }
 };
 
@@ -82,7 +84,7 @@ struct FrameView {
 /// The first half of parse(): all checks but the ICRC. If the verdict is good, `checked_by_icrc`
 /// runs from the IP header to the end of the ICRC.
 [[nodiscard]] inline Verdict parse_headers(const FrameView& view, Packet& packet,
-                                           Bytes& checked_by_icrc);
+                                           Unchecked& checked_by_icrc);
 
 /// Fills `packet` if the verdict is good. It points into `frame`, and every header that its opcode
 /// calls for is there. An opcode that has no meaning is good too: RC must answer it.
@@ -115,8 +117,8 @@ inline Verdict flaw_of_ipv4(Bytes packet) {
 [[gnu::always_inline]] inline Verdict parse_ipv4(const uint8_t* ip, size_t& size) {
   // One word holds the fragment field, the hop limit and the protocol.
   constexpr uint32_t kMask = raw(Be32(uint32_t{Ipv4::kFragmentBits} << 16 | 0xFF));
-  if (size >= sizeof(Ipv4) && ip[0] == Ipv4::kNoOptions &&
-      (load<uint32_t>(ip + offsetof(Ipv4, fragment)) & kMask) == raw(Be32(kProtocolUdp))) {
+  if (size >= sizeof(Ipv4) && usually(ip[0] == Ipv4::kNoOptions) &&
+      usually((load<uint32_t>(ip + offsetof(Ipv4, fragment)) & kMask) == raw(Be32(kProtocolUdp)))) {
     const size_t total_length = load<Be16>(ip + offsetof(Ipv4, total_length));
     if (total_length <= size) [[likely]] {
       size = total_length;
@@ -149,7 +151,7 @@ template <size_t kIpSize>
   // One word holds the destination port and the length.
   if (datagram.size() < kBthOffset + sizeof(Bth) + kIcrcSize || datagram.size() % 4 != 0 ||
       load<Be32>(udp + offsetof(Udp, destination_port)) !=
-          (uint32_t{kRocePort} << 16) + datagram.size() - kIpSize) [[unlikely]] {
+          static_cast<uint32_t>((kRocePort << 16) + datagram.size() - kIpSize)) [[unlikely]] {
     const bool is_other_port = datagram.size() >= kBthOffset &&
                                load<Be16>(udp + offsetof(Udp, destination_port)) != kRocePort;
     return is_other_port ? Verdict::not_roce : Verdict::malformed;
@@ -161,22 +163,22 @@ template <size_t kIpSize>
     return bad_icrc_or(Verdict::bad_version, datagram);
   }
   const size_t payload_offset = kBthOffset + info.size;
-  const size_t overhead = payload_offset + (flags >> Bth::kPadShift & 3) + kIcrcSize;
-  if (datagram.size() < overhead) [[unlikely]] {
+  const size_t overhead = payload_offset + (size_t{flags} >> Bth::kPadShift & 3) + kIcrcSize;
+  size_t payload_size = 0;
+  if (__builtin_sub_overflow(datagram.size(), overhead, &payload_size)) [[unlikely]] {
     return bad_icrc_or(Verdict::malformed, datagram);
   }
 
-  packet.ip_header = {ip, kIpSize};
-  packet.payload = {datagram.data() + payload_offset, datagram.size() - overhead};
+  packet.ip = ip;
+  packet.payload = {datagram.data() + payload_offset, payload_size};
   packet.transport = bth;
-  packet.info = &info;
   std::memcpy(&packet.bth, bth, sizeof(Bth));
   return Verdict::good;
 }
 
 [[gnu::always_inline]] inline Verdict parse_network(const EthernetPayload& network,
                                                     const FrameView& view, Packet& packet,
-                                                    Bytes& checked_by_icrc) {
+                                                    Unchecked& checked_by_icrc) {
   const uint8_t* ip = network.bytes.data();
   const uint8_t* start = view.frame.data() + (ip - view.headers);
   size_t size = network.bytes.size();
@@ -198,12 +200,12 @@ template <size_t kIpSize>
 }  // namespace detail
 
 [[gnu::always_inline]] inline Verdict parse_headers(const FrameView& view, Packet& packet,
-                                                    Bytes& checked_by_icrc) {
+                                                    Unchecked& checked_by_icrc) {
   constexpr size_t kShortestPacket = sizeof(Ipv4) + sizeof(Udp) + sizeof(Bth) + kIcrcSize;
   const Bytes headers(view.headers, view.frame.size());
   // The compiler makes a copy of the parser for untagged IPv4, in which each offset is a constant.
-  if (headers.size() >= sizeof(Ethernet) + kShortestPacket &&
-      EthernetPayload::is_untagged_ipv4(headers)) [[likely]] {
+  if (usually(headers.size() >= sizeof(Ethernet) + kShortestPacket) &&
+      usually(EthernetPayload::is_untagged_ipv4(headers))) {
     return detail::parse_network({headers.subspan(sizeof(Ethernet)), kEtherTypeIpv4}, view, packet,
                                  checked_by_icrc);
   }

@@ -131,7 +131,7 @@ def test_only_the_plots_whose_cases_were_all_measured_are_drawn(tmp_path):
 
 
 def test_samples_fall_into_stages_and_those_of_the_start_up_are_left_out():
-    icrc = "7f10 uroce::wire::kernel::count_intact (/lib/liburoce.so.0)"
+    icrc = "7f10 uroce::wire::kernel::skip_intact (/lib/liburoce.so.0)"
     samples = ["7f20 strcmp (/lib/ld.so)", icrc, "7f30 [unknown] (/lib/librte_net_memif.so.23)",
                "7f40 uroce::roce::Requester::run (/lib/liburoce.so.0)", icrc, "7f50 exit (/lib/c)"]
     assert {stage: share for stage, share in shares("\n".join(samples)).items() if share} == {

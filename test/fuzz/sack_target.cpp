@@ -28,11 +28,11 @@ void check_sack_parser(Bytes payload) {
 MutableBytes extension_of(Input& input, test::Frame& frame, const wire::Packet& packet,
                           bool& has_forged_part) {
   const auto at = [&](const uint8_t* byte) { return &frame[byte - frame.data()]; };
-  const wire::Operation operation = packet.info->operation;
+  const wire::Operation operation = packet.info().operation;
   uint8_t* reserved_bits = at(packet.transport + offsetof(wire::Bth, ack_request_and_psn));
-  if (operation == wire::Operation::read_response && packet.info->has(wire::Header::aeth)) {
+  if (operation == wire::Operation::read_response && packet.info().has(wire::Header::aeth)) {
     *reserved_bits |= wire::kHostDelayInAeth >> 24;
-    return {at(packet.transport + packet.info->offset(wire::Header::aeth) + 1), 3};
+    return {at(packet.transport + packet.info().offset(wire::Header::aeth) + 1), 3};
   }
   if (operation == wire::Operation::read && packet.size() != 0 && input.below(32) == 0) {
     has_forged_part = true;
@@ -54,7 +54,7 @@ test::Fate disturb_sack(Input& input, test::Fabric& fabric, test::Frame& frame,
     const MutableBytes extension = extension_of(input, frame, packet, has_forged_part);
     if (!extension.empty()) input.spoil(extension, 64);
     check_sack_parser(extension);
-    uint8_t* ip = &frame[packet.ip_header.data() - frame.data()];
+    uint8_t* ip = &frame[packet.ip - frame.data()];
     const auto covered =
         static_cast<size_t>(packet.payload.data() + packet.size() + packet.bth.pad() - ip);
     store(ip + covered, wire::icrc({ip, covered}));

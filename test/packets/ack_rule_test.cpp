@@ -53,6 +53,40 @@ TEST(a_requester_asks_for_an_ack_with_its_last_credit) {
   s.in(ack(2));
 }
 
+TEST(single_posts_ask_for_an_ack_once_in_16_packets) {
+  Script s({}, {}, Manner::adaptive);
+  learn_round_trip(s);
+  for (int32_t psn = 1; psn <= 32; ++psn) {
+    post_small_send(s, 0);
+    s.out(asking(send(kOnly, psn, bytes(8)), psn % 16 == 0));
+    if (psn % 16 == 0) s.in(ack(psn));
+  }
+}
+
+TEST(a_run_of_single_posts_stops_for_a_new_state_or_rate_limit) {
+  Script s({}, {}, Manner::adaptive);
+  learn_round_trip(s);
+  post_small_send(s, 0);
+  s.out(asking(send(kOnly, 1, bytes(8)), false));
+  test::move_to(s.qp, IBV_QPS_SQD);
+  post_small_send(s, 0);
+  s.quiet();
+  test::move_to(s.qp, IBV_QPS_RTS);
+  s.out(asking(send(kOnly, 2, bytes(8)), false));
+
+  ibv_qp_rate_limit_attr slow{.rate_limit = 10'000};
+  test::must(ibv_modify_qp_rate_limit(s.qp, &slow));
+  post_small_send(s, 0);
+  s.out(asking(send(kOnly, 3, bytes(8)), true));
+  post_small_send(s, 0);
+  s.quiet();
+  s.in(ack(3));
+  s.quiet(20us);
+  s.world.run_for(50us);
+  s.out(send(kOnly, 4, bytes(8)));
+  s.in(ack(4));
+}
+
 TEST(a_requester_with_a_short_ack_timeout_always_asks) {
   Script s({.timeout = 8}, {}, Manner::adaptive);
   learn_round_trip(s);

@@ -4,10 +4,6 @@
 namespace uroce::packets {
 namespace {
 
-Packet small_write(const Script& s, int32_t psn) {
-  return write_only(psn, bytes(8), s.landing.remote());
-}
-
 TEST(each_kind_of_request_raises_the_msn_once) {
   Script s;
   s.post_receive(1);

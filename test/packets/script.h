@@ -115,6 +115,10 @@ class Script {
   std::deque<Sent> sent_;
 };
 
+/// A WRITE of 8 bytes from the peer.
+inline Packet small_write(const Script& s, int32_t psn) {
+  return write_only(psn, bytes(8), s.landing.remote());
+}
 /// What post_write() of 8 bytes sends.
 inline Packet far_write(int32_t psn) { return write_only(psn, bytes(8), far()); }
 /// Packets `from` to `count - 1` of a message whose first has `psn`. The last is a whole MTU.

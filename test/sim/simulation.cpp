@@ -20,9 +20,9 @@ std::string describe(const test::Frame& frame) {
   if (wire::parse(frame, packet) != wire::Verdict::good) return "a bad frame";
   std::string line = text("-> QP ", packet.bth.qp(), " ", wire::opcode_name(packet.bth.opcode),
                           " PSN ", packet.bth.psn().value(), packet.bth.ack_request() ? " A" : "");
-  if (packet.info->has(wire::Header::reth))
+  if (packet.info().has(wire::Header::reth))
     line += text(" length ", uint32_t{packet.reth().length});
-  if (packet.info->has(wire::Header::aeth)) {
+  if (packet.info().has(wire::Header::aeth)) {
     line += text(" syndrome ", packet.aeth().syndrome(), " MSN ", packet.aeth().msn());
   }
   return line;

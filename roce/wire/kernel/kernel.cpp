@@ -30,25 +30,27 @@ constexpr size_t kWord = sizeof(uint64_t);
 
 [[gnu::noinline]] uint32_t icrc(Bytes packet) { return Crc::icrc(packet.data(), packet.size()); }
 
-template <size_t kSizeLimit>
-UROCE_INLINE const Unchecked* skip_intact(const Unchecked* next, const Unchecked* end) {
-  for (; next != end; ++next) {
-    const size_t size = next->size - kIcrcSize;
-    if (size >= kSizeLimit) break;
-    if (Crc::icrc(next->packet, size) != load<uint32_t>(next->packet + size)) break;
-  }
+UROCE_INLINE bool is_intact(const Unchecked& packet) {
+  const size_t size = packet.size - kIcrcSize;
+  return Crc::icrc(packet.bytes, size) == load<uint32_t>(packet.bytes + size);
+}
+
+UROCE_INLINE const Unchecked* after(const Unchecked* packet, size_t stride) {
+  return reinterpret_cast<const Unchecked*>(reinterpret_cast<const char*>(packet) + stride);
+}
+
+[[gnu::noinline]] const Unchecked* skip_any(const Unchecked* next, const Unchecked* end,
+                                            size_t stride) {
+  while (next != end && (next->size == 0 || is_intact(*next))) next = after(next, stride);
   return next;
 }
 
-[[gnu::noinline]] size_t count_from(const Unchecked* first, const Unchecked* next,
-                                    const Unchecked* end) {
-  return skip_intact<SIZE_MAX>(next, end) - first;
-}
-
-size_t count_intact(std::span<const Unchecked> packets) {
-  const Unchecked* end = packets.data() + packets.size();
-  const Unchecked* next = skip_intact<kHeadLimit>(packets.data(), end);
-  return next == end ? packets.size() : count_from(packets.data(), next, end);
+const Unchecked* skip_intact(const Unchecked* next, const Unchecked* end, size_t stride) {
+  for (; next != end; next = after(next, stride)) {
+    if (next->size - kIcrcSize >= kHeadLimit) return skip_any(next, end, stride);
+    if (!is_intact(*next)) break;
+  }
+  return next;
 }
 
 // Copying.
@@ -140,12 +142,10 @@ UROCE_INLINE void prefetch(const Unsealed& job) {
   return true;
 }
 
-UROCE_GUARDED bool copy_and_seal_all(std::span<const Unsealed> packets) {
-  for (const Unsealed& job : packets) {
-    if (!is_short(job.header_size, job.payload, job.payload_size)) {
-      return seal_from(&job, packets.data() + packets.size());
-    }
-    seal_in_one_pass(job.packet, job.header_size, job.payload, job.payload_size);
+UROCE_GUARDED bool copy_and_seal_all(const Unsealed* job, const Unsealed* end) {
+  for (; job != end; ++job) {
+    if (!is_short(job->header_size, job->payload, job->payload_size)) return seal_from(job, end);
+    seal_in_one_pass(job->packet, job->header_size, job->payload, job->payload_size);
   }
   return completed();
 }
@@ -170,7 +170,7 @@ UROCE_GUARDED bool compare_swap(uint8_t* word, uint64_t compare, uint64_t swap,
 constexpr Kernel UROCE_KERNEL = {
     .name = UROCE_KERNEL_NAME,
     .icrc = icrc,
-    .count_intact = count_intact,
+    .skip_intact = skip_intact,
     .copy_and_seal = copy_and_seal,
     .copy_and_seal_all = copy_and_seal_all,
     .copy = copy,

@@ -8,9 +8,9 @@
 
 namespace uroce::wire {
 
-/// A packet with its ICRC.
+/// A packet with its ICRC. One of size 0 counts as intact.
 struct Unchecked {
-  const uint8_t* packet;
+  const uint8_t* bytes;
   size_t size;
 };
 
@@ -27,9 +27,9 @@ struct Unsealed {
 struct Kernel {
   const char* name;
   uint32_t (*icrc)(Bytes packet);
-  size_t (*count_intact)(std::span<const Unchecked> packets);
+  const Unchecked* (*skip_intact)(const Unchecked* first, const Unchecked* end, size_t stride);
   bool (*copy_and_seal)(uint8_t* packet, uint32_t header_size, Bytes payload);
-  bool (*copy_and_seal_all)(std::span<const Unsealed> packets);
+  bool (*copy_and_seal_all)(const Unsealed* first, const Unsealed* end);
   bool (*copy)(uint8_t* to, Bytes from);
   bool (*place)(uint8_t* to, Bytes from);
   bool (*fetch_add)(uint8_t* word, uint64_t addend, uint64_t& original);

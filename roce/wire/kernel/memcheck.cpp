@@ -37,8 +37,8 @@ Kernel adapted_to_memcheck(const Kernel& kernel) {
   inner = kernel;
   Kernel marking = kernel;
   marking.copy_and_seal = seal_and_mark;
-  marking.copy_and_seal_all = [](std::span<const Unsealed> packets) {
-    return std::ranges::all_of(packets, [](const Unsealed& job) {
+  marking.copy_and_seal_all = [](const Unsealed* first, const Unsealed* end) {
+    return std::all_of(first, end, [](const Unsealed& job) {
       return seal_and_mark(job.packet, job.header_size, {job.payload, job.payload_size});
     });
   };

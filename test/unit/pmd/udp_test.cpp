@@ -169,8 +169,8 @@ TEST(bursts_of_any_sizes_and_flows_arrive_whole_and_in_order) {
         CHECK_EQ(transport_of(received[i]), transport_of(sent[i]));
         CHECK_EQ(packet.source(), pmd::ip(kNear));
         CHECK_EQ(packet.traffic_class(), 0x6A);
-        CHECK_EQ(load<wire::Ipv4>(packet.ip_header.data()).hop_limit, 33);
-        CHECK_EQ(wire::checksum_finish(wire::checksum_add(0, packet.ip_header)), 0);
+        CHECK_EQ(load<wire::Ipv4>(packet.ip).hop_limit, 33);
+        CHECK_EQ(wire::checksum_finish(wire::checksum_add(0, packet.ip_header())), 0);
       }
       total += sent.size();
     }

@@ -10,7 +10,7 @@ namespace {
 /// Every number in the packet, under tshark's names.
 std::map<std::string, uint64_t> numbers_in(const Packet& packet) {
   const Bth& bth = packet.bth;
-  const OpcodeInfo& info = *packet.info;
+  const OpcodeInfo& info = packet.info();
   std::map<std::string, uint64_t> found = {
       {"length", sizeof(Udp) + info.size + packet.size() + bth.pad() + kIcrcSize},
       {"opcode", bth.opcode},
@@ -71,8 +71,7 @@ TEST(sealing_rebuilds_each_captured_frame) {
     CHECK_EQ(parse(frame.bytes, packet), Verdict::good);
     test::Frame rebuilt(frame.bytes.data(), packet.payload.data());
     rebuilt.resize(frame.bytes.size(), 0xEE);
-    copy_and_seal(&rebuilt[sizeof(Ethernet)], packet.payload.data() - packet.ip_header.data(),
-                  packet.payload);
+    copy_and_seal(&rebuilt[sizeof(Ethernet)], packet.payload.data() - packet.ip, packet.payload);
     CHECK(rebuilt == frame.bytes);
   }
 }

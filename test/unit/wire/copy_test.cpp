@@ -32,7 +32,7 @@ constexpr std::array<Reader, 3> kReaders = {
     },
     [](const Kernel& kernel, uint8_t* packet, Bytes from) {
       const Unsealed job{packet, from.data(), kHeaders, static_cast<uint32_t>(from.size())};
-      return kernel.copy_and_seal_all({&job, 1});
+      return kernel.copy_and_seal_all(&job, &job + 1);
     }};
 
 TEST(copies_move_their_bytes_and_no_others) {

@@ -12,6 +12,11 @@
 namespace uroce::wire {
 namespace {
 
+size_t count_intact(const Kernel& kernel, std::span<const Unchecked> packets) {
+  const Unchecked* first = packets.data();
+  return kernel.skip_intact(first, first + packets.size(), sizeof(Unchecked)) - first;
+}
+
 using Octets = std::vector<uint8_t>;
 
 constexpr size_t kLongest = 4240;
@@ -136,11 +141,11 @@ TEST(kernels_seal_and_check_several_packets_at_once) {
                       static_cast<uint32_t>(payload.size())});
       sealed.push_back({packet.data(), size});
     }
-    CHECK(kernel.copy_and_seal_all(jobs));
+    CHECK(kernel.copy_and_seal_all(jobs.data(), jobs.data() + jobs.size()));
     for (const Octets& packet : packets) CHECK(sample.is_sealed_in(packet));
-    CHECK_EQ(kernel.count_intact(sealed), 3);
+    CHECK_EQ(count_intact(kernel, sealed), 3);
     packets[1][size - 1] ^= 1;
-    CHECK_EQ(kernel.count_intact(sealed), 1);
+    CHECK_EQ(count_intact(kernel, sealed), 1);
   });
 }
 
@@ -158,12 +163,12 @@ TEST(kernels_seal_and_check_a_burst_of_mixed_sizes) {
       jobs.push_back({packet.data(), payload.data(), 40, static_cast<uint32_t>(payload.size())});
       sealed.push_back({packet.data(), packet.size()});
     }
-    CHECK(kernel.copy_and_seal_all(jobs));
-    CHECK_EQ(kernel.count_intact(sealed), sizes.size());
+    CHECK(kernel.copy_and_seal_all(jobs.data(), jobs.data() + jobs.size()));
+    CHECK_EQ(count_intact(kernel, sealed), sizes.size());
     for (size_t i = sizes.size(); i-- > 0;) {
       CHECK(samples[i].is_sealed_in(packets[i]));
       packets[i][39] ^= 1;
-      CHECK_EQ(kernel.count_intact(sealed), i);
+      CHECK_EQ(count_intact(kernel, sealed), i);
     }
   }
 }
@@ -175,7 +180,7 @@ TEST(a_packet_too_short_for_its_ip_version_is_checked_within_its_size) {
   packet[0] = 0x60;
   for (const Kernel& kernel : usable_kernels()) {
     const Unchecked last{memory.at_end(packet).data(), packet.size()};
-    CHECK_EQ(kernel.count_intact({&last, 1}), 0);
+    CHECK_EQ(count_intact(kernel, {&last, 1}), 0);
   }
 }
 
