@@ -121,7 +121,7 @@ void set_window_limit(Context& context, Qp& qp) {
     state.window_limit = is_controlled ? reach_of(context, qp) : kFixedWindow;
   }
   if (state.is_selective) {
-    state.window_limit = std::min(state.window_limit, state.agreement.peer_reach);
+    state.window_limit = std::min<uint32_t>(state.window_limit, state.agreement.peer_reach);
   }
 }
 

@@ -118,7 +118,8 @@ void on_agreement(Context& context, const wire::Packet& packet,
     return context.count(is_offer ? Counter::sack_offers_ignored : Counter::rx_sack_errors);
   }
   // An offer may be old or forged, so it changes nothing that has been agreed.
-  if (!qp->recovery.is_selective) qp->recovery.agreement.peer_reach = agreement.reach;
+  if (!qp->recovery.is_selective)
+    qp->recovery.agreement.peer_reach = std::min(agreement.reach, Psn::kHalfSpace);
   if (is_offer) {
     qp->recovery.agreement.offered = agreement.sender;
     return schedule_control(context, *qp, kAccept);

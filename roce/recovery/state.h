@@ -105,10 +105,10 @@ struct Agreement {
   /// That of the latest offer, for the accept.
   wire::Nonce offered{};
   /// How far past a missing request the peer can hold others.
-  uint32_t peer_reach = 1;
-  uint8_t offers_left = kMostOffers;
+  uint32_t peer_reach : 24 = 1;
+  uint8_t offers_left : 3 = kMostOffers;
   /// A short connection gains nothing, and so makes no offer.
-  uint8_t psns_before_offer = 16;
+  uint8_t psns_before_offer : 5 = 16;
 };
 
 struct Peer;
@@ -145,10 +145,10 @@ struct QpState {
   bool has_round_trip : 1 = false;
   /// `probe_at` leaves the peer the time to delay its ACK.
   bool probe_allows_ack_delay : 1 = false;
-  /// A standard peer has answered the probe and nothing behind it.
-  bool tail_is_suspect : 1 = false;
   /// The requester has gone back, and ignores more signs of the same loss.
   bool ignores_gaps : 1 = false;
+  /// A standard peer has answered the probe and nothing behind it.
+  bool tail_is_suspect : 1 = false;
   /// The responder's outstanding NAK was for a gap.
   bool nak_was_for_gap : 1 = false;
   /// How many duplicates the responder has received, and how many the peer's has reported.
@@ -157,7 +157,7 @@ struct QpState {
   ListHook window_hook;
   /// Where the parts of READs end, for a peer that takes each part for a READ of its own.
   PooledQueue<Psn> part_ends;
-  [[no_unique_address]] Scoreboard scoreboard;
+  Scoreboard scoreboard;
   Agreement agreement;
 
   /// One past the PSNs of the unanswered probe to a standard peer.
