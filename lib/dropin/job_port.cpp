@@ -65,6 +65,7 @@ JobPort::JobPort(std::unique_ptr<pmd::Port> lower, const TestSettings& tests)
   // With one seed for all, two processes that send alike would lose alike.
   impairment.seed = Random(impairment.seed).next() + job_.next_port_number();
   impaired_.set(impairment);
+  report_backlog_by(lower_->link().holds_acks());
   // The port below is asked each time.
   has_full_queue_ = true;
 }

@@ -76,6 +76,7 @@ Cq::Cq(Context& context, const ibv_cq_init_attr_ex& attr)
 }
 
 Cq::~Cq() {
+  for (const auto& engine : device_.engines()) engine->completions().forget(*this);
   if (!channel_) return;
   --channel_->verbs.refcnt;
   if (times_fired != 0) channel_->fired.erase(channel_->fired.iterator_to(*this));
@@ -85,7 +86,9 @@ Cq::~Cq() {
 void Cq::set_capacity(uint64_t entries) {
   if (entries == 0) refuse(EINVAL, "cqe must be 1 or more");
   device_.quota().check("cqe", entries, &uroce_limits::cqe);
-  if (entries < size()) refuse(EINVAL, "cqe is ", entries, ", but the CQ holds ", size());
+  if (entries < entries_in_use()) {
+    refuse(EINVAL, "cqe is ", entries, ", but the CQ holds ", entries_in_use());
+  }
   // Hardware rounds up too, and programs lean on the slack.
   const auto capacity =
       std::min(std::bit_ceil(static_cast<uint32_t>(entries)), device_.limits().cqe);
@@ -152,10 +155,7 @@ int uroce_resize_cq(ibv_cq* cq, int cqe) {
   const std::lock_guard guard(queue.poll_lock);
   return control(cq->context, [&](Device& device) {
     // Hardware would have sent what is posted by now, and its completions count.
-    for (const auto& engine : device.engines()) {
-      engine->transmit(device.now());
-      engine->completions().publish();
-    }
+    for (const auto& engine : device.engines()) engine->transmit(device.now());
     queue.set_capacity(std::max(cqe, 0));
   });
 }

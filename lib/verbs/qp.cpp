@@ -94,6 +94,9 @@ class Purge {
 
   /// A CQ's lock comes before the device's, so this lets go of that for a while.
   void run(DeviceLock& owner) const {
+    for (const Use<Cq>& cq : cqs_) {
+      if (cq) cq->purge_unpublished(number_);
+    }
     owner.unlock();
     for (const Use<Cq>& cq : cqs_) {
       if (!cq) continue;

@@ -29,6 +29,7 @@ MbufLink::MbufLink(const Plan& plan, const Endpoints& ends, Counters& counters)
       frame_size_(frame_size_for(plan.mtu)),
       scratch_((kBurstSize + 1) * frame_size_),
       sink_{&scratch_[kBurstSize * frame_size_]} {
+  report_backlog_by(has_backlog_);
   refill();
 }
 
@@ -41,7 +42,7 @@ MbufLink::~MbufLink() {
 void MbufLink::set_up(bool up) {
   if (std::exchange(up_, up) == up) return;
   discard({backlog_.data(), std::exchange(backlog_count_, 0)});
-  stalled_ = false;
+  has_backlog_ = stalled_ = false;
   blocked_since_ = kNever;
 }
 
@@ -193,6 +194,7 @@ inline size_t MbufLink::send(rte_mbuf** mbufs, size_t count) const {
                  unsent.size_bytes());
     backlog_count_ = unsent.size();
   }
+  has_backlog_ = backlog_count_ != 0;
 }
 
 void MbufLink::discard(std::span<rte_mbuf*> mbufs) {

@@ -59,6 +59,7 @@ class MbufLink final : public wire::Link {
   bool up_ = false;
   /// The port has taken nothing for kStallTimeout.
   bool stalled_ = false;
+  bool has_backlog_ = false;
   rte_mempool* const pool_;
   MbufRing* const rx_ring_;
   MbufRing* const tx_ring_;

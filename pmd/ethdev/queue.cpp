@@ -33,6 +33,7 @@ Queue::Queue(Ethdev& port, const EthdevOptions& options, size_t index, rte_mempo
             {options.tx_queues.empty() ? index_ : options.tx_queues[index], pool, rx_ring(),
              tx_ring()},
             counters_) {
+  report_backlog_by(link_.holds_acks());
   if (options.interrupts) wakeup_.emplace();
 }
 

@@ -90,6 +90,7 @@ HostLink::HostLink(Adapter& adapter, HostNetwork& network, Counters& counters, T
       looped_(frame_size_for(adapter.mtu())),
       impaired_(adapter, frame_size_for(adapter.mtu()), counters),
       own_status_{.mac = adapter.mac()} {
+  report_backlog_by(adapter.holds_acks());
   follow_adapter(now);
 }
 

@@ -6,6 +6,7 @@
 #include "pmd/rings/counters.h"
 #include "pmd/rings/membership.h"
 #include "pmd/rings/ring_memory.h"
+#include "roce/wire/link.h"
 
 namespace uroce::rings {
 
@@ -19,6 +20,8 @@ class TxRing {
   TxRing(Identity reader, uint32_t lines, Counters& counters)
       : undelivered_file(RingMemory::create(lines)),
         memory_(undelivered_file),
+        headroom_(
+            std::clamp(lines * FrameRing::kLineSize / 4, FrameRing::kMaxFrameSize, kHeadroom)),
         reader_(reader),
         doorbell_(SocketName::of_doorbell(reader.token)),
         counters_(counters) {}
@@ -33,10 +36,8 @@ class TxRing {
     if (has_backlog() || !frames_.has_room(frame_size)) [[unlikely]] {
       return false;
     }
-    // The reader counts as reading again only once the largest frame fits.
-    if (full_since_ != kNever && frames_.has_room()) [[unlikely]] {
-      stalled_ = false;
-      full_since_ = kNever;
+    if (full_since_ != kNever) [[unlikely]] {
+      note_progress();
     }
     return true;
   }
@@ -49,8 +50,10 @@ class TxRing {
   }
 
   [[nodiscard]] bool has_backlog() const { return backlog_frames_ != 0; }
+  /// Whether the backlog has an ACK or a response.
+  [[nodiscard]] bool holds_acks() const { return frames_to_last_ack_ != 0; }
   /// Whether QPs should stop sending to this ring for now.
-  [[nodiscard]] bool is_full() { return !stalled_ && (has_backlog() || !frames_.has_room()); }
+  [[nodiscard]] bool is_full() { return !stalled_ && (has_backlog() || !has_headroom()); }
 
   /// Whether QP1 should wait too. Other QPs keep a ring full for as long as they stream, so it
   /// goes on until it has queued many frames behind theirs.
@@ -73,15 +76,26 @@ class TxRing {
   bool is_in_burst = false;
 
  private:
+  /// A ring counts as full while it still has room for a burst of the largest frames, and for the
+  /// ACKs behind those. So an ACK seldom waits in the backlog, which holds up all completions.
+  static constexpr size_t kHeadroom = (wire::kBurstSize + 4) * FrameRing::kMaxFrameSize;
+
+  /// Ends a stall, and the wait for one, if the reader has taken frames.
+  void note_progress();
+  bool has_headroom() { return frames_.has_room(headroom_); }
   void put_in_backlog(Bytes frame, uint16_t stripped_vlan) noexcept;
 
   RingMemory memory_;
   FrameWriter frames_{memory_.frames()};
+  size_t headroom_;
   /// For frames whose senders could not wait. It is made when it is first needed.
   std::optional<LocalFrameRing> backlog_;
   uint32_t backlog_frames_ = 0;
+  uint32_t frames_to_last_ack_ = 0;
   bool stalled_ = false;
+  /// Since when the ring has been full with the writer's limit at `known_limit_`.
   Time full_since_ = kNever;
+  uint32_t known_limit_ = 0;
   Identity reader_;
   SocketName doorbell_;
   FrameWriter notes_{memory_.notes()};

@@ -10,6 +10,7 @@ class ClientPort final : public MemberPort, private wire::Link {
  public:
   ClientPort(Place place, Log log) : MemberPort(std::move(place), log) {
     has_queue_per_route_ = true;
+    report_backlog_by(has_waiting_acks_);
     member();
   }
 
@@ -44,6 +45,7 @@ class ClientPort final : public MemberPort, private wire::Link {
   bool send_to_group(Bytes frame);
   [[nodiscard]] bool is_for_us(const roce::ManagementDatagram& datagram) const;
 
+  bool has_waiting_acks_ = false;
   TxBuffers buffers_;
   DisconnectSender disconnect_sender_{[this](const auto& datagram) { return is_for_us(datagram); },
                                       1};
@@ -54,7 +56,7 @@ void ClientPort::detach() noexcept {
   network_.detached();
   disconnect_sender_.clear();
   buffers_.cancel_from(0);
-  has_full_queue_ = false;
+  has_full_queue_ = has_waiting_acks_ = false;
 }
 
 pmd::Rest ClientPort::rest(Time now) {
@@ -74,6 +76,7 @@ std::span<const wire::RxFrame> ClientPort::receive(Time now) {
     network_.review(now);
   }
   const std::span<const wire::RxFrame> frames = member_->mesh.receive(now);
+  if (has_waiting_acks_) has_waiting_acks_ = member_->mesh.holds_acks();
   if (now >= disconnect_sender_.deadline() && management_ != nullptr)
     disconnect_sender_.run(*management_, now);
   return frames;
@@ -100,10 +103,12 @@ rings::TxRing* ClientPort::ring_for(wire::Route route) {
 void ClientPort::transmit(size_t count, Time now) {
   if (!member_) return;
   member_->steering.expire(now);
-  for (const wire::TxFrame& frame : buffers_.publish(count, *member_)) {
+  const std::span<const wire::TxFrame> unplaced = buffers_.publish(count, *member_);
+  for (const wire::TxFrame& frame : unplaced) {
     if (!send({frame.data, frame.size})) ++counters_.ring_no_receiver;
   }
   member_->end_burst();
+  if (!unplaced.empty()) has_waiting_acks_ = member_->mesh.holds_acks();
 }
 
 bool ClientPort::send(Bytes frame) {

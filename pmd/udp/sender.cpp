@@ -268,6 +268,7 @@ void Sender::wait_for(Socket* socket) {
   if (full_ != nullptr) watch(*full_, 0);
   if (socket != nullptr) watch(*socket, EPOLLOUT);
   full_ = socket;
+  has_backlog_ = socket != nullptr;
 }
 
 }  // namespace uroce::udp

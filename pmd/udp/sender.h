@@ -23,6 +23,8 @@ class Sender {
   /// Sends the queued frames, or as many as the sockets take.
   void flush(Time now);
 
+  /// Whether frames wait for a socket that takes nothing.
+  [[nodiscard]] const bool& has_backlog() const { return has_backlog_; }
   /// When flush() gives up on a socket that takes nothing.
   [[nodiscard]] Time deadline() const { return full_ != nullptr ? full_->give_up : kNever; }
 
@@ -101,6 +103,7 @@ class Sender {
   std::array<Socket, kSockets> sockets_;
   /// The socket that the next packet waits for, if any.
   Socket* full_ = nullptr;
+  bool has_backlog_ = false;
 
   /// Frames before this are in use, and so are the packets before `queued_`.
   size_t used_ = 0;

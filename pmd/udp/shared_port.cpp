@@ -85,6 +85,11 @@ class SharedPort final : public shared::MemberPort, private wire::Link {
   void allow_holding() override;
   void flush(Time now) override {
     if (group_) group_->port().link().flush(now);
+    note_backlog();
+  }
+  void note_backlog() {
+    has_waiting_acks_ =
+        group_ && (group_->port().link().holds_acks() || member_->mesh.holds_acks());
   }
   bool is_queue_full(wire::Route route) override {
     const auto& [address, qp] = route;
@@ -117,6 +122,7 @@ class SharedPort final : public shared::MemberPort, private wire::Link {
   shared::DisconnectSender disconnects_{[this](const auto& one) { return must_send(one); },
                                         kDisconnectRounds};
   bool may_hold_ = false;
+  bool has_waiting_acks_ = false;
 
   /// A process that we have a ring to, and that therefore sends our disconnects if we are killed.
   std::optional<Slot> watcher_;
@@ -129,6 +135,7 @@ class SharedPort final : public shared::MemberPort, private wire::Link {
 
 SharedPort::SharedPort(shared::Place place, Options options, shared::Log log, Use use)
     : MemberPort(std::move(place), log), options_(std::move(options)), use_(use) {
+  report_backlog_by(has_waiting_acks_);
   if (use_ == Use::queries) network_.keep(UdpNetwork::first_status(Endpoint(options_.name)));
   member();
 }
@@ -148,7 +155,7 @@ void SharedPort::detach() noexcept {
   disconnects_.clear();
   watcher_.reset();
   group_.reset();
-  has_full_queue_ = false;
+  has_full_queue_ = has_waiting_acks_ = false;
 }
 
 void SharedPort::allow_holding() {
@@ -179,6 +186,7 @@ std::span<const wire::RxFrame> SharedPort::receive(Time now) {
   if (rings_go_first_) frames = member_->mesh.receive(now);
   if (frames.empty()) frames = receive_from_network(now);
   if (frames.empty() && !rings_go_first_) frames = member_->mesh.receive(now);
+  note_backlog();
   return frames;
 }
 
@@ -237,6 +245,7 @@ void SharedPort::transmit(size_t count, Time now) {
   }
   member_->end_burst();
   group_->port().link().transmit(count, now);
+  note_backlog();
 }
 
 void SharedPort::find_watcher() noexcept {

@@ -21,6 +21,7 @@ SocketLink::SocketLink(const Endpoint& endpoint, const Options& options, Descrip
       network_(endpoint, options, receive_capacity(socket_), poller_, counters),
       receiver_(network_, counters),
       sender_(endpoint, options, network_, poller_, counters) {
+  report_backlog_by(sender_.has_backlog());
   watch(socket_);
   poller_.add(wakeup_, {Poller::Kind::wakeup}, EPOLLIN);
 }

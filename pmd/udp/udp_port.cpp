@@ -12,7 +12,9 @@ UdpPort::UdpPort(Options options, const std::function<bool()>& may_share)
       sockets_(endpoint_, options_, open_receive_socket(endpoint_, options_, may_share), counters_),
       // The kernel would carry a packet with a damaged address to some other host.
       impaired_(sockets_, pmd::frame_size_for(kMaxMtu), counters_,
-                pmd::ImpairedLink::Damage::udp_payload) {}
+                pmd::ImpairedLink::Damage::udp_payload) {
+  report_backlog_by(sockets_.holds_acks());
+}
 
 std::span<const wire::RxFrame> UdpPort::receive(Time now) {
   if (lower_ != &sockets_ && impaired_.idle()) lower_ = &sockets_;

@@ -86,6 +86,9 @@ class FrameWriter {
     return limit_ - reserved_ >= wanted;
   }
 
+  /// It changes when has_room() finds that the reader has moved on.
+  [[nodiscard]] uint32_t limit() const { return limit_; }
+
   /// Needs room.
   uint8_t* reserve(size_t frame_size) {
     uint8_t* frame = ring_.cell(reserved_).frame.data();

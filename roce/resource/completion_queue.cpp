@@ -21,6 +21,14 @@ void CompletionQueue::purge(QpNumber qp) {
   head_ = kept;
 }
 
+void CompletionQueue::purge_unpublished(QpNumber qp) {
+  uint32_t kept = tail_;
+  for (uint32_t i = kept; i != filled_; ++i) {
+    if (at(i).wc.qp_num != value_of(qp)) at(kept++) = at(i);
+  }
+  filled_ = kept;
+}
+
 uint32_t CompletionQueue::release_entries_of(uint8_t engine) {
   uint32_t end = tail_.load(std::memory_order_relaxed);
   for (uint32_t i = end; i != filled_; ++i) {

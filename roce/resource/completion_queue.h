@@ -70,6 +70,10 @@ class CompletionQueue {
     entry.writer = engine;
     return &entry;
   }
+  /// With the entries that are not yet published.
+  [[nodiscard]] uint32_t entries_in_use() const { return filled_ - head_; }
+  /// As purge(), for those entries. All engines must stand still.
+  void purge_unpublished(QpNumber qp);
   /// True if the engine had no unpublished entry before.
   bool note_unpublished(uint8_t engine) {
     if ((writers_ >> engine & 1) != 0) return false;

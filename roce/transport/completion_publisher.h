@@ -4,6 +4,7 @@
 #pragma once
 
 #include <mutex>
+#include <vector>
 
 #include "roce/resource/completion_queue.h"
 #include "roce/transport/event_sink.h"
@@ -18,36 +19,48 @@ class CompletionPublisher {
   /// Lets `fill` write the CQ's next entry. False if the CQ has no room.
   template <class Fill>
   [[gnu::always_inline]] bool push(CompletionQueue& cq, Fill fill) {
-    if (count_ == queues_.size()) [[unlikely]] {
-      publish_all();
+    if (end_ == std::to_address(queues_.end())) [[unlikely]] {
+      make_room();
     }
     const std::lock_guard held(cq.engines_lock);
     Completion* entry = cq.append(engine_);
     if (entry == nullptr) return false;
-    if (cq.note_unpublished(engine_)) queues_[count_++] = &cq;
+    if (cq.note_unpublished(engine_)) *end_++ = &cq;
     fill(*entry);
     return true;
   }
 
-  [[nodiscard]] bool has_unpublished() const { return count_ != 0; }
+  [[nodiscard]] bool has_unpublished() const { return end_ != queues_.data(); }
 
   void publish() {
-    if (count_ != 0) publish_all();
+    if (has_unpublished()) publish_all();
   }
+
+  /// The CQ is being destroyed.
+  void forget(CompletionQueue& cq) { end_ = std::remove(queues_.data(), end_, &cq); }
 
  private:
   [[gnu::noinline]] void publish_all() {
-    for (CompletionQueue* cq : std::span(queues_.data(), std::exchange(count_, 0))) {
+    for (CompletionQueue* cq : std::span(queues_.data(), std::exchange(end_, queues_.data()))) {
       const std::lock_guard held(cq->engines_lock);
       if (cq->publish(engine_)) events_.cq_fired(*cq);
     }
   }
 
+  [[gnu::cold, gnu::noinline]] void make_room() noexcept try {
+    const size_t count = queues_.size();
+    queues_.resize(2 * count);
+    end_ = &queues_[count];
+  } catch (const std::bad_alloc&) {
+    publish_all();
+  }
+
   EventSink& events_;
   uint8_t engine_;
-  uint32_t count_ = 0;
-  /// The CQs with unpublished entries. Only a mass failure of QPs can fill the array.
-  std::array<CompletionQueue*, 256> queues_{};
+  /// The CQs with unpublished entries lie before `end_`. The list grows only when many QPs fail at
+  /// once, or while the port is full.
+  std::vector<CompletionQueue*> queues_ = std::vector<CompletionQueue*>(256);
+  CompletionQueue** end_ = queues_.data();
 };
 
 }  // namespace uroce::roce

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <type_traits>
 
 #include "roce/base/time.h"
 #include "roce/wire/address.h"
@@ -76,6 +77,10 @@ class Link {
   virtual void allow_holding() {}
   virtual void flush(Time /*now*/) {}
 
+  /// True while the link keeps frames that its port has not taken, and an ACK may be among them.
+  /// They would be lost with the process. receive() retries them, and in the end gives them up.
+  [[nodiscard]] const bool& holds_acks() const { return *holds_acks_; }
+
   // The rest is for a link that has a queue for each route, as the rings between processes do.
 
   /// Whether to start more frames for the route now. Those for others can still go. The answer
@@ -100,8 +105,14 @@ class Link {
   virtual bool is_queue_full(Route /*route*/) { return false; }
   virtual void place_frame(size_t /*index*/, Route /*route*/, size_t /*frame_size*/) {}
 
+  /// For the constructor of a link that has a backlog, or wraps one that has.
+  void report_backlog_by(const bool& holds_acks) { holds_acks_ = &holds_acks; }
+
   bool has_queue_per_route_ = false;
   bool has_full_queue_ = false;
+
+ private:
+  const bool* holds_acks_ = &std::false_type::value;
 };
 
 }  // namespace uroce::wire

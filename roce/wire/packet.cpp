@@ -36,15 +36,30 @@ Verdict parse_exposed(Bytes frame, HeaderCopy& headers, Packet& packet) {
   return parse_view(FrameView(frame, headers), packet);
 }
 
-QpNumber peek_destination(Bytes frame) {
+namespace {
+
+/// From where a good frame would have its BTH. Empty if that does not fit.
+Bytes peek_transport(Bytes frame) {
   if (frame.size() <= kShortestFrame) return {};
   const Bytes ip = EthernetPayload::of(frame).bytes;
   const size_t offset = (ip[0] >> 4 == 4 ? sizeof(Ipv4) : sizeof(Ipv6)) + sizeof(Udp);
-  if (offset + sizeof(Bth) > ip.size()) return {};
-  const QpNumber number = load<Bth>(&ip[offset]).qp();
-  const size_t mad = offset + sizeof(Bth) + sizeof(Deth);
-  if (number != kManagementQp || mad + SackAgreement::kSize > ip.size()) return number;
-  const auto agreement = decode_agreement(ip.subspan(mad, SackAgreement::kSize));
+  return offset + sizeof(Bth) > ip.size() ? Bytes() : ip.subspan(offset);
+}
+
+}  // namespace
+
+bool looks_like_response(Bytes frame) {
+  const Bytes transport = peek_transport(frame);
+  return !transport.empty() && kOpcodes[load<Bth>(transport.data()).opcode].is_response();
+}
+
+QpNumber peek_destination(Bytes frame) {
+  const Bytes transport = peek_transport(frame);
+  if (transport.empty()) return {};
+  const QpNumber number = load<Bth>(transport.data()).qp();
+  constexpr size_t kMad = sizeof(Bth) + sizeof(Deth);
+  if (number != kManagementQp || kMad + SackAgreement::kSize > transport.size()) return number;
+  const auto agreement = decode_agreement(transport.subspan(kMad, SackAgreement::kSize));
   return agreement ? agreement->receiver_qp : number;
 }
 

@@ -97,6 +97,8 @@ struct FrameView {
 /// choosing who gets to parse the frame. An agreement on selective acknowledgement is sent to QP1,
 /// but belongs to the QP that it names.
 [[nodiscard]] QpNumber peek_destination(Bytes frame);
+/// Whether a good frame would be an ACK, a NAK or a response. It checks as little.
+[[nodiscard]] bool looks_like_response(Bytes frame);
 
 namespace detail {
 
