@@ -159,12 +159,20 @@ class Forwarder {
     return is_exporting;
   }
 
-  // A full queue is waited for, unless its link has gone.
-  void send(uint16_t port, std::span<rte_mbuf*> mbufs) const {
+  // A full queue is waited for, unless its link has gone. One that takes nothing for a second loses
+  // packets until it takes some again, so that it holds up neither the other port nor the device.
+  void send(uint16_t port, std::span<rte_mbuf*> mbufs) {
+    uint64_t& give_up_at = give_up_at_[port];
     while (!mbufs.empty() && memif_.is_started(port)) {
       const uint16_t sent = rte_eth_tx_burst(port, 0, mbufs.data(), mbufs.size());
-      if (sent == 0 && (is_interrupted != 0 || !is_up(port))) break;
       mbufs = mbufs.subspan(sent);
+      if (sent != 0) {
+        give_up_at = 0;
+        continue;
+      }
+      const uint64_t now = rte_get_timer_cycles();
+      if (give_up_at == 0) give_up_at = now + rte_get_timer_hz();
+      if (now >= give_up_at || is_interrupted != 0 || !is_up(port)) break;
     }
     rte_pktmbuf_free_bulk(mbufs.data(), mbufs.size());
   }
@@ -173,6 +181,8 @@ class Forwarder {
   Exporter exporter_;
   FlowTable flows_;
   MemifReconnector memif_;
+  /// For each port; 0 unless its queue is full.
+  std::array<uint64_t, 2> give_up_at_{};
   uint64_t next_tick_ = 0;
   bool is_counting_ = true;
 };

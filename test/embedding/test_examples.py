@@ -2,12 +2,13 @@
 
 import random
 import re
+import signal
 import struct
 from contextlib import ExitStack
 
 import pytest
 from installation import install
-from process import Process, run
+from process import Process, run, wait_until
 from scapy.contrib.roce import AETH, BTH
 from scapy.layers.inet import IP, UDP
 from scapy.layers.l2 import Ether
@@ -62,10 +63,27 @@ def test_the_forwarder_loses_and_reorders_nothing_under_roce_load(example, eal, 
         print(peer.succeed())
 
 
-def test_the_forwarder_finds_a_collector_that_has_restarted(example, eal, folder):
+def ports_with_an_endless_flow(folder):
     flow = Ether(dst=FPGA_MAC) / IP(src="198.51.100.1", dst="198.51.100.2") / UDP(sport=7, dport=9)
     wrpcap(f"{folder}/in", [flow])
-    ports = [memif(folder, "client"), f"--vdev=net_pcap1,rx_pcap={folder}/in,infinite_rx=1"]
+    return [memif(folder, "client"), f"--vdev=net_pcap1,rx_pcap={folder}/in,infinite_rx=1"]
+
+
+def test_a_port_that_stays_full_does_not_stop_the_forwarder(example, eal, folder):
+    with Process(*example("collector"), *eal, memif(folder, "server"),
+                 "--", f"{FIRST}/24") as collector:
+        collector.wait_for("listening")
+        with Process(*example("forwarder"), *eal, *ports_with_an_endless_flow(folder),
+                     "--", f"{SECOND}/24", FIRST) as forwarder:
+            collector.wait_for("protocol 17")
+            losses = forwarder.stderr.count("lost the collector")
+            collector.signal(signal.SIGSTOP)
+            wait_until(lambda: forwarder.stderr.count("lost the collector") > losses,
+                       forwarder.__str__)
+
+
+def test_the_forwarder_finds_a_collector_that_has_restarted(example, eal, folder):
+    ports = ports_with_an_endless_flow(folder)
     with ExitStack() as cleanup:
         forwarder = None
         for _ in range(3):
