@@ -58,6 +58,14 @@ bool is_asleep(pid_t thread) {
   return line.find(") S ") != std::string::npos;
 }
 
+bool fall_asleep(std::span<const std::atomic<pid_t>> threads) {
+  for (int tries = 0; tries < 2000; ++tries) {
+    std::this_thread::sleep_for(10ms);
+    if (std::ranges::all_of(threads, is_asleep)) return true;
+  }
+  return false;
+}
+
 // If they spun, a program would crawl whenever there are more busy threads than cores.
 TEST(control_verbs_that_wait_for_the_device_sleep) {
   const Loopback device;
@@ -67,14 +75,37 @@ TEST(control_verbs_that_wait_for_the_device_sleep) {
     threads[index] = gettid();
     must(uroce_dealloc_pd(must(uroce_alloc_pd(device.context))));
   });
-  size_t asleep = 0;
-  for (int tries = 0; tries < 2000 && asleep != kThreads; ++tries) {
-    std::this_thread::sleep_for(10ms);
-    asleep = std::ranges::count_if(threads, is_asleep);
-  }
+  const bool all_sleep = fall_asleep(threads);
   owner.unlock();
   done.get();
-  CHECK_EQ(asleep, kThreads);
+  CHECK(all_sleep);
+}
+
+// The engine stands still until each thread with a ticket has been scheduled.
+TEST(one_control_verb_at_most_waits_ahead_of_an_engines_poller) {
+  const Loopback loopback;
+  lib::Device& device = lib::Device::of(loopback.context);
+  std::array<std::atomic<pid_t>, kThreads> threads{};
+  size_t verbs_run = 0;
+  auto owner = device.lock();
+  auto done = std::async(std::launch::async, in_threads, [&](size_t index) {
+    threads[index] = gettid();
+    const auto held = device.lock();
+    ++verbs_run;
+  });
+  const bool verbs_wait = fall_asleep(threads);
+  std::atomic<pid_t> poller = 0;
+  auto verbs_ahead = std::async(std::launch::async, [&] {
+    poller = gettid();
+    const std::lock_guard held(device.engines().front()->lock);
+    return verbs_run;
+  });
+  const bool poller_waits = fall_asleep({&poller, 1});
+  owner.unlock();
+  done.get();
+  CHECK(verbs_wait);
+  CHECK(poller_waits);
+  CHECK(verbs_ahead.get() <= 1);
 }
 
 TEST(threads_with_their_own_thread_domains_share_a_device) {
