@@ -1,9 +1,8 @@
 #include "lib/device/device.h"
 
-#include <random>
-
 #include "lib/cm/service.h"
 #include "lib/device/context.h"
+#include "roce/base/secret.h"
 
 namespace uroce::lib {
 namespace {
@@ -93,11 +92,7 @@ roce::IdPolicy Device::id_policy() {
   return {[this] { return new_secret(); }, has(UROCE_DEVICE_PREDICTABLE_IDS)};
 }
 
-uint64_t Device::new_secret() {
-  if (seeded_secrets_) return seeded_secrets_->next();
-  std::random_device source;
-  return uint64_t{source()} << 32 | source();
-}
+uint64_t Device::new_secret() { return seeded_secrets_ ? seeded_secrets_->next() : draw_secret(); }
 
 pmd::Sharing* Device::sharing() { return dynamic_cast<pmd::Sharing*>(&port_->underlying()); }
 

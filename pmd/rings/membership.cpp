@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "pmd/kernel/folder_entries.h"
+#include "roce/base/secret.h"
 
 namespace uroce::rings {
 namespace {
@@ -26,12 +27,6 @@ constexpr uint64_t kRandomMask = (uint64_t{1} << kRandomBits) - 1;
 Token new_token(uint64_t key) {
   return static_cast<Token>((key & kRandomMask) << kRandomBits |
                             (std::random_device()() & kRandomMask));
-}
-
-/// Never 0, which a caller gives if it has none.
-uint64_t new_password() {
-  std::random_device random;
-  return uint64_t{random()} << 32 | random() | 1;
 }
 
 off_t password_offset(Slot slot) {
@@ -151,7 +146,7 @@ Membership::Membership(std::shared_ptr<const DeviceFiles> device)
     : files(std::move(device)),
       registry(files->registry, new_token(files->key)),
       user_(status_of(files->registry).st_uid),
-      password_(new_password()) {
+      password_(draw_secret()) {
   // If the file system is full, only callers that run as the device's user are admitted.
   std::ignore =
       pwrite(files->registry.get(), &password_, sizeof password_, password_offset(registry.slot()));

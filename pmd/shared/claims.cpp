@@ -1,11 +1,11 @@
 #include "pmd/shared/claims.h"
 
 #include <algorithm>
-#include <random>
 #include <thread>
 
 #include "pmd/kernel/no_cancel.h"
 #include "pmd/shared/protocol.h"
+#include "roce/base/secret.h"
 #include "roce/resource/qp_table.h"
 
 namespace uroce::shared {
@@ -24,11 +24,6 @@ constexpr uint64_t kSecretLocksStart = uint64_t{1} << 60;
 constexpr uint64_t kSecretCount = uint64_t{1} << 59;
 
 uint64_t start_of(Claims::Numbers numbers) { return static_cast<uint64_t>(numbers) * kTableSize; }
-
-uint64_t random_nonzero() {
-  std::random_device source;
-  return std::uniform_int_distribution<uint64_t>(1)(source);
-}
 
 }  // namespace
 
@@ -69,7 +64,7 @@ uint64_t Claims::secret_of(Numbers numbers) {
       secret = held->start - secrets.start;
     } else if (chooser.is_held()) {
       secret = read(place) % kSecretCount;
-      if (secret == 0) secret = random_nonzero() % kSecretCount;
+      if (secret == 0) secret = draw_secret() % kSecretCount;
       write(place, *secret);
     }
     if (secret && file_.lock({secrets.start + *secret}, rings::LockFile::Mode::shared)) {
