@@ -11,7 +11,7 @@ using shared::name_of_udp_socket;
 
 /// The group may also hold sockets of processes that are starting, ending or forking.
 constexpr size_t kSpareProbes = 4;
-constexpr Duration kRetryInterval = std::chrono::milliseconds(100);
+constexpr Duration kUpdateRetryInterval = std::chrono::milliseconds(100);
 
 }  // namespace
 
@@ -44,7 +44,7 @@ void SocketGroup::update(Time now) noexcept {
       send_probes(sockets + kSpareProbes);
     }
   } catch (const std::exception&) {
-    request_update(kRetryInterval);
+    request_update(kUpdateRetryInterval);
   }
 }
 
@@ -85,7 +85,7 @@ bool SocketGroup::take_probe(Bytes datagram) noexcept {
       publish_index(index);
       request_update({});
     } catch (const std::exception&) {
-      request_update(kRetryInterval);
+      request_update(kUpdateRetryInterval);
     }
   }
   return true;
