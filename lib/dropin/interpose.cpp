@@ -46,7 +46,7 @@ bool is_in_libibverbs(const void* address) noexcept {
   return dladdr(address, &place) != 0 && names_library(place.dli_fname, "libibverbs");
 }
 
-void find_libc_functions() noexcept {
+[[gnu::constructor]] void find_libc_functions() noexcept {
   static constinit std::atomic<bool> is_done = false;
   if (is_done) return;
   for (const StandIn& each : std::span(+__start_uroce_stand_ins, +__stop_uroce_stand_ins)) {

@@ -23,8 +23,9 @@ struct StandIn {
   std::atomic<void*>* hidden;
 };
 
-/// Looks up all of libc's hidden functions now. A lookup takes the loader's lock, so our own
-/// threads could not make one while the program waits for them in a library's constructor.
+/// Looks up all of libc's hidden functions, once: as this library loads, or earlier if called. A
+/// lookup takes the loader's lock. A signal handler, a child of vfork() and an allocator must not
+/// wait for that lock, nor must our threads while a library's constructor waits for them.
 void find_libc_functions() noexcept;
 
 /// Needs no constructor to have run: other libraries' constructors call us first.

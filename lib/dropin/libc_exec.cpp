@@ -87,10 +87,3 @@ UROCE_LISTED_EXEC(execle, stand_in_execve, va_arg(rest, char**))
 
 UROCE_SPAWNER(posix_spawn, as_given)
 UROCE_SPAWNER(posix_spawnp, in_path)
-
-// A signal handler or a child of vfork() may call these, and must not wait for the loader's lock.
-[[gnu::constructor]] static void find_exec_functions() {
-  UROCE_HIDDEN(execve);
-  UROCE_HIDDEN(execvpe);
-  UROCE_HIDDEN(fexecve);
-}

@@ -30,12 +30,6 @@ UROCE_STAND_IN(int, kill, pid_t target, int signal) {
   return UROCE_HIDDEN(kill)(target, signal);
 }
 
-// A signal handler may call these, and must not wait for the loader's lock.
-[[gnu::constructor]] static void prepare_for_abrupt_exit() {
-  UROCE_HIDDEN(_exit);
-  UROCE_HIDDEN(_Exit);
-  UROCE_HIDDEN(abort);
-  UROCE_HIDDEN(raise);
-  UROCE_HIDDEN(kill);
+[[gnu::constructor]] static void prepare_for_quick_exit() {
   std::at_quick_exit(wait_for_poll_step);
 }

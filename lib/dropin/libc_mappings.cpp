@@ -89,10 +89,3 @@ UROCE_STAND_IN(void*, mremap, void* address, size_t length, size_t new_length, i
   return (flags & MREMAP_FIXED) != 0 ? unmapping(target, new_length, MAP_FAILED, move)
                                      : newly_mapped(move(), new_length);
 }
-
-// A lookup takes the loader's lock, which a thread that holds an allocator's must not wait for.
-[[gnu::constructor]] static void find_mapping_functions() {
-  UROCE_HIDDEN(mmap);
-  UROCE_HIDDEN(munmap);
-  UROCE_HIDDEN(mremap);
-}

@@ -85,10 +85,3 @@ UROCE_STAND_IN(int, pthread_sigmask, int how, const sigset_t* mask, sigset_t* ol
   note_new_mask(how, mask);
   return UROCE_HIDDEN(pthread_sigmask)(how, mask, old);
 }
-
-// A signal handler may call these, and must not wait for the loader's lock.
-[[gnu::constructor]] static void find_signal_functions() {
-  UROCE_HIDDEN(sigaction);
-  UROCE_HIDDEN(sigprocmask);
-  UROCE_HIDDEN(pthread_sigmask);
-}

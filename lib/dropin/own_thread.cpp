@@ -26,6 +26,7 @@ std::optional<cpu_set_t> current_cpus() noexcept {
 const std::optional<cpu_set_t> starting_cpus = current_cpus();
 
 std::thread start_aside(std::packaged_task<void()> task) {
+  // Another library's constructor may open the device before ours have run.
   find_libc_functions();
   const lib::QuietSignals quiet;
   return std::thread([task = std::move(task)]() mutable {
