@@ -25,18 +25,19 @@ class Log {
   /// The program's own function hears of each of its calls that failed. All else is limited, as a
   /// peer or another process may be the cause.
   void write(Topic topic, Level level, std::string_view text, bool is_about_call) {
-    if (!sink_.wants(topic, level)) return;
+    const std::lock_guard guard(mutex_);
+    const bool is_for_program = writer_ != nullptr && is_about_call;
+    if (!sink_.wants(topic, is_for_program ? Level::error : level)) return;
     LogLine line;
     assign(line, text);
     // Users' text must not be able to forge a line or drive a terminal.
     std::ranges::replace_if(
         line.begin(), line.begin() + std::strlen(line.data()),
         [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');
-    const std::lock_guard guard(mutex_);
     const auto emit = [&](const char* words) {
       writer_ != nullptr ? writer_(argument_, words) : sink_.write(topic, level, words);
     };
-    if (writer_ != nullptr && is_about_call) return emit(line.data());
+    if (is_for_program) return emit(line.data());
     if (const auto now = std::chrono::steady_clock::now(); now >= second_ends_) {
       second_ends_ = now + std::chrono::seconds(1);
       lines_ = 0;
@@ -71,8 +72,8 @@ void log_about(Topic topic, Level level, std::string_view line) noexcept {
 
 void log(std::string_view line) noexcept { log_about(Topic::verbs, Level::error, line); }
 
-void log_failed_call(std::string_view line) noexcept {
-  the_log.write(Topic::verbs, Level::error, line, true);
+void log_failed_call(std::string_view line, Level level) noexcept {
+  the_log.write(Topic::verbs, level, line, true);
 }
 
 }  // namespace uroce::lib

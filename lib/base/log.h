@@ -32,7 +32,8 @@ void log_about(Topic topic, Level level, std::string_view line) noexcept;
 /// Writes one line to the program's log function, or to standard error.
 void log(std::string_view line) noexcept;
 
-/// As log(), but the program's log function gets every such line, however many there are.
-void log_failed_call(std::string_view line) noexcept;
+/// As log(), but the program's log function gets every such line, however many there are, and
+/// as if it were an error.
+void log_failed_call(std::string_view line, Level level = Level::error) noexcept;
 
 }  // namespace uroce::lib

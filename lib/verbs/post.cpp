@@ -1,4 +1,5 @@
 // ibv_post_send, ibv_post_recv and their kin: write the ring, then tell the engine.
+#include "lib/base/log.h"
 #include "lib/verbs/operations.h"
 #include "lib/verbs/request_writer.h"
 
@@ -108,7 +109,7 @@ int write_receives(roce::ReceiveQueue& queue, uint32_t& end, ibv_recv_wr*& wr) {
   for (; wr != nullptr; wr = wr->next, ++end) {
     const auto count = static_cast<uint32_t>(wr->num_sge);
     if (count > queue.max_sges()) return reject("num_sge is over the queue's max_recv_sge");
-    if (!queue.has_room_for(end)) return queue_is_full();
+    if (!queue.has_room_for(end)) return queue_is_full(QueueKind::receive);
     roce::ReceiveRequest& request = queue.at(end);
     const uint64_t length = roce::copy_sges(request.tail(), {wr->sg_list, count});
     request = {wr->wr_id, static_cast<uint32_t>(std::min<uint64_t>(length, wire::kMaxMessageSize)),
@@ -156,9 +157,17 @@ int write_own_receives(Qp& qp, ibv_recv_wr*& wr) {
 
 [[gnu::noinline]] void log_refusal(const char* why) noexcept { report_error(EINVAL, why); }
 
-// Not logged: programs post until they meet it.
-[[gnu::noinline]] void note_full_queue() noexcept {
-  note_error(ENOMEM, "the queue is full: poll for completions, or raise its max_wr");
+// Logged once for each kind, and not as an error: many programs post until they meet it.
+[[gnu::noinline]] void note_full_queue(QueueKind kind) noexcept {
+  static constinit std::array<std::atomic<bool>, 2> is_logged{};
+  const char* why = kind == QueueKind::send ? "the send queue is full: signal a request and poll "
+                                              "for its completion, or raise max_send_wr"
+                                            : "the receive queue is full: poll for completions, or "
+                                              "raise max_recv_wr (max_wr for an SRQ)";
+  if (auto& flag = is_logged[static_cast<size_t>(kind)]; !flag && !flag.exchange(true)) {
+    log_failed_call(why, Level::info);
+  }
+  note_error(ENOMEM, why);
 }
 
 void offer_posting(verbs_context& context) {

@@ -9,15 +9,16 @@
 namespace uroce::lib {
 
 [[gnu::cold]] void log_refusal(const char* why) noexcept;
-[[gnu::cold]] void note_full_queue() noexcept;
+enum class QueueKind : uint8_t { send, receive };
+[[gnu::cold]] void note_full_queue(QueueKind kind) noexcept;
 
 // The constant results let the compiler see that these end a post.
 inline int reject(const char* why) noexcept {
   log_refusal(why);
   return EINVAL;
 }
-inline int queue_is_full() noexcept {
-  note_full_queue();
+inline int queue_is_full(QueueKind kind) noexcept {
+  note_full_queue(kind);
   return ENOMEM;
 }
 
@@ -31,7 +32,7 @@ inline int check_request(const Qp& qp, uint32_t slot, uint32_t opcode, uint32_t 
     return reject("opcode is not one that this type of QP has");
   }
   if (flags >= IBV_SEND_IP_CSUM) return reject("send_flags has unsupported bits");
-  return qp.sends.has_room_for(slot) ? 0 : queue_is_full();
+  return qp.sends.has_room_for(slot) ? 0 : queue_is_full(QueueKind::send);
 }
 
 /// check_request() must have passed: a send queue of depth 0 has no memory.

@@ -158,6 +158,14 @@ def test_the_report_names_what_went_wrong(host, programs):
     assert "tx_packets" not in counters
 
 
+@pytest.mark.parametrize("option", ["--report", "--verbose"])
+def test_a_full_queue_is_shown_once(host, programs, option):
+    with host.start(option, programs / "careless", "floods") as program:
+        program.succeed()
+        assert re.findall(r"(?:uroce|refused call): the (\w+) queue is full", program.stderr) in (
+            ["send", "receive"], ["receive", "send"])
+
+
 def test_the_report_of_a_clean_job_is_one_line(host, programs):
     with host.start("--report", "sh", "-c", 'true; "$0" clean; true', programs / "careless") as job:
         job.succeed()
