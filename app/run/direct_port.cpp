@@ -1,4 +1,6 @@
 // The DPDK part of uroce-run, which the drop-in library loads into the program in direct mode.
+#include <rte_lcore.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <utility>
@@ -21,6 +23,8 @@ void start_eal(std::vector<std::string> words) {
     words.emplace_back("--no-telemetry");
   }
   eal = new Eal("uroce-run", EalArguments(std::move(words)), 1, "check what --eal gives it");
+  // The thread may be the program's, which must not stay an lcore.
+  rte_thread_unregister();
 }
 
 std::unique_ptr<pmd::EthdevPort> open_described_port(const char* line) {

@@ -40,7 +40,7 @@ class Tidy {
 
  private:
   rlimit limit_{};
-  /// With only this thread and the one that waits for it, every new descriptor is DPDK's.
+  /// With only the two threads of run_aside_to_load(), every new descriptor is DPDK's.
   bool is_alone_ = numbers_in("/proc/self/task").size() == 2;
   std::set<int> earlier_ = open_descriptors();
 };

@@ -1,5 +1,6 @@
 #include "lib/dropin/own_thread.h"
 
+#include <dlfcn.h>
 #include <sched.h>
 
 #include <future>
@@ -25,14 +26,41 @@ std::optional<cpu_set_t> current_cpus() noexcept {
 /// Read as the library loads. It is empty if another library's constructor opens the device.
 const std::optional<cpu_set_t> starting_cpus = current_cpus();
 
+/// While it lives, the calling thread counts as one of ours.
+class Aside {
+ public:
+  Aside() {
+    is_aside = true;
+    use_cpus(starting_cpus);
+  }
+  Aside(const Aside&) = delete;
+  Aside& operator=(const Aside&) = delete;
+  ~Aside() {
+    use_cpus(earlier_cpus_);
+    is_aside = false;
+  }
+
+ private:
+  static void use_cpus(const std::optional<cpu_set_t>& cpus) {
+    if (cpus) sched_setaffinity(0, sizeof *cpus, &*cpus);
+  }
+
+  lib::race_checker::Paused paused_;
+  std::optional<cpu_set_t> earlier_cpus_ = current_cpus();
+};
+
+/// dladdr() takes the lock, and changes nothing.
+void wait_for_loader_lock() {
+  Dl_info unused;
+  dladdr(&starting_cpus, &unused);
+}
+
 std::thread start_aside(std::packaged_task<void()> task) {
   // Another library's constructor may open the device before ours have run.
   find_libc_functions();
   const lib::QuietSignals quiet;
   return std::thread([task = std::move(task)]() mutable {
-    const lib::race_checker::Paused paused;
-    is_aside = true;
-    if (starting_cpus) sched_setaffinity(0, sizeof *starting_cpus, &*starting_cpus);
+    const Aside aside;
     task();
   });
 }
@@ -45,6 +73,27 @@ void run_aside(std::function<void()> work) {
   std::future<void> result = task.get_future();
   start_aside(std::move(task)).join();
   result.get();
+}
+
+void run_aside_to_load(const std::function<void()>& work) {
+  constexpr Duration kLongestWait = std::chrono::milliseconds(250);
+  const NoCancel no_cancel;
+  // The thread that sets this does the work.
+  const auto is_taken = std::make_shared<std::atomic<bool>>(false);
+  std::packaged_task<void()> task([is_taken, &work] {
+    wait_for_loader_lock();
+    if (!is_taken->exchange(true)) work();
+  });
+  std::future<void> result = task.get_future();
+  std::thread thread = start_aside(std::move(task));
+  if (result.wait_for(kLongestWait) == std::future_status::ready || is_taken->exchange(true)) {
+    thread.join();
+    return result.get();
+  }
+  thread.detach();
+  const lib::QuietSignals quiet;
+  const Aside aside;
+  work();
 }
 
 bool try_aside(std::function<void()> work, Duration timeout) noexcept {

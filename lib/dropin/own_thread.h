@@ -12,6 +12,11 @@ namespace uroce::dropin {
 /// Waits for it, and throws what it threw.
 void run_aside(std::function<void()> work);
 
+/// As run_aside(), for work that loads libraries. If the loader's lock does not come free, the
+/// caller is probably in a constructor and holds it. The work then runs on the caller's thread,
+/// which gets its signal mask and CPUs back afterwards.
+void run_aside_to_load(const std::function<void()>& work);
+
 /// As run_aside(), for work that does not throw, but waits no longer than `timeout`. Returns
 /// whether the work has ended.
 bool try_aside(std::function<void()> work, Duration timeout) noexcept;

@@ -260,7 +260,10 @@ auto explaining_failure(auto open) {
 Attachment& acquire() {
   return *explaining_failure([] {
     const OpeningLock lock;
-    if (attached == nullptr) run_aside([] { attached = new Attachment; });
+    if (attached == nullptr) {
+      const auto attach = [] { attached = new Attachment; };
+      settings().is_direct() ? run_aside_to_load(attach) : run_aside(attach);
+    }
     lib::Device::of(attached->own()).check_has_port();
     ++holders;
     return attached;

@@ -90,10 +90,22 @@ def test_a_deeply_bound_library_gets_the_device_and_keeps_its_own_symbols(host, 
     assert host.run(sys.executable, "-c", LOAD_DEEPLY, plugin) == "1 1 1 own\n"
 
 
-def test_a_library_can_use_the_device_while_it_is_loaded_and_unloaded(host, programs):
-    load_and_unload = "import _ctypes, sys; _ctypes.dlclose(_ctypes.dlopen(sys.argv[1]))"
-    output = host.run(sys.executable, "-c", load_and_unload, programs / "libearly-plugin.so")
-    assert output == "opened\nclosed\n"
+LOAD_AND_UNLOAD = """
+import _ctypes, os, signal, sys
+os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+thread_state = lambda: (os.sched_getaffinity(0), signal.pthread_sigmask(signal.SIG_BLOCK, []))
+before = thread_state()
+plugin = _ctypes.dlopen(sys.argv[1])
+assert thread_state() == before
+assert os.listdir("/sys/class/infiniband") == ["uroce0"]
+_ctypes.dlclose(plugin)
+"""
+
+
+@pytest.mark.parametrize("options", [[], ["--iface", "eth0"]], ids=["shared", "direct"])
+def test_a_library_can_use_the_device_while_it_is_loaded_and_unloaded(host, programs, options):
+    plugin = programs / "libearly-plugin.so"
+    assert host.run(*options, sys.executable, "-c", LOAD_AND_UNLOAD, plugin) == "opened\nclosed\n"
 
 
 def test_direct_mode_loads_dpdk_only_when_the_device_opens(iface_hosts):
