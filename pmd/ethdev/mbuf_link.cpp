@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "pmd/host/adapter.h"
+#include "roce/base/branch.h"
 
 namespace uroce::pmd {
 
@@ -11,9 +12,18 @@ namespace {
 
 using wire::kBurstSize;
 
+constexpr uint64_t kIndirect = RTE_MBUF_F_INDIRECT | RTE_MBUF_F_EXTERNAL;
+
+/// Whether the mbuf is of `pool`, has one segment and one owner, and has none of `flags`.
+bool is_plain(const rte_mbuf* mbuf, const rte_mempool* pool, uint64_t flags) {
+  return usually(mbuf->pool == pool) && usually((mbuf->ol_flags & flags) == 0) &&
+         usually(mbuf->nb_segs == 1) && usually(rte_mbuf_refcnt_read(mbuf) == 1);
+}
+
 // Not every port pads a short frame, and old data must not show in the padding.
-[[gnu::noinline]] uint32_t pad(const wire::TxFrame& frame) {
-  std::memset(frame.data + frame.size, 0, kMinFrameSize - frame.size);
+uint32_t pad(const wire::TxFrame& frame) {
+  // Every buffer has room for this, and a fixed size needs no call.
+  std::memset(frame.data + frame.size, 0, kMinFrameSize);
   return kMinFrameSize;
 }
 
@@ -47,8 +57,8 @@ void MbufLink::set_up(bool up) {
 }
 
 inline size_t MbufLink::take(rte_mbuf** mbufs) {
-  return rx_ring_ != nullptr ? rx_ring_->take(mbufs, kBurstSize)
-                             : rte_eth_rx_burst(port_id_, queue_, mbufs, kBurstSize);
+  return seldom(rx_ring_ != nullptr) ? rx_ring_->take(mbufs, kBurstSize)
+                                     : rte_eth_rx_burst(port_id_, queue_, mbufs, kBurstSize);
 }
 
 std::span<const wire::RxFrame> MbufLink::receive(Time now) {
@@ -66,55 +76,34 @@ std::span<const wire::RxFrame> MbufLink::receive(Time now) {
   if (received_count_ == 0) received_pool_ = mbufs[0]->pool;
   received_count_ += mbufs.size();
 
-  // A plain mbuf is direct, has one segment and one owner, and is of the same pool as the others.
   const rte_mempool* const pool = received_pool_;
-  bool are_plain = true;
-  uint64_t flags = 0;
   for (wire::RxFrame* frame = rx_frames_.data(); const rte_mbuf* mbuf : mbufs) {
-    flags |= mbuf->ol_flags;
-    if (mbuf->pool != pool || mbuf->nb_segs != 1 || rte_mbuf_refcnt_read(mbuf) != 1) [[unlikely]] {
-      are_plain = false;
-    }
+    if (!is_plain(mbuf, pool, kIndirect | RTE_MBUF_F_RX_VLAN_STRIPPED)) return describe_any(mbufs);
     const uint8_t* data = data_of(mbuf);
     __builtin_prefetch(data);
     *frame++ = {data, mbuf->data_len};
   }
-  if ((flags & RTE_MBUF_F_RX_VLAN_STRIPPED) != 0) [[unlikely]] {
-    take_stripped_tags(mbufs);
-  }
-  if (are_plain && (flags & (RTE_MBUF_F_INDIRECT | RTE_MBUF_F_EXTERNAL)) == 0) [[likely]] {
-    return {rx_frames_.data(), mbufs.size()};
-  }
-  received_pool_ = nullptr;
-  return {rx_frames_.data(), gather_chains(mbufs)};
+  return {rx_frames_.data(), mbufs.size()};
 }
 
-[[gnu::noinline]] void MbufLink::take_stripped_tags(std::span<rte_mbuf* const> mbufs) {
-  for (size_t i = 0; i < mbufs.size(); ++i) {
-    if ((mbufs[i]->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) == 0) continue;
-    rx_frames_[i].stripped_vlan = mbufs[i]->vlan_tci;
-    rx_frames_[i].vlan_stripped = true;
-  }
-}
-
-// Returns how many frames are left.
-[[gnu::noinline]] size_t MbufLink::gather_chains(std::span<rte_mbuf* const> mbufs) {
-  const size_t count = mbufs.size();
+[[gnu::noinline]] std::span<const wire::RxFrame> MbufLink::describe_any(
+    std::span<rte_mbuf* const> mbufs) {
   size_t kept = 0;
-  for (size_t i = 0; i < count; ++i) {
-    const rte_mbuf* mbuf = mbufs[i];
-    wire::RxFrame frame = rx_frames_[i];
-    if (mbuf->nb_segs > 1) {
-      frame.size = mbuf->pkt_len;
-      const void* whole = frame.size > frame_size_
-                              ? nullptr
-                              : rte_pktmbuf_read(mbuf, 0, frame.size, &scratch_[i * frame_size_]);
-      frame.data = static_cast<const uint8_t*>(whole);
-    }
-    if (frame.data != nullptr) rx_frames_[kept++] = frame;
+  for (const rte_mbuf* mbuf : mbufs) {
+    if (!is_plain(mbuf, received_pool_, kIndirect)) received_pool_ = nullptr;
+    const uint32_t size = mbuf->nb_segs > 1 ? mbuf->pkt_len : mbuf->data_len;
+    if (mbuf->nb_segs > 1 && size > frame_size_) continue;
+    const void* data = mbuf->nb_segs > 1
+                           ? rte_pktmbuf_read(mbuf, 0, size, &scratch_[kept * frame_size_])
+                           : data_of(mbuf);
+    if (data == nullptr) continue;
+    __builtin_prefetch(data);
+    const bool is_stripped = (mbuf->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) != 0;
+    rx_frames_[kept++] = {static_cast<const uint8_t*>(data), size,
+                          is_stripped ? mbuf->vlan_tci : 0U, is_stripped};
   }
-  counters_.rx_oversize += count - kept;
-  return kept;
+  counters_.rx_oversize += mbufs.size() - kept;
+  return {rx_frames_.data(), kept};
 }
 
 [[gnu::noinline]] void MbufLink::free_received() {
@@ -150,11 +139,12 @@ void MbufLink::transmit(size_t count, Time now) {
     if (size < kMinFrameSize) [[unlikely]] {
       size = pad(*frame);
     }
-    mbuf->pkt_len = mbuf->data_len = size;
+    mbuf->pkt_len = size;
+    mbuf->data_len = size;
     ++frame;
   }
   const size_t sent = send(mbufs, count);
-  if (sent < count || blocked_since_ != kNever) [[unlikely]] {
+  if (seldom(sent < count) || seldom(blocked_since_ != kNever)) {
     keep_or_discard({mbufs + sent, count - sent}, sent > 0, now);
   }
   missing_ += count;
@@ -162,10 +152,10 @@ void MbufLink::transmit(size_t count, Time now) {
 }
 
 inline size_t MbufLink::send(rte_mbuf** mbufs, size_t count) const {
-  if (!up_) return 0;
+  if (seldom(!up_)) return 0;
   note_given({mbufs, count});
-  return tx_ring_ != nullptr ? tx_ring_->give(mbufs, count)
-                             : rte_eth_tx_burst(port_id_, queue_, mbufs, count);
+  return seldom(tx_ring_ != nullptr) ? tx_ring_->give(mbufs, count)
+                                     : rte_eth_tx_burst(port_id_, queue_, mbufs, count);
 }
 
 [[gnu::noinline]] void MbufLink::refill() {
@@ -175,9 +165,16 @@ inline size_t MbufLink::send(rte_mbuf** mbufs, size_t count) const {
   }
   note_taken({tx_mbufs_.data(), missing_});
   const std::span fresh(tx_mbufs_.data(), std::exchange(missing_, 0));
+  // As in DPDK's vector drivers, one mbuf is reset, and the others get a copy of its fields.
+  constexpr size_t kFirst = offsetof(rte_mbuf, data_off);
+  using Fields = std::array<uint8_t, offsetof(rte_mbuf, buf_len) - kFirst>;
+  rte_pktmbuf_reset(fresh[0]);
+  const auto fields = load<Fields>(reinterpret_cast<uint8_t*>(fresh[0]) + kFirst);
+  const size_t headroom = fresh[0]->data_off;
   for (wire::TxFrame* frame = tx_frames_.data(); rte_mbuf * mbuf : fresh) {
-    rte_pktmbuf_reset(mbuf);
-    frame++->data = data_of(mbuf);
+    frame++->data = static_cast<uint8_t*>(mbuf->buf_addr) + headroom;
+    store(reinterpret_cast<uint8_t*>(mbuf) + kFirst, fields);
+    mbuf->tx_offload = 0;
   }
 }
 
@@ -211,7 +208,11 @@ void MbufLink::discard(std::span<rte_mbuf*> mbufs) {
   if (missing_ != kBurstSize) return;
   // Drivers free sent mbufs only on request. Some, such as vmxnet3's, do it only in a burst.
   if (up_ && tx_ring_ == nullptr && rte_eth_tx_done_cleanup(port_id_, queue_, 0) == -ENOTSUP) {
-    rte_eth_tx_burst(port_id_, queue_, backlog_.data(), 0);
+    // memif reads the pool of the first mbuf, even in an empty burst.
+    rte_mbuf unsent{};
+    unsent.pool = pool_;
+    rte_mbuf* first = &unsent;
+    rte_eth_tx_burst(port_id_, queue_, &first, 0);
   }
   blocked_since_ = std::min(blocked_since_, now);
   stalled_ = blocked_since_ <= now - kStallTimeout;

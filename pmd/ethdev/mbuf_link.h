@@ -45,8 +45,9 @@ class MbufLink final : public wire::Link {
   using Mbufs = std::array<rte_mbuf*, wire::kBurstSize>;
 
   size_t take(rte_mbuf** mbufs);
-  void take_stripped_tags(std::span<rte_mbuf* const> mbufs);
-  size_t gather_chains(std::span<rte_mbuf* const> mbufs);
+  /// For a burst that has a chain, a stripped tag, or an mbuf that needs more than its pool to
+  /// free.
+  std::span<const wire::RxFrame> describe_any(std::span<rte_mbuf* const> mbufs);
   void free_received();
   void refill();
   size_t send(rte_mbuf** mbufs, size_t count) const;

@@ -1,6 +1,8 @@
 // A bare Ethernet port: a link that delivers every frame, RoCE or not.
 #pragma once
 
+#include <utility>
+
 #include "roce/wire/inet.h"
 #include "roce/wire/link.h"
 
@@ -26,6 +28,9 @@ class Adapter : public wire::Link {
   /// The state that receive() last read from the port.
   [[nodiscard]] const State& state() const { return state_; }
 
+  /// Counts the changes of the state.
+  [[nodiscard]] uint32_t state_serial() const { return state_serial_; }
+
   [[nodiscard]] virtual MacAddress mac() const = 0;
   [[nodiscard]] virtual uint32_t mtu() const = 0;
 
@@ -35,10 +40,13 @@ class Adapter : public wire::Link {
   virtual void remove_group(const MacAddress& group) = 0;
 
  protected:
-  void set_state(State state) { state_ = state; }
+  void set_state(State state) {
+    if (std::exchange(state_, state) != state) ++state_serial_;
+  }
 
  private:
   State state_;
+  uint32_t state_serial_ = 0;
 };
 
 }  // namespace uroce::pmd

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <utility>
 
+#include "roce/base/branch.h"
 #include "roce/wire/frame.h"
 
 namespace uroce::pmd {
@@ -43,29 +44,6 @@ bool is_at(const uint8_t* field, const MacAddress& mac) {
   return std::memcmp(field, mac.bytes.data(), sizeof mac) == 0;
 }
 
-/// How many frames at the start of `rest` are untagged IPv4, and equal `model` in every field that
-/// decides whether a frame goes to the engine.
-[[gnu::noinline]] size_t count_alike(const RxFrame& model, std::span<const RxFrame> rest) {
-  constexpr size_t kIp = sizeof(Ethernet);
-  const auto key_of = [](const RxFrame& frame) {
-    // The Ethernet header and the IP version; fragment and protocol; destination address and port.
-    return std::tuple(
-        load<uint64_t>(frame.data), load<uint64_t>(frame.data + 8),
-        load<uint32_t>(frame.data + kIp + offsetof(Ipv4, fragment)),
-        load<uint32_t>(frame.data + kIp + offsetof(Ipv4, destination)),
-        load<uint16_t>(frame.data + kIp + sizeof(Ipv4) + offsetof(wire::Udp, destination_port)));
-  };
-  if (model.vlan_stripped || load<Ethernet>(model.data).type != wire::kEtherTypeIpv4) {
-    return 0;
-  }
-  const auto wanted = key_of(model);
-  const auto differs = [&](const RxFrame& frame) {
-    return frame.size < kIp + sizeof(Ipv4) + sizeof(wire::Udp) || frame.vlan_stripped ||
-           key_of(frame) != wanted;
-  };
-  return std::ranges::find_if(rest, differs) - rest.begin();
-}
-
 /// A poll may not throw. Work that runs out of memory is tried again at the next poll.
 bool had_memory_for(const auto& work) {
   try {
@@ -104,7 +82,8 @@ void HostLink::impair(const Impairment& impairment) {
   own_status_.link_up = state.up;
   const std::lock_guard held(network_);
   const auto follow = [&] { network_.follow_adapter(state, now); };
-  if (&status_ == &own_status_ || had_memory_for(follow)) followed_ = state;
+  if (&status_ == &own_status_ || had_memory_for(follow))
+    followed_serial_ = adapter_.state_serial();
 }
 
 [[gnu::flatten]] std::span<const RxFrame> HostLink::receive(Time now) {
@@ -116,11 +95,11 @@ void HostLink::impair(const Impairment& impairment) {
 
 inline std::span<const RxFrame> HostLink::receive_from_adapter(Time now) {
   std::span<const RxFrame> frames = lower_->receive(now);
-  if (adapter_.state() != followed_) [[unlikely]] {
+  if (adapter_.state_serial() != followed_serial_) [[unlikely]] {
     follow_adapter(now);
   }
   if (!frames.empty()) frames = sift(frames, now);
-  if (network_.has_work(now) || lower_ != &adapter_) [[unlikely]] {
+  if (seldom(network_.has_work(now)) || seldom(lower_ != &adapter_)) {
     run_network(now);
   }
   return frames;
@@ -144,7 +123,7 @@ inline bool HostLink::drop(Counter reason) {
   return false;
 }
 
-[[gnu::always_inline]] inline bool HostLink::is_for_engine(const RxFrame& frame, Time now) {
+bool HostLink::is_for_engine(const RxFrame& frame, Time now) {
   if (frame.size < wire::kShortestFrame) return drop(&Counters::rx_bad_header);
   const MacAddress& mac = status_.mac;
   if (!is_at(frame.data, mac)) [[unlikely]] {
@@ -174,24 +153,51 @@ inline bool HostLink::drop(Counter reason) {
   network_.take(frame, now);
 }
 
-// A burst that is all RoCE goes up as it is.
-inline std::span<const RxFrame> HostLink::sift(std::span<const RxFrame> frames, Time now) {
-  size_t count = 0;
-  while (is_for_engine(frames[count], now)) {
-    if (++count != frames.size()) count += count_alike(frames[count - 1], frames.subspan(count));
-    if (count == frames.size()) return frames;
-  }
-  return sift_after(count, frames, now);
+inline HostLink::Addressing HostLink::Addressing::of(const uint8_t* frame) {
+  const uint8_t* ip = frame + sizeof(Ethernet);
+  return {load<uint32_t>(frame),
+          load<uint16_t>(frame + 4),
+          load<uint16_t>(ip + sizeof(Ipv4) + offsetof(wire::Udp, destination_port)),
+          load<uint32_t>(frame + offsetof(Ethernet, type)),
+          load<uint32_t>(ip + offsetof(Ipv4, fragment)),
+          load<uint32_t>(ip + offsetof(Ipv4, destination))};
 }
 
-[[gnu::noinline]] std::span<const RxFrame> HostLink::sift_after(size_t refused,
-                                                                std::span<const RxFrame> frames,
-                                                                Time now) {
-  size_t count = std::ranges::copy(frames.first(refused), burst_.begin()).out - burst_.begin();
-  for (const RxFrame& frame : frames.subspan(refused + 1)) {
-    if (is_for_engine(frame, now)) burst_[count++] = frame;
+// A burst that is all like the last frame for the engine goes up as it is.
+inline std::span<const RxFrame> HostLink::sift(std::span<const RxFrame> frames, Time now) {
+  if (seldom(network_.epoch() != last_epoch_)) return sift_from(frames.data(), frames, now);
+  const Addressing last = last_;
+  const uint16_t last_tag = last_tag_;
+  for (const RxFrame& frame : frames) {
+    const bool is_like_last = usually(frame.size >= Addressing::kSize) &&
+                              usually(frame.stripped_vlan == last_tag) &&
+                              usually(Addressing::of(frame.data) == last);
+    if (!is_like_last) return sift_from(&frame, frames, now);
   }
-  return {burst_.data(), count};
+  return frames;
+}
+
+[[gnu::noinline, gnu::flatten]] std::span<const RxFrame> HostLink::sift_from(
+    const RxFrame* first, std::span<const RxFrame> frames, Time now) {
+  const uint32_t epoch = network_.epoch();
+  RxFrame* end = std::copy(frames.data(), first, burst_.data());
+  for (const RxFrame& frame : frames.subspan(first - frames.data())) {
+    if (is_for_engine(frame, now)) *end++ = frame;
+  }
+  if (end != burst_.data()) remember(end[-1], epoch);
+  return {burst_.data(), end};
+}
+
+// Joining and leaving a group do not move the epoch, so multicast is never remembered.
+void HostLink::remember(const RxFrame& frame, uint32_t epoch) {
+  if (!EthernetPayload::is_untagged_ipv4(frame.bytes()) || is_to_group(frame.data) ||
+      !network_.addresses().contains(
+          load<Ipv4Bytes>(frame.data + sizeof(Ethernet) + offsetof(Ipv4, destination)))) {
+    return;
+  }
+  last_ = Addressing::of(frame.data);
+  last_tag_ = frame.stripped_vlan;
+  last_epoch_ = epoch;
 }
 
 // Whichever link comes first does the network's work.
@@ -217,15 +223,17 @@ std::span<TxFrame> HostLink::reserve() {
 }
 
 void HostLink::transmit(size_t count, Time now) {
-  const std::span<TxFrame> frames = reserved_.first(count);
-  // The last four bytes tell most MACs apart, and loop_back() compares all six.
+  // The last four bytes tell most MACs apart, and the loopback compares all six.
   const auto own = load<uint32_t>(&status_.mac.bytes[2]);
-  for (const TxFrame& frame : frames) {
-    if (is_to_group(frame.data) || load<uint32_t>(frame.data + 2) == own) [[unlikely]] {
-      count = loop_back(frames);
-      break;
+  for (const TxFrame& frame : reserved_.first(count)) {
+    if (seldom(is_to_group(frame.data)) || seldom(load<uint32_t>(frame.data + 2) == own)) {
+      return loop_back_and_transmit(count, now);
     }
   }
+  transmit_to_wire(count, now);
+}
+
+inline void HostLink::transmit_to_wire(size_t count, Time now) {
   if (!status_.link_up) [[unlikely]] {
     counters_.tx_discards += count;
   } else if (count > 0) {
@@ -233,8 +241,9 @@ void HostLink::transmit(size_t count, Time now) {
   }
 }
 
-// Returns how many frames are left for the wire, which it has moved to the front.
-[[gnu::noinline]] size_t HostLink::loop_back(std::span<TxFrame> frames) {
+// The frames that are left for the wire move to the front.
+[[gnu::noinline]] void HostLink::loop_back_and_transmit(size_t count, Time now) {
+  const std::span<TxFrame> frames = reserved_.first(count);
   size_t left = 0;
   for (const TxFrame& frame : frames) {
     const bool only_ours = is_at(frame.data, status_.mac);
@@ -248,7 +257,7 @@ void HostLink::transmit(size_t count, Time now) {
     std::memcpy(place.data, frame.data, frame.size);
     place.size = frame.size;
   }
-  return left;
+  transmit_to_wire(left, now);
 }
 
 }  // namespace uroce::pmd

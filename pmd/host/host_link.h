@@ -32,17 +32,34 @@ class HostLink final : public wire::Link {
   void follow_adapter(Time now);
 
  private:
+  /// The fields that decide whether an untagged IPv4 frame goes to the engine.
+  struct Addressing {
+    static constexpr size_t kSize = sizeof(wire::Ethernet) + sizeof(wire::Ipv4) + sizeof(wire::Udp);
+    static Addressing of(const uint8_t* frame);
+
+    uint32_t mac_start;
+    uint16_t mac_end;
+    uint16_t port;
+    uint32_t type_and_version;
+    uint32_t fragment_and_protocol;
+    uint32_t destination;
+
+    bool operator==(const Addressing&) const = default;
+  };
+
   std::span<const wire::RxFrame> receive_from_adapter(Time now);
   std::span<const wire::RxFrame> receive_with_loopback(Time now);
   std::span<const wire::RxFrame> sift(std::span<const wire::RxFrame> frames, Time now);
-  /// The frame at `refused` is the first that is not for the engine.
-  std::span<const wire::RxFrame> sift_after(size_t refused, std::span<const wire::RxFrame> frames,
-                                            Time now);
+  /// Checks the frames from `first` on in full.
+  std::span<const wire::RxFrame> sift_from(const wire::RxFrame* first,
+                                           std::span<const wire::RxFrame> frames, Time now);
+  void remember(const wire::RxFrame& frame, uint32_t epoch);
   bool is_for_engine(const wire::RxFrame& frame, Time now);
   bool drop(Counter reason);
   void give_to_network(const Frame& frame, Time now);
   void run_network(Time now);
-  size_t loop_back(std::span<wire::TxFrame> frames);
+  void transmit_to_wire(size_t count, Time now);
+  void loop_back_and_transmit(size_t count, Time now);
 
   Adapter& adapter_;
   HostNetwork& network_;
@@ -51,7 +68,11 @@ class HostLink final : public wire::Link {
   const wire::NetworkStatus& status_;
   /// The adapter, or the impairment stage while that has work.
   wire::Link* lower_;
-  Adapter::State followed_;
+  uint32_t followed_serial_ = UINT32_MAX;
+  /// Of the last such frame that was for one of our addresses, and the network's epoch then.
+  Addressing last_{};
+  uint16_t last_tag_ = 0;
+  uint32_t last_epoch_ = 0;
   std::span<wire::TxFrame> reserved_;
   /// How many frames at the front of `looped_` the engine is reading.
   size_t lent_ = 0;

@@ -19,20 +19,20 @@ inline constexpr size_t kMaxFrameSize = 4224;
 struct RxFrame {
   const uint8_t* data = nullptr;
   uint32_t size = 0;
-  /// The 802.1Q control word, if the port took the tag out of the frame.
-  uint16_t stripped_vlan = 0;
+  /// The 802.1Q control word, if the port took the tag out of the frame, and otherwise 0.
+  uint32_t stripped_vlan : 16 = 0;
   bool vlan_stripped : 1 = false;
   /// Another process can write to it.
   bool exposed : 1 = false;
   /// The link has found the ICRC right, so the engine need not compute it.
   bool icrc_checked : 1 = false;
   /// Fills the word, so that the compiler can store the bit-fields without loading it first.
-  uint16_t unused : 13 = 0;
+  uint32_t unused : 13 = 0;
 
   [[nodiscard]] Bytes bytes() const { return {data, size}; }
   /// Whether one of the three flags is set. The compiler would test them one by one.
   [[nodiscard]] bool has_flags() const {
-    return load<uint16_t>(reinterpret_cast<const uint8_t*>(&stripped_vlan + 1)) != 0;
+    return load<uint32_t>(reinterpret_cast<const uint8_t*>(&size + 1)) != 0;
   }
   /// The stripped tag, or 0, which means the same as no tag.
   [[nodiscard]] uint16_t vlan_tag() const { return vlan_stripped ? stripped_vlan : 0; }
