@@ -31,7 +31,11 @@ uint32_t controlled_allowance(const Context& context, const Qp& qp) {
     return 0;
   }
   const uint32_t quantum = peer.controller.quantum();
-  return room_for(qp) < quantum ? 0 : quantum;
+  const uint32_t room = room_for(qp);
+  if (room < quantum) return 0;
+  // A quantum bounds the bytes of a burst, so twice as many short packets may share an ACK.
+  const bool is_short = qp.sends.at(qp.requester.next).length <= qp.attributes.mtu() / 2;
+  return is_short && quantum > 1 ? std::min(2 * quantum, room) : quantum;
 }
 
 /// How many packets like the QP's next one fit in the port's receive buffer. The peer's buffer is
@@ -144,12 +148,9 @@ Allowance admit(Context& context, Qp& qp) {
   if (open >= limit) return {.obstacle = Wait::window};
 
   uint32_t psns = qp.is_paced ? 1 : kAckInterval;
-  // A sender that leaves most of the window unused needs fewer ACKs than one for each quantum.
-  uint32_t ack_interval = psns;
   if (state.peer != nullptr && state.peer->is_controlled) {
     psns = std::min(psns, controlled_allowance(context, qp));
     if (psns == 0) return {.obstacle = Wait::congestion};
-    ack_interval = psns == 1 ? 1 : std::clamp(room_for(qp) / 2, psns, ack_interval);
   }
   const uint32_t room = limit - open;
   Allowance allowance{.psns = std::min(psns, room)};
@@ -157,7 +158,7 @@ Allowance admit(Context& context, Qp& qp) {
     allowance.psns = std::min(allowance.psns, requester.end_psn.since(requester.next_psn));
   } else if (state.runs_that_must_ask == 0 &&
              uint8_t(qp.attributes.timeout - 1) >= kShortestTimeoutForDelayedAcks - 1) {
-    allowance.most_unasked = std::min(ack_interval - 1, room / 2);
+    allowance.most_unasked = std::min(psns - 1, room / 2);
   }
   return allowance;
 }

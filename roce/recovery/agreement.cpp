@@ -35,6 +35,8 @@ void confirm(Context& context, Qp& qp, Nonce theirs) {
   state.agreement.theirs = theirs;
   if (std::exchange(state.is_selective, true)) return;
   state.agreement.offers_left = 0;
+  // A pause may have made the peer look like one that acknowledges only on request.
+  if (!state.peer->controller.is_lossy()) state.runs_that_must_ask = 0;
   if (state.loss) {
     state.loss->gap = {};
     state.loss->dcqcn = {};
