@@ -124,7 +124,6 @@ void Device::ring(roce::Qp& qp) {
   }
   const std::lock_guard owner(engine.lock, std::adopt_lock);
   engine.notify_posted(qp);
-  if (!has_port_) return;
   // The first post after a poll goes at once, for latency, and the rest wait to share a burst.
   // A program with a progress thread need never poll, so its first few go too. But on a
   // socket each would be a system call, so they wait if the program's last run of posts was long.
@@ -137,7 +136,7 @@ void Device::ring(roce::Qp& qp) {
     }
     return earlier < kFew && qp.sends.size() <= kFew && engine.last_run_length <= kFew;
   };
-  if (earlier == 0 || (progress_ && goes_as_one_of_few())) {
+  if ((earlier == 0 || (progress_ && goes_as_one_of_few())) && has_port_) {
     pmd::unblock_faults_once();
     engine.transmit(now());
   }

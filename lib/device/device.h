@@ -49,8 +49,8 @@ class Device final {
 
   /// One step of an engine, unless another thread owns it.
   size_t step(LockedEngine& engine) {
-    const std::unique_lock owner(engine.lock, std::try_to_lock);
-    if (!owner || !has_port_) return 0;
+    if (seldom(!has_port_) || !engine.lock.try_lock()) return 0;
+    const std::lock_guard owner(engine.lock, std::adopt_lock);
     pmd::unblock_faults_once();
     size_t frames = 0;
     // The peer can work on the posts that have waited, while we receive.
@@ -58,7 +58,7 @@ class Device final {
       frames = engine.transmit(port_->now(), roce::Engine::kMostBurstsPerStep);
     }
     frames += engine.poll(port_->now());
-    if (frames != 0 && progress_ && progress_->is_resting())
+    if (progress_ && frames != 0 && progress_->is_resting())
       progress_->wake_by(engine.next_deadline());
     return frames;
   }

@@ -11,8 +11,7 @@ const void* address_of(const ibv_sge& sge) {
 }
 
 /// For the opcodes that come after IBV_WR_RDMA_READ.
-[[gnu::noinline]] int write_special_operands(const Qp& qp, roce::SendRequest& request,
-                                             const ibv_send_wr& wr) {
+int write_special_operands(const Qp& qp, roce::SendRequest& request, const ibv_send_wr& wr) {
   const uint32_t srq = wr.qp_type.xrc.remote_srqn;
   const auto& atomic = wr.wr.atomic;
   switch (static_cast<int>(wr.opcode)) {
@@ -40,7 +39,7 @@ const void* address_of(const ibv_sge& sge) {
 int write_data(const Qp& qp, roce::SendRequest& request, const ibv_send_wr& wr) {
   // Hardware ignores the inline flag where it makes no sense, and programs rely on that.
   const auto count = static_cast<uint32_t>(wr.num_sge);
-  if ((wr.send_flags & IBV_SEND_INLINE) == 0 || !request.kind().sends_data() ||
+  if (usually((wr.send_flags & IBV_SEND_INLINE) == 0) || !request.kind().sends_data() ||
       count > qp.sends.max_sges()) {
     return set_sges(qp, request, wr.sg_list, count);
   }
@@ -50,21 +49,30 @@ int write_data(const Qp& qp, roce::SendRequest& request, const ibv_send_wr& wr) 
   return 0;
 }
 
-int write_request(Qp& qp, uint32_t slot, const ibv_send_wr& wr) {
-  const ibv_wr_opcode opcode = wr.opcode;
-  if (const int error = check_request(qp, slot, opcode, wr.send_flags)) return error;
-  roce::SendRequest& request = start_request(qp, slot, wr.wr_id, opcode, wr.send_flags);
-  request.extra = wr.imm_data;
-  request.remote.address = wr.wr.rdma.remote_addr;
-  request.remote.key = MemoryKey{wr.wr.rdma.rkey};
+/// For all but RC's SENDs, WRITEs and READs.
+[[gnu::noinline]] int write_other_request(const Qp& qp, roce::SendRequest& request,
+                                          const ibv_send_wr& wr) {
   request.remote.xrc_srq = wr.qp_type.xrc.remote_srqn;
-  const bool is_special = opcode > IBV_WR_RDMA_READ;
-  if (!is_special || !request.kind().is_local()) {
+  if (!request.kind().is_local()) {
     if (const int error = write_data(qp, request, wr)) return error;
   }
-  if (is_special) return write_special_operands(qp, request, wr);
+  if (wr.opcode > IBV_WR_RDMA_READ) return write_special_operands(qp, request, wr);
   if (qp.type != IBV_QPT_UD) return 0;
   return set_target(qp, request, wr.wr.ud.ah, wr.wr.ud.remote_qpn, wr.wr.ud.remote_qkey);
+}
+
+int write_request(Qp& qp, uint32_t slot, const ibv_send_wr& wr) {
+  const ibv_wr_opcode opcode = wr.opcode;
+  const unsigned flags = wr.send_flags;
+  if (const int error = check_request(qp, slot, opcode, flags)) return error;
+  roce::SendRequest& request = start_request(qp, slot, wr.wr_id, opcode, flags);
+  request.extra = wr.imm_data;
+  static_assert(offsetof(roce::RemoteOperands, key) == offsetof(decltype(wr.wr.rdma), rkey));
+  std::memcpy(&request.remote, &wr.wr.rdma, sizeof wr.wr.rdma);
+  if (seldom(opcode > IBV_WR_RDMA_READ) || seldom(qp.transport != wire::Transport::rc)) {
+    return write_other_request(qp, request, wr);
+  }
+  return write_data(qp, request, wr);
 }
 
 [[gnu::flatten]] int post_send(ibv_qp* verbs, ibv_send_wr* wr, ibv_send_wr** bad_wr) {
@@ -79,7 +87,7 @@ int write_request(Qp& qp, uint32_t slot, const ibv_send_wr& wr) {
   }
   qp.sends.publish(end);
   qp.send_lock.unlock();
-  if (error != 0 && bad_wr != nullptr) *bad_wr = wr;
+  if (seldom(error != 0) && bad_wr != nullptr) *bad_wr = wr;
   if (end != first) qp.device.ring(qp);
   return error;
 }

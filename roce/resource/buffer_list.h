@@ -16,7 +16,7 @@ class BufferList {
       : keys_(keys), pd_(pd), list_(list.data()) {}
 
   [[nodiscard]] Cause write(uint32_t offset, Bytes data) const {
-    return scatter(keys_, pd_, list_, offset, data, nullptr, true);
+    return scatter(offset, data, nullptr, true);
   }
 
   /// As write(), for one packet of a message whose packets come in order.
@@ -27,7 +27,8 @@ class BufferList {
         [[likely]] {
       return place(*region, *list_, offset, data, &split_word, is_last);
     }
-    return scatter(keys_, pd_, list_, offset, data, &split_word, is_last);
+    // The call gets a copy, so that this object can stay in registers.
+    return BufferList(*this).scatter(offset, data, &split_word, is_last);
   }
 
   /// The region of the first SGE, if that is plain and holds the `size` bytes, which are not 0.
@@ -88,15 +89,12 @@ class BufferList {
     return is_placed ? Cause::none : Cause::local_fault;
   }
 
-  /// It is static so that the caller's list can stay in registers.
-  [[gnu::noinline]] static Cause scatter(const KeyTable& keys, Serial pd, const ibv_sge* sge,
-                                         uint32_t offset, Bytes data, SplitWord* split_word,
-                                         bool is_last) {
-    const BufferList list(keys, pd, {sge, 0});
-    for (; !data.empty(); ++sge, offset = 0) {
+  [[gnu::noinline]] Cause scatter(uint32_t offset, Bytes data, SplitWord* split_word,
+                                  bool is_last) const {
+    for (const ibv_sge* sge = list_; !data.empty(); ++sge, offset = 0) {
       sge = sge_at(offset, sge);
       const Bytes piece = data.first(std::min<size_t>(data.size(), sge->length - offset));
-      const AccessResult access = list.check(*sge, offset, piece.size(), IBV_ACCESS_LOCAL_WRITE);
+      const AccessResult access = check(*sge, offset, piece.size(), IBV_ACCESS_LOCAL_WRITE);
       const Cause cause = access.denial != Cause::none || access.is_null_region
                               ? access.denial
                               : place(*access.entry, *sge, offset, piece, split_word, is_last);

@@ -10,6 +10,7 @@
 #include <span>
 #include <utility>
 
+#include "roce/base/branch.h"
 #include "roce/base/spin_lock.h"
 #include "roce/base/time.h"
 #include "roce/wire/ids.h"
@@ -64,7 +65,8 @@ class CompletionQueue {
   // The engines' side, under `engines_lock`. The poller sees an entry once it is published.
   /// The next entry, zeroed for the engine to fill; null if there is no room.
   [[nodiscard]] Completion* append(uint8_t engine) {
-    if (filled_ - head_.load(std::memory_order_acquire) == capacity_ || overrun) return nullptr;
+    const uint32_t head = head_.load(std::memory_order_acquire);
+    if (seldom(filled_ - head == capacity_) || seldom(overrun)) return nullptr;
     Completion& entry = at(filled_++);
     std::memset(static_cast<void*>(&entry), 0, sizeof entry);
     entry.writer = engine;
@@ -89,6 +91,13 @@ class CompletionQueue {
     const bool fires = arming != Arming::off && disarm_if_awaited(from, to);
     tail_.store(to, std::memory_order_release);
     return fires;
+  }
+  /// As publish(), unless the CQ is armed or needs its lock.
+  bool try_publish() {
+    if (seldom(engines_lock.enabled() || arming != Arming::off)) return false;
+    writers_ = 0;
+    tail_.store(filled_, std::memory_order_release);
+    return true;
   }
 
   /// Enabled once more than one engine feeds the CQ.

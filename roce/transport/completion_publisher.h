@@ -19,32 +19,35 @@ class CompletionPublisher {
   /// Lets `fill` write the CQ's next entry. False if the CQ has no room.
   template <class Fill>
   [[gnu::always_inline]] bool push(CompletionQueue& cq, Fill fill) {
-    if (end_ == std::to_address(queues_.end())) [[unlikely]] {
-      make_room();
+    const uint8_t engine = engine_;
+    cq.engines_lock.lock();
+    Completion* entry = cq.append(engine);
+    const bool is_first = entry != nullptr && cq.note_unpublished(engine);
+    if (entry != nullptr) fill(*entry);
+    cq.engines_lock.unlock();
+    if (is_first) {
+      *end_++ = &cq;
+      if (seldom(end_ == std::to_address(queues_.end()))) make_room();
     }
-    const std::lock_guard held(cq.engines_lock);
-    Completion* entry = cq.append(engine_);
-    if (entry == nullptr) return false;
-    if (cq.note_unpublished(engine_)) *end_++ = &cq;
-    fill(*entry);
-    return true;
+    return entry != nullptr;
   }
 
   [[nodiscard]] bool has_unpublished() const { return end_ != queues_.data(); }
 
   void publish() {
-    if (has_unpublished()) publish_all();
+    CompletionQueue** const end = std::exchange(end_, queues_.data());
+    for (CompletionQueue** next = end_; next != end; ++next) {
+      if (!(*next)->try_publish()) lock_and_publish(**next);
+    }
   }
 
   /// The CQ is being destroyed.
   void forget(CompletionQueue& cq) { end_ = std::remove(queues_.data(), end_, &cq); }
 
  private:
-  [[gnu::noinline]] void publish_all() {
-    for (CompletionQueue* cq : std::span(queues_.data(), std::exchange(end_, queues_.data()))) {
-      const std::lock_guard held(cq->engines_lock);
-      if (cq->publish(engine_)) events_.cq_fired(*cq);
-    }
+  [[gnu::noinline]] void lock_and_publish(CompletionQueue& cq) {
+    const std::lock_guard held(cq.engines_lock);
+    if (cq.publish(engine_)) events_.cq_fired(cq);
   }
 
   [[gnu::cold, gnu::noinline]] void make_room() noexcept try {
@@ -52,7 +55,7 @@ class CompletionPublisher {
     queues_.resize(2 * count);
     end_ = &queues_[count];
   } catch (const std::bad_alloc&) {
-    publish_all();
+    publish();
   }
 
   EventSink& events_;

@@ -39,20 +39,17 @@ void complete_failed_send(Context& context, Qp& qp, Cause cause) {
   push_failure(context, qp, *qp.send_cq, id, opcode, cause);
 }
 
-const ReceiveRequest* take_shared_receive(Context& context, Qp& qp, SharedReceiveQueue& srq,
-                                          uint32_t length) {
+[[gnu::noinline]] const ReceiveRequest* take_shared_receive(Context& context, Qp& qp,
+                                                            SharedReceiveQueue& srq,
+                                                            uint32_t length) {
   const std::lock_guard held(srq.engines_lock);
   const ReceiveRequest* shared = next_receive(srq.queue, length);
   if (shared == nullptr) return nullptr;
   const uint32_t slot = qp.receives.tail();
   ReceiveRequest& own = qp.receives.at(slot);
   shared->copy_to(own);
-  srq.queue.pop();
   qp.receives.publish(slot + 1);
-  if (srq.limit != 0 && srq.queue.size() < srq.limit) [[unlikely]] {
-    srq.limit = 0;
-    context.events().srq_limit_reached(srq);
-  }
+  pop_shared_receive(context, srq);
   return &own;
 }
 
@@ -88,9 +85,7 @@ const ReceiveRequest* take_shared_receive(Context& context, Qp& qp, SharedReceiv
 }
 
 void complete_failed_receive(Context& context, Qp& qp, Cause cause) {
-  const uint64_t id = qp.receives.front().id;
-  qp.receives.pop();
-  qp.responder.holds_receive = false;
+  const uint64_t id = release_receive(qp, qp.receives.front());
   CompletionQueue* cq = qp.receive_cq;
   if (cq == nullptr) cq = xrc_cq_of(context, qp.rare->xrc_srq, qp.rare->xrc_srq_serial);
   if (cq == nullptr) return;

@@ -53,6 +53,15 @@ inline const ReceiveRequest* next_receive(const ReceiveQueue& queue, uint32_t le
   return receive != nullptr && receive->length >= length ? receive : nullptr;
 }
 
+/// Takes the oldest receive out of the SRQ, whose lock the caller holds.
+inline void pop_shared_receive(Context& context, SharedReceiveQueue& srq) {
+  srq.queue.pop();
+  if (seldom(srq.limit != 0) && srq.queue.size() < srq.limit) {
+    srq.limit = 0;
+    context.events().srq_limit_reached(srq);
+  }
+}
+
 /// As next_receive(), and moves it to the QP's own queue.
 const ReceiveRequest* take_shared_receive(Context& context, Qp& qp, SharedReceiveQueue& srq,
                                           uint32_t length);
@@ -66,6 +75,14 @@ inline const ReceiveRequest* hold_receive(Context& context, Qp& qp, SharedReceiv
                                       : take_shared_receive(context, qp, *srq, length);
   if (receive != nullptr) qp.responder.holds_receive = true;
   return receive;
+}
+
+/// Takes the receive in use out of the QP's queue, and returns its id.
+inline uint64_t release_receive(Qp& qp, const ReceiveRequest& receive) {
+  const uint64_t id = receive.id;
+  qp.receives.pop();
+  qp.responder.holds_receive = false;
+  return id;
 }
 
 /// The fields of a receive's completion that depend on the operation.
@@ -126,11 +143,9 @@ inline void release_withheld_before(Context& context, Qp& qp, Psn end) {
   }
 }
 
-/// Ends the receive in use, whose message `packet` has finished.
+/// Completes the receive of the message that `packet` has finished, once it has left its queue.
 inline void complete_receive(Context& context, Qp& qp, CompletionQueue& cq,
                              const wire::Packet& packet, const ReceivedMessage& message) {
-  qp.receives.pop();
-  qp.responder.holds_receive = false;
   if ((qp.responder.withholds_completions ||
        (packet.bth.ack_request() && ack_may_wait(context, qp))) &&
       withhold_completion(context, qp, packet, message)) [[unlikely]] {

@@ -101,8 +101,8 @@ void receive_datagram(Context& context, Qp& qp, const wire::Packet& packet) {
   // frame, the VLAN priority replaces it.
   const uint8_t service_level = packet.is_v4() ? 2 : 0;
   complete_receive(context, qp, *qp.receive_cq, packet,
-                   {receive->id, IBV_WC_RECV, length, deth.source_qp(), packet.info(), IBV_WC_GRH,
-                    service_level});
+                   {release_receive(qp, *receive), IBV_WC_RECV, length, deth.source_qp(),
+                    packet.info(), IBV_WC_GRH, service_level});
 }
 
 }  // namespace uroce::roce

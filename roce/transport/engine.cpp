@@ -21,36 +21,45 @@ constexpr size_t kMostBytesPerStep = 96 * 1024;
 Engine::Engine(const EngineParts& parts, const EngineOptions& options)
     : Context(parts.link, parts.network, parts.resources, parts.events, parts.index, options),
       handover_(parts.handover),
+      is_disabled_(parts.network.is_disabled()),
       rx_(*this, parts.handover, parts.first == nullptr ? management_ : parts.first->management_) {
   link_.allow_holding();
 }
 
 size_t Engine::poll(Time now) {
-  const std::span<const wire::RxFrame> frames = link_.receive(std::max(now, now_));
-  advance(now);
+  now_ = std::max(now, now_);
+  const std::span<const wire::RxFrame> frames = link_.receive(now_);
+  if (seldom(network_.epoch() != epoch_)) follow_network();
   recovery_.on_poll(now_);
-  size_t received = frames.size();
-  if (received != 0 && !network_.is_disabled()) rx_.process(frames, Origin::link);
-  if (received == wire::kBurstSize) received += receive_more();
-  if (handover_.engines() > 1) received += receive_handed_over();
-  if (timers_.next_expiry() <= now_ || scheduler_.next_ack_scan() <= now_ ||
-      management_.deadline() <= now_) {
+  size_t moved = frames.size();
+  if (moved != 0 && usually(!is_disabled_)) rx_.process(frames, Origin::link);
+  if (seldom(moved == wire::kBurstSize)) moved += receive_more();
+  if (seldom(rx_.has_other_engines())) moved += receive_handed_over();
+  if (seldom(timers_.next_expiry() <= now_) || seldom(scheduler_.next_ack_scan() <= now_) ||
+      seldom(management_.is_due(now_))) {
     run_timers();
   }
-  return recovery_.frames_moved =
-             received + send_bursts(received < wire::kBurstSize / 2 ? kMostBurstsPerStep : 1);
+  if (seldom(scheduler_.has_doorbells())) take_doorbells();
+  if (has_packets_to_send()) {
+    moved += send_bursts(moved < wire::kBurstSize / 2 ? kMostBurstsPerStep : 1);
+  }
+  publish();
+  return recovery_.frames_moved = moved;
 }
 
 size_t Engine::transmit(Time now, size_t most_bursts) {
   advance(now);
-  return send_bursts(most_bursts);
+  if (seldom(scheduler_.has_doorbells())) take_doorbells();
+  const size_t sent = has_packets_to_send() ? send_bursts(most_bursts) : 0;
+  publish();
+  return sent;
 }
 
 void Engine::catch_up(Time now) {
   advance(now);
   take_doorbells();
   scheduler_.schedule_delayed_acks(now_, now_);
-  while (scheduler_.has_acks() && send_burst() != 0) link_.flush(now_);
+  if (scheduler_.has_acks() && send_bursts(1) != 0) link_.flush(now_);
   completions_.publish();
 }
 
@@ -81,14 +90,15 @@ Time Engine::next_deadline() const {
 
 inline void Engine::advance(Time now) {
   now_ = std::max(now, now_);
-  if (network_.epoch() != epoch_) follow_network();
+  if (seldom(network_.epoch() != epoch_)) follow_network();
 }
 
 [[gnu::noinline]] void Engine::follow_network() {
   const std::lock_guard held(network_);
   epoch_ = network_.epoch();
   const wire::NetworkStatus& status = network_.status();
-  const bool is_up = status.link_up && !network_.is_disabled();
+  is_disabled_ = network_.is_disabled();
+  const bool is_up = status.link_up && !is_disabled_;
   if (index_ == 0 && is_up != status_.link_up) {
     events_.port_event(is_up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
   }
@@ -108,8 +118,12 @@ void Engine::flush_if_failed(Qp& qp) {
     enter_error(*this, qp, Cause::cq_overrun);
   }
   if (qp.state >= IBV_QPS_SQE) flush_queues(*this, qp);
-  // Completions are not published while an ACK is pending: the next step sends that first.
-  if (!scheduler_.has_acks()) completions_.publish();
+  publish();
+}
+
+// Completions are not published while an ACK is pending: the next step sends that first.
+inline void Engine::publish() {
+  if (completions_.has_unpublished() && !scheduler_.has_acks()) completions_.publish();
 }
 
 [[gnu::noinline]] void Engine::take_doorbells() {
@@ -120,7 +134,7 @@ void Engine::flush_if_failed(Qp& qp) {
   size_t count = 0;
   for (size_t bursts = 1; bursts < kMostBurstsPerStep && link_.has_more(); ++bursts) {
     const std::span<const wire::RxFrame> frames = link_.receive(now_);
-    if (!frames.empty() && !network_.is_disabled()) rx_.process(frames, Origin::link);
+    if (!frames.empty() && !is_disabled_) rx_.process(frames, Origin::link);
     count += frames.size();
   }
   return count;
@@ -148,42 +162,40 @@ void Engine::flush_if_failed(Qp& qp) {
     Completer(*this, *qp).on_timer();
   }
   if (scheduler_.next_ack_scan() <= now_) scheduler_.schedule_delayed_acks(now_ - kAckDelay, now_);
-  if (management_.deadline() <= now_) management_.run_agent();
+  if (management_.is_due(now_)) management_.run_agent();
 }
 
-inline size_t Engine::send_bursts(size_t most_bursts) {
-  if (scheduler_.has_doorbells()) take_doorbells();
+[[gnu::noinline, gnu::flatten]] size_t Engine::send_bursts(size_t most_bursts) {
   size_t frames = 0;
-  for (size_t bytes = 0; has_packets_to_send();) {
+  size_t bytes = 0;
+  do {
     const size_t count = send_burst();
     frames += count;
     // The completions must not be published before their ACKs, however many bursts those take.
-    if (count != 0 && scheduler_.has_acks()) continue;
-    if (--most_bursts == 0 || count < wire::kBurstSize / 2) break;
+    if (seldom(scheduler_.has_acks()) && count != 0) continue;
+    if (count < wire::kBurstSize / 2 || --most_bursts == 0) break;
     bytes += count * batch_.last_frame_size();
-    if (bytes >= kMostBytesPerStep) break;
-  }
+  } while (bytes < kMostBytesPerStep && has_packets_to_send());
   if (frames >= wire::kBurstSize) link_.flush(now_);
-  if (!scheduler_.has_acks()) completions_.publish();
   return frames;
 }
 
-[[gnu::noinline, gnu::flatten]] size_t Engine::send_burst() {
+inline size_t Engine::send_burst() {
   batch_.open(link_.reserve());
   for (Qp* qp = nullptr; !batch_.is_full() && (qp = scheduler_.next_ack()) != nullptr;) {
     send_ack(*this, *qp);
   }
   // A flood of connection requests may take half of a burst, and no more.
-  if (management_.has_work()) management_.transmit(link_, batch_.room() / 2);
+  if (seldom(management_.has_work())) management_.transmit(link_, batch_.room() / 2);
   // Datagrams that waited for their neighbour go before later ones to it.
-  if (neighbour_queue_.has_work()) send_resolved_datagrams(*this);
+  if (seldom(neighbour_queue_.has_work())) send_resolved_datagrams(*this);
   for (Qp* qp = nullptr; !batch_.is_full() && (qp = scheduler_.next_turn()) != nullptr;) {
     serve_turn(*qp);
   }
   const uint32_t count = batch_.size();
   if (count == 0) return 0;
   batch_.close();
-  if (!network_.is_disabled()) link_.transmit(count, now_);
+  if (usually(!is_disabled_)) link_.transmit(count, now_);
   return count;
 }
 
@@ -191,9 +203,9 @@ inline void Engine::serve_turn(Qp& qp) {
   uint32_t quota = wire::kBurstSize;
   if (scheduler_.has_turns()) {
     quota = kPacketsPerTurn;
-    if (resources_.qps.outgrows_cache()) scheduler_.prefetch_next_turns();
+    if (seldom(resources_.qps.outgrows_cache())) scheduler_.prefetch_next_turns();
   }
-  if (qp.responder.has_responses_to_send() || qp.responder.ack_pending) {
+  if (seldom(qp.responder.has_responses_to_send()) || seldom(qp.responder.ack_pending)) {
     // The QP's own requests get half of the room. A full port gives one buffer at a time, and then
     // they get every second one.
     uint32_t room = batch_.room();

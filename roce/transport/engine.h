@@ -66,6 +66,7 @@ class Engine : public Context {
   void advance(Time now);
   void follow_network();
   void flush_if_failed(Qp& qp);
+  void publish();
   void take_doorbells();
   size_t receive_more();
   size_t receive_handed_over();
@@ -79,6 +80,8 @@ class Engine : public Context {
   void serve_turn(Qp& qp);
 
   Handover& handover_;
+  /// As the network had it at `epoch_`.
+  bool is_disabled_;
   ManagementPort management_{*this};
   RxPipeline rx_;
 };

@@ -34,6 +34,10 @@ class ManagementPort final : public ManagementSender {
     if (has_established_.load(std::memory_order_relaxed)) return {};
     return std::min(agent_->deadline(), resume_at_);
   }
+  [[nodiscard]] bool is_due(Time now) const {
+    return agent_ != nullptr && (seldom(agent_->deadline() <= now) || seldom(resume_at_ <= now) ||
+                                 seldom(has_established_.load(std::memory_order_relaxed)));
+  }
   void run_agent();
   /// Leaves `spare` frames of the burst to others.
   void transmit(wire::Link& link, uint32_t spare);

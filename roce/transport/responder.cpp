@@ -168,24 +168,42 @@ Cause Responder::find_xrc_srq() {
 }
 
 Cause Responder::execute_send(uint32_t offset) {
-  const ReceiveRequest* held = hold_receive(context_, qp_, srq());
-  if (held == nullptr) return Cause::no_receive;
-  const ReceiveRequest& receive = *held;
-  if (packet_.size() > receive.length - offset) return Cause::receive_too_small;
-
-  KeyTable& keys = context_.keys();
-  const BufferList buffers(keys, srq() != nullptr ? srq()->pd : qp_.pd, receive.sges());
-  const Cause cause =
-      buffers.write_packet(offset, packet_.payload, info_.last(), state_.split_word);
-  if (cause != Cause::none || !info_.last()) return cause;
-
-  if (info_.extra == wire::Extra::invalidate &&
-      !keys.invalidate(MemoryKey{uint32_t{packet_.ieth().key}}, pd(), qp_.serial)) {
-    return Cause::remote_invalidate;
+  std::optional<uint64_t> id = fill_shared_receive();
+  if (!id) {
+    const ReceiveRequest* receive = hold_receive(context_, qp_, srq());
+    if (receive == nullptr) return Cause::no_receive;
+    const Cause cause = fill(*receive, srq() != nullptr ? srq()->pd : qp_.pd, offset);
+    if (cause != Cause::none || !info_.last()) return cause;
+    id = release_receive(qp_, *receive);
   }
   complete_receive(context_, qp_, receive_cq(), packet_,
-                   {receive.id, IBV_WC_RECV, offset + packet_.size(), qp_.attributes.peer, info_});
+                   {*id, IBV_WC_RECV, offset + packet_.size(), qp_.attributes.peer, info_});
   return Cause::none;
+}
+
+// A receive moves from the SRQ to the QP only to outlast its first packet, or to fail with the QP.
+std::optional<uint64_t> Responder::fill_shared_receive() {
+  SharedReceiveQueue* shared = srq();
+  if (info_.position != wire::Position::only || shared == nullptr || seldom(state_.holds_receive)) {
+    return std::nullopt;
+  }
+  const std::lock_guard held(shared->engines_lock);
+  const ReceiveRequest* receive = shared->queue.front_or_null();
+  if (seldom(receive == nullptr || fill(*receive, shared->pd, 0) != Cause::none))
+    return std::nullopt;
+  const uint64_t id = receive->id;
+  pop_shared_receive(context_, *shared);
+  return id;
+}
+
+Cause Responder::fill(const ReceiveRequest& receive, Serial domain, uint32_t offset) {
+  if (seldom(packet_.size() > receive.length - offset)) return Cause::receive_too_small;
+  KeyTable& keys = context_.keys();
+  const Cause cause = BufferList(keys, domain, receive.sges())
+                          .write_packet(offset, packet_.payload, info_.last(), state_.split_word);
+  if (cause != Cause::none || info_.extra != wire::Extra::invalidate) return cause;
+  const MemoryKey key{uint32_t{packet_.ieth().key}};
+  return keys.invalidate(key, pd(), qp_.serial) ? Cause::none : Cause::remote_invalidate;
 }
 
 Cause Responder::execute_write(uint32_t offset) {
@@ -228,7 +246,7 @@ Cause Responder::execute_write(uint32_t offset) {
   }
   if (has_immediate) {
     complete_receive(context_, qp_, receive_cq(), packet_,
-                     {qp_.receives.front().id, IBV_WC_RECV_RDMA_WITH_IMM,
+                     {release_receive(qp_, qp_.receives.front()), IBV_WC_RECV_RDMA_WITH_IMM,
                       static_cast<uint32_t>(range.size), qp_.attributes.peer, info_});
   }
   return Cause::none;

@@ -22,6 +22,8 @@ class RxPipeline {
   /// Takes up to kBurstSize frames. Each drop is counted.
   void process(std::span<const wire::RxFrame> frames, Origin origin);
 
+  [[nodiscard]] bool has_other_engines() const { return has_other_engines_; }
+
  private:
   struct Descriptor : wire::Unchecked {
     wire::Packet packet;

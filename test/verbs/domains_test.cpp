@@ -132,6 +132,8 @@ TEST(a_parent_domain_supplies_the_memory_of_queues) {
   post_receive(srq, 1);
   post(pair.b, {});
   a.expect(1, IBV_WC_SUCCESS, cq);
+  post(pair.a, {.id = 2, .opcode = IBV_WR_RDMA_WRITE});
+  a.expect(2);
   CHECK(supplier.lent.size() == 3);
   CHECK(supplier.all_were_written());
 
