@@ -44,6 +44,7 @@ void Device::after_fork_in_parent() { engines_.unlock(); }
 void Device::after_fork_in_child(bool has_port) {
   engines_.reset();
   has_port_ = has_port;
+  if (!has_port) std::ranges::for_each(port_->links(), &wire::Link::disown_backlog);
   // Each child of a server must have keys of its own, even if the device was given a seed.
   seeded_secrets_.reset();
   resources_.keys.reorder(id_policy());

@@ -122,11 +122,9 @@ inline void describe_receive(Completion& entry, const Qp& qp, const wire::Packet
   wc.sl = static_cast<uint8_t>(packet.vlan >> wire::VlanTag::kPriorityShift);
 }
 
-/// Whether an ACK may have to wait: for earlier READ responses, for the next hop, or for the QP's
-/// rate limit, if the response to a later READ replaces it.
+/// Whether an ACK may have to wait: for earlier READ responses, or for the next hop.
 inline bool ack_may_wait(Context& context, Qp& qp) {
-  return qp.is_reliable() &&
-         (qp.responder.has_responses_to_send() || qp.is_paced || !context.resolve(qp));
+  return qp.is_reliable() && (qp.responder.has_responses_to_send() || !context.resolve(qp));
 }
 
 /// Keeps a completion until its message has been acknowledged, since the program may end as soon as

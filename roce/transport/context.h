@@ -80,6 +80,17 @@ class Context {
     scheduler_.schedule_ack(qp);
   }
 
+  /// Shows the program the completions, unless an ACK has yet to leave the process. Then the engine
+  /// sends only ACKs until it has, since data would keep the port full.
+  void publish_completions() {
+    if (!completions_.has_unpublished()) return;
+    if (has_unsent_acks()) [[unlikely]] {
+      sends_only_acks_ = true;
+    } else {
+      completions_.publish();
+    }
+  }
+
   [[nodiscard]] const PortCounters& counters() const { return counters_; }
   void count(Counter counter) { ++counters_.events[static_cast<size_t>(counter)]; }
   void count(Qp& qp, Counter counter, uint32_t amount = 1) {
@@ -102,6 +113,8 @@ class Context {
   }
 
  protected:
+  [[nodiscard]] bool has_unsent_acks() const { return scheduler_.has_acks() || link_.holds_acks(); }
+
   /// It comes first, so that the packet builder needs one address for it and the context.
   TxBatch batch_;
   wire::Link& link_;
@@ -114,6 +127,7 @@ class Context {
   /// The network's epoch when `status_` was copied.
   uint32_t epoch_;
   std::atomic<uint32_t> writes_placed_ = 0;
+  bool sends_only_acks_ = false;
   Scheduler scheduler_;
   NeighbourQueue neighbour_queue_;
   wire::NetworkStatus status_;

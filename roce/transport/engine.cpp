@@ -43,7 +43,7 @@ size_t Engine::poll(Time now) {
   if (has_packets_to_send()) {
     moved += send_bursts(moved < wire::kBurstSize / 2 ? kMostBurstsPerStep : 1);
   }
-  publish();
+  publish_completions();
   return recovery_.frames_moved = moved;
 }
 
@@ -51,7 +51,7 @@ size_t Engine::transmit(Time now, size_t most_bursts) {
   advance(now);
   if (seldom(scheduler_.has_doorbells())) take_doorbells();
   const size_t sent = has_packets_to_send() ? send_bursts(most_bursts) : 0;
-  publish();
+  publish_completions();
   return sent;
 }
 
@@ -59,13 +59,14 @@ void Engine::catch_up(Time now) {
   advance(now);
   take_doorbells();
   scheduler_.schedule_delayed_acks(now_, now_);
-  if (scheduler_.has_acks() && send_bursts(1) != 0) link_.flush(now_);
-  completions_.publish();
+  send_acks_and_publish();
 }
 
 void Engine::fail(Qp& qp, Cause cause) {
   if (qp.state != IBV_QPS_ERR) enter_error(*this, qp, cause);
-  completions_.publish();
+  // After a fork(), the parent sends the ACK.
+  if (cause == Cause::inherited) scheduler_.remove(qp);
+  publish_completions();
 }
 
 void Engine::adopt(Qp& qp) { qp.engine_index = static_cast<uint8_t>(index_); }
@@ -84,7 +85,7 @@ Time Engine::next_deadline() const {
   for (size_t from = 0; from < handover_.engines(); ++from) {
     is_busy = is_busy || (from != index_ && !handover_.ring(from, index_).empty());
   }
-  if (is_busy || now_ < recovery_.busy_until) return now_;
+  if (is_busy || completions_.has_unpublished() || now_ < recovery_.busy_until) return now_;
   return std::min({timers_.next_expiry(), scheduler_.next_ack_scan(), management_.deadline()});
 }
 
@@ -118,12 +119,7 @@ void Engine::flush_if_failed(Qp& qp) {
     enter_error(*this, qp, Cause::cq_overrun);
   }
   if (qp.state >= IBV_QPS_SQE) flush_queues(*this, qp);
-  publish();
-}
-
-// Completions are not published while an ACK is pending: the next step sends that first.
-inline void Engine::publish() {
-  if (completions_.has_unpublished() && !scheduler_.has_acks()) completions_.publish();
+  publish_completions();
 }
 
 [[gnu::noinline]] void Engine::take_doorbells() {
@@ -167,6 +163,10 @@ inline void Engine::publish() {
 
 [[gnu::noinline, gnu::flatten]] size_t Engine::send_bursts(size_t most_bursts) {
   size_t frames = 0;
+  if (sends_only_acks_) [[unlikely]] {
+    frames = send_acks_and_publish();
+    if (sends_only_acks_) return frames;
+  }
   size_t bytes = 0;
   do {
     const size_t count = send_burst();
@@ -180,11 +180,27 @@ inline void Engine::publish() {
   return frames;
 }
 
-inline size_t Engine::send_burst() {
+[[gnu::noinline]] size_t Engine::send_acks_and_publish() {
+  size_t frames = 0;
+  for (size_t count = 1; count != 0 && scheduler_.has_acks(); frames += count) {
+    open_burst_with_acks();
+    count = close_burst();
+    link_.flush(now_);
+  }
+  sends_only_acks_ = false;
+  publish_completions();
+  return frames;
+}
+
+inline void Engine::open_burst_with_acks() {
   batch_.open(link_.reserve());
   for (Qp* qp = nullptr; !batch_.is_full() && (qp = scheduler_.next_ack()) != nullptr;) {
     send_ack(*this, *qp);
   }
+}
+
+inline size_t Engine::send_burst() {
+  open_burst_with_acks();
   // A flood of connection requests may take half of a burst, and no more.
   if (seldom(management_.has_work())) management_.transmit(link_, batch_.room() / 2);
   // Datagrams that waited for their neighbour go before later ones to it.
@@ -192,6 +208,10 @@ inline size_t Engine::send_burst() {
   for (Qp* qp = nullptr; !batch_.is_full() && (qp = scheduler_.next_turn()) != nullptr;) {
     serve_turn(*qp);
   }
+  return close_burst();
+}
+
+inline size_t Engine::close_burst() {
   const uint32_t count = batch_.size();
   if (count == 0) return 0;
   batch_.close();

@@ -66,7 +66,6 @@ class Engine : public Context {
   void advance(Time now);
   void follow_network();
   void flush_if_failed(Qp& qp);
-  void publish();
   void take_doorbells();
   size_t receive_more();
   size_t receive_handed_over();
@@ -76,7 +75,10 @@ class Engine : public Context {
            neighbour_queue_.has_work();
   }
   size_t send_bursts(size_t most_bursts);
+  size_t send_acks_and_publish();
   size_t send_burst();
+  void open_burst_with_acks();
+  size_t close_burst();
   void serve_turn(Qp& qp);
 
   Handover& handover_;

@@ -2,6 +2,7 @@
 
 #include "roce/recovery/recovery.h"
 #include "roce/transport/completions.h"
+#include "roce/transport/response_sender.h"
 
 namespace uroce::roce {
 
@@ -12,10 +13,12 @@ namespace uroce::roce {
   qp.cause = cause;
   qp.requester.unasked_left = 0;
   qp.prediction = {};
+  protect_pending_ack(context, qp);
   qp.responder.ack_pending = false;
   qp.responder.next_response = qp.responder.end_response;
   qp.responder.ack_delayed = false;
   context.scheduler().remove(qp);
+  if (qp.rare && qp.rare->early_ack) context.scheduler().schedule_ack(qp);
   context.timers().cancel(qp);
   recovery::on_error(context, qp);
   release_withheld_before(context, qp, qp.responder.expected);

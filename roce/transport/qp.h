@@ -163,7 +163,7 @@ struct ResponderState {
   uint8_t response_slots = 0;
   /// The PSNs have not wrapped since the latest response. Never set in textbook mode.
   bool response_is_recent = false;
-  /// RareState::withheld is not empty.
+  /// New completions join RareState::withheld. It is set whenever that is not empty.
   bool withholds_completions = false;
 
   /// How many bytes of the message under way have been placed.
@@ -203,6 +203,12 @@ struct WithheldCompletion {
   Serial xrc_srq_serial;
 };
 
+/// An ACK that goes ahead of the QP's responses, or though the QP has failed.
+struct EarlyAck {
+  Psn psn;
+  uint32_t msn;
+};
+
 /// What most QPs never need. It is allocated at first use, which keeps an idle QP under 1 KiB.
 struct RareState {
   /// The QP's event counters, except the two for ACKs, which are in Qp itself.
@@ -216,6 +222,7 @@ struct RareState {
   Serial xrc_srq_serial{};
   /// In the order of their PSNs.
   std::vector<WithheldCompletion> withheld;
+  std::optional<EarlyAck> early_ack;
   ReadCache read_cache;
 };
 

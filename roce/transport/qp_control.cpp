@@ -236,7 +236,7 @@ class Change {
 
 void modify(Context& context, Qp& qp, const ibv_qp_attr& attr, int mask, uint32_t max_rd_atomic) {
   Change(context, qp, attr, mask, max_rd_atomic).apply();
-  context.completions().publish();
+  context.publish_completions();
 }
 
 ibv_qp_attr query(const Qp& qp) {

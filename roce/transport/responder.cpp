@@ -43,6 +43,10 @@ void Responder::receive_reliable() {
 [[gnu::noinline, gnu::flatten]] void Responder::execute_held(Context& context, Qp& qp,
                                                              const wire::Packet& packet) {
   forget_nak(qp.responder);
+  // The ACKs to a standard peer may stay behind its resends, and the completions must too.
+  if (!qp.recovery.is_selective && packet.bth.ack_request() && qp.make_rare() != nullptr) {
+    qp.responder.withholds_completions = true;
+  }
   Responder(context, qp, packet, packet.bth.opcode).receive_in_sequence();
 }
 

@@ -1,6 +1,7 @@
 #include "roce/recovery/recovery.h"
 #include "roce/resource/memory.h"
 #include "roce/transport/responder.h"
+#include "roce/transport/response_sender.h"
 
 namespace uroce::roce {
 namespace {
@@ -29,6 +30,7 @@ bool resumes(const Response& read, const RemoteRange& asked, uint32_t skipped,
 [[gnu::noinline]] Cause Responder::execute_with_response() {
   // A responder resource is reused only after its response has been sent in full.
   if (state_.response_slots == 0) return Cause::too_many_reads;
+  protect_pending_ack(context_, qp_);
   if (recovery::is_read_part(qp_, packet_)) return execute_part();
   Response& slot = state_.response(state_.end_response);
   if (slot.packets != 0 && !slot.was_sent) return Cause::too_many_reads;
@@ -148,6 +150,7 @@ void Responder::keep_behind_parts(Response& response) {
 
 // A duplicate READ reads again. Other requests must not run twice, and get their saved response.
 [[gnu::noinline]] void Responder::replay() {
+  protect_pending_ack(context_, qp_);
   for (uint32_t age = 1; age <= state_.response_slots; ++age) {
     const uint32_t index = state_.end_response - age;
     Response& response = state_.response(index);

@@ -2,6 +2,7 @@
 // is answered from its own RETH, as often as it comes. doc/sack.md has the rules.
 #include "roce/recovery/recovery.h"
 #include "roce/transport/responder.h"
+#include "roce/transport/response_sender.h"
 
 namespace uroce::roce {
 
@@ -60,6 +61,7 @@ Cause Responder::execute_part() {
 
 // An invalid part is held like any other request, and gets its NAK when its PSN is expected.
 [[gnu::noinline]] bool Responder::answer_part_ahead() {
+  protect_pending_ack(context_, qp_);
   Response part;
   if ((packet_.bth.ack_request_and_psn & wire::kReadUnordered) == 0 ||
       accept_part(part) != Cause::none) {
@@ -77,6 +79,7 @@ Cause Responder::execute_part() {
 
 // The response sender checks the key again, and sends the NAK if it has been revoked.
 [[gnu::noinline]] void Responder::answer_part_again() {
+  protect_pending_ack(context_, qp_);
   Response part;
   accept_part(part);
   if (part.packets == 0) return context_.count(Counter::rx_forgotten_duplicate);

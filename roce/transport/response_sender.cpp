@@ -60,26 +60,44 @@ class ResponseSender {
     if (state_.ack_pending) send_pending_ack();
   }
 
+  void make_ack_early() {
+    const Psn psn = recovery::psn_to_acknowledge(qp_);
+    if (is_covered_by_response(psn) || qp_.make_rare() == nullptr) return;
+    qp_.rare->early_ack = {psn, state_.msn};
+  }
+
+  [[gnu::noinline]] void send_early_ack() {
+    if (batch_.room() == 0) return context_.scheduler().schedule_ack(qp_);
+    const EarlyAck ack = *std::exchange(qp_.rare->early_ack, std::nullopt);
+    const bool is_replaced = state_.ack_pending && !state_.has_responses_to_send();
+    if (!is_replaced && context_.resolve(qp_)) send_acknowledge(ack.psn, wire::kAck, ack.msn);
+  }
+
  private:
   void send_pending_ack() {
     const Psn last_executed = state_.expected.previous();
     if (state_.syndrome == wire::kNakSequence && batch_.room() > 0 &&
         recovery::takes_ack_before_nak(qp_) && !is_covered_by_response(last_executed)) {
-      send_acknowledge(last_executed, wire::kAck);
+      send_acknowledge(last_executed, wire::kAck, state_.msn);
     }
     if (batch_.room() == 0) return context_.scheduler().schedule_ack(qp_);
     state_.ack_pending = state_.ack_delayed = false;
-    release_withheld_before(context_, qp_, state_.expected);
+    if (state_.withholds_completions) [[unlikely]] {
+      const bool is_nak = state_.syndrome != wire::kAck;
+      push_withheld_before(context_, qp_,
+                           is_nak ? state_.expected : recovery::psn_to_acknowledge(qp_) + 1);
+    }
     if (state_.syndrome != wire::kAck) {
-      send_acknowledge(state_.expected, state_.syndrome);
+      send_acknowledge(state_.expected, state_.syndrome, state_.msn);
       recovery::forget_echo(qp_);
     } else if (qp_.recovery.is_selective) {
       wire::Sack::Buffer buffer;
-      send_acknowledge(last_executed, wire::kAck, recovery::make_report(context_, qp_, buffer));
+      send_acknowledge(last_executed, wire::kAck, state_.msn,
+                       recovery::make_report(context_, qp_, buffer));
     } else if (const Psn psn = recovery::psn_to_acknowledge(qp_); is_covered_by_response(psn)) {
       repeat_end_of_response();
     } else {
-      send_acknowledge(psn, wire::kAck);
+      send_acknowledge(psn, wire::kAck, state_.msn);
     }
     if (state_.failure != Cause::none) fail_responder(context_, qp_, state_.failure);
   }
@@ -181,7 +199,7 @@ class ResponseSender {
   // The key and the memory were good when the request came, and one of them has gone since.
   [[gnu::noinline]] void refuse_read(Response& response, Cause cause) {
     context_.count(qp_, Counter::key_violations);
-    send_acknowledge(response.first_psn + response.next, wire::kNakRemoteAccess);
+    send_acknowledge(response.first_psn + response.next, wire::kNakRemoteAccess, state_.msn);
     response.next = response.end;
     response.resume = 0;
     // A late duplicate of a READ that ended long ago is no reason to end the connection.
@@ -191,12 +209,12 @@ class ResponseSender {
     fail_responder(context_, qp_, cause);
   }
 
-  void send_acknowledge(Psn psn, uint8_t syndrome, Bytes report = {}) {
+  void send_acknowledge(Psn psn, uint8_t syndrome, uint32_t msn, Bytes report = {}) {
     const uint64_t bytes_before = qp_.sent.bytes;
     const TxPacket packet =
         batch_.start(qp_.path, {wire::opcode_of(qp_.transport, Operation::ack), psn.value(),
                                 static_cast<uint32_t>(report.size())});
-    packet.put(Header::aeth, aeth(syndrome, state_.msn));
+    packet.put(Header::aeth, aeth(syndrome, msn));
     std::ranges::copy(report, packet.payload);
     batch_.add_filled(qp_.path, packet, qp_.sent);
     context_.count(qp_, counter_of(syndrome));
@@ -227,6 +245,10 @@ class ResponseSender {
   ResponseSender(context, qp).send(quota);
 }
 
+[[gnu::noinline]] void make_ack_early(Context& context, Qp& qp) {
+  ResponseSender(context, qp).make_ack_early();
+}
+
 [[gnu::noinline]] void send_ack(Context& context, Qp& qp) {
   recovery::send_due_controls(context, qp);
   ResponderState& state = qp.responder;
@@ -234,11 +256,8 @@ class ResponseSender {
     state.ack_pending = true;
     state.syndrome = wire::kAck;
   }
-  if (state.has_responses_to_send() && context.completions().has_unpublished()) [[unlikely]] {
-    // A READ or atomic may have followed a message. The first packet of its response is then the
-    // message's ACK, and must go before the completion is published.
-    if (context.batch().room() == 0) return context.scheduler().schedule_ack(qp);
-    return send_responses(context, qp, 1);
+  if (qp.rare && qp.rare->early_ack) [[unlikely]] {
+    ResponseSender(context, qp).send_early_ack();
   }
   if (state.ack_pending) send_responses(context, qp, 0);
 }

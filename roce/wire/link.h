@@ -80,6 +80,8 @@ class Link {
   /// True while the link keeps frames that its port has not taken, and an ACK may be among them.
   /// They would be lost with the process. receive() retries them, and in the end gives them up.
   [[nodiscard]] const bool& holds_acks() const { return *holds_acks_; }
+  /// In the child of a fork() that leaves the port, and so its backlog, to the parent.
+  void disown_backlog() { holds_acks_ = &std::false_type::value; }
 
   // The rest is for a link that has a queue for each route, as the rings between processes do.
 

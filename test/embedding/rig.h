@@ -28,6 +28,9 @@ class Cable {
   Cable& operator=(const Cable&) = delete;
   ~Cable();
 
+  /// What that end receives on its first queue.
+  [[nodiscard]] rte_ring* arrivals(size_t end) const { return arrivals_[end].front(); }
+
   std::array<uint16_t, 2> ids{};
 
  private:

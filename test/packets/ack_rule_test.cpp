@@ -199,7 +199,7 @@ TEST(the_response_to_a_later_read_releases_the_messages_before_it_in_order) {
   s.completes(2);
 }
 
-TEST(a_response_that_replaces_an_ack_does_not_wait_behind_other_qps) {
+TEST(an_ack_that_a_read_follows_does_not_wait_behind_other_qps) {
   test::World world;
   test::Host& sender = world.add_host();
   test::Host& receiver = world.add_host();
@@ -221,7 +221,7 @@ TEST(a_response_that_replaces_an_ack_does_not_wait_behind_other_qps) {
   sender.expect(2);
 }
 
-TEST(a_message_is_not_seen_while_the_rate_limit_holds_the_response_that_replaces_its_ack) {
+TEST(an_ack_goes_ahead_of_a_later_response_that_the_rate_limit_holds) {
   Script s;
   ibv_qp_rate_limit_attr one_megabit{.rate_limit = 1000};
   test::must(ibv_modify_qp_rate_limit(s.qp, &one_megabit));
@@ -229,10 +229,99 @@ TEST(a_message_is_not_seen_while_the_rate_limit_holds_the_response_that_replaces
   s.in(read(0, s.source.remote(), kMtu));
   s.out(responses(0, 1));
   s.in({send(kOnly, 1, bytes(8)), read(2, s.source.remote(), kMtu)});
-  s.no_completion();
+  s.out(ack(1).after(2));
+  s.completes(1);
   s.world.run_for(10ms);
   s.out(responses(2, 1));
+}
+
+TEST(an_ack_goes_ahead_of_the_answer_to_a_later_duplicate) {
+  Script s;
+  s.post_receive(1);
+  const Packet long_read = read(0, s.source.remote(), 3 * kMtu);
+  s.in(long_read);
+  s.out(responses(0, 3));
+  s.in({send(kOnly, 3, bytes(8)), long_read});
+  s.out(ack(3));
+  s.out(responses(0, 3));
+  s.out(ack(3));
   s.completes(1);
+}
+
+/// The port is full, and a message has come.
+struct FullPort : Script {
+  FullPort() {
+    post_receive(1);
+    host.station.limit_bursts(0);
+    host.station.inject(frame_of(send(kOnly, 0, bytes(8))));
+    CHECK(!host.poll().has_value());
+  }
+
+  /// A new QP, whose one receive has been flushed into `cq`.
+  ibv_qp* flush_into(ibv_cq* cq) {
+    ibv_qp* failed = test::create_qp(host, {.send_cq = cq, .recv_cq = cq});
+    test::connect(failed, {}, peer_end());
+    test::post_receive(failed, 2, {});
+    test::move_to(failed, IBV_QPS_ERR);
+    return failed;
+  }
+};
+
+TEST(a_control_verb_shows_no_message_whose_ack_the_port_has_no_room_for) {
+  const std::vector<std::function<void(Script&)>> verbs = {
+      [](Script& s) { test::must(ibv_req_notify_cq(s.host.cq, 0)); },
+      [](Script& s) { test::must(uroce_resize_cq(s.host.cq, 5000)); },
+      [](Script& s) { s.modify({.min_rnr_timer = 1}, IBV_QP_MIN_RNR_TIMER); },
+      [](Script& s) { test::move_to(s.qp, IBV_QPS_ERR); },
+  };
+  for (const auto& verb : verbs) {
+    FullPort s;
+    verb(s);
+    CHECK(!s.host.poll().has_value());
+    s.host.station.limit_bursts(1);
+    s.out(ack(0));
+    s.completes(1);
+  }
+}
+
+TEST(a_reset_takes_out_the_completions_that_wait_for_an_ack) {
+  FullPort s;
+  s.reconnect();
+  s.host.station.limit_bursts(1);
+  s.quiet(1ms);
+  s.no_completion();
+}
+
+TEST(a_cq_may_be_destroyed_while_completions_wait_for_an_ack) {
+  FullPort s;
+  ibv_cq* cq = s.host.create_cq();
+  test::must(uroce_destroy_qp(s.flush_into(cq)));
+  test::must(uroce_destroy_cq(cq));
+  s.host.station.limit_bursts(1);
+  s.out(ack(0));
+  s.completes(1);
+}
+
+TEST(no_cq_shows_its_completions_early_however_many_wait) {
+  FullPort s;
+  std::vector<ibv_cq*> cqs(600);
+  for (ibv_cq*& cq : cqs) s.flush_into(cq = s.host.create_cq());
+  CHECK(!s.host.poll().has_value());
+  s.host.station.limit_bursts(1);
+  s.out(ack(0));
+  s.completes(1);
+  for (ibv_cq* cq : cqs) s.host.expect(2, IBV_WC_WR_FLUSH_ERR, cq);
+}
+
+TEST(a_message_is_acknowledged_though_its_qp_fails_in_the_same_burst) {
+  Script s;
+  s.post_receive(1);
+  s.post_write(2, 8);
+  s.out(far_write(0));
+  s.in({send(kOnly, 0, bytes(8)), nak(0, kRemoteAccess)});
+  s.out(ack(0));
+  s.completes(1);
+  s.completes(2, IBV_WC_REM_ACCESS_ERR);
 }
 
 TEST(a_cq_does_not_shrink_below_the_completions_that_wait_for_an_ack) {
@@ -275,6 +364,20 @@ TEST(a_message_is_not_seen_while_its_ack_waits_for_the_next_hop) {
   s.completes(1);
 }
 
+TEST(a_held_message_is_not_seen_while_its_ack_stays_behind_the_resends) {
+  Script s({}, {}, Manner::adaptive);
+  s.post_receive(1, 8 * kMtu);
+  const std::vector<Packet> message = send_packets(0, 8);
+  s.in(std::vector(message.begin() + 1, message.end()));
+  s.out({ack(-1), nak(0, kSequence)});
+  s.in(std::vector(message.begin(), message.end() - 1));
+  s.out(ack(6));
+  s.no_completion();
+  s.in(message.back());
+  s.out(ack(7));
+  s.completes(1);
+}
+
 TEST(a_qp_that_fails_completes_the_messages_that_it_had_withheld) {
   Script s;
   s.post_receive(1);
@@ -287,11 +390,7 @@ TEST(a_qp_that_fails_completes_the_messages_that_it_had_withheld) {
 }
 
 TEST(a_message_is_not_seen_while_the_port_has_no_room_for_its_ack) {
-  Script s;
-  s.post_receive(1);
-  s.host.station.limit_bursts(0);
-  s.host.station.inject(s.frame_of(send(kOnly, 0, bytes(8))));
-  CHECK(!s.host.poll().has_value());
+  FullPort s;
   s.host.station.limit_bursts(1);
   s.out(ack(0));
   s.completes(1);

@@ -454,6 +454,19 @@ TEST(parts_that_have_piled_up_are_answered_at_their_spacing) {
   }
 }
 
+TEST(an_ack_does_not_wait_with_a_part_that_follows_its_message) {
+  SackScript s;
+  s.agree_as_responder();
+  s.post_receive(1);
+  // The spacing of the last of these holds up the next part.
+  CHECK_EQ(pile_up_parts(s, 13, 200us), 13);
+  s.in({send(kOnly, 13 * 32, bytes(8)), long_part(s, 13, 200us).with(&Packet::psn, 13 * 32 + 1)});
+  s.out(ack(13 * 32));
+  s.quiet();
+  s.completes(1);
+  CHECK(s.sent_within(1ms).size() >= 32);
+}
+
 TEST(a_second_pause_delays_the_parts_that_wait_and_does_not_release_them_together) {
   SackScript s;
   s.agree_as_responder();
