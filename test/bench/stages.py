@@ -16,7 +16,7 @@ STAGES = {
     "port driver": r"librte_net_|rte_eth_|guarded_burst",
     "clock": r"::now\b|clock_gettime|vdso",
     "mbufs, steering, parsing": r"uroce::(pmd|wire)::|RxPipeline::process|librte_",
-    "requester": r"roce::.*\b(Requester|send_requests|add_for_\w+|add_request_packets|Completer)\b",
+    "requester": r"roce::.*\b(Requester|send_requests|Builder|add_request_packets|Completer)\b",
     # The responder is inlined into the receive pipeline's handle_run().
     "responder": r"roce::.*\b(Responder|handle_run|ResponseSender|send_responses|send_ack)\b",
     "engine": r"uroce::roce::",
