@@ -29,7 +29,12 @@ constexpr auto kFatalNaks = std::to_array<FatalNak>({
 
 }  // namespace
 
-[[gnu::noinline, gnu::flatten]] void Completer::receive(const wire::Packet& packet) {
+[[gnu::noinline, gnu::flatten]] void Completer::receive(Context& context, Qp& qp,
+                                                        const wire::Packet& packet) {
+  Completer(context, qp).take(packet);
+}
+
+inline void Completer::take(const wire::Packet& packet) {
   state_.unasked_left = 0;
   const bool is_ack = packet.info().operation == Operation::ack;
   if (!packet.info().has_payload && packet.size() != 0) {
@@ -54,9 +59,9 @@ constexpr auto kFatalNaks = std::to_array<FatalNak>({
   } else if (kind == wire::kAck) {
     receive_ack(psn, syndrome);
   } else if (kind == wire::kRnrNak) {
-    receive_rnr_nak(psn, syndrome & wire::kSyndromeCodeMask);
+    copy().receive_rnr_nak(psn, syndrome & wire::kSyndromeCodeMask);
   } else {
-    receive_nak(psn, syndrome);
+    copy().receive_nak(psn, syndrome);
   }
 
   if (qp_.state != IBV_QPS_ERR) resume_requester(recovery::host_delay_in(qp_, packet));
@@ -88,7 +93,7 @@ void Completer::resume_requester(recovery::HostDelay host_delay) {
 void Completer::receive_ack(Psn psn, uint8_t syndrome) {
   const bool nothing_missing = acknowledge_before(psn + 1);
   take_credits(syndrome);
-  if (!nothing_missing) return response_was_lost(psn + 1);
+  if (!nothing_missing) return copy().response_was_lost(psn + 1);
   recovery::on_ack(context_, qp_);
 }
 
@@ -127,7 +132,7 @@ void Completer::receive_response(const wire::Packet& packet) {
   const Psn psn = packet.bth.psn();
   if (!acknowledge_before(psn)) {
     if (recovery::on_response_ahead(context_, qp_, packet)) restart_ack_timeout();
-    return response_was_lost(psn);
+    return copy().response_was_lost(psn);
   }
   const SendRequest& request = qp_.sends.front();
   if (const Cause cause = place_response(request, packet); cause != Cause::none) {
@@ -187,19 +192,18 @@ bool Completer::acknowledge_before(Psn end) {
   const Psn from = state_.unacknowledged;
   if (from == end) return true;
   const bool has_reads = state_.reads_in_flight != 0;
-  // The packets that are acknowledged, from the first of the request at `head` on.
-  uint32_t packets = end.since(qp_.sends.front().first_psn);
   const uint32_t oldest = qp_.sends.head();
+  // The packets that are acknowledged, from the first of the request at `head` on.
+  uint32_t packets = end.since(qp_.sends.at(oldest).first_psn);
   uint32_t head = oldest;
   state_.unacknowledged = end;
   do {
     const SendRequest& request = qp_.sends.at(head);
-    if (has_reads && request.kind().needs_response) {
+    if (seldom(has_reads) && request.kind().needs_response) {
       state_.unacknowledged = head == oldest ? from : request.first_psn;
       break;
     }
-    if (packets < request.packets) break;
-    packets -= request.packets;
+    if (__builtin_sub_overflow(packets, request.packets, &packets)) break;
     if (request.has(IBV_SEND_SIGNALED)) [[unlikely]] {
       qp_.sends.pop_before(head);
       complete_send(context_, qp_);

@@ -10,7 +10,8 @@ class Completer {
  public:
   Completer(Context& context, Qp& qp) : context_(context), qp_(qp), state_(qp.requester) {}
 
-  void receive(const wire::Packet& packet);
+  /// Takes an ACK, a NAK or a response.
+  static void receive(Context& context, Qp& qp, const wire::Packet& packet);
 
   /// The QP's wake-up time has come, which may be before its deadline.
   void on_timer();
@@ -25,6 +26,10 @@ class Completer {
   bool acknowledge_before(Psn end);
 
  private:
+  /// For calls that are not inlined. They get a copy, so that this object can stay in registers.
+  [[nodiscard]] Completer copy() const { return *this; }
+
+  void take(const wire::Packet& packet);
   void receive_report(const wire::Packet& packet);
   void receive_ack(Psn psn, uint8_t syndrome);
   void receive_nak(Psn psn, uint8_t syndrome);
