@@ -16,20 +16,15 @@ namespace uroce::lib {
 // woken often preempts the holder. It must then sleep, not yield: on a busy machine a yield gives
 // the core to another job for a whole time slice, and the unlock does not bring it back.
 void TicketLock::wait_for_turn(uint32_t ticket) {
-  constexpr uint32_t kSpins = 200;
-  constexpr timespec kLongestSleep{.tv_nsec = 10'000'000};
+  static constexpr timespec kLongestSleep{.tv_nsec = 10'000'000};
   const int earlier_errno = errno;
-  for (uint32_t tries = 0;; ++tries) {
-    const uint32_t serving = serving_.load(std::memory_order_acquire);
-    if (serving == ticket) break;
-    if (tries < kSpins) {
-      relax_cpu();
-      continue;
-    }
-    ++sleepers_;
-    syscall(SYS_futex, &serving_, FUTEX_WAIT_PRIVATE, serving, &kLongestSleep);
-    --sleepers_;
-  }
+  uint32_t serving = 0;
+  spin_until([&] { return (serving = serving_.load(std::memory_order_acquire)) == ticket; },
+             [&] {
+               ++sleepers_;
+               syscall(SYS_futex, &serving_, FUTEX_WAIT_PRIVATE, serving, &kLongestSleep);
+               --sleepers_;
+             });
   errno = earlier_errno;
 }
 

@@ -16,15 +16,18 @@ inline void relax_cpu() {
 #endif
 }
 
-/// Spins briefly and then yields, because the thread that it waits for may need this core.
-template <class Done>
-void spin_until(Done done) {
+inline void yield_core() { std::this_thread::yield(); }
+
+/// Spins briefly and then calls `give_way`, because the thread that it waits for may need this
+/// core.
+template <class Done, class GiveWay = void (*)()>
+void spin_until(Done done, GiveWay give_way = yield_core) {
   constexpr uint32_t kSpins = 200;
   for (uint32_t tries = 0; !done(); ++tries) {
     if (tries < kSpins) {
       relax_cpu();
     } else {
-      std::this_thread::yield();
+      give_way();
     }
   }
 }
