@@ -68,8 +68,8 @@ BufferList buffers_of(Context& context, const Qp& qp, const SendRequest& request
   return {context.keys(), qp.pd, request.sges()};
 }
 
-/// Adds a packet whose payload is not in a plain region of the first SGE, or whose next hop is not
-/// known yet. If that fails, the request gets its cause.
+/// Adds the packet that was started last, wherever its payload lies, or queues it until its next
+/// hop is known. If that fails, the request gets its cause.
 [[gnu::noinline]] bool add_with_lookup(Context& context, Qp& qp, SendRequest& request,
                                        uint32_t offset) {
   const TxPacket packet = context.batch().started();
@@ -192,17 +192,25 @@ class Builder {
     put_extension_headers(packet, qp_, request, 0, request.length);
 
     const bool has_next_hop = transport() != wire::Transport::ud || !qp_.path.is_pending();
-    const KeyEntry* region = nullptr;
-    if (has_next_hop && request.has(IBV_SEND_INLINE)) {
-      batch.add(qp_.path, packet, request.tail() + offset, qp_.sent);
-    } else if (has_next_hop && usually(size != 0) &&
-               (region = buffers_of(context_, qp_, request).plain_region(offset, size, 0)))
-        [[likely]] {
-      batch.add(qp_.path, packet, region->at(request.sges()[0].addr + offset), qp_.sent);
-    } else if (!add_with_lookup(context_, qp_, request, offset)) {
+    if (!(has_next_hop && add_without_lookup(request, packet, offset)) &&
+        !add_with_lookup(context_, qp_, request, offset)) {
       return false;
     }
     qp_.requester.next_psn += 1;
+    return true;
+  }
+
+  /// False unless the payload is inline, or in a plain region of the first SGE.
+  bool add_without_lookup(const SendRequest& request, const TxPacket& packet, uint32_t offset) {
+    const uint8_t* payload = request.tail() + offset;
+    if (!request.has(IBV_SEND_INLINE)) {
+      if (seldom(packet.payload_size == 0)) return false;
+      const KeyEntry* region =
+          buffers_of(context_, qp_, request).plain_region(offset, packet.payload_size, 0);
+      if (seldom(region == nullptr)) return false;
+      payload = region->at(request.sges()[0].addr + offset);
+    }
+    context_.batch().add(qp_.path, packet, payload, qp_.sent);
     return true;
   }
 

@@ -221,8 +221,9 @@ class Requester {
     state.unasked_left = 0;
     if (psn == first_psn) return;
     // The packet that asked for the run's ACK has been cut off.
-    if (qp.is_reliable())
+    if (qp.is_reliable()) {
       requester.context_.batch().set_ack_request_and_reseal(qp.path, psn.previous());
+    }
     requester.report_run(first_psn, false);
   }
 
