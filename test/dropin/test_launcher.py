@@ -69,6 +69,7 @@ def test_a_private_job_takes_its_folder_with_it(host, programs):
         (["--eal", '"open', "true"], 125, "quotation mark"),
         (["--loss", "2", "true"], 125, "--loss: "),
         (["--delay", "5 years", "true"], 125, "--delay: "),
+        (["--delay", "200", "true"], 125, "needs a unit"),
         (["--limit", "max_qp", "true"], 125, "is not of the form NAME=N"),
         (["--limit", "qps=1", "true"], 125, "'qps' is not a limit: the limits are max_qp, "),
         (["--limit", "max_sge=5g", "true"], 125, "max_sge can be 32 at most"),
