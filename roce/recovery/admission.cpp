@@ -119,6 +119,7 @@ ReadPart plan_standard_part(Context& context, Qp& qp, const SendRequest& read, u
 
 void set_window_limit(Context& context, Qp& qp) {
   QpState& state = qp.recovery;
+  qp.requester.unasked_left = 0;
   state.window_limit = context.options().window;
   if (state.window_limit == 0) {
     const bool is_controlled = state.peer != nullptr && state.peer->is_controlled;
@@ -226,8 +227,8 @@ void on_sent(Context& context, Qp& qp, const Run& run) {
 }
 
 bool may_extend_run(const Context& context, const Qp& qp) {
-  // The window had room for all of the run when it began.
-  return qp.recovery.peer->next_send <= context.now();
+  // Since the run began, other QPs to the same peer may have filled the window, or made it shrink.
+  return qp.recovery.peer->next_send <= context.now() && room_for(qp) >= qp.requester.unasked_left;
 }
 
 void on_run_extended(Context& context, Qp& qp, PsnRange psns) {

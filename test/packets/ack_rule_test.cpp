@@ -87,6 +87,28 @@ TEST(a_run_of_single_posts_stops_for_a_new_state_or_rate_limit) {
   s.in(ack(4));
 }
 
+TEST(a_run_of_single_posts_stops_once_another_qp_has_filled_the_shared_window) {
+  Script s({}, {}, Manner::adaptive);
+  post_small_send(s, 0);
+  s.world.run_for(100us);
+  s.out(send(kOnly, 0, bytes(8)));
+  s.in(ack(0));
+  post_small_send(s, 0);
+  s.out(asking(send(kOnly, 1, bytes(8)), false));
+
+  ibv_qp* const first = std::exchange(s.qp, test::create_qp(s.host, s.config));
+  s.reconnect();
+  s.post_write(1, 256 * kMtu);
+  s.world.run_for(150us);
+  CHECK_EQ(s.take_all().size(), test::status_of(first).window);
+
+  test::post(first, {.sges = {s.source.sge(0, 8)}});
+  s.quiet(20us);
+  test::move_to(std::exchange(s.qp, first), IBV_QPS_RESET);
+  s.out(asking(send(kOnly, 2, bytes(8)), true));
+  s.in(ack(2));
+}
+
 TEST(a_requester_with_a_short_ack_timeout_always_asks) {
   Script s({.timeout = 8}, {}, Manner::adaptive);
   learn_round_trip(s);

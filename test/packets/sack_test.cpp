@@ -154,6 +154,24 @@ TEST(only_an_accept_from_the_peer_qp_with_our_nonce_confirms) {
   CHECK_EQ(s.mode(), "selective");
 }
 
+TEST(the_peers_reach_limits_a_run_that_began_before_the_agreement) {
+  SackScript s;
+  s.send_enough_to_offer();
+  const test::Request unsignalled{.sges = {s.source.sge(0, 8)}, .flags = 0};
+  s.post(unsignalled);
+  s.out(send(kOnly, 16, bytes(8)).ask(false));
+  Data accept = s.mad(kAccept, field_at(s.management.at(0).payload, 44, 4));
+  store(&accept.at(48), Be32(1));
+  s.in_mad(accept);
+  s.take_all();
+  CHECK_EQ(test::status_of(s.qp).window, 1);
+  s.post(unsignalled);
+  s.quiet(20us);
+  s.in(ack(16));
+  s.out(send(kOnly, 17, bytes(8)));
+  s.in(ack(17));
+}
+
 TEST(a_peer_that_restarts_as_another_stack_is_not_taken_for_uroce) {
   SackScript s;
   s.agree_as_requester();
