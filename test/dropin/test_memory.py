@@ -10,6 +10,7 @@ CASES = [
     "unmap-within-libc",
     "replace-during-writes",
     "handle-by-sigaction",
+    "handle-as-a-runtime",
     "handle-by-signal",
     "handle-a-truncated-file",
     "reset-handlers-after-vfork",

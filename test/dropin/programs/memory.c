@@ -196,6 +196,31 @@ static void handle_by_sigaction(struct loop* loop) {
   CHECK(!can_write(loop, mr, 0));
 }
 
+static void open_up_page(int signal, siginfo_t* info, void* context) {
+  (void)signal, (void)context;
+  ++seen.count;
+  mprotect(info->si_addr, 1, RIGHTS); /* NOLINT(bugprone-signal-handler): a bare system call */
+}
+
+/* As Go and Java do: on a stack of its own, with every signal blocked, and it returns. */
+static void handle_as_a_runtime(struct loop* loop) {
+  const struct ibv_mr* mr = protected_region(loop);
+  const stack_t stack = {.ss_sp = map_at(NULL, HALF, 0), .ss_size = HALF};
+  CHECK(sigaltstack(&stack, NULL) == 0);
+  struct sigaction action = {.sa_sigaction = open_up_page,
+                             .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
+  sigfillset(&action.sa_mask);
+  CHECK(sigaction(SIGSEGV, &action, NULL) == 0);
+  for (int round = 0; round < 3; ++round) {
+    CHECK(mprotect(mr->addr, HALF, PROT_NONE) == 0);
+    check_each_gets_its_fault(loop, mr);
+    CHECK(*(char*)mr->addr == 1);
+  }
+  sigset_t blocked;
+  CHECK(pthread_sigmask(SIG_BLOCK, NULL, &blocked) == 0);
+  CHECK(sigismember(&blocked, SIGTERM) == 0);
+}
+
 static void handle_by_signal(struct loop* loop) {
   const struct ibv_mr* mr = protected_region(loop);
   const char* names[] = {"signal", "bsd_signal",  "ssignal",
@@ -292,6 +317,7 @@ static const struct {
     {"unmap-within-libc", unmap_within_libc},
     {"replace-during-writes", replace_during_writes},
     {"handle-by-sigaction", handle_by_sigaction},
+    {"handle-as-a-runtime", handle_as_a_runtime},
     {"handle-by-signal", handle_by_signal},
     {"handle-a-truncated-file", handle_a_truncated_file},
     {"reset-handlers-after-vfork", reset_handlers_after_vfork},
