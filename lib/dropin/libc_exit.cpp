@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 
+#include "lib/dropin/fatal_signals.h"
 #include "lib/dropin/step_barrier.h"
 #include "lib/dropin/verb.h"
 
@@ -26,8 +27,12 @@ UROCE_ENDER(int, raise, (int signal), (signal))
 
 UROCE_STAND_IN(int, kill, pid_t target, int signal) {
   // A target that is not positive is a group, to which this process may belong.
-  if (target <= 0 || target == getpid()) wait_for_poll_step();
-  return UROCE_HIDDEN(kill)(target, signal);
+  if (target > 0 && target != getpid()) return UROCE_HIDDEN(kill)(target, signal);
+  wait_for_poll_step();
+  stop_delaying(signal);
+  const int result = UROCE_HIDDEN(kill)(target, signal);
+  delay_if_fatal(signal);
+  return result;
 }
 
 [[gnu::constructor]] static void prepare_for_quick_exit() {

@@ -4,14 +4,20 @@
 #include <cerrno>
 #include <csignal>
 
+#include "lib/dropin/fatal_signals.h"
 #include "lib/dropin/interpose.h"
 #include "pmd/kernel/fault_handler.h"
 
 using uroce::pmd::handles_signal;
 
 UROCE_STAND_IN(int, sigaction, int signal, const struct sigaction* action, struct sigaction* old) {
-  if (!handles_signal(signal)) return UROCE_HIDDEN(sigaction)(signal, action, old);
-  return uroce::pmd::change_action_behind_handler(UROCE_HIDDEN(sigaction), signal, action, old);
+  if (handles_signal(signal)) {
+    return uroce::pmd::change_action_behind_handler(UROCE_HIDDEN(sigaction), signal, action, old);
+  }
+  if (UROCE_HIDDEN(sigaction)(signal, action, old) != 0) return -1;
+  if (old != nullptr && uroce::dropin::stands_for_default(old->sa_handler)) *old = {};
+  if (action != nullptr) uroce::dropin::delay_if_fatal(signal);
+  return 0;
 }
 
 namespace uroce::dropin {
@@ -25,6 +31,12 @@ sighandler_t exchange_handler(int signal, sighandler_t handler, int flags) {
   action.sa_handler = handler;
   action.sa_flags = flags;
   return stand_in_sigaction(signal, &action, &action) == 0 ? action.sa_handler : SIG_ERR;
+}
+
+/// libc has changed the signal's handler. Returns the old one as the program knows it.
+sighandler_t after_change(int signal, sighandler_t old) {
+  delay_if_fatal(signal);
+  return stands_for_default(old) ? SIG_DFL : old;
 }
 
 /// libc refuses SIG_ERR.
@@ -45,10 +57,11 @@ void note_new_mask(int how, const sigset_t* mask) {
 
 using namespace uroce::dropin;
 
-#define UROCE_SIGNAL_FUNCTION(name, flags)                                              \
-  UROCE_STAND_IN(sighandler_t, name, int signal, sighandler_t handler) {                \
-    return goes_behind_ours(signal, handler) ? exchange_handler(signal, handler, flags) \
-                                             : UROCE_HIDDEN(name)(signal, handler);     \
+#define UROCE_SIGNAL_FUNCTION(name, flags)                                  \
+  UROCE_STAND_IN(sighandler_t, name, int signal, sighandler_t handler) {    \
+    return goes_behind_ours(signal, handler)                                \
+               ? exchange_handler(signal, handler, flags)                   \
+               : after_change(signal, UROCE_HIDDEN(name)(signal, handler)); \
   }
 
 UROCE_SIGNAL_FUNCTION(signal, kBsdFlags)
@@ -64,7 +77,8 @@ UROCE_STAND_IN(int, sigignore, int signal) {
 }
 
 UROCE_STAND_IN(sighandler_t, sigset, int signal, sighandler_t handler) {
-  if (!goes_behind_ours(signal, handler)) return UROCE_HIDDEN(sigset)(signal, handler);
+  if (!goes_behind_ours(signal, handler))
+    return after_change(signal, UROCE_HIDDEN(sigset)(signal, handler));
   struct sigaction old{};
   stand_in_sigaction(signal, nullptr, &old);
   if (handler != SIG_HOLD) old.sa_handler = exchange_handler(signal, handler, 0);

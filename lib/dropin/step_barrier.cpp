@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "lib/device/device.h"
+#include "lib/dropin/fatal_signals.h"
 
 namespace uroce::dropin {
 namespace {
@@ -20,9 +21,11 @@ StepBarrier::StepBarrier(const lib::Device& device) noexcept {
   after_fork();
   stepping_device = &device;
   pmd::call_before_fatal_fault(wait_for_poll_step);
+  delay_fatal_signals(true);
 }
 
 StepBarrier::~StepBarrier() {
+  delay_fatal_signals(false);
   stepping_device = nullptr;
   lib::succeeds_within_a_second([] { return step_waiters == 0; });
 }

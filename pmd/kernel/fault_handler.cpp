@@ -11,9 +11,6 @@
 
 #include "pmd/kernel/descriptor.h"
 
-/// The C library's sigaction(), by a name that neither uroce-run nor a sanitizer interposes.
-extern "C" int __sigaction(int signal, const struct sigaction* action, struct sigaction* old);
-
 namespace uroce::pmd {
 namespace {
 

@@ -7,6 +7,9 @@
 
 #include <csignal>
 
+/// The C library's sigaction(), by a name that neither uroce-run nor a sanitizer interposes.
+extern "C" int __sigaction(int signal, const struct sigaction* action, struct sigaction* old);
+
 namespace uroce::pmd {
 
 /// Runs in the handler, for each fault. If the fault is its own, it either jumps out, or changes

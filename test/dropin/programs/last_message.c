@@ -17,6 +17,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "loop.h"
@@ -47,6 +48,22 @@ static void await_success(struct ibv_cq* cq) {
   CHECK(wc.status == IBV_WC_SUCCESS);
 }
 
+/* The kernel sends it, as it does another process's. */
+static void await_signal(int number) {
+  timer_t timer = NULL;
+  struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = number};
+  CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+  CHECK(timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1}, NULL) == 0);
+  pause();
+}
+
+static void write_to_closed_pipe(void) {
+  int ends[2];
+  CHECK(pipe(ends) == 0);
+  close(ends[0]);
+  CHECK(write(ends[1], "", 1) == 1);
+}
+
 static void end_abruptly(const char* how) {
   char* words[] = {"true", NULL};
   char* variables[] = {"STATUS=3", NULL};
@@ -59,6 +76,17 @@ static void end_abruptly(const char* how) {
   if (is(how, "fexecve")) fexecve(open("/bin/true", O_RDONLY), words, variables);
   if (is(how, "raise")) raise(SIGKILL);
   if (is(how, "kill")) kill(getpid(), SIGTERM);
+  if (is(how, "alarm")) await_signal(SIGALRM);
+  if (is(how, "restored")) {
+    CHECK(signal(SIGALRM, SIG_IGN) == SIG_DFL);
+    struct sigaction old;
+    CHECK(sigaction(SIGALRM, &(struct sigaction){.sa_handler = SIG_DFL}, NULL) == 0);
+    CHECK(sigaction(SIGALRM, NULL, &old) == 0);
+    CHECK(old.sa_handler == SIG_DFL);
+    await_signal(SIGALRM);
+  }
+  if (is(how, "realtime")) await_signal(SIGRTMIN);
+  if (is(how, "pipe")) write_to_closed_pipe();
   if (is(how, "fault")) *(volatile char*)"read-only" = 0;
   if (is(how, "abort")) abort();
   assert(!is(how, "assert"));
