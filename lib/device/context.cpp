@@ -43,12 +43,12 @@ Context::Context(std::shared_ptr<Device> device) : device_(std::move(device)) {
 Context::~Context() {
   const NoCancel no_cancel;
   const auto owner = device_->lock();
-  send_what_is_owed();
+  send_pending_packets();
   for (Objects& objects : objects_) objects.clear_and_dispose(std::default_delete<Object>());
   std::erase(device_->contexts, this);
 }
 
-void Context::send_what_is_owed() const {
+void Context::send_pending_packets() const {
   if (!device_->has_port()) return;
   for (const auto& engine : device_->engines()) engine->transmit(device_->now());
 }

@@ -33,8 +33,8 @@ class Context : public Face<verbs_context> {
   [[nodiscard]] const Objects& objects(Kind kind) const {
     return objects_[static_cast<size_t>(kind)];
   }
-  /// Such as the ACK of the last message, which would never go once its QP is destroyed.
-  void send_what_is_owed() const;
+  /// Destroying a QP would discard them, and one may be the ACK of its last message.
+  void send_pending_packets() const;
   void after_fork() noexcept;
 
  private:

@@ -12,7 +12,7 @@ namespace {
 bool destroy_objects_in_place(const lib::Context& context) {
   const NoCancel no_cancel;
   const auto owner = context.device().lock();
-  context.send_what_is_owed();
+  context.send_pending_packets();
   bool were_any = false;
   for (size_t kind = 0; kind < static_cast<size_t>(lib::Kind::count); ++kind) {
     const lib::Context::Objects& objects = context.objects(static_cast<lib::Kind>(kind));

@@ -12,7 +12,7 @@ namespace {
 
 using pmd::EthdevPort;
 
-void log_trouble(std::string_view line) { log_about(Topic::port, Level::error, line); }
+void log_port_error(std::string_view line) { log_about(Topic::port, Level::error, line); }
 
 const char* required_text(const char* given, std::string_view name) {
   return &required(given, name);
@@ -40,7 +40,7 @@ ibv_context* uroce_open_device(const uroce_port_attr* port, const uroce_device_a
   return lib::null_on_error([&] {
     const uroce_port_attr attr = lib::read_sized(&lib::required(port, "port"), "uroce_port_attr");
     if (attr.udp != nullptr) return lib::open_device(lib::open_udp_port(attr, lib::log), device);
-    auto opened = lib::open_port(attr, lib::log_trouble);
+    auto opened = lib::open_port(attr, lib::log_port_error);
     pmd::EthdevPort& ethdev = *opened;
     std::unique_ptr<ibv_context, int (*)(ibv_context*)> context(
         lib::open_device(std::move(opened), device), uroce_close_device);

@@ -22,7 +22,7 @@ bool is_plain(const rte_mbuf* mbuf, const rte_mempool* pool, uint64_t flags) {
 
 // Not every port pads a short frame, and old data must not show in the padding.
 uint32_t pad(const wire::TxFrame& frame) {
-  // Every buffer has room for this, and a fixed size needs no call.
+  // Every buffer has room for 60 more bytes, and the compiler inlines a memset of constant size.
   std::memset(frame.data + frame.size, 0, kMinFrameSize);
   return kMinFrameSize;
 }

@@ -45,8 +45,8 @@ class MbufLink final : public wire::Link {
   using Mbufs = std::array<rte_mbuf*, wire::kBurstSize>;
 
   size_t take(rte_mbuf** mbufs);
-  /// For a burst that has a chain, a stripped tag, or an mbuf that needs more than its pool to
-  /// free.
+  /// Describes a burst that has a chained mbuf, a stripped VLAN tag, or an mbuf that cannot go
+  /// straight back to the pool.
   std::span<const wire::RxFrame> describe_any(std::span<rte_mbuf* const> mbufs);
   void free_received();
   void refill();

@@ -163,7 +163,8 @@ inline HostLink::Addressing HostLink::Addressing::of(const uint8_t* frame) {
           load<uint32_t>(ip + offsetof(Ipv4, destination))};
 }
 
-// A burst that is all like the last frame for the engine goes up as it is.
+// A frame that is addressed like the last accepted one would pass the same checks, so a burst of
+// such frames goes to the engine unchanged.
 inline std::span<const RxFrame> HostLink::sift(std::span<const RxFrame> frames, Time now) {
   if (seldom(network_.epoch() != last_epoch_)) return sift_from(frames.data(), frames, now);
   const Addressing last = last_;

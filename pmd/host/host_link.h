@@ -64,12 +64,14 @@ class HostLink final : public wire::Link {
   Adapter& adapter_;
   HostNetwork& network_;
   Counters& counters_;
-  /// The network's status in the first link, which alone changes it. Others use `own_status_`.
+  /// In the first link this is the network's status, which only that link changes. In the other
+  /// links it is `own_status_`.
   const wire::NetworkStatus& status_;
   /// The adapter, or the impairment stage while that has work.
   wire::Link* lower_;
   uint32_t followed_serial_ = UINT32_MAX;
-  /// Of the last such frame that was for one of our addresses, and the network's epoch then.
+  /// Of the last untagged IPv4 frame for one of our addresses: its addressing, the VLAN tag that
+  /// the port stripped, and the network's epoch then.
   Addressing last_{};
   uint16_t last_tag_ = 0;
   uint32_t last_epoch_ = 0;

@@ -1,5 +1,5 @@
-// What a device's processes keep in its file of ports: the rest of each block of numbers, the
-// owners of CM ports, and the secrets that scatter the numbers.
+// What a device's processes keep in its file of ports: when each block of numbers may be used
+// again, the owners of CM ports, and the secrets that scatter the numbers.
 //
 // Linux keeps a file's locks in a list, so with a lock for each connection, connecting would take
 // quadratic time. So a process writes its identity into the records of its ports instead. The

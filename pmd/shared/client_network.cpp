@@ -87,7 +87,7 @@ void ClientNetwork::follow_daemon() {
 }
 
 bool ClientNetwork::greet(Slot daemon) {
-  // With the ring the daemon gets our disconnect record.
+  // Opening the ring also gives the daemon our disconnect record.
   if (member_->mesh.tx_ring(daemon) == nullptr) return false;
   for (const auto& [group, count] : joins_) {
     member_->mesh.tell(daemon, Note{.kind = Note::Kind::join, .destination = group}.bytes());

@@ -7,7 +7,7 @@ namespace {
 
 enum Kind : uint8_t { kBlock = 3, kGroup, kListener, kListeners, kXrcFile, kUdpSocket };
 
-/// A port has this many places for IPv4 addresses, and then as many for IPv6.
+/// A CM port's lock range has this many bytes for IPv4 addresses, and then as many for IPv6.
 constexpr uint64_t kFamilySize = uint64_t{1} << 32;
 
 uint64_t mixed(uint64_t first, uint64_t second) {

@@ -7,8 +7,9 @@ using Record = Claims::BlockRecord;
 Time SharedLedger::now() const { return Time(std::chrono::steady_clock::now().time_since_epoch()); }
 
 std::optional<uint32_t> SharedLedger::claim_next() {
-  // Nobody records when a process dies, so its blocks start their rest when that is noticed.
-  // Looking this far behind the cursor notices it long before the cursor comes round to them again.
+  // Nobody records when a process dies, so the wait before its blocks are reused starts when they
+  // are found abandoned. Checking this far behind the cursor finds them long before they are
+  // needed.
   constexpr uint32_t kLookBehind = kBlocks / 4;
   Claims& claims = claims_();
   // The cursor only spreads the use of the blocks, so it needs no lock.

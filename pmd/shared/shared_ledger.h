@@ -1,5 +1,6 @@
 // The blocks of QP numbers or of CM ids on a shared device. A block's owner holds a lock in the
-// registry. Its rest is recorded in the device's file, and so outlasts the process that used it.
+// registry. The device's file records when a freed block may be used again, since that time may
+// come after its process has ended.
 #pragma once
 
 #include <functional>

@@ -28,7 +28,7 @@ class TxBuffers {
     if (!is_large || !choice_.streams()) {
       frames_[index].data = place;
     } else {
-      // The two lines that are not streamed.
+      // The frame's first and last cache lines get ordinary stores, even in a non-temporal copy.
       __builtin_prefetch(place, 1);
       __builtin_prefetch(place + frame_size - 1, 1);
     }

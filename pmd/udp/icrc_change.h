@@ -44,7 +44,7 @@ class Syndrome {
 
   /// The bits of the IPv4 identification that explain the whole difference, if any do.
   [[nodiscard]] std::optional<uint16_t> id() const;
-  /// The part that no identification explains.
+  /// The part of the syndrome that no IPv4 identification can explain.
   [[nodiscard]] uint16_t rest() const { return static_cast<uint16_t>(word_ >> 16); }
 
  private:

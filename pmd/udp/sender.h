@@ -49,7 +49,7 @@ class Sender {
   struct Flow {
     IpAddress source;
     IpAddress destination;
-    /// The one that the engine sealed the packet with.
+    /// The UDP source port for which the engine computed the ICRC.
     uint16_t source_port;
     uint8_t traffic_class;
     uint8_t hop_limit;
@@ -105,7 +105,7 @@ class Sender {
   Socket* full_ = nullptr;
   bool has_backlog_ = false;
 
-  /// Frames before this are in use, and so are the packets before `queued_`.
+  /// How many of `frames_` are in use, how many of `packets_` are queued, and how many were sent.
   size_t used_ = 0;
   size_t queued_ = 0;
   size_t sent_ = 0;

@@ -232,7 +232,7 @@ void SharedPort::transmit(size_t count, Time now) {
     const Bytes bytes(frame.data, frame.size);
     const QpNumber qp = wire::peek_destination(bytes);
     if (load<MacAddress>(frame.data) != own) {
-      // The process that now gets the packets for QP1 may be stopped, and this one is not.
+      // Steer the answer to this process: the one that now gets QP1's packets may be stopped.
       if (qp == kManagementQp) group_->request_update(kManagementInterval);
       continue;
     }
@@ -252,7 +252,7 @@ void SharedPort::find_watcher() noexcept {
   must_find_watcher_ = false;
   if (watcher_) return;
   try {
-    // The next in the order of slots, so that the processes spread over one another.
+    // Each process chooses the one in the next slot, so that no process watches all the others.
     std::vector<Slot> slots = group_->members();
     std::ranges::rotate(slots, std::ranges::upper_bound(slots, member_->slot()));
     const auto watcher = std::ranges::find_if(slots, [this](Slot slot) {

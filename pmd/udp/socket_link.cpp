@@ -72,7 +72,7 @@ void SocketLink::handle_events(Time now) {
 
 pmd::Rest SocketLink::rest(Time now) {
   flush(now);
-  // Whatever ends the rest, the next poll must see to it.
+  // The next poll must read the poller's events, since one of them may have ended the sleep.
   next_events_ = {};
   if (receiver_.has_datagrams()) return {poller_.fd(), now};
   return {poller_.fd(),

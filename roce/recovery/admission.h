@@ -9,7 +9,7 @@ namespace uroce::roce::recovery {
 struct Allowance {
   /// The run ends once it has taken this many PSNs. If that is 0, `obstacle` says why.
   uint32_t psns = 0;
-  /// The run's last packet asks for an ACK if more packets than this would be left without.
+  /// The run's last packet asks for an ACK if more packets than this have gone without asking.
   uint32_t most_unasked = 0;
   Wait obstacle = Wait::nothing;
 };
@@ -39,8 +39,9 @@ struct Run {
   bool is_read_part;
 };
 void on_sent(Context& context, Qp& qp, const Run& run);
-/// Whether a run that has not asked for an ACK may go on now, with more packets that ask for none.
+/// Whether the pacing and the peer's window still allow the rest of the QP's open run.
 bool may_extend_run(const Context& context, const Qp& qp);
+/// The open run has sent more packets, none of which asks for an ACK.
 void on_run_extended(Context& context, Qp& qp, PsnRange psns);
 void on_turn_end(Context& context, Qp& qp, Wait reason, bool has_sent);
 

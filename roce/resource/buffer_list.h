@@ -31,7 +31,7 @@ class BufferList {
     return BufferList(*this).scatter(offset, data, &split_word, is_last);
   }
 
-  /// The region of the first SGE, if that is plain and holds the `size` bytes, which are not 0.
+  /// The first SGE's region, if it is plain and the SGE holds the range. `size` must not be 0.
   [[nodiscard]] const KeyEntry* plain_region(uint32_t offset, uint32_t size,
                                              uint32_t rights) const {
     const uint64_t end = uint64_t{offset} + size;
@@ -39,8 +39,8 @@ class BufferList {
     return keys_.find_plain({MemoryKey{list_->lkey}, list_->addr, end}, pd_, rights);
   }
 
-  /// Where `size` bytes lie, which is not 0. Null unless they are in one piece of real memory that
-  /// may be read: gather() then copies them, or gives the cause.
+  /// The address of the range, if it is one piece of real memory that may be read. Otherwise null,
+  /// and gather() copies it or gives the cause. `size` must not be 0.
   [[nodiscard]] const uint8_t* locate(uint32_t offset, uint32_t size) const {
     const ibv_sge* sge = sge_at(offset, list_);
     if (size > sge->length - offset) return nullptr;

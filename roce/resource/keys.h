@@ -161,7 +161,7 @@ class KeyTable {
 
  private:
   static constexpr size_t kCacheSize = 4096;
-  /// It allows nothing.
+  /// Stands in the cache's empty slots, and allows no access.
   static constexpr KeyEntry kNoEntry{};
 
   static size_t slot_of(MemoryKey key) { return index_of(key) % kCacheSize; }

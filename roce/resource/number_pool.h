@@ -80,8 +80,8 @@ class NumberPool {
  private:
   struct Block {
     uint32_t numbers_in_use = 0;
-    /// Such a block is never released. Other processes remember a block's owner for a while, and
-    /// could miss the change if its next owner took the same fixed number at once.
+    /// The program chose one of the block's numbers, so the block is never released. Other
+    /// processes cache a block's owner, and could miss a new owner that chose the same number.
     bool had_fixed_number = false;
     Time rests_until = Time::min();
   };

@@ -24,7 +24,7 @@ class ReadCache {
 
   /// A READ that the responder has executed.
   struct Request {
-    /// It counts the responder's resources.
+    /// Its index in the responder's ring of responses. The indices count up and wrap at 32 bits.
     uint32_t number = 0;
     PsnRange psns;
     Bytes memory;
@@ -80,9 +80,9 @@ class ReadCache {
   /// Copies the READ, unless it has a copy. It stays without one if memory has run out or faults.
   void make_copy(const Request& request) noexcept;
   void drop_copies_before(uint32_t number);
-  /// The READ at `psn` has fetched from the memory again, so what is kept of later ones is older.
-  /// Their copies go. Their words go only if `is_short`, and only when they restart: until then,
-  /// the requester may have half of a word.
+  /// The READ at `psn` has read the memory again, so the copies of later READs are now older, and
+  /// are dropped. Their saved words are dropped only if `is_short`, and only when those READs
+  /// restart, because until then the requester may hold half of a word.
   void outdate_after(Psn psn, bool is_short);
 
  private:

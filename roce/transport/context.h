@@ -115,7 +115,7 @@ class Context {
  protected:
   [[nodiscard]] bool has_unsent_acks() const { return scheduler_.has_acks() || link_.holds_acks(); }
 
-  /// It comes first, so that the packet builder needs one address for it and the context.
+  /// The first member, so that the packet builder reaches it and the context through one pointer.
   TxBatch batch_;
   wire::Link& link_;
   wire::Network& network_;

@@ -82,7 +82,7 @@ class Engine : public Context {
   void serve_turn(Qp& qp);
 
   Handover& handover_;
-  /// As the network had it at `epoch_`.
+  /// Whether the port was disabled by command at `epoch_`.
   bool is_disabled_;
   ManagementPort management_{*this};
   RxPipeline rx_;

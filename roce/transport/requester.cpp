@@ -37,13 +37,13 @@ class Requester {
     return state_.next == qp_.sends.head() ? Wait::nothing : Wait::acknowledgement;
   }
 
-  /// Adds the posted requests to the open run. False if it must wait, and has done nothing.
+  /// Adds the posted requests to the open run. False if the run cannot go on, and nothing was done.
   bool extend_run(uint32_t quota) {
     if (seldom(state_.next == tail_) || seldom(!recovery::may_extend_run(context_, qp_)) ||
         seldom(!context_.link_has_room(qp_)) || seldom(!context_.is_resolved(qp_))) {
       return false;
     }
-    // An open run has sent nothing twice, so it ends at end_psn.
+    // An open run holds no resend, so the new packets start at end_psn.
     const Psn asked_up_to = state_.ack_request_end;
     add_request_packets(context_, qp_, tail_, std::min<uint32_t>(quota, state_.unasked_left));
     if (seldom(state_.next != tail_) || seldom(state_.ack_request_end != asked_up_to)) {
@@ -138,8 +138,9 @@ class Requester {
     take_turn(context, qp, quota - sent, sent != 0);
   }
 
-  /// The last packet asks for an ACK, even if no completion is wanted: before any wait, or a timer
-  /// would run out on packets that did arrive; in a resend; and when too few more could do without.
+  /// Seals and reports the run. Its last packet asks for an ACK, even if no completion is wanted,
+  /// in three cases: in a resend; when more than `most_unasked` packets have not asked; and before
+  /// any wait, because a timer would otherwise expire on packets that did arrive.
   void end_run(Psn first_psn, uint32_t most_unasked) {
     int32_t left = 0;
     if (qp_.is_reliable()) {
@@ -151,7 +152,8 @@ class Requester {
       return end_run_at_fault(*this, first_psn, faulted);
     }
     report_run(first_psn, false);
-    // The allowance was for the window before this run.
+    // The window was checked before this run, so the run's own packets count against
+    // `most_unasked`.
     left = std::min<int32_t>(left, most_unasked - state_.next_psn.since(first_psn));
     state_.unasked_left = qp_.recovery.peer != nullptr ? std::max(left, 0) : 0;
   }

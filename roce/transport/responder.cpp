@@ -32,7 +32,7 @@ void Responder::receive_reliable() {
   if (packet_.bth.psn() != state_.expected) [[unlikely]] {
     return copy().receive_out_of_sequence();
   }
-  // A NAK that has not left yet never will.
+  // A sequence NAK that is still pending is cancelled below, so the peer never sees it.
   const bool was_naked =
       state_.nak_outstanding && !(state_.ack_pending && state_.syndrome == wire::kNakSequence);
   forget_nak(state_);
@@ -185,7 +185,8 @@ Cause Responder::execute_send(uint32_t offset) {
   return Cause::none;
 }
 
-// A receive moves from the SRQ to the QP only to outlast its first packet, or to fail with the QP.
+// A message of one packet fills the receive where it lies in the SRQ. Only a longer message, or one
+// that fails, moves the receive to the QP's own queue.
 std::optional<uint64_t> Responder::fill_shared_receive() {
   SharedReceiveQueue* shared = srq();
   if (info_.position != wire::Position::only || shared == nullptr || seldom(state_.holds_receive)) {

@@ -167,7 +167,7 @@ void Responder::keep_behind_parts(Response& response) {
     const bool under_way = response.next != response.end;
     if (under_way && response.resume == 0 && end < response.next &&
         response.end == response.packets) {
-      // Only a hole is wanted, so what lies between it and here has arrived.
+      // The requester asks only for a hole, so the packets from there to `next` have arrived.
       response.resume = response.next;
       response.end = end;
     } else {

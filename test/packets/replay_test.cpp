@@ -158,7 +158,7 @@ TEST(a_duplicate_is_served_while_the_responder_is_silent_about_a_gap) {
   s.out(atomic_ack(0, 0));
 }
 
-TEST(a_replay_loses_no_answer_that_was_still_owed) {
+TEST(a_replay_loses_no_response_that_was_still_pending) {
   Script s;
   s.in(read(0, s.source.remote(), kMtu));
   s.out(responses(0, 1));
