@@ -19,7 +19,8 @@ STRANGER = 54321
 
 def play(server, client):
     outputs = converse(server, PINGPONG, client, [*PINGPONG, server.address], 18515)
-    assert all("50 iters" in output and "invalid data" not in output for output in outputs)
+    assert all("50 iters" in output for output in outputs)
+    assert not any("invalid data" in output for output in outputs)
 
 
 def test_a_daemon_that_owns_its_port_gives_the_device_its_address(shared_hosts):

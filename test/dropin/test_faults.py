@@ -75,7 +75,8 @@ def test_a_capture_has_each_frame_of_a_job_once(host, tmp_path):
     host.run("--capture", tmp_path / "job.pcap", "bash", "-c", job, "sh", *PINGPONG)
     frames = captured(tmp_path / "job.pcap", "infiniband.bth.opcode", "_ws.malformed")
     assert len(frames) == host.counters()["tx_packets"] > 600
-    assert all(opcode and not malformed for opcode, malformed in frames)
+    assert all(opcode for opcode, _ in frames)
+    assert not any(malformed for _, malformed in frames)
     assert not list(host.runtime_dir.glob("*/job-*"))
 
 
