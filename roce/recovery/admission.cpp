@@ -157,7 +157,7 @@ Allowance admit(Context& context, Qp& qp) {
   Allowance allowance{.psns = std::min(psns, room)};
   if (requester.next_psn != requester.end_psn) {
     allowance.psns = std::min(allowance.psns, requester.end_psn.since(requester.next_psn));
-  } else if (state.runs_that_must_ask == 0 &&
+  } else if (state.peer != nullptr && state.runs_that_must_ask == 0 &&
              uint8_t(qp.attributes.timeout - 1) >= kShortestTimeoutForDelayedAcks - 1) {
     allowance.most_unasked = std::min(psns - 1, room / 2);
   }
@@ -228,7 +228,9 @@ void on_sent(Context& context, Qp& qp, const Run& run) {
 
 bool may_extend_run(const Context& context, const Qp& qp) {
   // Since the run began, other QPs to the same peer may have filled the window, or made it shrink.
-  return qp.recovery.peer->next_send <= context.now() && room_for(qp) >= qp.requester.unasked_left;
+  const Peer& peer = *qp.recovery.peer;
+  return peer.next_send <= context.now() &&
+         peer.in_flight + qp.requester.unasked_left <= window_of(peer);
 }
 
 void on_run_extended(Context& context, Qp& qp, PsnRange psns) {

@@ -6,6 +6,9 @@
 
 namespace uroce::roce::recovery {
 
+/// Whether both ends have agreed.
+inline bool is_selective(const Qp& qp) { return qp.recovery.is_selective; }
+
 /// A datagram to QP1 holds this offer or accept.
 void on_agreement(Context& context, const wire::Packet& packet,
                   const wire::SackAgreement& agreement);

@@ -38,7 +38,7 @@ class Completer {
   bool place_middle(const wire::Packet& packet);
   Cause place_response(const SendRequest& request, const wire::Packet& packet);
   [[nodiscard]] uint32_t longest_overlap() const {
-    return qp_.recovery.is_selective ? wire::kLongestOverlap : 0;
+    return recovery::is_selective(qp_) ? wire::kLongestOverlap : 0;
   }
 
   void note_progress(Psn from);

@@ -155,7 +155,7 @@ class Requester {
     // The window was checked before this run, so the run's own packets count against
     // `most_unasked`.
     left = std::min<int32_t>(left, most_unasked - state_.next_psn.since(first_psn));
-    state_.unasked_left = qp_.recovery.peer != nullptr ? std::max(left, 0) : 0;
+    state_.unasked_left = std::max(left, 0);
   }
 
   /// How many more PSNs may go without AckReq before the window, the send queue or the credits run
@@ -164,7 +164,8 @@ class Requester {
     const auto left =
         std::min<int32_t>(most_unasked - state_.next_psn.since(state_.ack_request_end),
                           (qp_.sends.depth() - 1) / 2 - (tail_ - qp_.sends.head()));
-    if (!state_.credits_known) return left;
+    // A peer that only takes WRITEs has no credits to give, and none are needed.
+    if (!state_.credits_known || state_.receives_used == 0) return left;
     return std::min<int32_t>(left, state_.receives_promised - state_.receives_used - 1);
   }
 

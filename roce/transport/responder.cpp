@@ -44,7 +44,7 @@ void Responder::receive_reliable() {
                                                              const wire::Packet& packet) {
   forget_nak(qp.responder);
   // The ACKs to a standard peer may stay behind its resends, and the completions must too.
-  if (!qp.recovery.is_selective && packet.bth.ack_request() && qp.make_rare() != nullptr) {
+  if (!recovery::is_selective(qp) && packet.bth.ack_request() && qp.make_rare() != nullptr) {
     qp.responder.withholds_completions = true;
   }
   Responder(context, qp, packet, packet.bth.opcode).receive_in_sequence();

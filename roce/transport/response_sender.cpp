@@ -90,7 +90,7 @@ class ResponseSender {
     if (state_.syndrome != wire::kAck) {
       send_acknowledge(state_.expected, state_.syndrome, state_.msn);
       recovery::forget_echo(qp_);
-    } else if (qp_.recovery.is_selective) {
+    } else if (recovery::is_selective(qp_)) {
       wire::Sack::Buffer buffer;
       send_acknowledge(last_executed, wire::kAck, state_.msn,
                        recovery::make_report(context_, qp_, buffer));

@@ -109,6 +109,17 @@ TEST(a_run_of_single_posts_stops_once_another_qp_has_filled_the_shared_window) {
   s.in(ack(2));
 }
 
+TEST(writes_to_a_peer_with_no_receives_ask_for_no_ack) {
+  Script s({}, {}, Manner::adaptive);
+  s.post_write(0, 8);
+  s.out(far_write(0));
+  s.in(ack(0).credits(0));
+  s.completes(0);
+  s.post({.opcode = IBV_WR_RDMA_WRITE, .flags = 0});
+  s.out(asking(write_only(1, {}, {}), false));
+  s.in(ack(1));
+}
+
 TEST(a_requester_with_a_short_ack_timeout_always_asks) {
   Script s({.timeout = 8}, {}, Manner::adaptive);
   learn_round_trip(s);
