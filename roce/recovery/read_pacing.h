@@ -10,7 +10,8 @@ inline Departure schedule_part(Context& context, Qp& qp, const wire::Packet& pac
                                const Response& part) {
   const Duration spacing(uint32_t{load<wire::PartSpacing>(packet.payload.data())});
   return qp.recovery.peer->response_pacer.schedule(part.packets * qp.attributes.mtu(), spacing,
-                                                   context.now(), context.recovery().poll_gap);
+                                                   context.now(), context.recovery().poll_gap,
+                                                   context.recovery().busy_gap);
 }
 
 /// Whether the responses of the part at the front of the queue may leave now. If not, the QP is

@@ -15,7 +15,8 @@ constexpr int kSuspensionInNaps = 32;
 
 }  // namespace
 
-Departure ResponsePacer::schedule(uint32_t bytes, Duration spacing, Time now, Duration poll_gap) {
+Departure ResponsePacer::schedule(uint32_t bytes, Duration spacing, Time now, Duration poll_gap,
+                                  Duration busy_gap) {
   stop_clock_for_pause(now);
   const Time clock = now - paused_for_;
   if (spacing == Duration{}) return {now, clock};
@@ -23,9 +24,10 @@ Departure ResponsePacer::schedule(uint32_t bytes, Duration spacing, Time now, Du
   const Duration longest_wait = now < suspended_until_ ? Duration{} : kLongestResponseWait;
   const Time due = std::clamp(next_due_, clock - slack_, clock + longest_wait);
   next_due_ = due + spacing;
-  // A part that comes alone may have woken the engine, and so not have waited at all.
-  const bool has_piled_up = std::exchange(last_arrival_, now) == now;
-  return {has_piled_up ? now - poll_gap : now, std::max(due, clock)};
+  // No more parts than a requester sends at once may have woken the engine, and so not have waited
+  // at all. Any wait that was claimed for them would hide a queue from the requester.
+  const bool has_piled_up = due > clock;
+  return {now - (has_piled_up ? poll_gap : busy_gap), std::max(due, clock)};
 }
 
 Time ResponsePacer::leaves_at(const Departure& departure, Time now) {
