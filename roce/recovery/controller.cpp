@@ -15,37 +15,35 @@ constexpr float kLargestWindow = 1 << 20;
 constexpr float kSmallWindow = 4;
 /// For this long after loss or a mark has come with a cut, delay may hold a window below one.
 constexpr Duration kIncastMemory = 1s;
-/// Where a sender starts again that has met a full queue: half the share of one among 1,000.
+/// The least that one overflow leaves: half the share of one sender among 1,000.
 constexpr float kRestartWindow = 1.0F / 16;
-/// The minimum RTT is believed again once this many rounds in a row have come close to it.
-constexpr uint8_t kDoubtfulRounds = 16;
 /// Half a burst.
 constexpr uint32_t kLargestQuantum = 16;
 
-/// No round trip below this counts as congested. It is above that of an idle data centre, so the
+/// A shorter round trip is never taken for a queue. It is above that of an idle data centre, so the
 /// senders there share one target, whether or not they have seen the queue empty.
-constexpr Duration kLeastTarget = 40us;
-/// Swift's flow scaling: a small window has a higher target, and so catches up with a large one.
-/// It adds nothing from 81 packets on, 16 us at one packet, and 32 us at an eighth.
-constexpr Duration kFlowScaling = 24us;
-/// Swift's beta and max_mdf.
-constexpr float kDelayGain = 0.8F;
+constexpr Duration kLeastBaseRtt = 32us;
+/// The target, as a multiple of the base RTT.
+constexpr float kTargetGain = 1.2F;
+/// Swift's flow scaling: the target is higher by this much over the fourth root of the window, so
+/// the largest windows are cut first.
+constexpr Duration kFlowScaling = 16us;
+/// Swift's max_mdf.
 constexpr float kDeepestDelayCut = 0.5F;
 /// CUBIC's cut (RFC 9438), so that TCP beside us keeps its share.
 constexpr float kDeepestLossCut = 0.3F;
-/// Several times as long as an incast takes to answer a change in the queue. The room that appears
-/// meanwhile is not for its quickest sender to take.
+/// Several times as long as an incast takes to answer a mark. The room that appears meanwhile is
+/// not for its quickest sender to take.
 constexpr Duration kIncastResponse = 8ms;
+/// How long a loss or a cut counts as recent.
+constexpr uint8_t kRecentRounds = 16;
 
-/// A delay that cuts have not removed in this many rounds, nor in the time that an incast
-/// like us needs to settle, is not of our making.
+/// The senders of an incast have found their minimum RTT within this time.
+constexpr Duration kIncastSettling = 100ms;
+/// A delay that cuts have not removed in that time, nor in this many rounds, is not of our making.
 constexpr uint32_t kRoundsBeforeCompeting = 8;
-constexpr Duration kTimeBeforeCompeting = 5 * kIncastResponse;
-constexpr uint8_t kLossyRounds = 16;
-/// The first drain comes after slow start, and each later one after four times as long.
-constexpr int kRoundsBeforeDrain = 24;
 /// BBR's: the minimum RTT is measured afresh this often, in case the route has changed.
-constexpr Duration kLongestPeriod = 10s;
+constexpr Duration kMinRttPeriod = 10s;
 
 /// Enough packets to measure a loss rate of a few percent.
 constexpr float kPacketsPerLossSample = 256;
@@ -57,6 +55,9 @@ constexpr float kHeadroom = 1.0F / 64;
 float ratio(Duration part, Duration whole) {
   return static_cast<float>(part.count()) / static_cast<float>(std::max(whole, 1ns).count());
 }
+
+/// It grows with about the root of the window, which evens the windows out.
+float additive_increase(float window) { return std::pow(window, 0.6F) / 14; }
 
 }  // namespace
 
@@ -86,9 +87,11 @@ void Controller::on_loss(uint32_t packets, Time sent_at, bool goes_back, Time no
     step_before_loss_ = step_;
     unrefuted_losses_ = 0;
   }
-  unrefuted_losses_ += 3 * int64_t{packets};
-  lossy_rounds_ = kLossyRounds;
+  unrefuted_losses_ += packets;
+  lossy_rounds_ = kRecentRounds;
   goes_back_ = goes_back;
+  // Each packet too many is sent twice after the next loss.
+  if (goes_back && cut_at_ != Time{}) hold_steady(now);
   if (sent_at < cut_at_) return;
   round_.lost += packets;
   // Resends into such loss would be lost too, and the round might never end.
@@ -100,56 +103,67 @@ void Controller::on_loss(uint32_t packets, Time sent_at, bool goes_back, Time no
 void Controller::on_spurious_loss(uint32_t packets) {
   round_.lost -= std::min(round_.lost, packets);
   unrefuted_losses_ -= 4 * int64_t{packets};
-  if (unrefuted_losses_ > 0 || !is_lossy()) return;
+  // A small window meets no more reordering, and would take the spread of the paths for a queue.
+  if (!is_lossy() || (unrefuted_losses_ > 0 && window_ >= kSmallWindow)) return;
   lossy_rounds_ = 0;
   if (window_ >= window_before_loss_ || window_before_loss_ < kSmallWindow) return;
-  // In a full queue, probes with data cause many duplicates.
-  if (doubtful_rounds_ != 0) return;
+  // A standard peer's probes carry data, and in a full queue they cause many duplicates.
+  if (round_.began_at < restarts_until_) return;
   step_ = step_before_loss_;
   resize(measured_window_ = window_before_loss_);
 }
 
 void Controller::lower_min_rtt(Duration round_trip) {
   period_min_rtt_ = round_trip;
-  if (min_rtt_ != Duration{} && round_trip >= min_rtt_) return;
-  min_rtt_ = round_trip;
-  if (doubtful_rounds_ != 0) doubtful_rounds_ = kDoubtfulRounds;
+  if (min_rtt_ == 0ns || round_trip < min_rtt_) min_rtt_ = round_trip;
 }
 
-void Controller::end_round(Duration newest, Time now) {
+void Controller::end_round(Time now) {
+  const Duration rtt = rtt_of_round();
   // A single pause must not slow the next round down.
-  const Duration period = std::min(round_.longest, std::exchange(last_longest_, round_.longest));
+  const Duration before = std::exchange(last_longest_, round_.longest);
+  const Duration period = before == 0ns ? round_.longest : std::min(round_.longest, before);
   // RFC 7661: a sender that does not fill its window learns nothing from delay.
   const auto used = static_cast<float>(round_.delivered + round_.lost);
   is_validated_ = round_.was_limited || used > std::max(window_ / 2, kSmallWindow);
   // And a cut starts from what was used, if that is less.
   if (!round_.was_limited)
     measured_window_ = std::min(measured_window_, std::max(used, kSmallWindow));
-  if (is_validated_ || period < pacing_period_ || pacing_period_ == Duration{}) {
-    pacing_period_ = period;
-  }
+  if (is_validated_ || period < pacing_period_ || pacing_period_ == 0ns) pacing_period_ = period;
   if (lossy_rounds_ != 0) --lossy_rounds_;
-  if (round_.was_marked) marked_until_ = now + kIncastResponse + kLossyRounds * min_rtt_;
+  if (round_.was_marked) marked_until_ = now + kIncastResponse + kRecentRounds * min_rtt_;
 
-  const Duration least = std::max(round_.least, min_rtt_);
-  if (doubtful_rounds_ != 0) {
-    const bool is_calm = round_.lost == 0 && least <= min_rtt_ + min_rtt_ / 16;
-    doubtful_rounds_ = is_calm ? doubtful_rounds_ - 1 : kDoubtfulRounds;
-    if (now >= incast_until_) doubtful_rounds_ = 0;
-  }
-  const Duration before = std::exchange(last_least_, least);
-  // The rounds of a window below one packet are too far apart to wait for a second.
-  const Delays delays{window_ >= 1 ? std::clamp(before, min_rtt_, least) : least, least, newest};
-  float window = window_after_congestion(delays.lasting);
+  float window = window_after_congestion(rtt);
   if (is_validated_) {
-    const float by_delay = window_after_delay(delays, now);
+    const float by_delay = window_after_delay(rtt, now);
     window = window < window_ ? std::min(window, by_delay) : by_delay;
   }
   // A probe timeout in the first rounds is the only sign of a full queue that a standard peer may
   // give.
-  if (round_.timed_out && cut_at_ == Time{} && window_ <= 2 * kInitialWindow && may_hide_queue())
+  if (round_.timed_out && cut_at_ == Time{} && window_ <= 2 * kInitialWindow && may_hide_queue()) {
     window = kRestartWindow;
-  begin_round(window_after_period(window, now), now);
+  }
+  if (now >= period_ends_at_) {
+    if (period_ends_at_ != Time{}) min_rtt_ = std::exchange(period_min_rtt_, round_.longest);
+    competing_rtt_ = {};
+    // On a very long path, the period must still hold a drain.
+    period_ends_at_ = now + std::max(kMinRttPeriod, 256 * min_rtt_);
+  }
+  begin_round(window, now);
+}
+
+/// The round trip that the queue makes. The least of many samples is lower than the least of a few,
+/// which would favour large windows. So it is the mean, unless something else has delayed some
+/// packets: a busy host, a slower path, or a burst of our own. Then it is the least of two rounds.
+Duration Controller::rtt_of_round() {
+  const bool has_paused = std::max(round_.longest, last_longest_) > target() * 3 / 2;
+  const bool has_burst = is_initial() || (goes_back_ && is_lossy());
+  const bool is_disturbed = has_paused || has_burst || round_.has_holes || has_busy_host();
+  const Duration rtt =
+      std::max(is_disturbed ? round_.least : round_.sum / round_.samples, min_rtt_);
+  const Duration before = std::exchange(last_rtt_, rtt);
+  // The rounds of a window of one packet are too far apart to wait for a second.
+  return is_disturbed && window_ > 1 ? std::clamp(before, min_rtt_, rtt) : rtt;
 }
 
 void Controller::begin_round(float window, Time now) {
@@ -158,29 +172,36 @@ void Controller::begin_round(float window, Time now) {
     cut_at_ = now;
     const bool has_overflowed = round_.lost != 0 || (round_.timed_out && window < 1);
     if (has_overflowed || round_.was_marked) incast_until_ = now + kIncastMemory;
-    if (has_overflowed && window < 1 && may_hide_queue()) doubtful_rounds_ = kDoubtfulRounds;
+    if (window < 1 && window_ >= 2 && least_outside_incast_ > 1 && may_hide_queue()) {
+      restarts_until_ = now + kIncastSettling;
+    }
     step_ = 0;
   }
   resize(window);
   round_ = {.began_at = now, .follows_cut = cut_at_ == now};
 }
 
-/// The common target ignores the minimum RTT, so it is fair to senders that measured it
-/// differently.
-Duration Controller::target() const {
-  const float scaling = std::max(1 / std::sqrt(std::sqrt(window_)) - 1.0F / 3, 0.0F);
-  const auto common = kLeastTarget + kFlowScaling * scaling;
-  const auto own = min_rtt_ * (doubtful_rounds_ != 0 ? 0 : 1.25F + scaling / 8);
-  return std::chrono::duration_cast<Duration>(std::max(common, own));
+/// The round trip that counts as having no queue. A competing sender may add as much to the queue
+/// as the others have, as with BBR's window gain of 2.
+Duration Controller::base_rtt() const {
+  return std::max({kLeastBaseRtt, min_rtt_, 2 * competing_rtt_});
 }
 
-/// Whether the window is small, and the minimum RTT would set the target though a queue could
-/// explain it.
+Duration Controller::target() const {
+  return std::chrono::duration_cast<Duration>(base_rtt() * kTargetGain +
+                                              kFlowScaling / std::sqrt(std::sqrt(window_)));
+}
+
+/// Whether the minimum RTT would set the target, though a queue could explain it.
 bool Controller::may_hide_queue() const {
   // Several times what the buffer of a data centre's switch port holds.
   constexpr Duration kDeepestQueue = 500us;
-  return measured_window_ <= 4 * kInitialWindow && min_rtt_ < kDeepestQueue &&
-         (min_rtt_ == 0ns || min_rtt_ + min_rtt_ / 4 > kLeastTarget);
+  return min_rtt_ == 0ns || (min_rtt_ > kLeastBaseRtt && min_rtt_ < kDeepestQueue);
+}
+
+/// On a short path, a host that works in long bursts makes much of the round trip.
+bool Controller::has_busy_host() const {
+  return min_rtt_ <= kLeastBaseRtt && round_.longest_other_delay > kLeastBaseRtt / 4;
 }
 
 /// What the path has carried, if it has lost more than usual.
@@ -188,17 +209,19 @@ float Controller::window_after_overflow() {
   // A loss shows a quarter of a round trip later than a delivery. After a cut, which starts both
   // counts afresh, the rate would seem too low, and the link's own loss unusual ever after.
   const uint32_t delivered = round_.delivered - (round_.follows_cut ? round_.delivered / 4 : 0);
-  const float carried = loss_rate_.share_carried(delivered, round_.lost);
+  const float carried = std::max(loss_rate_.share_carried(delivered, round_.lost), 0.0F);
   if (carried >= 1) return window_;
-  const float window = measured_window_ * carried;
-  // A sender that overflows a queue alone sees it fill first. And where reordering only looks like
-  // loss, the whole window arrives.
-  const bool sees_queue = min_rtt_ != 0ns && last_least_ - min_rtt_ > min_rtt_ / 4;
-  const bool is_swamped =
-      sees_queue ? carried < 0.25F && cut_at_ == Time{}
-                 : carried < 0.75F && static_cast<float>(round_.delivered) < measured_window_;
-  const bool restarts = window < 1 || (is_swamped && may_hide_queue());
-  return restarts ? std::min(window_, kRestartWindow) : window;
+  // Before the first cut, reordering or a lost READ request may look like heavy loss.
+  const bool is_certain =
+      cut_at_ != Time{} || round_.lost > round_.delivered + static_cast<uint32_t>(window_ / 2);
+  const bool seeks_min_rtt = (min_rtt_ == 0ns || min_rtt_ > kLeastBaseRtt) && competing_rtt_ == 0ns;
+  if (measured_window_ > 4 * kInitialWindow || !is_certain || !seeks_min_rtt) {
+    // A pause can make the deliveries of a round late, and its losses seem nearly all.
+    return measured_window_ * std::max(carried, 0.5F);
+  }
+  // A small window may be one of many, which have all taken a full queue for the path. They must
+  // empty it to learn better, and a window that was alone is back in a few rounds.
+  return std::max(measured_window_ * std::pow(carried, 12.0F), std::min(window_, kRestartWindow));
 }
 
 /// What loss and ECN marks leave of the window.
@@ -207,13 +230,14 @@ float Controller::window_after_congestion(Duration rtt) {
   const float window = window_after_overflow();
   if (round_.was_marked) {
     // As in DCTCP, a cut is just deep enough to undo a few rounds of increase.
-    const float cut =
-        std::min({0.25F / std::sqrt(window_), kDeepestLossCut, kDeepestLossCut * window_});
+    const float cut = std::min({0.25F / std::sqrt(window_), kDeepestLossCut, window_});
     return std::min(window, measured_window_ * (1 - cut));
   }
   if (round_.lost == 0 || !is_validated_) return window;
+  // A standard peer shows only one loss in each round trip, however full the queue is.
+  if (round_.began_at < restarts_until_) return std::min(window, kRestartWindow);
   // The part of the window that only stands in a queue can go at no cost in speed.
-  const float excess = window_ < 1 ? window_ / 8 : excess_backlog(rtt);
+  const float excess = window_ < 1 ? window_ : excess_backlog(rtt);
   if (excess <= 0) return window;
   return std::min(window, measured_window_ - std::min(excess, measured_window_ * kDeepestLossCut));
 }
@@ -222,99 +246,103 @@ float Controller::window_after_congestion(Duration rtt) {
 float Controller::excess_backlog(Duration rtt) const {
   const float backlog = measured_window_ * ratio(rtt - min_rtt_, rtt);
   if (rtt > target()) return backlog;
-  // Short of the target, a backlog of a burst is no sign of congestion. But a peer that makes us go
-  // back discards the backlog with each loss.
-  return backlog - (goes_back_ ? 2 : std::max(kInitialWindow, measured_window_ / 16));
+  // A peer that makes us go back discards the backlog with each loss.
+  if (goes_back_) return backlog - 1;
+  // Our own bursts make some backlog, and on a short path so do those of the hosts.
+  const float bursts = rtt < kLeastBaseRtt ? kInitialWindow : 2 * static_cast<float>(quantum_ - 1);
+  return backlog - std::max(bursts, measured_window_ / 16);
 }
 
-float Controller::window_after_delay(const Delays& delays, Time now) {
-  const Duration rtt = delays.lasting;
+float Controller::window_after_delay(Duration rtt, Time now) {
   competing_rtt_ = std::min(competing_rtt_, rtt);
-  // As with BBR's window gain of 2, we may add as much to the queue as the others have.
-  const Duration target = std::max(this->target(), 2 * competing_rtt_);
   const float least = now < incast_until_ ? 0 : least_outside_incast_;
   if (window_ < least) return least;
-  // A settled incast stays a little over its target.
-  if (rtt <= target + kFlowScaling) {
+  if (is_drain_due(now) && rtt <= target()) return std::max(drain(rtt, now), least);
+  if (rtt <= target()) {
     late_rounds_ = 0;
-  } else if (late_rounds_++ == 0) {
+    // The round's figure misses a queue that the round itself has built.
+    const bool has_new_queue = round_.longest > std::max(target(), 2 * pacing_period_);
+    if (!round_.was_limited || has_new_queue) return window_;
+    // As in slow start, each delivered packet adds one at most.
+    return window_ + std::min(increase(last_rtt_, now), static_cast<float>(round_.delivered));
+  }
+  if (late_rounds_++ == 0) {
     late_since_ = now;
     window_before_delay_ = window_;
-  } else if (late_rounds_ > kRoundsBeforeCompeting && now - late_since_ > kTimeBeforeCompeting) {
+  } else if (late_rounds_ > kRoundsBeforeCompeting && now - late_since_ > kIncastSettling) {
     late_rounds_ = 0;
-    if (std::exchange(doubtful_rounds_, 0) == 0) competing_rtt_ = rtt;
-    return std::max(window_, window_before_delay_ / 2);
+    competing_rtt_ = rtt;
+    steady_until_ = now;
+    return std::max(window_, window_before_delay_);
   }
-  if (rtt > target) {
-    // A small window hears of the queue only every few round trips, so it needs a lower gain.
-    const float cut = std::min(kDelayGain * ratio(rtt - target, rtt), kDeepestDelayCut) *
-                      std::min(window_ / 2, 1.0F);
-    return std::max(measured_window_ * (1 - cut), least);
-  }
-  // The least sample of a round misses a queue that the round itself has built.
-  const bool has_new_queue = delays.newest > std::max(target, 2 * pacing_period_);
-  if (delays.least > target || has_new_queue || !round_.was_limited) return window_;
-  // As in slow start, each delivered packet adds one at most.
-  return window_ + std::min(increase(delays.least, now), static_cast<float>(round_.delivered));
+  return std::max(drain(rtt, now), least);
 }
 
-/// At most one packet a round, as in Reno. While no queue forms, the increase doubles with each
-/// round.
-float Controller::increase(Duration rtt, Time now) {
-  // Relative to the window, it falls as the window grows, which evens the windows out.
-  const float gentle = std::min(std::sqrt(window_) / 48, 1.0F);
-  const bool is_wasteful = is_lossy() && excess_backlog(rtt) > 0;
-  const float last_step = std::exchange(step_, 0);
-  if (now < marked_until_ || (is_wasteful && goes_back_)) return gentle;
-  if (window_ < 1) {
-    // Its rounds are few, so far below the target it leaps, whatever its size.
-    const float room = ratio(target() - rtt, target());
-    return std::max(gentle, room * room / 8);
+/// Loss may keep the senders short of their targets, with a queue that never empties. So they drain
+/// it a fixed time after it was shortest. As in BBR, all of them saw that moment, and so act
+/// together.
+bool Controller::is_drain_due(Time now) {
+  if (round_.least < trough_ || round_.least <= base_rtt() * 33 / 32) {
+    trough_ = std::max(round_.least, min_rtt_);
+    trough_at_ = now;
   }
-  const float additive =
-      std::max(gentle, std::min(std::sqrt(window_) * std::min(window_, 4.0F) / 32, 1.0F));
-  const Duration halfway = std::max((min_rtt_ + target()) / 2, competing_rtt_ * 3 / 2);
-  if (rtt > halfway || is_wasteful) return additive;
+  if (now - trough_at_ <= 2 * kRecentRounds * trough_) return false;
+  trough_ = Duration::max();
+  return is_lossy() && competing_rtt_ == 0ns;
+}
+
+/// The window that empties the queue, if the other senders cut theirs alike. It is a little less
+/// than what fills the path, so it also lowers a minimum RTT that was measured behind a queue.
+float Controller::drain(Duration rtt, Time now) {
+  // The additive increase refills the path in ten rounds. If a sender grew faster meanwhile, it
+  // would take all of the room.
+  const float room = std::min(10 * additive_increase(window_) / window_, 1.0F / 8);
+  hold_steady(now);
+  // The delay below the target may be that of a slower path or of a host, and no queue to empty.
+  const bool is_unsure = window_ > 1 && (has_busy_host() || (round_.has_holes && !is_lossy()));
+  const float kept = is_unsure ? ratio(target(), rtt) : (1 - room) * ratio(base_rtt(), rtt);
+  // A small window hears of the queue only every few round trips, so it needs a lower gain.
+  const float gain = std::min(std::sqrt(window_ / 2), 1.0F);
+  return measured_window_ * (1 - gain * std::clamp(1 - kept, 0.0F, kDeepestDelayCut));
+}
+
+/// The millisecond is for the senders of an incast, whose rounds are far longer than a round trip.
+void Controller::hold_steady(Time now) { steady_until_ = now + kRecentRounds * min_rtt_ + 1ms; }
+
+/// While no queue forms, and none has lately, the increase doubles with each round.
+float Controller::increase(Duration rtt, Time now) {
+  const float additive = additive_increase(window_);
+  const float last_step = std::exchange(step_, 0);
+  const bool competes = competing_rtt_ != 0ns;
+  if (is_lossy() && excess_backlog(rtt) > 0) return competes ? additive : 0;
+  // A path that loses packets may have a shallow queue, which doubling would overflow.
+  const Duration calm = is_lossy() && !competes
+                            ? min_rtt_ * 9 / 8
+                            : (std::max(min_rtt_, competing_rtt_) + target()) / 2;
+  if (now < std::max(steady_until_, marked_until_) || rtt > calm) return additive;
   step_ = std::clamp(2 * last_step, std::min(std::sqrt(window_) / 8, window_ / 32), window_);
   return std::max(step_, additive);
 }
 
-/// A sender that starts behind a queue takes it for the path, and pushes the others out. Then the
-/// queue is its own, so a drain shows it a lower RTT, as in BBR and LEDBAT++.
-float Controller::window_after_period(float window, Time now) {
-  if (window_before_drain_ != 0) return window_ = std::exchange(window_before_drain_, 0);
-  // A window that is growing fast has no queue of its own to drain yet.
-  if (now < period_ends_at_ || (step_ > 1 && period_ < kLongestPeriod)) return window;
-  const Duration ended = period_;
-  period_ = std::clamp(4 * ended, std::min(kRoundsBeforeDrain * min_rtt_, kLongestPeriod),
-                       kLongestPeriod);
-  period_ends_at_ = now + period_;
-  if (ended == kLongestPeriod) {
-    min_rtt_ = std::exchange(period_min_rtt_, round_.longest);
-    competing_rtt_ = {};
-  } else if (ended == 0ns || min_rtt_ + min_rtt_ / 4 < kLeastTarget) {
-    return window;
-  }
-  if (!is_validated_ || window < kSmallWindow || competing_rtt_ != 0ns) return window;
-  window_before_drain_ = window;
-  return window / 2;
-}
-
 void Controller::resize(float window) {
   window_ = std::clamp(window, kSmallestWindow, kLargestWindow);
-  packets_ = std::max(1U, static_cast<uint32_t>(window_));
-  // At a bottleneck a quantum queues behind itself, which must stay well within the target. And a
-  // peer that makes us go back wastes whatever the window needs for waiting on ACKs.
-  const uint32_t share = cut_at_ == Time{} ? 4 : 8;
-  quantum_ = std::clamp(packets_ / (goes_back_ && is_lossy() ? 16 : share), 1U, kLargestQuantum);
+  packets_ = static_cast<uint32_t>(std::ceil(window_));
+  // At a bottleneck a quantum queues behind itself, which must not hide the minimum RTT: it lasts
+  // 4 us, or 1/32 of a long round trip. And a peer that makes us go back wastes whatever the window
+  // needs for waiting on ACKs.
+  const int64_t fewest = goes_back_ && is_lossy() ? 32 : cut_at_ == Time{} ? 4 : 8;
+  const int64_t most = is_initial() ? fewest : 32;
+  const auto quanta = static_cast<uint32_t>(std::clamp<int64_t>(min_rtt_ / 4us, fewest, most));
+  quantum_ = std::clamp(packets_ / quanta, 1U, kLargestQuantum);
   interval_ = pacing_period_ / window_;
-  // Below one packet, a fixed pause follows each round trip. So a queue slows the sender at once.
   if (window_ < 1) {
+    // A fixed pause follows each round trip. So a queue slows the sender at once.
     interval_ = std::min(last_longest_, 2 * pacing_period_) +
-                std::max(kLeastTarget, min_rtt_ / 2) * (1 / window_ - 1);
+                std::max<Duration>(kLeastBaseRtt * 5 / 4, min_rtt_ / 2) * (1 / window_ - 1);
+  } else if (cut_at_ == Time{} && window_ < 2 * kInitialWindow) {
+    // A window of a burst or two overflows no queue, and pacing must not keep it from being used.
+    interval_ /= 2;
   }
-  // A window of a burst or two overflows no queue, and pacing must not keep it from being used.
-  if (window_ >= 1 && window_ < 2 * kInitialWindow) interval_ /= 2;
 }
 
 }  // namespace uroce::roce::recovery

@@ -1,8 +1,13 @@
 // The congestion controller: how many packets may be in flight to one peer, and how fast they go.
 //
-// It follows Swift (Kumar et al., SIGCOMM 2020): a target delay, a cut in proportion to the excess,
-// windows below one packet, and the hosts' delay kept apart from the fabric's. As in BBR, it paces,
-// and loss alone is no signal. doc/recovery.md has the state diagram.
+// It follows Swift (Kumar et al., SIGCOMM 2020): a target delay, windows below one packet, and the
+// hosts' delay kept apart from the fabric's. As in BBR, it paces, and loss alone is no signal.
+//
+// The senders at one bottleneck converge to equal shares because of three rules:
+// - All judge the queue by the same figure, whatever their windows: the mean of a round.
+// - A cut empties the queue, so a sender that took a queue for the path finds the true minimum RTT.
+// - After a cut, a small window grows by a larger share of itself than a large one.
+// doc/recovery.md has the state diagram.
 #pragma once
 
 #include <algorithm>
@@ -44,7 +49,7 @@ class Controller {
     Duration other_delay;
   };
 
-  /// Never 0: a window below one packet is kept by pacing.
+  /// Rounded up: pacing keeps the fraction.
   [[nodiscard]] uint32_t window() const { return packets_; }
   /// How many packets to send and acknowledge together.
   [[nodiscard]] uint32_t quantum() const { return quantum_; }
@@ -54,6 +59,8 @@ class Controller {
   [[nodiscard]] Duration min_rtt() const { return min_rtt_; }
   /// The longest round trip of a usual round.
   [[nodiscard]] Duration longest_rtt() const { return pacing_period_; }
+  /// When the window was last cut.
+  [[nodiscard]] Time cut_at() const { return cut_at_; }
   /// Whether a packet was lost in the last few round trips.
   [[nodiscard]] bool is_lossy() const { return lossy_rounds_ != 0; }
 
@@ -62,8 +69,13 @@ class Controller {
   /// A probe has gone unanswered too.
   void on_probe_unanswered() { round_.timed_out = true; }
   /// The peer is uroce, and so reports how long it has held a packet.
-  void on_agreement() { least_outside_incast_ = 1; }
+  void on_agreement() {
+    least_outside_incast_ = 1;
+    restarts_until_ = {};
+  }
   void on_mark() { round_.was_marked = true; }
+  /// A packet has been delivered before an earlier one.
+  void on_hole() { round_.has_holes = true; }
   void on_delivered(uint32_t packets) { round_.delivered += packets; }
   /// `goes_back` if all that was sent behind the lost packets must be sent again too.
   void on_loss(uint32_t packets, Time sent_at, bool goes_back, Time now);
@@ -79,14 +91,18 @@ class Controller {
       round_.delivered = 0;
       return;
     }
-    round_.least = std::min(round_.least, sample.round_trip - sample.other_delay);
+    const Duration rtt = sample.round_trip - sample.other_delay;
+    round_.least = std::min(round_.least, rtt);
+    round_.sum += rtt;
+    ++round_.samples;
     round_.longest = std::max(round_.longest, sample.round_trip);
+    round_.longest_other_delay = std::max(round_.longest_other_delay, sample.other_delay);
     if (sample.sent_at < round_.began_at) return;
     // The round after a cut has only now got its first sample, so it goes on for a round trip.
     if (round_.began_at == cut_at_ && round_.follows_cut && packets_ > 1) {
       round_.began_at = now;
     } else {
-      end_round(sample.round_trip - sample.other_delay, now);
+      end_round(now);
     }
   }
 
@@ -94,36 +110,40 @@ class Controller {
   /// It lasts until a packet that was sent in it has been answered.
   struct Round {
     Time began_at{};
-    /// A queue delays every packet of a round, and a pause only some. So the least sample is used.
+    /// These two are of the samples less their other delay.
     Duration least = Duration::max();
+    Duration sum{};
     Duration longest{};
+    Duration longest_other_delay{};
+    uint32_t samples = 0;
     uint32_t delivered = 0;
     uint32_t lost = 0;
     bool follows_cut = false;
     bool was_limited = false;
     bool was_marked = false;
     bool timed_out = false;
-  };
-
-  /// The round trips of a round, less the hosts' delay.
-  struct Delays {
-    /// What has lasted for two rounds. One late round may be a host's pause.
-    Duration lasting;
-    Duration least;
-    /// That of the packet which ended the round.
-    Duration newest;
+    bool has_holes = false;
   };
 
   void lower_min_rtt(Duration round_trip);
-  void end_round(Duration newest, Time now);
-  [[nodiscard]] Duration target() const;
+  void end_round(Time now);
+  [[nodiscard]] Duration rtt_of_round();
+  /// The first round delivers one packet, and so adds one.
+  [[nodiscard]] bool is_initial() const {
+    return cut_at_ == Time{} && window_ <= kInitialWindow + 1;
+  }
   [[nodiscard]] bool may_hide_queue() const;
+  [[nodiscard]] bool has_busy_host() const;
+  [[nodiscard]] Duration base_rtt() const;
+  [[nodiscard]] Duration target() const;
   [[nodiscard]] float window_after_overflow();
   [[nodiscard]] float window_after_congestion(Duration rtt);
-  [[nodiscard]] float window_after_delay(const Delays& delays, Time now);
-  [[nodiscard]] float window_after_period(float window, Time now);
+  [[nodiscard]] float window_after_delay(Duration rtt, Time now);
+  [[nodiscard]] bool is_drain_due(Time now);
+  [[nodiscard]] float drain(Duration rtt, Time now);
   [[nodiscard]] float excess_backlog(Duration rtt) const;
   [[nodiscard]] float increase(Duration rtt, Time now);
+  void hold_steady(Time now);
   void begin_round(float window, Time now);
   void resize(float window);
 
@@ -147,27 +167,28 @@ class Controller {
   float least_outside_incast_ = kInitialWindow;
   /// Not 0 while competing: the round trip that the others' queue makes without us.
   Duration competing_rtt_{};
-  Duration last_least_ = Duration::max();
-  Duration last_longest_ = Duration::max();
+  Duration last_rtt_ = Duration::max();
+  Duration last_longest_{};
   /// The window is spread over this time.
   Duration pacing_period_{};
-  /// Each period ends with a drain: a round at half the window, to measure the minimum RTT.
-  Duration period_{};
+  /// The least sample since the last drain, and when it was last seen.
+  Duration trough_ = Duration::max();
+  Time trough_at_{};
   Time period_ends_at_{};
-  /// Not 0 during the drain.
-  float window_before_drain_ = 0;
   Time incast_until_{};
+  /// A standard peer's loss has taken the window below one packet. Until then, each restarts it.
+  Time restarts_until_{};
   Time marked_until_{};
+  /// Until then the increase does not double.
+  Time steady_until_{};
   Time late_since_{};
   uint32_t late_rounds_ = 0;
-  /// For undoing the cuts since the path became lossy, if three in four losses prove spurious.
+  /// For undoing the cuts since the path became lossy, if one in four losses proves spurious.
   float window_before_loss_ = 0;
   float step_before_loss_ = 0;
   int64_t unrefuted_losses_ = 0;
   /// Counts down from the last loss.
   uint8_t lossy_rounds_ = 0;
-  /// While not 0, the minimum RTT is in doubt. It counts down the rounds in a row that bear it out.
-  uint8_t doubtful_rounds_ = 0;
   bool goes_back_ = false;
   /// The last round used much of the window (RFC 7661).
   bool is_validated_ = false;

@@ -42,25 +42,21 @@ void take_sample(Context& context, Qp& qp, Time sent_at, HostDelay host_delay) {
   // The peer's figure is an upper bound, so it must not lower the minimum RTT.
   const Duration least = peer.controller.min_rtt();
   const Duration above_least = least == 0ns ? 0ns : std::max(elapsed - least, 0ns);
-  // Where a round has one sample, the jitter is the queue's and must not be taken for the paths'.
   const bool is_single = peer.controller.window() == 1;
+  Duration other_delay =
+      host_delay.of_request + context.status().forwarding_delay + context.recovery().busy_gap;
+  if (qp.recovery.scoreboard.has_holes()) [[unlikely]] {
+    peer.controller.on_hole();
+    // Where a round has one sample, the jitter is the queue's and must not be taken for the paths'.
+    if (!is_single) other_delay += peer.rtt.path_spread();
+  }
   const auto interval = peer.controller.interval();
   peer.controller.on_sample(
-      {sent_at, elapsed - std::min(host_delay.of_part, above_least),
-       host_delay.of_request + context.status().forwarding_delay + context.recovery().busy_gap +
-           (is_single ? 0ns : peer.rtt.path_spread())},
-      context.now());
+      {sent_at, elapsed - std::min(host_delay.of_part, above_least), other_delay}, context.now());
   // A new interval that applied only after the next packet would make an incast oscillate.
   if (is_single) [[unlikely]] {
     peer.next_send += std::chrono::duration_cast<Duration>(peer.controller.interval() - interval);
   }
-}
-
-/// An answer that comes too soon for a second copy is to the first, unless pacing has kept the
-/// copies round trips apart. Then it shows that the minimum RTT was measured behind a queue.
-bool may_answer_first_copy(const Peer& peer, Duration elapsed) {
-  const Duration least = peer.controller.min_rtt();
-  return least == 0ns || (elapsed < least && peer.controller.interval() < 2 * peer.rtt.smoothed());
 }
 
 void measure(Context& context, Qp& qp, const Transmission& answered, HostDelay host_delay) {
@@ -70,7 +66,16 @@ void measure(Context& context, Qp& qp, const Transmission& answered, HostDelay h
     // The answer may be to the probe (Karn). But a round trip that has grown must be learnt.
     return peer.rtt.add(std::min(elapsed, peer.rtt.overdue_after() * 3 / 2));
   }
-  if (answered.kind != Transmission::Kind::original && may_answer_first_copy(peer, elapsed)) return;
+  if (answered.kind != Transmission::Kind::original) [[unlikely]] {
+    // An answer that comes sooner than the minimum RTT is most likely to an earlier copy. But a
+    // window far below one packet may send only copies for a long time, and its minimum RTT may
+    // have been measured behind a queue. So it believes a sample that the one before bears out.
+    const Duration least = peer.controller.min_rtt();
+    const bool is_sparse = peer.controller.interval() > 2 * peer.rtt.smoothed() &&
+                           answered.sent_at > peer.controller.cut_at();
+    if (least == 0ns || (elapsed < least && !is_sparse)) return;
+    if (elapsed < std::min(least, peer.rtt.latest() * 7 / 8)) return peer.rtt.add(elapsed);
+  }
   take_sample(context, qp, answered.sent_at, host_delay);
 }
 
@@ -276,8 +281,12 @@ void on_feedback_end(Context& context, Qp& qp, HostDelay host_delay) {
   if (state.peer == nullptr) return;
   Scoreboard& scoreboard = state.scoreboard;
   if (scoreboard.first() != qp.requester.unacknowledged) on_progress(context, qp);
-  if (const auto answered = scoreboard.take_answered(
-          context.recovery().transmissions, context.now(), state.peer->controller.min_rtt() / 2)) {
+  // A window of one packet gets no later ACK soon, and measure() checks its samples.
+  const auto min_age = [&controller = state.peer->controller] {
+    return controller.window() == 1 ? 0ns : controller.min_rtt() / 2;
+  };
+  if (const auto answered =
+          scoreboard.take_answered(context.recovery().transmissions, context.now(), min_age)) {
     measure(context, qp, *answered, host_delay);
   }
   if (const uint32_t late = scoreboard.take_late_arrivals(); late != 0) [[unlikely]] {

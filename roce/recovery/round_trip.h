@@ -13,6 +13,7 @@ class RoundTripEstimator {
   /// 0 until measured.
   [[nodiscard]] Duration smoothed() const { return smoothed_; }
   [[nodiscard]] Duration variation() const { return variation_; }
+  [[nodiscard]] Duration latest() const { return latest_; }
 
   /// As in RFC 6298.
   void add(Duration sample) {
@@ -39,8 +40,8 @@ class RoundTripEstimator {
   [[nodiscard]] Duration reorder_window() const { return std::max(reordering_, smoothed_ / 4); }
 
   /// How much longer than the shortest path even the best of a few packets may take, where packets
-  /// are sprayed over several. 0 unless packets have been reordered.
-  [[nodiscard]] Duration path_spread() const { return std::min(2 * jitter_, reordering_); }
+  /// are sprayed over several.
+  [[nodiscard]] Duration path_spread() const { return std::min(2 * jitter_, reorder_window()); }
 
   /// A packet that was taken for lost has arrived. As in RFC 8985, the reorder window grows at most
   /// once a round trip.

@@ -103,15 +103,15 @@ class Scoreboard {
   void overtake_held(TransmissionPool& pool, PsnRange psns, Time sent_at, Time now);
 
   /// Notes what the latest deliveries have overtaken. Returns the newest transmission that they
-  /// answer, if that gives a round trip. A resend younger than `min_age` cannot have been answered.
-  std::optional<Transmission> take_answered(TransmissionPool& pool, Time now, Duration min_age) {
+  /// answer, if that gives a round trip. No resend younger than `min_age()` has been answered.
+  std::optional<Transmission> take_answered(TransmissionPool& pool, Time now, auto min_age) {
     std::optional<Transmission> answered;
     while (!pending_.empty() && settled_ == 0 && pending_.front()->psns.end() - first_ <= 0) {
       if (pending_.front()->is_timed) answered = *pending_.front();
       pending_.pop(pool);
     }
     if (settled_ != 0) [[unlikely]] {
-      answered = overtake_by_deliveries(now, min_age);
+      answered = overtake_by_deliveries(now, min_age());
     }
     Transmission* next = pending_.front();
     if (next != nullptr && next->has_reads && next->is_timed && is_delivered(next->psns.first)) {

@@ -100,6 +100,24 @@ TEST(a_late_sender_finds_that_the_queue_is_not_the_path) {
   CHECK(result.fairness >= 0.9);
 }
 
+TEST(a_few_senders_share_a_longer_path_whenever_they_start) {
+  for (const ibv_wr_opcode opcode : {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ}) {
+    for (const Duration stagger : {0ms, 10ms}) {
+      const test::Note note("opcode ", opcode, ", starts over ", stagger.count(), " ns");
+      const test::LoadResult result = run(test::Load{.opcode = opcode,
+                                                     .round_trip = 100us,
+                                                     .senders = 8,
+                                                     .stagger = stagger,
+                                                     .queue_bytes = 250'000,
+                                                     .receiver_megabits = 25'000,
+                                                     .warm_up = 30ms,
+                                                     .duration = 20ms});
+      CHECK(result.share >= 0.9);
+      CHECK(result.fairness >= 0.9);
+    }
+  }
+}
+
 TEST(slow_start_on_a_slow_link_does_not_hold_up_a_small_send) {
   const std::vector<Duration> times =
       send_latencies({.queue_bytes = 200'000, .receiver_megabits = 10'000, .warm_up = 300us}, 300,

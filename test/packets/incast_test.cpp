@@ -31,5 +31,24 @@ TEST(senders_share_the_port_though_most_of_them_start_behind_a_queue) {
   }
 }
 
+// The path is longer than the target that the senders in a data centre share.
+TEST(senders_share_the_port_at_the_end_of_a_longer_path) {
+  for (const ibv_wr_opcode opcode : {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ}) {
+    for (const Duration round_trip : {50us, 100us}) {
+      const test::Note note("opcode ", opcode, ", round trip ", round_trip.count(), " ns");
+      const test::LoadResult result = run(test::Load{.opcode = opcode,
+                                                     .depth = 8,
+                                                     .round_trip = round_trip,
+                                                     .senders = 125,
+                                                     .queue_bytes = 125'000,
+                                                     .receiver_megabits = 12'500,
+                                                     .warm_up = 30ms,
+                                                     .duration = 60ms});
+      CHECK(result.share >= 0.9);
+      CHECK(result.fairness >= 0.9);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace uroce::packets
