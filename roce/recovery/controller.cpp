@@ -230,7 +230,7 @@ float Controller::window_after_congestion(Duration rtt) {
   const float window = window_after_overflow();
   if (round_.was_marked) {
     // As in DCTCP, a cut is just deep enough to undo a few rounds of increase.
-    const float cut = std::min({0.25F / std::sqrt(window_), kDeepestLossCut, window_});
+    const float cut = std::min({0.25F / std::sqrt(window_), window_ / 2});
     return std::min(window, measured_window_ * (1 - cut));
   }
   if (round_.lost == 0 || !is_validated_) return window;
@@ -315,11 +315,14 @@ float Controller::increase(Duration rtt, Time now) {
   const float last_step = std::exchange(step_, 0);
   const bool competes = competing_rtt_ != 0ns;
   if (is_lossy() && excess_backlog(rtt) > 0) return competes ? additive : 0;
+  // Marks fall at random, so large steps would scatter the windows. The more senders there are,
+  // the longer the queue, and the smaller the steps must be.
+  if (now < marked_until_) return additive / 2 * std::min(ratio(base_rtt(), rtt), 1.0F);
   // A path that loses packets may have a shallow queue, which doubling would overflow.
   const Duration calm = is_lossy() && !competes
                             ? min_rtt_ * 9 / 8
                             : (std::max(min_rtt_, competing_rtt_) + target()) / 2;
-  if (now < std::max(steady_until_, marked_until_) || rtt > calm) return additive;
+  if (now < steady_until_ || rtt > calm) return additive;
   step_ = std::clamp(2 * last_step, std::min(std::sqrt(window_) / 8, window_ / 32), window_);
   return std::max(step_, additive);
 }
@@ -330,7 +333,8 @@ void Controller::resize(float window) {
   // At a bottleneck a quantum queues behind itself, which must not hide the minimum RTT: it lasts
   // 4 us, or 1/32 of a long round trip. And a peer that makes us go back wastes whatever the window
   // needs for waiting on ACKs.
-  const int64_t fewest = goes_back_ && is_lossy() ? 32 : cut_at_ == Time{} ? 4 : 8;
+  const int64_t usual = cut_at_ == Time{} ? 4 : 8;
+  const int64_t fewest = goes_back_ && is_lossy() ? 32 : usual;
   const int64_t most = is_initial() ? fewest : 32;
   const auto quanta = static_cast<uint32_t>(std::clamp<int64_t>(min_rtt_ / 4us, fewest, most));
   quantum_ = std::clamp(packets_ / quanta, 1U, kLargestQuantum);
