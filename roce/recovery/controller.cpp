@@ -282,7 +282,9 @@ float Controller::window_after_delay(Duration rtt, Time now) {
 /// it a fixed time after it was shortest. As in BBR, all of them saw that moment, and so act
 /// together.
 bool Controller::is_drain_due(Time now) {
-  if (round_.least < trough_ || round_.least <= base_rtt() * 33 / 32) {
+  // A peer that makes us go back shows too few losses to tell a full queue from a bad link.
+  const bool trusts_min_rtt = !(goes_back_ && is_lossy() && may_hide_queue());
+  if (round_.least < trough_ || (trusts_min_rtt && round_.least <= base_rtt() * 33 / 32)) {
     trough_ = std::max(round_.least, min_rtt_);
     trough_at_ = now;
   }

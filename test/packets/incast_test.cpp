@@ -31,6 +31,21 @@ TEST(senders_share_the_port_though_most_of_them_start_behind_a_queue) {
   }
 }
 
+// Late senders lose their offers in the full queue, and so go back N as towards a standard peer.
+TEST(a_sender_that_goes_back_does_not_keep_a_full_queue_to_itself) {
+  const test::LoadResult result = run(test::Load{.opcode = IBV_WR_SEND,
+                                                 .mtu = IBV_MTU_1024,
+                                                 .message_size = 16 * 1024,
+                                                 .senders = 84,
+                                                 .stagger = 20ms,
+                                                 .queue_bytes = 100'000,
+                                                 .receiver_megabits = 10'000,
+                                                 .warm_up = 30ms,
+                                                 .duration = 30ms});
+  CHECK(result.share >= 0.9);
+  CHECK(result.fairness >= 0.9);
+}
+
 // The path is longer than the target that the senders in a data centre share.
 TEST(senders_share_the_port_at_the_end_of_a_longer_path) {
   for (const ibv_wr_opcode opcode : {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ}) {
