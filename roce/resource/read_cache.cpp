@@ -34,8 +34,10 @@ bool is_earlier(uint32_t number, uint32_t other) {
 }
 
 bool ReadCache::Read::fetch(uint8_t* to, Bytes piece) const {
-  if (!has_copy()) return memory::copy(to, piece);
-  std::copy_n(copy_.begin() + (piece.data() - request_.memory.data()), piece.size(), to);
+  const size_t offset = piece.data() - request_.memory.data();
+  // A part has its own RETH, and so may ask for more than the READ did.
+  if (!has_copy() || offset + piece.size() > copy_.size()) return memory::copy(to, piece);
+  std::copy_n(copy_.data() + offset, piece.size(), to);
   return true;
 }
 

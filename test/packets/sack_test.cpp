@@ -572,6 +572,15 @@ TEST(a_part_gets_the_shared_words_of_a_read_from_before_the_agreement) {
   CHECK(answer_to(s, 2, unaligned_part(s, 1, 1, kPart | kContinues)).at(0).payload == expected);
 }
 
+TEST(a_part_that_is_longer_than_the_copy_of_its_read_is_answered_from_the_memory) {
+  SackScript s;
+  answer_to(s, 1, read(0, s.source.remote(), 8));
+  answer_to(s, 1, read(1, s.source.remote(3), 2 * kMtu));
+  s.agree_as_responder();
+  const Packet part = as_part(read(0, s.source.remote(), kMtu), kPart);
+  CHECK(answer_to(s, 2, part).at(0).payload == Data(kMtu, 2));
+}
+
 TEST(a_requester_places_an_overlap_in_place_of_the_start_of_the_next_response) {
   for (const uint32_t tail : {2U, 5U, 6U, kMtu}) {
     SackScript s;
