@@ -48,13 +48,19 @@ static void await_success(struct ibv_cq* cq) {
   CHECK(wc.status == IBV_WC_SUCCESS);
 }
 
-/* The kernel sends it, as it does another process's. */
+/* The kernel sends it, as it does another process's. It is unblocked only during the wait, as it is
+ * in an event loop. */
 static void await_signal(int number) {
+  sigset_t blocked;
+  sigset_t during_wait;
+  sigemptyset(&blocked);
+  sigaddset(&blocked, number);
+  CHECK(sigprocmask(SIG_BLOCK, &blocked, &during_wait) == 0);
   timer_t timer = NULL;
   struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = number};
   CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
   CHECK(timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1}, NULL) == 0);
-  pause();
+  sigsuspend(&during_wait);
 }
 
 static void write_to_closed_pipe(void) {
