@@ -52,7 +52,6 @@ inline void Completer::take(const wire::Packet& packet) {
     if (!is_ack) recovery::on_duplicate_response(context_, qp_);
     return context_.count(qp_, Counter::rx_unexpected_response);
   }
-  if (packet.info().position == wire::Position::middle && place_middle(packet)) return;
   if (!is_ack) {
     receive_response(packet);
     recovery::release_held_responses(qp_, *this);
@@ -148,12 +147,12 @@ void Completer::receive_response(const wire::Packet& packet) {
 }
 
 bool Completer::place_middle(const wire::Packet& packet) {
-  const SendRequest& request = qp_.sends.front();
   const Psn psn = packet.bth.psn();
-  if (psn != state_.unacknowledged || psn.since(request.first_psn) + 1 >= request.packets ||
-      !recovery::may_skip_progress(context_, qp_) || request.opcode != IBV_WR_RDMA_READ ||
+  if (psn != state_.unacknowledged || !recovery::may_skip_progress(context_, qp_)) return false;
+  const SendRequest& request = qp_.sends.front();
+  if (psn.since(request.first_psn) + 1 >= request.packets || request.opcode != IBV_WR_RDMA_READ ||
       packet.size() - qp_.attributes.mtu() > longest_overlap() ||
-      place_response(request, packet) != Cause::none) {
+      place_read_response(request, packet, request.length) != Cause::none) {
     return false;
   }
   state_.unacknowledged += 1;
@@ -166,13 +165,19 @@ Cause Completer::place_response(const SendRequest& request, const wire::Packet& 
   const Operation expected = kind.is_atomic() ? Operation::atomic_ack : Operation::read_response;
   if (!kind.needs_response || packet.info().operation != expected) return Cause::response_opcode;
 
-  const BufferList buffers(context_.keys(), qp_.pd, request.sges());
-  if (kind.is_atomic()) {
-    const uint64_t original = packet.atomic_ack().original;
-    return buffers.write(0, std::bit_cast<std::array<uint8_t, sizeof original>>(original));
+  if (!kind.is_atomic()) {
+    return place_read_response(request, packet,
+                               kind.operation == Operation::read ? request.length : 0);
   }
+  const uint64_t original = packet.atomic_ack().original;
+  return BufferList(context_.keys(), qp_.pd, request.sges())
+      .write(0, std::bit_cast<std::array<uint8_t, sizeof original>>(original));
+}
+
+Cause Completer::place_read_response(const SendRequest& request, const wire::Packet& packet,
+                                     uint32_t length) {
+  const BufferList buffers(context_.keys(), qp_.pd, request.sges());
   const uint32_t index = state_.unacknowledged.since(request.first_psn);
-  const uint32_t length = kind.operation == Operation::read ? request.length : 0;
   const bool is_last = index + 1 == request.packets;
   const uint32_t overlap = packet.size() - qp_.attributes.payload_of(index, length);
   if (overlap > (is_last ? 0 : longest_overlap())) {

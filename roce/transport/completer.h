@@ -13,6 +13,10 @@ class Completer {
   /// Takes an ACK, a NAK or a response.
   static void receive(Context& context, Qp& qp, const wire::Packet& packet);
 
+  /// Most of a long READ completes nothing and restarts no timer. False if this Middle packet
+  /// might, so that receive() must take it.
+  bool place_middle(const wire::Packet& packet);
+
   /// The QP's wake-up time has come, which may be before its deadline.
   void on_timer();
 
@@ -34,9 +38,10 @@ class Completer {
   void receive_ack(Psn psn, uint8_t syndrome);
   void receive_nak(Psn psn, uint8_t syndrome);
   void receive_rnr_nak(Psn psn, uint8_t timer_code);
-  /// Most of a long READ completes nothing and restarts no timer. False if this packet might.
-  bool place_middle(const wire::Packet& packet);
   Cause place_response(const SendRequest& request, const wire::Packet& packet);
+  /// `length` is that of the whole response.
+  Cause place_read_response(const SendRequest& request, const wire::Packet& packet,
+                            uint32_t length);
   [[nodiscard]] uint32_t longest_overlap() const {
     return recovery::is_selective(qp_) ? wire::kLongestOverlap : 0;
   }

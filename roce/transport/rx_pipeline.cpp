@@ -170,7 +170,11 @@ inline void RxPipeline::handle(const Descriptor& descriptor, uint8_t opcode) {
       opcode == wire::kCnpOpcode ? qp->transport : wire::transport_of(opcode);
   if (transport == wire::Transport::ud) return deliver_unicast_datagram(*qp, descriptor);
   if (wire::kOpcodes[opcode].is_response()) {
-    if (admit(*qp, descriptor, opcode)) Completer::receive(context_, *qp, descriptor.packet);
+    if (!admit(*qp, descriptor, opcode)) return;
+    if (wire::kOpcodes[opcode].position != wire::Position::middle ||
+        !Completer(context_, *qp).place_middle(descriptor.packet)) {
+      Completer::receive(context_, *qp, descriptor.packet);
+    }
   } else if (wire::transport_of(opcode) == wire::Transport::rc &&
              is_predicted(*qp, descriptor.packet)) [[likely]] {
     qp->received.add(frame_size);
