@@ -248,9 +248,10 @@ float Controller::excess_backlog(Duration rtt) const {
   if (rtt > target()) return backlog;
   // A peer that makes us go back discards the backlog with each loss.
   if (goes_back_) return backlog - 1;
-  // Our own bursts make some backlog, and on a short path so do those of the hosts.
-  const float bursts = rtt < kLeastBaseRtt ? kInitialWindow : 2 * static_cast<float>(quantum_ - 1);
-  return backlog - std::max(bursts, measured_window_ / 16);
+  // Our own bursts make some backlog, and on a short path so do those of the hosts. More than one
+  // burst would leave a shallow queue no room for the next.
+  const float bursts = rtt < kLeastBaseRtt ? kInitialWindow : static_cast<float>(quantum_ - 1);
+  return backlog - std::max(bursts, measured_window_ / 32);
 }
 
 float Controller::window_after_delay(Duration rtt, Time now) {
