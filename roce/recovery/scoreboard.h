@@ -30,7 +30,7 @@ struct Transmission {
   Kind kind = Kind::original;
   /// The peer answers it at once, and that answer has not come yet.
   bool is_timed = false;
-  /// It may hold READ requests, so the first PSN is timed and not the last.
+  /// It may hold READ requests, so if it is long, its first PSN is timed.
   bool has_reads = false;
   /// When it became known that a later one was delivered.
   Time overtaken_at{};
@@ -114,7 +114,7 @@ class Scoreboard {
       answered = overtake_by_deliveries(now, min_age());
     }
     Transmission* next = pending_.front();
-    if (next != nullptr && next->has_reads && next->is_timed && is_delivered(next->psns.first)) {
+    if (next != nullptr && next->has_reads && next->psns.count > kLongestTimedWhole && next->is_timed && is_delivered(next->psns.first)) {
       answered = *next;
       next->is_timed = false;
     }
@@ -144,6 +144,10 @@ class Scoreboard {
   [[nodiscard]] PsnRange lost_from(Psn first, uint32_t most) const;
 
  private:
+  /// Up to this length a transmission is timed to its last PSN, as a run of WRITEs is. Its first
+  /// would not see the queue that its own burst makes, so large windows would be cut last.
+  static constexpr uint32_t kLongestTimedWhole = 16;
+
   enum class State : uint8_t { in_flight, held, delivered, lost };
 
   uint32_t mark(PsnRange psns, State arrived);
