@@ -28,6 +28,9 @@ constexpr float kTargetGain = 1.2F;
 /// Swift's flow scaling: the target is higher by this much over the fourth root of the window, so
 /// the largest windows are cut first.
 constexpr Duration kFlowScaling = 16us;
+/// From this window on, the increase is TCP's packet a round, or more. In the simulator a lower one
+/// makes eight senders share less evenly, and a higher one leaves a latecomer behind for longer.
+constexpr float kWindowOfFullIncrease = 40;
 /// Swift's max_mdf.
 constexpr float kDeepestDelayCut = 0.5F;
 /// CUBIC's cut (RFC 9438), so that TCP beside us keeps its share.
@@ -55,9 +58,6 @@ constexpr float kHeadroom = 1.0F / 64;
 float ratio(Duration part, Duration whole) {
   return static_cast<float>(part.count()) / static_cast<float>(std::max(whole, 1ns).count());
 }
-
-/// It grows with about the root of the window, which evens the windows out.
-float additive_increase(float window) { return std::pow(window, 0.6F) / 14; }
 
 }  // namespace
 
@@ -299,7 +299,7 @@ bool Controller::is_drain_due(Time now) {
 float Controller::drain(Duration rtt, Time now) {
   // The additive increase refills the path in ten rounds. If a sender grew faster meanwhile, it
   // would take all of the room.
-  const float room = std::min(10 * additive_increase(window_) / window_, 1.0F / 8);
+  const float room = std::min(10 * additive_increase(now) / window_, 1.0F / 8);
   hold_steady(now);
   // The delay below the target may be that of a slower path or of a host, and no queue to empty.
   const bool is_unsure = window_ > 1 && (has_busy_host() || (round_.has_holes && !is_lossy()));
@@ -312,9 +312,17 @@ float Controller::drain(Duration rtt, Time now) {
 /// The millisecond is for the senders of an incast, whose rounds are far longer than a round trip.
 void Controller::hold_steady(Time now) { steady_until_ = now + kRecentRounds * min_rtt_ + 1ms; }
 
+/// It grows with about the root of the window, which evens the windows out. Without loss or marks,
+/// a window of a burst or so, as a latecomer has, gets up to TCP's one packet.
+float Controller::additive_increase(Time now) const {
+  const float least =
+      is_lossy() || now < marked_until_ ? 0 : std::min(window_ / kWindowOfFullIncrease, 1.0F);
+  return std::max(std::pow(window_, 0.6F) / 14, least);
+}
+
 /// While no queue forms, and none has lately, the increase doubles with each round.
 float Controller::increase(Duration rtt, Time now) {
-  const float additive = additive_increase(window_);
+  const float additive = additive_increase(now);
   const float last_step = std::exchange(step_, 0);
   const bool competes = competing_rtt_ != 0ns;
   if (is_lossy() && excess_backlog(rtt) > 0) return competes ? additive : 0;

@@ -114,7 +114,8 @@ class Scoreboard {
       answered = overtake_by_deliveries(now, min_age());
     }
     Transmission* next = pending_.front();
-    if (next != nullptr && next->has_reads && next->psns.count > kLongestTimedWhole && next->is_timed && is_delivered(next->psns.first)) {
+    if (next != nullptr && next->has_reads && next->psns.count > kLongestTimedWhole &&
+        next->is_timed && is_delivered(next->psns.first)) {
       answered = *next;
       next->is_timed = false;
     }
