@@ -189,8 +189,8 @@ void run(std::span<char*> arguments) {
   if (!role->second.initiates) return;
   std::puts("");
   send_signal(port, {.kind = Kind::stop});
-  // Closing a memif port takes its rings away, so the other end must have stopped polling.
-  rte_delay_us_sleep(20'000);
+  // Closing a port takes its rings away, so the other end must have seen that, even on a busy host.
+  rte_delay_us_sleep(200'000);
 }
 
 }  // namespace
