@@ -66,7 +66,8 @@ Device::Device(std::unique_ptr<pmd::Port> port, const uroce_device_attr& attr)
                                   events_,
                                   handover_,
                                   engines_.size(),
-                                  engines_.empty() ? nullptr : &engine()};
+                                  engines_.empty() ? nullptr : &engine(),
+                                  [this] { return now(); }};
     engines_.push_back(std::make_unique<LockedEngine>(parts, engine_options(attr), needs_locks()));
     pmd::move_to_node(*engines_.back(), port_->node_of(parts.index));
   }

@@ -19,6 +19,8 @@ struct EngineParts {
   size_t index;
   /// The engine that serves QP1 and reports the port's events; null for that engine itself.
   Engine* first;
+  /// For a poll step that has received from a socket.
+  std::function<Time()> clock;
 };
 
 class Engine : public Context {
@@ -82,6 +84,7 @@ class Engine : public Context {
   void serve_turn(Qp& qp);
 
   Handover& handover_;
+  std::function<Time()> clock_;
   /// Whether the port was disabled by command at `epoch_`.
   bool is_disabled_;
   ManagementPort management_{*this};
