@@ -16,7 +16,8 @@ class TextPart {
   explicit TextPart(const char* part) : part_(part), append_(append_characters) {}
   template <class Part>
     requires(!std::is_array_v<Part>)
-  explicit TextPart(const Part& part) : part_(&part), append_(append<Part>) {}
+  explicit TextPart(const Part& part)
+      : part_(static_cast<const void*>(&part)), append_(append<Part>) {}
 
   [[gnu::noinline]] static std::string join(std::initializer_list<TextPart> parts) {
     std::string joined;
