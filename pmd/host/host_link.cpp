@@ -93,14 +93,14 @@ void HostLink::impair(const Impairment& impairment) {
   return receive_from_adapter(now);
 }
 
+// A frame that is addressed like the last accepted one would pass the same checks, so a burst of
+// such frames goes to the engine unchanged.
 inline std::span<const RxFrame> HostLink::receive_from_adapter(Time now) {
-  std::span<const RxFrame> frames = lower_->receive(now);
-  if (adapter_.state_serial() != followed_serial_) [[unlikely]] {
-    follow_adapter(now);
-  }
-  if (!frames.empty()) frames = sift(frames, now);
-  if (seldom(network_.has_work(now)) || seldom(lower_ != &adapter_)) {
-    run_network(now);
+  const std::span<const RxFrame> frames = lower_->receive(now);
+  if (seldom(adapter_.state_serial() != followed_serial_) || seldom(has_network_work(now)) ||
+      (!frames.empty() &&
+       (seldom(network_.epoch() != last_epoch_) || seldom(!last_.is_that_of(frames))))) {
+    return sift(frames, now);
   }
   return frames;
 }
@@ -153,52 +153,18 @@ bool HostLink::is_for_engine(const RxFrame& frame, Time now) {
   network_.take(frame, now);
 }
 
-inline HostLink::Addressing HostLink::Addressing::of(const uint8_t* frame) {
-  const uint8_t* ip = frame + sizeof(Ethernet);
-  return {load<uint32_t>(frame),
-          load<uint16_t>(frame + 4),
-          load<uint16_t>(ip + sizeof(Ipv4) + offsetof(wire::Udp, destination_port)),
-          load<uint32_t>(frame + offsetof(Ethernet, type)),
-          load<uint32_t>(ip + offsetof(Ipv4, fragment)),
-          load<uint32_t>(ip + offsetof(Ipv4, destination))};
-}
-
-// A frame that is addressed like the last accepted one would pass the same checks, so a burst of
-// such frames goes to the engine unchanged.
-inline std::span<const RxFrame> HostLink::sift(std::span<const RxFrame> frames, Time now) {
-  if (seldom(network_.epoch() != last_epoch_)) return sift_from(frames.data(), frames, now);
-  const Addressing last = last_;
-  const uint16_t last_tag = last_tag_;
-  for (const RxFrame& frame : frames) {
-    const bool is_like_last = usually(frame.size >= Addressing::kSize) &&
-                              usually(frame.stripped_vlan == last_tag) &&
-                              usually(Addressing::of(frame.data) == last);
-    if (!is_like_last) return sift_from(&frame, frames, now);
-  }
-  return frames;
-}
-
-[[gnu::noinline, gnu::flatten]] std::span<const RxFrame> HostLink::sift_from(
-    const RxFrame* first, std::span<const RxFrame> frames, Time now) {
+[[gnu::noinline, gnu::flatten]] std::span<const RxFrame> HostLink::sift(
+    std::span<const RxFrame> frames, Time now) {
+  if (adapter_.state_serial() != followed_serial_) follow_adapter(now);
   const uint32_t epoch = network_.epoch();
-  RxFrame* end = std::copy(frames.data(), first, burst_.data());
-  for (const RxFrame& frame : frames.subspan(first - frames.data())) {
+  RxFrame* end = burst_.data();
+  for (const RxFrame& frame : frames) {
     if (is_for_engine(frame, now)) *end++ = frame;
   }
-  if (end != burst_.data()) remember(end[-1], epoch);
+  // Joining and leaving a group do not move the epoch, so multicast is never remembered.
+  if (end != burst_.data() && last_.take_if_unicast(end[-1])) last_epoch_ = epoch;
+  if (has_network_work(now)) run_network(now);
   return {burst_.data(), end};
-}
-
-// Joining and leaving a group do not move the epoch, so multicast is never remembered.
-void HostLink::remember(const RxFrame& frame, uint32_t epoch) {
-  if (!EthernetPayload::is_untagged_ipv4(frame.bytes()) || is_to_group(frame.data) ||
-      !network_.addresses().contains(
-          load<Ipv4Bytes>(frame.data + sizeof(Ethernet) + offsetof(Ipv4, destination)))) {
-    return;
-  }
-  last_ = Addressing::of(frame.data);
-  last_tag_ = frame.stripped_vlan;
-  last_epoch_ = epoch;
 }
 
 // Whichever link comes first does the network's work.

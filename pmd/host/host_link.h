@@ -2,6 +2,7 @@
 // and what we send to ourselves comes back.
 #pragma once
 
+#include "pmd/host/addressing.h"
 #include "pmd/host/host_network.h"
 #include "pmd/host/impairment.h"
 
@@ -32,28 +33,14 @@ class HostLink final : public wire::Link {
   void follow_adapter(Time now);
 
  private:
-  /// The fields that decide whether an untagged IPv4 frame goes to the engine.
-  struct Addressing {
-    static constexpr size_t kSize = sizeof(wire::Ethernet) + sizeof(wire::Ipv4) + sizeof(wire::Udp);
-    static Addressing of(const uint8_t* frame);
-
-    uint32_t mac_start;
-    uint16_t mac_end;
-    uint16_t port;
-    uint32_t type_and_version;
-    uint32_t fragment_and_protocol;
-    uint32_t destination;
-
-    bool operator==(const Addressing&) const = default;
-  };
-
   std::span<const wire::RxFrame> receive_from_adapter(Time now);
   std::span<const wire::RxFrame> receive_with_loopback(Time now);
+  /// Returns the frames that are for the engine, and lets the network take the others and do its
+  /// work.
   std::span<const wire::RxFrame> sift(std::span<const wire::RxFrame> frames, Time now);
-  /// Checks the frames from `first` on in full.
-  std::span<const wire::RxFrame> sift_from(const wire::RxFrame* first,
-                                           std::span<const wire::RxFrame> frames, Time now);
-  void remember(const wire::RxFrame& frame, uint32_t epoch);
+  [[nodiscard]] bool has_network_work(Time now) const {
+    return network_.has_work(now) || lower_ != &adapter_;
+  }
   bool is_for_engine(const wire::RxFrame& frame, Time now);
   bool drop(Counter reason);
   void give_to_network(const Frame& frame, Time now);
@@ -70,11 +57,10 @@ class HostLink final : public wire::Link {
   /// The adapter, or the impairment stage while that has work.
   wire::Link* lower_;
   uint32_t followed_serial_ = UINT32_MAX;
-  /// Of the last untagged IPv4 frame for one of our addresses: its addressing, the VLAN tag that
-  /// the port stripped, and the network's epoch then.
-  Addressing last_{};
-  uint16_t last_tag_ = 0;
+  /// The network's epoch when `last_` was taken.
   uint32_t last_epoch_ = 0;
+  /// Of the last frame for one of our addresses.
+  Addressing last_;
   std::span<wire::TxFrame> reserved_;
   /// How many frames at the front of `looped_` the engine is reading.
   size_t lent_ = 0;

@@ -84,6 +84,27 @@ TEST(each_drop_has_its_counter) {
   }
 }
 
+TEST(a_frame_gets_the_same_verdict_whatever_came_before_it) {
+  for (const uint16_t vlan : {0, 100}) {
+    for (const Octets& untagged : {roce(kPeer, kUs), roce(kPeer6, kUs6)}) {
+      const Octets good = vlan == 0 ? untagged : tagged(untagged, vlan);
+      for (size_t offset = 0; offset < good.size(); ++offset) {
+        const Octets changed = with_byte(good, offset, good[offset] ^ 0x04);
+        const test::Note note(changed);
+        VirtualHost fresh(usual_settings("", "", vlan));
+        fresh.inject(changed);
+        VirtualHost used(usual_settings("", "", vlan));
+        used.inject(good);
+        // In the middle of a burst, so that a check of the first or last frame alone fails.
+        used.adapter.incoming = {{good}, {changed}, {good}};
+        used.poll();
+        CHECK_EQ(used.delivered.size(), 3 + fresh.delivered.size());
+        CHECK_EQ(sum_of_drops(used.counters), sum_of_drops(fresh.counters));
+      }
+    }
+  }
+}
+
 TEST(a_frame_cut_short_is_counted_and_not_answered) {
   VirtualHost host;
   for (const Octets& frame : one_of_each_kind()) {
