@@ -25,6 +25,7 @@ class Log {
   /// The program's own function hears of each of its calls that failed. All else is limited, as a
   /// peer or another process may be the cause.
   void write(Topic topic, Level level, std::string_view text, bool is_about_call) {
+    if (!is_about_call && !sink_.wants(topic, level)) return;
     const std::lock_guard guard(mutex_);
     const bool is_for_program = writer_ != nullptr && is_about_call;
     if (!sink_.wants(topic, is_for_program ? Level::error : level)) return;
