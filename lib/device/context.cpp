@@ -14,7 +14,7 @@ namespace uroce::lib {
 namespace {
 
 /// There are no interrupts to spread, but programs expect to have a choice.
-constexpr int kCompletionVectors = roce::Handover::kMaxEngines;
+constexpr int kCompletionVectors = roce::kMaxEngines;
 
 Object* subject_of(const ibv_async_event& event) {
   struct Owner {

@@ -38,14 +38,14 @@ roce::EngineOptions engine_options(const uroce_device_attr& attr) {
   }
   options.repairs = (attr.flags & UROCE_DEVICE_TEXTBOOK_RECOVERY) == 0;
   options.controls_congestion = (attr.flags & UROCE_DEVICE_NO_CONGESTION_CONTROL) == 0;
-  options.delays_acks = (attr.flags & kSureToBePolled) != 0;
+  options.delays_acks = options.repairs && (attr.flags & kSureToBePolled) != 0;
   return options;
 }
 
 size_t engine_count(pmd::Port& port) {
   const size_t count = port.links().size();
-  if (count > roce::Handover::kMaxEngines)
-    refuse(EINVAL, "a device has ", roce::Handover::kMaxEngines, " engines at most");
+  if (count > roce::kMaxEngines)
+    refuse(EINVAL, "a device has ", roce::kMaxEngines, " engines at most");
   return count;
 }
 
@@ -115,33 +115,28 @@ bool Device::visit(const std::function<void()>& call) {
   return true;
 }
 
+[[gnu::noinline]] size_t Device::step() {
+  size_t frames = 0;
+  for (const auto& engine : engines_) frames += step(*engine);
+  return frames;
+}
+
 void Device::ring(roce::Qp& qp) {
   LockedEngine& engine = engine_of(qp);
-  if (progress_) progress_->note_post(writes_placed());
+  Progress* const progress = progress_.get();
+  if (progress != nullptr) progress->note_post(writes_placed());
   if (has(UROCE_DEVICE_DEDICATED_POLLING) || !engine.lock.try_lock()) {
     engine.scheduler().ring_doorbell(qp);
-    if (progress_) progress_->wake_by(Time{});
+    if (progress != nullptr) progress->wake_by(Time{});
     return;
   }
   const std::lock_guard owner(engine.lock, std::adopt_lock);
   engine.notify_posted(qp);
-  // The first post after a poll goes at once, for latency, and the rest wait to share a burst.
-  // A program with a progress thread need never poll, so its first few go too. But on a
-  // socket each would be a system call, so they wait if the program's last run of posts was long.
-  constexpr uint32_t kFew = 8;
-  const uint32_t earlier = engine.posts_since_poll++;
-  const auto goes_as_one_of_few = [&] {
-    if (engine.status().receive_buffer != 0) {
-      if (earlier == 1) engine.last_run_length = engine.run_length;
-      engine.run_length = earlier + 1;
-    }
-    return earlier < kFew && qp.sends.size() <= kFew && engine.last_run_length <= kFew;
-  };
-  if ((earlier == 0 || (progress_ && goes_as_one_of_few())) && has_port_) {
+  if (engine.posts.goes_at_once(engine, qp, progress != nullptr) && has_port_) {
     pmd::unblock_faults_once();
     engine.transmit(now());
   }
-  if (progress_ && progress_->is_resting()) progress_->wake_by(engine.next_deadline());
+  if (progress != nullptr && progress->is_resting()) progress->wake_by(engine.next_deadline());
 }
 
 void Device::set_recovery(uint32_t flags) {

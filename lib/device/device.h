@@ -48,13 +48,13 @@ class Device final {
   [[nodiscard]] DeviceLock lock_to_read() { return DeviceLock(engines_); }
 
   /// One step of an engine, unless another thread owns it.
-  size_t step(LockedEngine& engine) {
+  [[gnu::always_inline]] size_t step(LockedEngine& engine) {
     if (seldom(!has_port_) || !engine.lock.try_lock()) return 0;
     const std::lock_guard owner(engine.lock, std::adopt_lock);
     pmd::unblock_faults_once();
     size_t frames = 0;
     // The peer can work on the posts that have waited, while we receive.
-    if (std::exchange(engine.posts_since_poll, 0) > 1) {
+    if (engine.posts.end_run()) {
       frames = engine.transmit(port_->now(), roce::Engine::kMostBurstsPerStep);
     }
     frames += engine.poll(port_->now());
@@ -62,15 +62,11 @@ class Device final {
       progress_->wake_by(engine.next_deadline());
     return frames;
   }
-  size_t step() {
-    size_t frames = 0;
-    for (const auto& engine : engines_) frames += step(*engine);
-    return frames;
-  }
+  size_t step();
 
   /// A step that the program asks for: of one engine, or of all if `engine` is null. A progress
   /// thread stands by while the program polls, so with one every engine gets the step.
-  size_t poll(LockedEngine* engine = nullptr) {
+  [[gnu::always_inline]] size_t poll(LockedEngine* engine = nullptr) {
     const size_t frames = engine != nullptr && !progress_ ? step(*engine) : step();
     if (progress_) progress_->note_poll(frames);
     deferred_call_.run_if_pending();

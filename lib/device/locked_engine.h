@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "lib/device/post_batching.h"
 #include "lib/device/progress.h"
 #include "lib/device/ticket_lock.h"
 #include "pmd/numa.h"
@@ -17,10 +18,7 @@ struct alignas(pmd::kPageSize) LockedEngine : roce::Engine {
       : Engine(parts, settings), lock(needs_lock) {}
 
   TicketLock lock;
-  uint32_t posts_since_poll = 0;
-  /// On a socket: the lengths of the latest two runs of several posts with no poll between them.
-  uint32_t run_length = 0;
-  uint32_t last_run_length = 0;
+  PostBatching posts;
   uint32_t qps = 0;
 };
 

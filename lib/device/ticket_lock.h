@@ -21,7 +21,7 @@ class TicketLock {
     if (serving_.load(std::memory_order_acquire) != ticket) wait_for_turn(ticket);
     note_taken();
   }
-  bool try_lock() {
+  [[gnu::always_inline]] bool try_lock() {
     if (!enabled_) return true;
     uint32_t ticket = serving_.load(std::memory_order_acquire);
     const bool is_taken =

@@ -50,9 +50,9 @@ pmd::EthdevOptions ethdev_options(const uroce_port_attr& attr, PortLog log) {
   if (attr.pause > UROCE_PAUSE_BOTH) {
     refuse(EINVAL, "uroce_port_attr.pause is ", attr.pause, ": give one of enum uroce_pause");
   }
-  if (attr.engines > roce::Handover::kMaxEngines) {
-    refuse(EINVAL, "uroce_port_attr.engines is ", attr.engines, ": give ",
-           roce::Handover::kMaxEngines, " at most");
+  if (attr.engines > roce::kMaxEngines) {
+    refuse(EINVAL, "uroce_port_attr.engines is ", attr.engines, ": give ", roce::kMaxEngines,
+           " at most");
   }
   pmd::EthdevOptions options{
       .port_id = attr.port_id,

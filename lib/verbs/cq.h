@@ -15,7 +15,7 @@ class Cq final : public Object, public Face<ibv_cq_ex>, public roce::CompletionQ
   ibv_cq* plain() { return ibv_cq_ex_to_cq(&verbs); }
 
   /// How many entries wait. If there are none, it gives the engine a step first.
-  uint32_t available() {
+  [[gnu::always_inline]] uint32_t available() {
     if (const uint32_t waiting = size(); waiting != 0) return waiting;
     if (!device_.has(UROCE_DEVICE_DEDICATED_POLLING))
       device_.poll(feeder_.load(std::memory_order_relaxed));

@@ -49,9 +49,18 @@ int write_data(const Qp& qp, roce::SendRequest& request, const ibv_send_wr& wr) 
   return 0;
 }
 
+roce::SendRequest& start_request(const Qp& qp, uint32_t slot, const ibv_send_wr& wr) {
+  roce::SendRequest& request = start_request(qp, slot, wr.wr_id, wr.opcode, wr.send_flags);
+  request.extra = wr.imm_data;
+  static_assert(offsetof(roce::RemoteOperands, key) == offsetof(decltype(wr.wr.rdma), rkey));
+  std::memcpy(&request.remote, &wr.wr.rdma, sizeof wr.wr.rdma);
+  return request;
+}
+
 /// For all but RC's SENDs, WRITEs and READs.
-[[gnu::noinline]] int write_other_request(const Qp& qp, roce::SendRequest& request,
-                                          const ibv_send_wr& wr) {
+[[gnu::noinline]] int write_other_request(const Qp& qp, uint32_t slot, const ibv_send_wr& wr) {
+  if (const int error = check_request(qp, slot, wr.opcode, wr.send_flags)) return error;
+  roce::SendRequest& request = start_request(qp, slot, wr);
   request.remote.xrc_srq = wr.qp_type.xrc.remote_srqn;
   if (!request.kind().is_local()) {
     if (const int error = write_data(qp, request, wr)) return error;
@@ -61,18 +70,13 @@ int write_data(const Qp& qp, roce::SendRequest& request, const ibv_send_wr& wr) 
   return set_target(qp, request, wr.wr.ud.ah, wr.wr.ud.remote_qpn, wr.wr.ud.remote_qkey);
 }
 
-int write_request(Qp& qp, uint32_t slot, const ibv_send_wr& wr) {
-  const ibv_wr_opcode opcode = wr.opcode;
-  const unsigned flags = wr.send_flags;
-  if (const int error = check_request(qp, slot, opcode, flags)) return error;
-  roce::SendRequest& request = start_request(qp, slot, wr.wr_id, opcode, flags);
-  request.extra = wr.imm_data;
-  static_assert(offsetof(roce::RemoteOperands, key) == offsetof(decltype(wr.wr.rdma), rkey));
-  std::memcpy(&request.remote, &wr.wr.rdma, sizeof wr.wr.rdma);
-  if (seldom(opcode > IBV_WR_RDMA_READ) || seldom(qp.transport != wire::Transport::rc)) {
-    return write_other_request(qp, request, wr);
+int write_request(const Qp& qp, uint32_t slot, const ibv_send_wr& wr) {
+  if (seldom(static_cast<uint32_t>(wr.opcode) > IBV_WR_RDMA_READ) ||
+      seldom(qp.transport != wire::Transport::rc)) {
+    return write_other_request(qp, slot, wr);
   }
-  return write_data(qp, request, wr);
+  if (const int error = check_flags_and_room(qp, slot, wr.send_flags)) return error;
+  return write_data(qp, start_request(qp, slot, wr), wr);
 }
 
 [[gnu::flatten]] int post_send(ibv_qp* verbs, ibv_send_wr* wr, ibv_send_wr** bad_wr) {

@@ -351,7 +351,7 @@ int uroce_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*attr_mask*/, ibv_qp_init
                   qp->srq,
                   attr->cap,
                   qp->qp_type,
-                  static_cast<int>(pair.implied_send_flags != 0)};
+                  static_cast<int>((pair.implied_send_flags & IBV_SEND_SIGNALED) != 0)};
   });
 }
 

@@ -27,15 +27,19 @@ inline int check_can_send(const Qp& qp) {
   return reject("the QP has not reached RTS, and takes no send requests");
 }
 
-inline int check_request(const Qp& qp, uint32_t slot, uint32_t opcode, uint32_t flags) {
-  if (opcode >= roce::kRequestKinds.size() || (qp.opcodes >> opcode & 1) == 0) {
-    return reject("opcode is not one that this type of QP has");
-  }
+inline int check_flags_and_room(const Qp& qp, uint32_t slot, uint32_t flags) {
   if (flags >= IBV_SEND_IP_CSUM) return reject("send_flags has unsupported bits");
   return qp.sends.has_room_for(slot) ? 0 : queue_is_full(QueueKind::send);
 }
 
-/// check_request() must have passed: a send queue of depth 0 has no memory.
+inline int check_request(const Qp& qp, uint32_t slot, uint32_t opcode, uint32_t flags) {
+  if (opcode >= roce::kRequestKinds.size() || (qp.opcodes >> opcode & 1) == 0) {
+    return reject("opcode is not one that this type of QP has");
+  }
+  return check_flags_and_room(qp, slot, flags);
+}
+
+/// The room must have been checked: a send queue of depth 0 has no memory.
 inline roce::SendRequest& start_request(const Qp& qp, uint32_t slot, uint64_t id, uint32_t opcode,
                                         uint32_t flags) {
   roce::SendRequest& request = qp.sends.at(slot);

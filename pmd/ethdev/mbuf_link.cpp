@@ -16,8 +16,11 @@ constexpr uint64_t kIndirect = RTE_MBUF_F_INDIRECT | RTE_MBUF_F_EXTERNAL;
 
 /// Whether the mbuf is of `pool`, has one segment and one owner, and has none of `flags`.
 bool is_plain(const rte_mbuf* mbuf, const rte_mempool* pool, uint64_t flags) {
+  // One word holds both counts. Only an owner may raise a reference count, so a 1 stays.
+  static_assert(offsetof(rte_mbuf, nb_segs) == offsetof(rte_mbuf, refcnt) + sizeof(uint16_t));
+  const auto* counts = reinterpret_cast<const uint8_t*>(mbuf) + offsetof(rte_mbuf, refcnt);
   return usually(mbuf->pool == pool) && usually((mbuf->ol_flags & flags) == 0) &&
-         usually(mbuf->nb_segs == 1) && usually(rte_mbuf_refcnt_read(mbuf) == 1);
+         usually(load<uint32_t>(counts) == 0x10001);
 }
 
 // Not every port pads a short frame, and old data must not show in the padding.

@@ -34,7 +34,7 @@ uint32_t controlled_allowance(const Context& context, const Qp& qp) {
   const uint32_t room = room_for(qp);
   if (room < quantum) return 0;
   // A quantum bounds the bytes of a burst, so twice as many short packets may share an ACK.
-  const bool is_short = qp.sends.at(qp.requester.next).length <= qp.attributes.mtu() / 2;
+  const bool is_short = qp.sends.at(qp.requester.next).length <= qp.attributes.path_mtu / 2;
   return is_short && quantum > 1 ? std::min(2 * quantum, room) : quantum;
 }
 
@@ -45,7 +45,8 @@ uint32_t packets_that_fit(const Qp& qp, uint32_t buffer) {
   constexpr uint32_t kLeastCost = 512;
   const uint64_t length = qp.sends.at(qp.requester.next).length;
   const uint64_t packets =
-      buffer / std::clamp<uint64_t>(length, kLeastCost, std::max(qp.attributes.mtu(), kLeastCost));
+      buffer /
+      std::clamp<uint64_t>(length, kLeastCost, std::max(qp.attributes.path_mtu, kLeastCost));
   // On a longer path than this, most of the window is on the wire.
   constexpr Duration kShortPath = std::chrono::microseconds(200);
   const Peer* peer = qp.recovery.peer;
@@ -64,7 +65,8 @@ void advance_pacing(Peer& peer, uint32_t packets, Time now) {
 
 void charge_pacing(Context& context, Qp& qp, const Run& run) {
   Peer& peer = *qp.recovery.peer;
-  const uint32_t size = run.is_read_part ? qp.attributes.mtu() : context.batch().last_frame_size();
+  const uint32_t size =
+      run.is_read_part ? qp.attributes.path_mtu : context.batch().last_frame_size();
   peer.catch_up = time_for(peer, std::min(peer.controller.window() - 1, kMostCatchUpBytes / size));
   // A standard peer may have to be asked for more than the window. Charged in full, that READ would
   // stop a window below one packet for longer than the ACK timeout.
@@ -119,7 +121,7 @@ ReadPart plan_standard_part(Context& context, Qp& qp, const SendRequest& read, u
 
 void set_window_limit(Context& context, Qp& qp) {
   QpState& state = qp.recovery;
-  qp.requester.unasked_left = 0;
+  qp.requester.close_run();
   state.window_limit = context.options().window;
   if (state.window_limit == 0) {
     const bool is_controlled = state.peer != nullptr && state.peer->is_controlled;

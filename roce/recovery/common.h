@@ -22,7 +22,7 @@ inline void schedule_control(Context& context, Qp& qp, Control control) {
 
 /// How many of the QP's packets fit in the memory for holding them.
 inline uint32_t reach_of(const Context& context, const Qp& qp) {
-  const size_t cost = HoldPool::cost_of(qp.attributes.mtu()) + 2 * sizeof(void*);
+  const size_t cost = HoldPool::cost_of(qp.attributes.path_mtu) + 2 * sizeof(void*);
   return std::clamp<size_t>(context.options().window_memory / cost, 1, Psn::kHalfSpace / 4);
 }
 

@@ -9,7 +9,7 @@ namespace uroce::roce::recovery {
 inline Departure schedule_part(Context& context, Qp& qp, const wire::Packet& packet,
                                const Response& part) {
   const Duration spacing(uint32_t{load<wire::PartSpacing>(packet.payload.data())});
-  return qp.recovery.peer->response_pacer.schedule(part.packets * qp.attributes.mtu(), spacing,
+  return qp.recovery.peer->response_pacer.schedule(part.packets * qp.attributes.path_mtu, spacing,
                                                    context.now(), context.recovery().poll_gap,
                                                    context.recovery().busy_gap);
 }

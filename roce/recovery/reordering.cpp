@@ -47,7 +47,7 @@ void drop_held(LossState& loss) {
 PsnRange psns_to_report(const Qp& qp, const wire::Packet& request) {
   const bool is_read = request.info().operation == wire::Operation::read;
   const uint32_t length = is_read ? uint32_t{request.reth().length} : 0;
-  const uint32_t longest = wire::Sack::kLongestRange * qp.attributes.mtu();
+  const uint32_t longest = wire::Sack::kLongestRange * qp.attributes.path_mtu;
   return {request.bth.psn(), qp.attributes.packets_for(std::min(length, longest))};
 }
 

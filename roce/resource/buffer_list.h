@@ -28,7 +28,7 @@ class BufferList {
       return place(*region, *list_, offset, data, &split_word, is_last);
     }
     // The call gets a copy, so that this object can stay in registers.
-    return BufferList(*this).scatter(offset, data, &split_word, is_last);
+    return BufferList(*this).scatter(offset, {data.data(), data.size()}, &split_word, is_last);
   }
 
   /// The first SGE's region, if it is plain and the SGE holds the range. `size` must not be 0.

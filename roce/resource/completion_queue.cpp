@@ -6,9 +6,10 @@ void CompletionQueue::reshape(uint32_t capacity, uint8_t* memory) {
   auto* slots = reinterpret_cast<Completion*>(memory);
   const uint32_t mask = std::bit_ceil(capacity) - 1;
   for (uint32_t i = head_; i != filled_; ++i) slots[i & mask] = at(i);
+  const bool has_overrun = slots_ != nullptr && capacity_ == 0;
   slots_ = slots;
   mask_ = mask;
-  capacity_ = capacity;
+  capacity_ = has_overrun ? 0 : capacity;
 }
 
 // Closes the gaps towards the tail, so that the engine can go on pushing meanwhile.

@@ -4,6 +4,7 @@
 #include <infiniband/verbs.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cstring>
@@ -16,6 +17,9 @@
 #include "roce/wire/ids.h"
 
 namespace uroce::roce {
+
+/// Of one device. All of them may feed one CQ.
+inline constexpr size_t kMaxEngines = 32;
 
 struct Completion {
   ibv_wc wc;
@@ -66,7 +70,7 @@ class CompletionQueue {
   /// The next entry, zeroed for the engine to fill; null if there is no room.
   [[nodiscard]] Completion* append(uint8_t engine) {
     const uint32_t head = head_.load(std::memory_order_acquire);
-    if (seldom(filled_ - head == capacity_) || seldom(overrun)) return nullptr;
+    if (seldom(filled_ - head >= capacity_)) return nullptr;
     Completion& entry = at(filled_++);
     std::memset(static_cast<void*>(&entry), 0, sizeof entry);
     entry.writer = engine;
@@ -76,26 +80,27 @@ class CompletionQueue {
   [[nodiscard]] uint32_t entries_in_use() const { return filled_ - head_; }
   /// As purge(), for those entries. All engines must stand still.
   void purge_unpublished(QpNumber qp);
-  /// True if the engine had no unpublished entry before.
+  /// After an overrun, the CQ gives up what it holds and takes no more. False if it was so already.
+  bool mark_overrun() { return std::exchange(capacity_, 0) != 0; }
+  /// True if the engine had no unpublished entry before. It needs no lock.
   bool note_unpublished(uint8_t engine) {
-    if ((writers_ >> engine & 1) != 0) return false;
-    writers_ |= 1U << engine;
-    return true;
+    if (usually(has_unpublished_[engine])) return false;
+    return has_unpublished_[engine] = true;
   }
   /// Publishes the engine's entries, up to the first that another engine has yet to publish.
   /// Returns whether one of them is what the CQ was armed for, and then disarms the CQ.
   bool publish(uint8_t engine) {
     const uint32_t from = tail_.load(std::memory_order_relaxed);
-    writers_ &= ~(1U << engine);
+    has_unpublished_[engine] = false;
     const uint32_t to = engines_lock.enabled() ? release_entries_of(engine) : filled_;
     const bool fires = arming != Arming::off && disarm_if_awaited(from, to);
     tail_.store(to, std::memory_order_release);
     return fires;
   }
   /// As publish(), unless the CQ is armed or needs its lock.
-  bool try_publish() {
+  bool try_publish(uint8_t engine) {
     if (seldom(engines_lock.enabled() || arming != Arming::off)) return false;
-    writers_ = 0;
+    has_unpublished_[engine] = false;
     tail_.store(filled_, std::memory_order_release);
     return true;
   }
@@ -104,8 +109,6 @@ class CompletionQueue {
   SpinLock engines_lock;
   Arming arming = Arming::off;
   bool ignores_overrun = false;
-  /// An overrun CQ gives up what it holds and takes no more.
-  bool overrun = false;
 
  private:
   static constexpr uint8_t kPublished = 0xFF;
@@ -117,13 +120,14 @@ class CompletionQueue {
 
   Completion* slots_ = nullptr;
   uint32_t mask_ = 0;
+  /// 0 after an overrun.
   uint32_t capacity_ = 0;
   std::atomic<uint32_t> head_ = 0;
   std::atomic<uint32_t> tail_ = 0;
   /// The entries from `tail_` up to here are written, and not yet published.
   uint32_t filled_ = 0;
-  /// A bit for each engine that has such entries.
-  uint32_t writers_ = 0;
+  /// Whether each engine has such entries.
+  std::array<bool, kMaxEngines> has_unpublished_{};
 };
 
 }  // namespace uroce::roce

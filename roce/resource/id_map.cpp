@@ -7,7 +7,7 @@ namespace uroce::roce {
 void IdMap::reserve_one() {
   if (2 * size_ < entries_.size()) return;
   const std::vector<Entry> old = std::exchange(entries_, std::vector<Entry>(2 * entries_.size()));
-  mask_ = entries_.size() - 1;
+  capacity_ = entries_.size();
   for (const Entry& entry : old) {
     if (entry.id != kEmpty) entries_[place_of(entry.id)] = entry;
   }
@@ -22,9 +22,9 @@ void IdMap::erase(uint32_t id) noexcept {
   size_t hole = place_of(id);
   if (entries_[hole].id == kEmpty) return;
   // A lookup stops at the first empty entry, so entries that were pushed past the hole move back.
-  for (size_t next = (hole + 1) & mask_; entries_[next].id != kEmpty; next = (next + 1) & mask_) {
-    const size_t displacement = (next - home_of(entries_[next].id)) & mask_;
-    if (displacement < ((next - hole) & mask_)) continue;
+  for (size_t next = after(hole); entries_[next].id != kEmpty; next = after(next)) {
+    const size_t displacement = (next - home_of(entries_[next].id)) % capacity_;
+    if (displacement < (next - hole) % capacity_) continue;
     entries_[hole] = entries_[next];
     hole = next;
   }

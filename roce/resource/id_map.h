@@ -41,14 +41,14 @@ class IdMap {
  private:
   static constexpr size_t kSmallest = 16;
 
-  /// The multiplication spreads numbers that count up, which would otherwise form one long run.
-  [[nodiscard]] size_t home_of(uint32_t id) const {
-    return (id * uint64_t{0x9E3779B97F4A7C15}) >> 32 & mask_;
-  }
+  /// Fibonacci hashing spreads numbers that count up, which would otherwise form one long run.
+  [[nodiscard]] size_t home_of(uint32_t id) const { return (id * 0x9E3779B9) * capacity_ >> 32; }
+
+  [[nodiscard]] size_t after(size_t place) const { return (place + 1) & (capacity_ - 1); }
 
   /// The entry of `id`, or else the empty entry where it would go.
   [[nodiscard]] const Entry& entry_of(uint32_t id) const {
-    for (size_t place = home_of(id);; place = (place + 1) & mask_) {
+    for (size_t place = home_of(id);; place = after(place)) {
       const Entry& entry = entries_[place];
       if (entry.id == id) [[likely]] {
         return entry;
@@ -59,7 +59,8 @@ class IdMap {
   [[nodiscard]] size_t place_of(uint32_t id) const { return &entry_of(id) - entries_.data(); }
 
   std::vector<Entry> entries_{kSmallest};
-  size_t mask_ = kSmallest - 1;
+  /// Of `entries_`. It is a power of two.
+  size_t capacity_ = kSmallest;
   size_t size_ = 0;
 };
 

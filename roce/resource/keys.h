@@ -67,16 +67,16 @@ struct KeyEntry {
     return address >= iova && address - iova <= length && size <= length - (address - iova);
   }
 
-  /// Whether this is a plain region that allows the access. A region never wraps, so an address
-  /// below it gives an offset beyond it.
+  /// Whether this is a plain region that allows the access, which is not empty. A region never
+  /// wraps, so an address below it gives an offset beyond it.
   [[nodiscard]] bool plainly_allows(const RemoteRange& range, Serial domain,
                                     uint32_t rights) const {
     const uint64_t limit = __atomic_load_n(&plain_length, __ATOMIC_RELAXED);
-    uint64_t end = 0;
+    uint64_t last_offset = 0;
     return usually(key == range.key) && usually(pd == domain) &&
            usually((access & rights) == rights) &&
-           usually(!__builtin_add_overflow(range.address - iova, range.size, &end)) &&
-           usually(end - 1 < limit);
+           usually(!__builtin_sub_overflow(limit, range.size, &last_offset)) &&
+           usually(range.address - iova <= last_offset);
   }
 
   /// `hole` stays the caller's. Only one thread at a time may add one.
@@ -119,7 +119,8 @@ class KeyTable {
   void add(KeyEntry& entry, std::optional<MemoryKey> wanted = std::nullopt);
   void remove(KeyEntry& entry) noexcept;
 
-  /// The plain region that allows the access. If it is null, the access may still be allowed.
+  /// The plain region that allows the access, which must not be empty. If it is null, the access
+  /// may still be allowed.
   [[nodiscard]] const KeyEntry* find_plain(const RemoteRange& range, Serial pd,
                                            uint32_t rights) const {
     const KeyEntry& entry = cached(range.key);
@@ -128,8 +129,8 @@ class KeyTable {
 
   [[nodiscard]] AccessResult check_local(MemoryKey key, uint64_t address, uint64_t size, Serial pd,
                                          uint32_t rights) const {
-    if (const KeyEntry* entry = find_plain({key, address, size}, pd, rights))
-      return {.entry = entry};
+    const KeyEntry* entry = size != 0 ? find_plain({key, address, size}, pd, rights) : nullptr;
+    if (entry != nullptr) return {.entry = entry};
     return check_local_in_full(key, address, size, pd, rights);
   }
 
@@ -143,7 +144,8 @@ class KeyTable {
 
   [[nodiscard]] AccessResult check_remote(const RemoteRange& range, Serial pd, const Serial& qp,
                                           uint32_t rights) const {
-    if (const KeyEntry* entry = find_plain(range, pd, rights)) return {.entry = entry};
+    const KeyEntry* entry = range.size != 0 ? find_plain(range, pd, rights) : nullptr;
+    if (entry != nullptr) return {.entry = entry};
     return check_remote_in_full(range.key, range.address, range.size, pd, qp, rights);
   }
 

@@ -21,7 +21,7 @@ class SplitWord {
     if (((reinterpret_cast<uintptr_t>(to) | from.size()) % kSize) == 0) [[likely]] {
       return memory::place(to, from);
     }
-    return place_unaligned(to, from, before, continues);
+    return place_unaligned(to, {from.data(), from.size()}, before, continues);
   }
 
  private:

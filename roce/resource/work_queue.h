@@ -19,6 +19,17 @@ struct QueueShape {
 template <class Request>
 class WorkQueue {
  public:
+  /// A loop that keeps a copy need not load it again after each store.
+  struct Slots {
+    uint8_t* memory = nullptr;
+    uint32_t mask = 0;
+    uint32_t stride = 0;
+
+    Request& operator[](uint32_t index) const {
+      return *reinterpret_cast<Request*>(memory + size_t{(index & mask) * stride});
+    }
+  };
+
   static constexpr size_t slot_size(const QueueShape& shape) {
     const size_t room = std::max<size_t>(shape.sges * sizeof(ibv_sge), shape.inline_bytes);
     return sizeof(Request) + (room + 15) / 16 * 16;
@@ -29,24 +40,19 @@ class WorkQueue {
 
   /// Moves into `memory`, with the requests that it holds. Needs both ends to stand still.
   void reshape(const QueueShape& shape, uint8_t* memory) {
-    const size_t stride = slot_size(shape);
-    const uint32_t mask = std::bit_ceil(shape.depth) - 1;
-    for (uint32_t i = head(); i != tail(); ++i) {
-      std::memcpy(memory + (i & mask) * stride, &at(i), stride);
-    }
-    slots_ = memory;
-    stride_ = static_cast<uint16_t>(stride);
-    mask_ = static_cast<uint16_t>(mask);
-    depth_ = static_cast<uint16_t>(shape.depth);
-    sges_ = static_cast<uint16_t>(shape.sges);
+    const Slots slots{memory, std::bit_ceil(shape.depth) - 1,
+                      static_cast<uint32_t>(slot_size(shape))};
+    for (uint32_t i = head(); i != tail(); ++i) std::memcpy(&slots[i], &at(i), slots.stride);
+    slots_ = slots;
+    depth_ = shape.depth;
+    sges_ = shape.sges;
   }
 
   [[nodiscard]] uint32_t depth() const { return depth_; }
   [[nodiscard]] uint32_t max_sges() const { return sges_; }
 
-  [[nodiscard]] Request& at(uint32_t index) const {
-    return *reinterpret_cast<Request*>(slots_ + size_t{(index & mask_) * stride_});
-  }
+  [[nodiscard]] Slots slots() const { return slots_; }
+  [[nodiscard]] Request& at(uint32_t index) const { return slots_[index]; }
   [[nodiscard]] uint32_t head() const { return head_.load(std::memory_order_acquire); }
   [[nodiscard]] uint32_t tail() const { return tail_.load(); }
   [[nodiscard]] uint32_t size() const { return tail() - head(); }
@@ -78,13 +84,11 @@ class WorkQueue {
   void clear() { pop_before(tail()); }
 
  private:
-  uint8_t* slots_ = nullptr;
+  Slots slots_;
   std::atomic<uint32_t> head_ = 0;
   std::atomic<uint32_t> tail_ = 0;
-  uint16_t stride_ = 0;
-  uint16_t mask_ = 0;
-  uint16_t depth_ = 0;
-  uint16_t sges_ = 0;
+  uint32_t depth_ = 0;
+  uint32_t sges_ = 0;
 };
 
 using SendQueue = WorkQueue<SendRequest>;

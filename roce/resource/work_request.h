@@ -105,6 +105,12 @@ struct DatagramTarget {
   uint32_t qkey;
 };
 
+// Our own flags of a request. They lie above those that a program may set.
+/// The request has begun, and only its own response completes it.
+inline constexpr uint8_t kNeedsResponse = 1 << 6;
+/// The request's last packet has AckReq, even if no completion is wanted.
+inline constexpr uint8_t kAsksForAck = 1 << 7;
+
 struct SendRequest {
   uint64_t id;
   /// Saturates, so that a message that is too long cannot wrap to a valid length.
@@ -130,7 +136,7 @@ struct SendRequest {
   };
 
   [[nodiscard]] const RequestKind& kind() const { return kRequestKinds[opcode]; }
-  [[nodiscard]] bool has(ibv_send_flags flag) const { return (flags & flag) != 0; }
+  [[nodiscard]] bool has(uint32_t any_flag) const { return (flags & any_flag) != 0; }
   uint8_t* tail() { return reinterpret_cast<uint8_t*>(this + 1); }
   [[nodiscard]] const uint8_t* tail() const { return reinterpret_cast<const uint8_t*>(this + 1); }
   [[nodiscard]] std::span<const ibv_sge> sges() const {

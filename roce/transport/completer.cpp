@@ -35,7 +35,7 @@ constexpr auto kFatalNaks = std::to_array<FatalNak>({
 }
 
 inline void Completer::take(const wire::Packet& packet) {
-  state_.unasked_left = 0;
+  state_.close_run();
   const bool is_ack = packet.info().operation == Operation::ack;
   if (!packet.info().has_payload && packet.size() != 0) {
     return is_ack ? receive_report(packet) : context_.count(Counter::rx_malformed);
@@ -151,7 +151,7 @@ bool Completer::place_middle(const wire::Packet& packet) {
   if (psn != state_.unacknowledged || !recovery::may_skip_progress(context_, qp_)) return false;
   const SendRequest& request = qp_.sends.front();
   if (psn.since(request.first_psn) + 1 >= request.packets || request.opcode != IBV_WR_RDMA_READ ||
-      packet.size() - qp_.attributes.mtu() > longest_overlap() ||
+      packet.size() - qp_.attributes.path_mtu > longest_overlap() ||
       place_read_response(request, packet, request.length) != Cause::none) {
     return false;
   }
@@ -189,27 +189,28 @@ Cause Completer::place_read_response(const SendRequest& request, const wire::Pac
   const Bytes payload = packet.payload.first(std::min(packet.size(), length - start));
   const Cause cause = buffers.write_packet(start + state_.overlap, payload.subspan(state_.overlap),
                                            start + payload.size() == length, state_.split_word);
-  if (cause == Cause::none) state_.overlap = is_last ? 0 : payload.size() - qp_.attributes.mtu();
+  if (cause == Cause::none) state_.overlap = is_last ? 0 : payload.size() - qp_.attributes.path_mtu;
   return cause;
 }
 
 bool Completer::acknowledge_before(Psn end) {
   const Psn from = state_.unacknowledged;
   if (from == end) return true;
-  const bool has_reads = state_.reads_in_flight != 0;
+  const SendQueue::Slots requests = qp_.sends.slots();
   const uint32_t oldest = qp_.sends.head();
   // The packets that are acknowledged, from the first of the request at `head` on.
-  uint32_t packets = end.since(qp_.sends.at(oldest).first_psn);
+  uint32_t packets = end.since(requests[oldest].first_psn);
   uint32_t head = oldest;
   state_.unacknowledged = end;
   do {
-    const SendRequest& request = qp_.sends.at(head);
-    if (seldom(has_reads) && request.kind().needs_response) {
+    const SendRequest& request = requests[head];
+    const bool is_plain = !request.has(IBV_SEND_SIGNALED | kNeedsResponse);
+    if (seldom(!is_plain) && request.has(kNeedsResponse)) {
       state_.unacknowledged = head == oldest ? from : request.first_psn;
       break;
     }
     if (__builtin_sub_overflow(packets, request.packets, &packets)) break;
-    if (request.has(IBV_SEND_SIGNALED)) [[unlikely]] {
+    if (!is_plain) [[unlikely]] {
       qp_.sends.pop_before(head);
       complete_send(context_, qp_);
     }
@@ -299,8 +300,8 @@ void Completer::go_back(recovery::GoBack why) {
 Cause Completer::cause_of_timeout() const {
   if (!context_.status().link_up) return Cause::link_down;
   if (!qp_.path.is_reachable()) return Cause::unreachable;
-  return qp_.attributes.mtu() > bytes_of(active_mtu(context_.status())) ? Cause::link_mtu
-                                                                        : Cause::timeout;
+  return qp_.attributes.path_mtu > bytes_of(active_mtu(context_.status())) ? Cause::link_mtu
+                                                                           : Cause::timeout;
 }
 
 }  // namespace uroce::roce

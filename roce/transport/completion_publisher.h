@@ -20,16 +20,17 @@ class CompletionPublisher {
   template <class Fill>
   [[gnu::always_inline]] bool push(CompletionQueue& cq, Fill fill) {
     const uint8_t engine = engine_;
-    cq.engines_lock.lock();
-    Completion* entry = cq.append(engine);
-    const bool is_first = entry != nullptr && cq.note_unpublished(engine);
-    if (entry != nullptr) fill(*entry);
-    cq.engines_lock.unlock();
-    if (is_first) {
+    {
+      const std::lock_guard held(cq.engines_lock);
+      Completion* entry = cq.append(engine);
+      if (seldom(entry == nullptr)) return false;
+      fill(*entry);
+    }
+    if (cq.note_unpublished(engine)) {
       *end_++ = &cq;
       if (seldom(end_ == std::to_address(queues_.end()))) make_room();
     }
-    return entry != nullptr;
+    return true;
   }
 
   [[nodiscard]] bool has_unpublished() const { return end_ != queues_.data(); }
@@ -37,7 +38,7 @@ class CompletionPublisher {
   void publish() {
     CompletionQueue** const end = std::exchange(end_, queues_.data());
     for (CompletionQueue** next = end_; next != end; ++next) {
-      if (!(*next)->try_publish()) lock_and_publish(**next);
+      if (!(*next)->try_publish(engine_)) lock_and_publish(**next);
     }
   }
 

@@ -24,7 +24,7 @@ CompletionQueue* xrc_cq_of(Context& context, uint32_t srq_number, Serial serial)
 void report_overrun(Context& context, Qp& qp, CompletionQueue& cq) {
   context.count(Counter::cq_overruns);
   if (cq.ignores_overrun) return;
-  if (const std::lock_guard held(cq.engines_lock); !std::exchange(cq.overrun, true))
+  if (const std::lock_guard held(cq.engines_lock); cq.mark_overrun())
     context.events().cq_overran(cq);
   qp.overran = true;
   context.scheduler().ring_doorbell(qp);

@@ -105,8 +105,9 @@ inline void describe_receive(Completion& entry, const Qp& qp, const wire::Packet
   wc.byte_len = message.length;
   wc.src_qp = value_of(message.source);
   wc.pkey_index = qp.attributes.pkey_index;
-  wc.sl = message.service_level;
+  if (message.service_level != 0) wc.sl = message.service_level;
   unsigned flags = message.flags;
+  // Packet::immediate() would look the opcode up, where `message.info` may be a constant.
   const uint8_t* extra = packet.transport + message.info.offset(wire::Header::extra);
   if (message.info.extra == wire::Extra::immediate) {
     flags |= IBV_WC_WITH_IMM;
@@ -115,7 +116,7 @@ inline void describe_receive(Completion& entry, const Qp& qp, const wire::Packet
     flags |= IBV_WC_WITH_INV;
     wc.invalidated_rkey = load<wire::Ieth>(extra).key;
   }
-  wc.wc_flags = flags;
+  if (flags != 0) wc.wc_flags = flags;
   entry.solicited = packet.bth.solicited();
   if (usually(packet.vlan == 0)) return;
   entry.vlan = packet.vlan;

@@ -23,6 +23,7 @@ struct EngineOptions {
   bool repairs = true;
   bool controls_congestion = true;
   /// Another poll is sure to come soon, so an ACK that the peer did not ask for may be delayed.
+  /// It needs `repairs`, without which there is no such ACK.
   bool delays_acks = false;
 };
 

@@ -27,7 +27,7 @@ Engine::Engine(const EngineParts& parts, const EngineOptions& options)
   link_.allow_holding();
 }
 
-size_t Engine::poll(Time now) {
+[[gnu::flatten]] size_t Engine::poll(Time now) {
   now_ = std::max(now, now_);
   const std::span<const wire::RxFrame> frames = link_.receive(now_);
   if (seldom(network_.epoch() != epoch_)) follow_network();
@@ -43,15 +43,15 @@ size_t Engine::poll(Time now) {
       seldom(management_.is_due(now_))) {
     run_timers();
   }
-  if (seldom(scheduler_.has_doorbells())) take_doorbells();
-  if (has_packets_to_send()) {
-    moved += send_bursts(moved < wire::kBurstSize / 2 ? kMostBurstsPerStep : 1);
+  if (has_packets_to_send() || seldom(scheduler_.has_doorbells())) {
+    moved += transmit(now_, moved < wire::kBurstSize / 2 ? kMostBurstsPerStep : 1);
+  } else {
+    publish_completions();
   }
-  publish_completions();
   return recovery_.frames_moved = moved;
 }
 
-size_t Engine::transmit(Time now, size_t most_bursts) {
+[[gnu::noinline, gnu::flatten]] size_t Engine::transmit(Time now, size_t most_bursts) {
   advance(now);
   if (seldom(scheduler_.has_doorbells())) take_doorbells();
   const size_t sent = has_packets_to_send() ? send_bursts(most_bursts) : 0;
@@ -73,7 +73,11 @@ void Engine::fail(Qp& qp, Cause cause) {
   publish_completions();
 }
 
-void Engine::adopt(Qp& qp) { qp.engine_index = static_cast<uint8_t>(index_); }
+void Engine::adopt(Qp& qp) {
+  qp.engine_index = static_cast<uint8_t>(index_);
+  // A textbook responder acknowledges only on request.
+  if (!options_.repairs) qp.implied_send_flags |= kAsksForAck;
+}
 
 void Engine::retire(Qp& qp) {
   scheduler_.take_doorbells([&](Qp& rung) {
@@ -154,7 +158,7 @@ void Engine::flush_if_failed(Qp& qp) {
 
 [[gnu::noinline]] void Engine::run_timers() {
   while (Qp* qp = timers_.pop_expired(now_)) {
-    qp->requester.unasked_left = 0;
+    qp->requester.close_run();
     if (qp->requester.waiting_for == Wait::neighbour) qp->turn_hook.unlink();
     if (!qp->sends.empty() || qp->responder.ack_pending || qp->responder.has_responses_to_send())
       scheduler_.give_turn(*qp);
@@ -165,7 +169,7 @@ void Engine::flush_if_failed(Qp& qp) {
   if (management_.is_due(now_)) management_.run_agent();
 }
 
-[[gnu::noinline, gnu::flatten]] size_t Engine::send_bursts(size_t most_bursts) {
+inline size_t Engine::send_bursts(size_t most_bursts) {
   size_t frames = 0;
   if (sends_only_acks_) [[unlikely]] {
     frames = send_acks_and_publish();

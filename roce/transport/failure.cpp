@@ -11,7 +11,7 @@ namespace uroce::roce {
 [[gnu::noinline]] void enter_error(Context& context, Qp& qp, Cause cause) {
   qp.state = IBV_QPS_ERR;
   qp.cause = cause;
-  qp.requester.unasked_left = 0;
+  qp.requester.close_run();
   qp.prediction = {};
   protect_pending_ack(context, qp);
   qp.responder.ack_pending = false;

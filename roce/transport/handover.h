@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "roce/base/frame_ring.h"
+#include "roce/resource/completion_queue.h"
 #include "roce/wire/link.h"
 
 namespace uroce::roce {
@@ -41,8 +42,6 @@ class HandoverRing {
 
 class Handover {
  public:
-  static constexpr size_t kMaxEngines = 32;
-
   explicit Handover(size_t engines)
       : engines_(engines), rings_(engines > 1 ? engines * engines : 0) {}
 

@@ -54,10 +54,10 @@ bool Path::resolve(wire::Network& network, const Flow& flow, Time now) {
   const int ecn = flow.ecn_capable ? wire::kEcnCapable : vector_.traffic_class & wire::kEcnMask;
   set_class(static_cast<uint8_t>((vector_.traffic_class & ~wire::kEcnMask) | ecn),
             vector_.service_level & 7);
-  header_size_ = static_cast<uint8_t>(end - headers_.data());
+  header_size_ = end - headers_.data();
 
   const size_t limit = std::min<size_t>(ip_offset_ + status.mtu, wire::kMaxFrameSize);
-  frame_limit_ = hop.state == wire::NextHop::State::resolved ? static_cast<uint16_t>(limit) : 0;
+  frame_limit_ = hop.state == wire::NextHop::State::resolved ? limit : 0;
   epoch_ = hop.state == wire::NextHop::State::pending ? 0 : epoch;
   return !is_pending();
 }
@@ -85,7 +85,8 @@ void Path::set_class(uint8_t traffic_class, uint8_t priority) {
   uint8_t* ip = &headers_[ip_offset_];
   if (is_v4_) {
     ip[offsetof(wire::Ipv4, traffic_class)] = traffic_class;
-    ipv4_sum_ = ~raw(Be16(wire::checksum_finish(wire::checksum_add(0, {ip, sizeof(wire::Ipv4)}))));
+    ipv4_checksum_ =
+        raw(Be16(wire::checksum_finish(wire::checksum_add(0, {ip, sizeof(wire::Ipv4)}))));
   } else {
     store(ip, Be32((load<Be32>(ip) & 0xF00FFFFF) | uint32_t{traffic_class} << 20));
   }

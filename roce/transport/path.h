@@ -44,10 +44,7 @@ class Path {
 
   /// Whether the packet's addresses are this path's, reversed.
   [[nodiscard]] bool is_reverse_of(const wire::Packet& packet) const {
-    return packet.is_v4() == is_v4_ && has_addresses_reversed(packet);
-  }
-  /// The same, for a packet of the path's IP version.
-  [[nodiscard]] bool has_addresses_reversed(const wire::Packet& packet) const {
+    if (packet.is_v4() != is_v4_) return false;
     const uint8_t* theirs = packet.ip;
     const uint8_t* ours = headers_.data() + ip_offset_;
     if (is_v4_) [[likely]] {
@@ -74,29 +71,31 @@ class Path {
   void set_class(uint8_t traffic_class, uint8_t priority);
 
   [[nodiscard]] bool is_reachable() const { return frame_limit_ != 0; }
-  [[nodiscard]] bool carries(uint16_t frame_size) const { return frame_size <= frame_limit_; }
+  [[nodiscard]] bool carries(uint32_t frame_size) const { return frame_size <= frame_limit_; }
   /// Up to the BTH.
   [[nodiscard]] uint32_t header_size() const { return header_size_; }
 
-  /// Writes the headers up to the end of the BTH, and returns where the IP header is.
-  [[gnu::always_inline]] uint8_t* write_headers(uint8_t* frame, uint32_t udp_payload,
+  /// Writes the headers up to the end of the BTH, and returns where the IP header is. `bth` lies
+  /// header_size() bytes into the frame.
+  [[gnu::always_inline]] uint8_t* write_headers(uint8_t* frame, uint8_t* bth, uint32_t udp_payload,
                                                 const BthFields& fields) const {
     using wire::Udp;
-    uint8_t* bth = frame + header_size_;
     uint8_t* ip = nullptr;
     if (is_v4_) [[likely]] {
       using wire::Ipv4;
       // This runs over into the BTH, which is written afterwards.
-      constexpr size_t kWholeVectors = 48;
-      static_assert(kWholeVectors >= wire::kShortestFrame + sizeof(Ipv4) + sizeof(Udp));
-      std::memcpy(frame, headers_.data(), kWholeVectors);
+      using Lane [[gnu::vector_size(16)]] = uint8_t;
+      for (size_t at = 0; at < wire::kShortestFrame + sizeof(Ipv4) + sizeof(Udp);
+           at += sizeof(Lane)) {
+        store(frame + at, load<Lane>(&headers_[at]));
+      }
       ip = bth - sizeof(Udp) - sizeof(Ipv4);
       // The Internet checksum may be summed in either byte order (RFC 1071).
       const uint16_t length = raw(Be16(sizeof(Ipv4) + sizeof(Udp) + udp_payload));
-      uint16_t sum = 0;
-      const bool carry = __builtin_add_overflow(ipv4_sum_, length, &sum);
+      uint16_t checksum = 0;
+      const bool borrow = __builtin_sub_overflow(ipv4_checksum_, length, &checksum);
       store(ip + offsetof(Ipv4, total_length), length);
-      store(ip + offsetof(Ipv4, checksum), static_cast<uint16_t>(~(sum + (carry ? 1 : 0))));
+      store(ip + offsetof(Ipv4, checksum), static_cast<uint16_t>(checksum - (borrow ? 1 : 0)));
     } else {
       using wire::Ipv6;
       store(frame, headers_);
@@ -114,11 +113,11 @@ class Path {
   uint8_t* write_ip_header(uint8_t* to, const IpAddress& source, uint32_t flow_label);
 
   uint32_t epoch_ = 0;
-  uint16_t frame_limit_ = 0;
-  /// The checksum's sum over the IPv4 header with a length of zero, in network byte order.
-  uint16_t ipv4_sum_ = 0;
+  uint32_t frame_limit_ = 0;
+  uint32_t header_size_ = 0;
+  /// Of the IPv4 header with a length of zero, in network byte order.
+  uint16_t ipv4_checksum_ = 0;
   uint8_t ip_offset_ = 0;
-  uint8_t header_size_ = 0;
   bool is_v4_ = false;
   /// From set() on they hold the IP header, which is the only record of the source address.
   std::array<uint8_t, wire::kShortestFrame + sizeof(wire::Ipv6) + sizeof(wire::Udp)> headers_{};

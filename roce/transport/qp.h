@@ -21,7 +21,7 @@ struct QpAttributes {
   uint32_t qkey = 0;
   uint32_t access = 0;
   /// In bytes. UD never sets it, and so fits any datagram in one packet.
-  uint16_t path_mtu = wire::kMaxPathMtu;
+  uint32_t path_mtu = wire::kMaxPathMtu;
   uint8_t pkey_index = 0;
   uint8_t timeout = 0;
   uint8_t retry_count = 0;
@@ -33,7 +33,6 @@ struct QpAttributes {
   bool notify_drained : 1 = false;
 
   [[nodiscard]] uint32_t mtu_shift() const { return __builtin_ctz(path_mtu); }
-  [[nodiscard]] uint32_t mtu() const { return path_mtu; }
 
   [[nodiscard]] uint32_t packets_for(uint32_t length) const {
     return wire::packets_for(length, mtu_shift());
@@ -41,7 +40,7 @@ struct QpAttributes {
 
   /// How much of a message the packet at `index` carries.
   [[nodiscard]] uint32_t payload_of(uint32_t index, uint32_t length) const {
-    return std::min(mtu(), length - (index << mtu_shift()));
+    return std::min(path_mtu, length - (index << mtu_shift()));
   }
 };
 
@@ -77,7 +76,7 @@ struct RequesterState {
   /// How many of the QP's datagrams are in the neighbour queue.
   uint16_t unresolved_datagrams = 0;
   /// While the last run is open: how many more PSNs it may take without asking for an ACK. Whatever
-  /// may change what recovery would allow closes the run, by setting this to 0.
+  /// may change what recovery would allow must call close_run().
   uint8_t unasked_left = 0;
   bool credits_known : 1 = false;
   bool waits_for_rnr : 1 = false;
@@ -90,6 +89,7 @@ struct RequesterState {
   /// Of the READ at the head.
   SplitWord split_word;
 
+  void close_run() { unasked_left = 0; }
   [[nodiscard]] uint32_t outstanding() const { return end_psn.since(unacknowledged); }
   /// Whether next_psn is beyond `psn`, which is not before `unacknowledged`.
   [[nodiscard]] bool has_passed(Psn psn) const {
@@ -135,10 +135,13 @@ struct QueuedResponse : Response {
 /// expected PSN would pass the checks on its QP and its sequence as the last one did. Whatever may
 /// change their outcome resets the prediction, so that it matches no packet.
 struct Prediction {
-  /// The first two bytes of the IP header, which hold the version and the ECN bits.
-  uint16_t ip_start = 0;
-  /// In network byte order.
+  // All are as the wire has them.
+  uint64_t ipv4_addresses = 0;
   uint16_t pkey = 0;
+  /// The first two bytes of the IP header, which hold the version and the ECN bits. The other
+  /// version's are 0, which no packet has.
+  uint16_t ipv4_start = 0;
+  uint16_t ipv6_start = 0;
 };
 
 struct ResponderState {
@@ -240,7 +243,7 @@ struct Qp {
   std::atomic<ibv_qp_state> state = IBV_QPS_RESET;
   wire::Transport transport = wire::Transport::rc;
   uint8_t engine_index = 0;
-  /// Added to the flags of each send request: IBV_SEND_SIGNALED if sq_sig_all was set.
+  /// Added to the flags of each send request. It has IBV_SEND_SIGNALED if sq_sig_all was set.
   uint8_t implied_send_flags = 0;
   /// The QP has lost a completion, and fails as soon as the engine is between packets.
   bool overran = false;
@@ -312,7 +315,7 @@ struct Qp {
   void apply_attributes(std::span<const uint16_t> pkeys) {
     path.set_bth(attributes.migration == IBV_MIG_MIGRATED ? wire::Bth::kMigrated : 0,
                  pkeys[attributes.pkey_index], value_of(attributes.peer));
-    requester.unasked_left = 0;
+    requester.close_run();
     prediction = {};
   }
   /// Points the path at `vector`, whose static rate may be lower than the QP's own limit.
@@ -322,7 +325,7 @@ struct Qp {
   }
   /// Brings the pacer in line with the lowest of the QP's rate limits.
   void apply_rate() {
-    requester.unasked_left = 0;
+    requester.close_run();
     const uint32_t rate = lowest_rate();
     if (rate != 0) make_rare();
     is_paced = rare && rate != 0;
@@ -330,7 +333,7 @@ struct Qp {
   }
   /// As apply_rate(), but a pause that has begun runs its course.
   void adjust_rate() {
-    requester.unasked_left = 0;
+    requester.close_run();
     const uint32_t rate = lowest_rate();
     is_paced = rate != 0 && make_rare() != nullptr;
     if (is_paced) rare->pacer.adjust(rate);

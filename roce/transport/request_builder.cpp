@@ -68,11 +68,25 @@ BufferList buffers_of(Context& context, const Qp& qp, const SendRequest& request
   return {context.keys(), qp.pd, request.sges()};
 }
 
-/// Adds the packet that was started last, wherever its payload lies, or queues it until its next
-/// hop is known. If that fails, the request gets its cause.
-[[gnu::noinline]] bool add_with_lookup(Context& context, Qp& qp, SendRequest& request,
-                                       uint32_t offset) {
-  const TxPacket packet = context.batch().started();
+/// A packet of a SEND or WRITE.
+struct Segment {
+  PacketFields fields;
+  /// Where its payload starts in the message.
+  uint32_t offset;
+};
+
+TxPacket start_packet(Context& context, const Qp& qp, const SendRequest& request,
+                      const Segment& segment) {
+  const TxPacket packet = context.batch().start(qp.path, segment.fields);
+  put_extension_headers(packet, qp, request, 0, request.length);
+  return packet;
+}
+
+/// Adds the packet wherever its payload lies, or queues it until its next hop is known. If that
+/// fails, the request gets its cause.
+bool add_with_lookup(Context& context, Qp& qp, SendRequest& request, const Segment& segment) {
+  const TxPacket packet = start_packet(context, qp, request, segment);
+  const uint32_t offset = segment.offset;
   const uint32_t size = packet.payload_size;
   const BufferList buffers = buffers_of(context, qp, request);
   const bool is_in_slot = request.has(IBV_SEND_INLINE) || size == 0;
@@ -105,44 +119,51 @@ class Builder {
     RequesterState& state = qp.requester;
     Builder builder(context, qp, first);
     for (SendRequest* request = &first; usually(request->cause == Cause::none);) {
-      Wait reason = Wait::nothing;
-      const auto has_begun = [&](bool is_short) {
-        if (seldom(state.next != state.begun)) return true;
-        reason = builder.begin(*request, is_short);
-        return usually(reason == Wait::nothing && request->cause == Cause::none);
-      };
       if (builder.kind().needs_response) {
         // The requester asks for a long READ in parts.
-        if (!has_begun(false) || request->packets > 1) return reason;
+        if (!builder.has_begun(*request, false) || request->packets > 1) break;
         add_read_or_atomic(context, qp, *request, {.psns = 1});
         --psns;
-      } else if (request->length <= qp.attributes.mtu()) [[likely]] {
-        if (!has_begun(true) || !builder.add_packet(*request, Position::only, 0)) return reason;
+      } else if (request->length <= qp.attributes.path_mtu) [[likely]] {
+        if (!builder.has_begun(*request, true) ||
+            !builder.add_packet(*request, Position::only, 0)) {
+          break;
+        }
         builder.end_message(*request);
         --psns;
       } else {
-        if (!has_begun(false)) return reason;
+        if (!builder.has_begun(*request, false)) break;
         psns -= add_long_message(context, qp, *request, psns);
       }
-      if (psns == 0 || state.next == tail) break;
+      if (state.next == tail || psns == 0) break;
       request = &qp.sends.at(state.next);
-      if (seldom(request->opcode != builder.opcode_)) break;
+      if (seldom(request->opcode != builder.opcode_)) {
+        return add_request_packets(context, qp, tail, psns);
+      }
     }
-    return Wait::nothing;
+    return builder.obstacle_;
   }
 
-  Wait begin(SendRequest& request, bool is_one_packet) {
+  /// Why has_begun() was false. A faulty request waits for nothing, and gets its cause.
+  [[nodiscard]] Wait obstacle() const { return obstacle_; }
+
+  /// Gives the request its PSNs, unless it has them.
+  bool has_begun(SendRequest& request, bool is_one_packet) {
     RequesterState& state = qp_.requester;
-    if (kOpcode == kAnyRequest || seldom(!is_one_packet || request.has(IBV_SEND_FENCE))) {
-      const Wait reason = obstacle_to_beginning(qp_, request);
-      if (reason != Wait::nothing) return reason;
+    if (seldom(state.next != state.begun)) return true;
+    if (kOpcode == kAnyRequest || seldom(!is_one_packet) || seldom(request.has(IBV_SEND_FENCE))) {
+      if (const Wait reason = obstacle_to_beginning(qp_, request); reason != Wait::nothing) {
+        obstacle_ = reason;
+        return false;
+      }
       request.cause = flaw_of(context_, qp_, request, kind(), transport());
-      if (request.cause != Cause::none) return Wait::nothing;
+      if (request.cause != Cause::none) return false;
     }
     // With nothing outstanding, a request is sent even without credits. Only its ACK or RNR NAK may
     // ever bring new ones.
     if (kind().needs_receive && seldom(!state.has_credits()) && state.begun != qp_.sends.head()) {
-      return Wait::credits;
+      obstacle_ = Wait::credits;
+      return false;
     }
     request.first_psn = state.next_psn;
     request.packets = is_one_packet || kind().operation == Operation::flush
@@ -150,9 +171,12 @@ class Builder {
                           : qp_.attributes.packets_for(request.length);
     request.receives_before = state.receives_used;
     if (kind().needs_receive) ++state.receives_used;
-    if (kind().needs_response) ++state.reads_in_flight;
+    if (kind().needs_response) {
+      request.flags |= kNeedsResponse;
+      ++state.reads_in_flight;
+    }
     ++state.begun;
-    return Wait::nothing;
+    return true;
   }
 
  private:
@@ -179,45 +203,54 @@ class Builder {
     return end - first;
   }
 
-  /// If it fails, the request gets its cause.
-  bool add_packet(SendRequest& request, Position position, uint32_t index) {
+  [[nodiscard]] Segment segment_of(const SendRequest& request, Position position,
+                                   uint32_t index) const {
     const bool last = position >= Position::last;
     const uint32_t offset = index << qp_.attributes.mtu_shift();
-    const uint32_t size = last ? request.length - offset : qp_.attributes.mtu();
     const uint32_t solicits = last && kind().needs_receive ? request.flags & IBV_SEND_SOLICITED : 0;
-    TxBatch& batch = context_.batch();
-    const TxPacket packet =
-        batch.start(qp_.path, {kind().opcode(transport(), position), qp_.requester.next_psn.value(),
-                               size, solicits * (wire::Bth::kSolicited / IBV_SEND_SOLICITED)});
-    put_extension_headers(packet, qp_, request, 0, request.length);
+    return {{kind().opcode(transport(), position), qp_.requester.next_psn.value(),
+             last ? request.length - offset : qp_.attributes.path_mtu,
+             solicits * (wire::Bth::kSolicited / IBV_SEND_SOLICITED)},
+            offset};
+  }
 
-    const bool has_next_hop = transport() != wire::Transport::ud || !qp_.path.is_pending();
-    if (!(has_next_hop && add_without_lookup(request, packet, offset)) &&
-        !add_with_lookup(context_, qp_, request, offset)) {
+  /// If it fails, the request gets its cause.
+  bool add_packet(SendRequest& request, Position position, uint32_t index) {
+    if (!add_without_lookup(request, segment_of(request, position, index)) &&
+        !add_any_packet(context_, qp_, request, position, index)) {
       return false;
     }
     qp_.requester.next_psn += 1;
     return true;
   }
 
-  /// False unless the payload is inline, or in a plain region of the first SGE.
-  bool add_without_lookup(const SendRequest& request, const TxPacket& packet, uint32_t offset) {
-    const uint8_t* payload = request.tail() + offset;
-    if (!request.has(IBV_SEND_INLINE)) {
-      if (seldom(packet.payload_size == 0)) return false;
+  /// False unless the path carries the packet, and its payload is inline or in a plain region of
+  /// the first SGE.
+  bool add_without_lookup(const SendRequest& request, const Segment& segment) {
+    const uint32_t size = segment.fields.payload_size;
+    const uint8_t* payload = request.tail() + segment.offset;
+    if (!request.has(IBV_SEND_INLINE) && usually(size != 0)) {
       const KeyEntry* region =
-          buffers_of(context_, qp_, request).plain_region(offset, packet.payload_size, 0);
+          buffers_of(context_, qp_, request).plain_region(segment.offset, size, 0);
       if (seldom(region == nullptr)) return false;
-      payload = region->at(request.sges()[0].addr + offset);
+      payload = region->at(request.sges()[0].addr + segment.offset);
     }
-    context_.batch().add(qp_.path, packet, payload, qp_.sent);
+    const bool has_next_hop = transport() != wire::Transport::ud || !qp_.path.is_pending();
+    if (seldom(!has_next_hop || !TxBatch::fits(qp_.path, segment.fields))) return false;
+    context_.batch().add(qp_.path, start_packet(context_, qp_, request, segment), payload,
+                         qp_.sent);
     return true;
   }
 
-  /// A textbook responder acknowledges only on request, so there each message asks.
+  [[gnu::noinline]] static bool add_any_packet(Context& context, Qp& qp, SendRequest& request,
+                                               Position position, uint32_t index) {
+    return add_with_lookup(context, qp, request,
+                           Builder(context, qp, request).segment_of(request, position, index));
+  }
+
   void end_message(const SendRequest& request) {
     ++qp_.requester.next;
-    if (seldom(request.has(IBV_SEND_SIGNALED) || !context_.options().repairs) &&
+    if (seldom(request.has(IBV_SEND_SIGNALED | kAsksForAck)) &&
         (kOpcode != kAnyRequest || qp_.is_reliable())) {
       ask_for_ack(context_, qp_);
     }
@@ -226,31 +259,32 @@ class Builder {
   Context& context_;
   Qp& qp_;
   uint8_t opcode_;
+  Wait obstacle_ = Wait::nothing;
 };
 
 }  // namespace
 
 Wait add_request_packets(Context& context, Qp& qp, uint32_t tail, uint32_t psns) {
-  static constexpr std::array kForRc = {
-      Builder<IBV_WR_RDMA_WRITE>::add_run, Builder<IBV_WR_RDMA_WRITE_WITH_IMM>::add_run,
-      Builder<IBV_WR_SEND>::add_run, Builder<IBV_WR_SEND_WITH_IMM>::add_run};
-  RequesterState& state = qp.requester;
-  for (const Psn end = state.next_psn + psns;;) {
-    const uint32_t index = state.next;
-    SendRequest& request = qp.sends.at(index);
-    const bool is_common = usually(qp.transport == wire::Transport::rc) &&
-                           usually(qp.state.load(std::memory_order_relaxed) == IBV_QPS_RTS) &&
-                           usually(request.opcode < kForRc.size());
-    const Wait reason = (is_common ? kForRc[request.opcode] : Builder<kAnyRequest>::add_run)(
-        context, qp, request, tail, psns);
-    if (state.next == tail) return Wait::nothing;
-    psns = end.since(state.next_psn);
-    if (reason != Wait::nothing || state.next == index || psns == 0) return reason;
-  }
+  static constexpr auto kForRc = [] {
+    std::array<decltype(&Builder<kAnyRequest>::add_run), kRequestKinds.size()> builders{};
+    builders.fill(Builder<kAnyRequest>::add_run);
+    builders[IBV_WR_RDMA_WRITE] = Builder<IBV_WR_RDMA_WRITE>::add_run;
+    builders[IBV_WR_RDMA_WRITE_WITH_IMM] = Builder<IBV_WR_RDMA_WRITE_WITH_IMM>::add_run;
+    builders[IBV_WR_SEND] = Builder<IBV_WR_SEND>::add_run;
+    builders[IBV_WR_SEND_WITH_IMM] = Builder<IBV_WR_SEND_WITH_IMM>::add_run;
+    return builders;
+  }();
+  SendRequest& request = qp.sends.at(qp.requester.next);
+  const bool is_common = usually(qp.transport == wire::Transport::rc) &&
+                         usually(qp.state.load(std::memory_order_relaxed) == IBV_QPS_RTS);
+  return (is_common ? kForRc[request.opcode] : Builder<kAnyRequest>::add_run)(context, qp, request,
+                                                                              tail, psns);
 }
 
 [[gnu::noinline]] Wait begin_request(Context& context, Qp& qp, SendRequest& request) {
-  return Builder<kAnyRequest>(context, qp, request).begin(request, false);
+  Builder<kAnyRequest> builder(context, qp, request);
+  builder.has_begun(request, false);
+  return builder.obstacle();
 }
 
 [[gnu::noinline]] void add_read_or_atomic(Context& context, Qp& qp, const SendRequest& request,

@@ -11,8 +11,8 @@ namespace uroce::roce {
 /// that needs a run of its own or has got a cause of failure.
 Wait add_request_packets(Context& context, Qp& qp, uint32_t tail, uint32_t psns);
 
-/// Gives the request at `begun` its PSNs, unless it must wait or is faulty. A faulty one gets its
-/// cause.
+/// Gives the request at `next` its PSNs, unless it has them, must wait or is faulty. A faulty one
+/// gets its cause.
 Wait begin_request(Context& context, Qp& qp, SendRequest& request);
 
 /// Adds the packet of a READ, an atomic or a FLUSH. It takes a PSN for each response packet.

@@ -29,7 +29,7 @@ class Requester {
       if (reason != Wait::nothing) return reason;
     }
     while (state_.next != tail_) {
-      state_.unasked_left = 0;
+      state_.close_run();
       const uint32_t quota = context_.batch().room() - room_to_leave;
       if (quota == 0) return Wait::port;
       if (const Wait reason = step(quota, UINT32_MAX); reason != Wait::nothing) return reason;
@@ -49,7 +49,7 @@ class Requester {
     if (seldom(state_.next != tail_) || seldom(state_.ack_request_end != asked_up_to)) {
       end_extended_run(context_, qp_, tail_, quota);
     } else if (const uint8_t* faulted = context_.batch().seal(qp_.sent)) [[unlikely]] {
-      end_run_at_fault(*this, state_.end_psn, faulted);
+      end_run_at_fault(context_, qp_, false, state_.end_psn, faulted);
       take_turn(context_, qp_, 0, true);
     } else {
       const PsnRange psns{state_.end_psn, state_.next_psn.since(state_.end_psn)};
@@ -117,7 +117,7 @@ class Requester {
       }
       quota = 1;
     }
-    if (request.opcode == IBV_WR_RDMA_READ && request.length > qp_.attributes.mtu()) {
+    if (request.opcode == IBV_WR_RDMA_READ && request.length > qp_.attributes.path_mtu) {
       return send_read_part(*this, request, std::min(most_responses, allowance.psns));
     }
     const Psn first_psn = state_.next_psn;
@@ -149,7 +149,7 @@ class Requester {
       if (left < 0) ask_for_ack(context_, qp_);
     }
     if (const uint8_t* faulted = context_.batch().seal(qp_.sent)) [[unlikely]] {
-      return end_run_at_fault(*this, first_psn, faulted);
+      return end_run_at_fault(context_, qp_, fills_hole_, first_psn, faulted);
     }
     report_run(first_psn, false);
     // The window was checked before this run, so the run's own packets count against
@@ -174,10 +174,8 @@ class Requester {
                                                uint32_t wanted) {
     Context& context = requester.context_;
     Qp& qp = requester.qp_;
-    if (qp.requester.next == qp.requester.begun) {
-      const Wait reason = begin_request(context, qp, request);
-      if (reason != Wait::nothing || request.cause != Cause::none) return reason;
-    }
+    const Wait reason = begin_request(context, qp, request);
+    if (reason != Wait::nothing || request.cause != Cause::none) return reason;
     const recovery::ReadPart part =
         recovery::plan_read_part(context, qp, request, wanted, requester.fills_hole_);
     if (part.psns == 0) return part.obstacle;
@@ -208,10 +206,10 @@ class Requester {
   }
 
   /// The payload behind the BTH at `faulted` could not be read, so the run ends before that packet.
-  [[gnu::noinline, gnu::cold]] static void end_run_at_fault(Requester requester, Psn first_psn,
+  [[gnu::noinline, gnu::cold]] static void end_run_at_fault(Context& context, Qp& qp,
+                                                            bool fills_hole, Psn first_psn,
                                                             const uint8_t* faulted) {
     const Psn psn = load<wire::Bth>(faulted).psn();
-    Qp& qp = requester.qp_;
     RequesterState& state = qp.requester;
     const uint32_t request = recovery::request_with(qp, psn);
     qp.sends.at(request).cause = Cause::local_fault;
@@ -221,13 +219,11 @@ class Requester {
       state.begun = request + 1;
       if (state.ack_request_end - psn > 0) state.ack_request_end = psn;
     }
-    state.unasked_left = 0;
+    state.close_run();
     if (psn == first_psn) return;
     // The packet that asked for the run's ACK has been cut off.
-    if (qp.is_reliable()) {
-      requester.context_.batch().set_ack_request_and_reseal(qp.path, psn.previous());
-    }
-    requester.report_run(first_psn, false);
+    if (qp.is_reliable()) context.batch().set_ack_request_and_reseal(qp.path, psn.previous());
+    Requester(context, qp, state.next, fills_hole).report_run(first_psn, false);
   }
 
   // Completions come in order, so an error waits until the requests before it have ended.

@@ -77,8 +77,9 @@ void Responder::receive_in_sequence() {
 void Responder::acknowledge() {
   const EngineOptions& options = context_.options();
   if (!packet_.bth.ack_request()) [[likely]] {
-    if (!info_.last() || seldom(!options.repairs)) return;
+    if (!info_.last()) return;
     if (usually(options.delays_acks)) return context_.scheduler().delay_ack(qp_, context_.now());
+    if (!options.repairs) return;
   }
   context_.schedule_ack(qp_, wire::kAck);
 }
@@ -156,7 +157,7 @@ Cause Responder::check_order_and_size() const {
   if (!info_.has_payload) {
     return size == 0 || recovery::is_read_part(qp_, packet_) ? Cause::none : Cause::request_length;
   }
-  const uint32_t mtu = qp_.attributes.mtu();
+  const uint32_t mtu = qp_.attributes.path_mtu;
   if (info_.last() ? size > mtu : size != mtu) return Cause::path_mtu;
   return size == 0 && !info_.first() ? Cause::request_length : Cause::none;
 }

@@ -20,7 +20,7 @@ bool resumes(const Response& read, const RemoteRange& asked, uint32_t skipped,
   const uint64_t offset = uint64_t{skipped} << attributes.mtu_shift();
   const uint64_t left = read.range.size - offset;
   if (left == 0) return asked.size == 0;
-  const bool whole_packets = asked.size != 0 && asked.size % attributes.mtu() == 0;
+  const bool whole_packets = asked.size != 0 && asked.size % attributes.path_mtu == 0;
   return asked.key == read.range.key && asked.address == read.range.address + offset &&
          (asked.size == left || (asked.size < left && whole_packets));
 }
@@ -45,7 +45,7 @@ bool resumes(const Response& read, const RemoteRange& asked, uint32_t skipped,
   if (cause != Cause::none) return cause;
   forget_cached_reads(response, state_.end_response + 1);
   const ReadCache::Request read{
-      state_.end_response, {response.first_psn, response.packets}, memory, qp_.attributes.mtu()};
+      state_.end_response, {response.first_psn, response.packets}, memory, qp_.attributes.path_mtu};
   if (read.shares_words() && (qp_.make_rare() == nullptr || !qp_.rare->read_cache.add(read))) {
     // The READ is as good as lost, and will be asked for again.
     context_.count(Counter::rx_hold_overflow);

@@ -16,7 +16,7 @@ Cause Responder::accept_part(Response& part) const {
   if (!qp_allows(IBV_ACCESS_REMOTE_READ)) return Cause::qp_rights;
   const wire::Reth reth = packet_.reth();
   if (packet_.size() != sizeof(wire::PartSpacing) || reth.length == 0 ||
-      reth.length > wire::kMostPacketsInPart * qp_.attributes.mtu()) {
+      reth.length > wire::kMostPacketsInPart * qp_.attributes.path_mtu) {
     return Cause::request_length;
   }
   part.pd = qp_.pd;
@@ -28,7 +28,7 @@ Cause Responder::accept_part(Response& part) const {
   part.range = {MemoryKey{uint32_t{reth.key}}, reth.address, reth.length};
   part.end = part.packets = qp_.attributes.packets_for(reth.length);
   part.continues = (packet_.bth.ack_request_and_psn & wire::kReadContinues) != 0 &&
-                   reth.length % qp_.attributes.mtu() == 0;
+                   reth.length % qp_.attributes.path_mtu == 0;
   const auto held = hold(part.range.key);
   return context_.keys()
       .check_remote(part.range, part.pd, qp_.serial, IBV_ACCESS_REMOTE_READ)

@@ -38,6 +38,10 @@ bool has_congestion_mark(const wire::Packet& packet) {
   return (packet.traffic_class() & wire::kEcnMask) == wire::kEcnCongested;
 }
 
+uint64_t ipv4_addresses_of(const wire::Packet& packet) {
+  return load<uint64_t>(packet.ip + offsetof(wire::Ipv4, source));
+}
+
 Prediction prediction_after(const Qp& qp, const wire::Packet& accepted) {
   const ResponderState& state = qp.responder;
   const bool is_steady = qp.transport == wire::Transport::rc && qp.is_receiving() &&
@@ -45,14 +49,19 @@ Prediction prediction_after(const Qp& qp, const wire::Packet& accepted) {
                          state.syndrome == wire::kAck && state.failure == Cause::none &&
                          recovery::is_in_order(qp) && !has_congestion_mark(accepted);
   if (!is_steady) return {};
-  return {load<uint16_t>(accepted.ip), raw(accepted.bth.pkey)};
+  Prediction prediction{ipv4_addresses_of(accepted), raw(accepted.bth.pkey)};
+  (accepted.is_v4() ? prediction.ipv4_start : prediction.ipv6_start) = load<uint16_t>(accepted.ip);
+  return prediction;
 }
 
 bool is_predicted(const Qp& qp, const wire::Packet& request) {
-  return usually(load<uint16_t>(request.ip) == qp.prediction.ip_start) &&
-         usually(raw(request.bth.pkey) == qp.prediction.pkey) &&
-         usually(request.bth.psn() == qp.responder.expected) &&
-         usually(qp.path.has_addresses_reversed(request));
+  const Prediction& prediction = qp.prediction;
+  const auto ip_start = load<uint16_t>(request.ip);
+  const bool has_path = usually(ip_start == prediction.ipv4_start)
+                            ? usually(ipv4_addresses_of(request) == prediction.ipv4_addresses)
+                            : ip_start == prediction.ipv6_start && qp.path.is_reverse_of(request);
+  return has_path && usually(raw(request.bth.pkey) == prediction.pkey) &&
+         usually(request.bth.psn() == qp.responder.expected);
 }
 
 }  // namespace
@@ -75,28 +84,24 @@ bool is_predicted(const Qp& qp, const wire::Packet& request) {
 
 inline auto RxPipeline::parse(std::span<const wire::RxFrame> frames) -> const Descriptor* {
   Descriptor* descriptor = descriptors_.data();
-  // Consecutive frames are often for one QP, so the last lookup is kept. kNoField matches no BTH.
-  constexpr uint64_t kNoField = UINT64_MAX;
-  uint64_t field_of_qp = kNoField;
+  const QpTable& qps = context_.resources().qps;
+  // Consecutive frames are often for one QP, so the last lookup is kept. No QP has the number 0.
+  uint32_t field_of_qp = 0;
   Qp* qp = nullptr;
   for (const wire::RxFrame& frame : frames) {
     wire::Packet& packet = descriptor->packet;
-    const wire::Verdict verdict =
-        seldom(frame.has_flags())
-            ? parse_flagged(frame, *descriptor)
-            : wire::parse_headers(wire::FrameView(frame.bytes()), packet, *descriptor);
-    if (verdict != wire::Verdict::good) [[unlikely]] {
-      context_.count(counter_of(verdict));
-      continue;
-    }
+    const bool is_usual =
+        usually(!frame.has_flags()) &&
+        wire::parse_usual_headers(wire::FrameView(frame.bytes()), packet, *descriptor);
+    if (seldom(!is_usual) && !parse_any(frame, *descriptor)) continue;
     if (raw(packet.bth.congestion_and_qp) != field_of_qp) {
-      const QpTable& qps = context_.resources().qps;
       field_of_qp = raw(packet.bth.congestion_and_qp);
       qp = qps.find(value_of(packet.bth.qp()));
       if (seldom(qps.outgrows_cache()) && qp != nullptr) qp->prefetch_for_receiving();
       if (seldom(has_other_engines_) && (qp == nullptr || qp->engine_index != context_.index())) {
-        field_of_qp = kNoField;
-        if (steer(frame, packet, qp)) continue;
+        // An agreement belongs to the QP that it names, so the next frame may have another owner.
+        field_of_qp = 0;
+        if (steer(frame, packet, std::exchange(qp, nullptr))) continue;
       }
     }
     descriptor->qp = qp;
@@ -106,15 +111,22 @@ inline auto RxPipeline::parse(std::span<const wire::RxFrame> frames) -> const De
   return descriptor;
 }
 
-inline wire::Verdict RxPipeline::parse_flagged(const wire::RxFrame& frame, Descriptor& descriptor) {
+[[gnu::noinline, gnu::flatten]] bool RxPipeline::parse_any(const wire::RxFrame& frame,
+                                                           Descriptor& descriptor) {
   const wire::FrameView view =
       frame.exposed
           ? wire::FrameView(frame.bytes(), header_copies_[&descriptor - descriptors_.data()])
           : wire::FrameView(frame.bytes());
-  const wire::Verdict verdict = wire::parse_headers(view, descriptor.packet, descriptor);
+  if (!wire::parse_usual_headers(view, descriptor.packet, descriptor)) {
+    const wire::Verdict verdict = wire::parse_headers(view, descriptor.packet, descriptor);
+    if (verdict != wire::Verdict::good) {
+      context_.count(counter_of(verdict));
+      return false;
+    }
+  }
   if (descriptor.packet.vlan == 0) descriptor.packet.vlan = frame.vlan_tag();
   if (frame.icrc_checked) descriptor.size = 0;
-  return verdict;
+  return true;
 }
 
 // This comes before the ICRC check, so that only one engine pays for that.
@@ -144,8 +156,9 @@ template <int kOpcode>
 [[gnu::flatten]] auto RxPipeline::handle_run(RxPipeline& pipeline, const Descriptor* next,
                                              const Descriptor* end) -> const Descriptor* {
   const uint8_t opcode = kOpcode == kAnyOpcode ? next->packet.bth.opcode : kOpcode;
+  Context& context = pipeline.context_;
   do {
-    pipeline.handle(*next, opcode);
+    pipeline.handle(context, *next, opcode);
     ++next;
   } while (next != end && next->packet.bth.opcode == opcode);
   return next;
@@ -159,13 +172,13 @@ constinit const std::array<RxPipeline::Handler, 256> RxPipeline::kHandlers =
       return handlers;
     }(CommonOpcodes{});
 
-inline void RxPipeline::handle(const Descriptor& descriptor, uint8_t opcode) {
+inline void RxPipeline::handle(Context& context, const Descriptor& descriptor, uint8_t opcode) {
   Qp* qp = descriptor.qp;
   if (qp == nullptr) [[unlikely]] {
     return handle_without_qp(descriptor, origin_);
   }
   const uint32_t frame_size = descriptor.frame->size;
-  context_.count_received(opcode, frame_size);
+  context.count_received(opcode, frame_size);
   const wire::Transport transport =
       opcode == wire::kCnpOpcode ? qp->transport : wire::transport_of(opcode);
   if (transport == wire::Transport::ud) return deliver_unicast_datagram(*qp, descriptor);
@@ -178,7 +191,7 @@ inline void RxPipeline::handle(const Descriptor& descriptor, uint8_t opcode) {
   } else if (wire::transport_of(opcode) == wire::Transport::rc &&
              is_predicted(*qp, descriptor.packet)) [[likely]] {
     qp->received.add(frame_size);
-    Responder(context_, *qp, descriptor.packet, opcode).receive_in_sequence();
+    Responder(context, *qp, descriptor.packet, opcode).receive_in_sequence();
   } else {
     deliver_unpredicted(*qp, descriptor);
   }
@@ -213,7 +226,7 @@ void RxPipeline::deliver_to_group(const Descriptor& descriptor, Origin origin) {
   const auto& groups = context_.resources().multicast_groups;
   const auto group = groups.find(descriptor.packet.destination());
   if (group == groups.end()) return context_.count(Counter::rx_no_group);
-  std::bitset<Handover::kMaxEngines> served;
+  std::bitset<kMaxEngines> served;
   for (Qp* member : group->second) {
     const size_t owner = member->engine_index;
     if (owner == context_.index()) {

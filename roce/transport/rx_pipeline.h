@@ -35,8 +35,8 @@ class RxPipeline {
   /// Fills the descriptors of the frames that are well formed and this engine's, and returns their
   /// end.
   const Descriptor* parse(std::span<const wire::RxFrame> frames);
-  /// For a frame that is exposed, has lost its tag, or has had its ICRC checked.
-  wire::Verdict parse_flagged(const wire::RxFrame& frame, Descriptor& descriptor);
+  /// It counts a frame that is not good, and returns false.
+  bool parse_any(const wire::RxFrame& frame, Descriptor& descriptor);
   /// Hands the frame over if its QP is another engine's.
   bool steer(const wire::RxFrame& frame, const wire::Packet& packet, const Qp* qp);
   void hand_over(size_t engine, const wire::RxFrame& frame);
@@ -49,7 +49,7 @@ class RxPipeline {
                                       const Descriptor* end);
   static const std::array<Handler, 256> kHandlers;
 
-  void handle(const Descriptor& descriptor, uint8_t opcode);
+  void handle(Context& context, const Descriptor& descriptor, uint8_t opcode);
   void deliver_unicast_datagram(Qp& qp, const Descriptor& descriptor);
   void handle_without_qp(const Descriptor& descriptor, Origin origin);
   void deliver_to_group(const Descriptor& descriptor, Origin origin);

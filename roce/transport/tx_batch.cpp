@@ -18,12 +18,6 @@ uint8_t* bth_of(const wire::Unsealed& job) {
   return frame_->data;
 }
 
-TxPacket TxBatch::started() const {
-  uint8_t* bth = bth_of(*job_);
-  return {bth, job_->packet + job_->header_size, frame_->size, job_->payload_size,
-          bth[offsetof(wire::Bth, opcode)]};
-}
-
 [[gnu::noinline]] void TxBatch::set_ack_request_and_reseal(const Path& path, Psn psn) {
   if (is_empty()) return;
   const wire::Unsealed& job = job_[-1];

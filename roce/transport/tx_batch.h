@@ -23,6 +23,11 @@ struct PacketFields {
   uint32_t payload_size = 0;
   /// The BTH's solicited event bit, or 0.
   uint32_t flags = 0;
+
+  [[nodiscard]] uint32_t udp_payload() const {
+    return wire::kOpcodes[opcode].size + payload_size + wire::pad_for(payload_size) +
+           wire::kIcrcSize;
+  }
 };
 
 /// A packet between start() and add(). The caller writes the extension headers.
@@ -33,6 +38,7 @@ struct TxPacket {
   uint32_t frame_size;
   uint32_t payload_size;
   uint8_t opcode;
+  bool is_carried;
 
   [[nodiscard]] const wire::OpcodeInfo& info() const { return wire::kOpcodes[opcode]; }
 
@@ -60,38 +66,40 @@ class TxBatch {
   /// The size of the last frame. The batch must not be empty.
   [[nodiscard]] uint32_t last_frame_size() const { return frame_[-1].size; }
 
+  /// If not, add() drops the packet.
+  [[gnu::always_inline]] static bool fits(const Path& path, const PacketFields& fields) {
+    return path.carries(path.header_size() + fields.udp_payload());
+  }
+
   /// The batch must have room. A packet that is never added leaves no trace.
   [[gnu::always_inline]] TxPacket start(const Path& path, const PacketFields& fields) {
-    const uint32_t pad = wire::pad_for(fields.payload_size);
-    const uint32_t transport_size = wire::kOpcodes[fields.opcode].size;
-    const uint32_t udp_payload = transport_size + fields.payload_size + pad + wire::kIcrcSize;
-    const uint32_t frame_size = path.header_size() + udp_payload;
+    const bool is_carried = fits(path, fields);
+    const uint32_t header_size = path.header_size();
+    const uint32_t frame_size = header_size + fields.udp_payload();
     uint8_t* frame = frame_->data;
     frame_->size = frame_size;
-    if (!path.carries(frame_size) || has_queue_per_route_) [[unlikely]] {
+    if (!is_carried || has_queue_per_route_) [[unlikely]] {
       frame = buffer_for(path);
     }
-    uint8_t* transport = frame + path.header_size();
-    uint8_t* payload = transport + transport_size;
+    uint8_t* transport = frame + header_size;
+    uint8_t* payload = transport + wire::kOpcodes[fields.opcode].size;
+    const uint32_t pad = wire::pad_for(fields.payload_size);
     uint8_t* ip = path.write_headers(
-        frame, udp_payload,
+        frame, transport, fields.udp_payload(),
         {fields.opcode, fields.ack_request_and_psn, fields.flags | pad << wire::Bth::kPadShift});
     wire::Unsealed& job = *job_;
     job.packet = ip;
     job.header_size = static_cast<uint32_t>(payload - ip);
     job.payload_size = fields.payload_size;
-    return {transport, payload, frame_size, fields.payload_size, fields.opcode};
+    return {transport, payload, frame_size, fields.payload_size, fields.opcode, is_carried};
   }
-
-  /// What the last start() returned.
-  [[nodiscard]] TxPacket started() const;
 
   /// `payload` must stay valid until seal(). The frame is counted in `sent` as well as for the
   /// port. False if the path cannot carry it, so that it is dropped.
   [[gnu::always_inline]] bool add(const Path& path, const TxPacket& packet, const uint8_t* payload,
                                   Traffic& sent) {
     last_bth_ = packet.transport;
-    if (!path.carries(packet.frame_size)) [[unlikely]] {
+    if (!packet.is_carried) [[unlikely]] {
       drop(path);
       return false;
     }

@@ -30,6 +30,17 @@ Bytes FrameView::copy_headers(Bytes exposed, HeaderCopy& copy) {
   return {fits ? copy.data() : exposed.data(), exposed.size()};
 }
 
+Verdict parse_headers(const FrameView& view, Packet& packet, Unchecked& checked_by_icrc) {
+  if (view.frame.size() < kShortestFrame) return Verdict::malformed;
+  checked_by_icrc = {};
+  const Verdict verdict = detail::parse_network(
+      EthernetPayload::of({view.headers, view.frame.size()}), false, view, packet, checked_by_icrc);
+  // Malformed transport headers may come from corruption, so a bad ICRC is reported first.
+  const bool is_corrupt = verdict != Verdict::good && checked_by_icrc.size != 0 &&
+                          !icrc_matches({checked_by_icrc.bytes, checked_by_icrc.size});
+  return is_corrupt ? Verdict::bad_icrc : verdict;
+}
+
 Verdict parse(Bytes frame, Packet& packet) { return parse_view(FrameView(frame), packet); }
 
 Verdict parse_exposed(Bytes frame, HeaderCopy& headers, Packet& packet) {

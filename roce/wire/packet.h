@@ -83,8 +83,13 @@ struct FrameView {
 
 /// The first half of parse(): all checks but the ICRC. If the verdict is good, `checked_by_icrc`
 /// runs from the IP header to the end of the ICRC.
-[[nodiscard]] inline Verdict parse_headers(const FrameView& view, Packet& packet,
-                                           Unchecked& checked_by_icrc);
+[[nodiscard]] Verdict parse_headers(const FrameView& view, Packet& packet,
+                                    Unchecked& checked_by_icrc);
+
+/// The same parser, inline and with each offset a constant. False unless the frame is good,
+/// untagged IPv4.
+[[nodiscard]] inline bool parse_usual_headers(const FrameView& view, Packet& packet,
+                                              Unchecked& checked_by_icrc);
 
 /// Fills `packet` if the verdict is good. It points into `frame`, and every header that its opcode
 /// calls for is there. An opcode that has no meaning is good too: RC must answer it.
@@ -102,10 +107,8 @@ struct FrameView {
 
 namespace detail {
 
-/// Malformed transport headers may come from corruption, so a bad ICRC is reported first.
-inline Verdict bad_icrc_or(Verdict verdict, Bytes datagram) {
-  return icrc_matches(datagram) ? verdict : Verdict::bad_icrc;
-}
+template <size_t kIpSize>
+inline constexpr size_t kShortestPacket = kIpSize + sizeof(Udp) + sizeof(Bth) + kIcrcSize;
 
 /// The verdict on an IPv4 packet that parse_ipv4() refuses.
 inline Verdict flaw_of_ipv4(Bytes packet) {
@@ -121,7 +124,7 @@ inline Verdict flaw_of_ipv4(Bytes packet) {
   constexpr uint32_t kMask = raw(Be32(uint32_t{Ipv4::kFragmentBits} << 16 | 0xFF));
   if (size >= sizeof(Ipv4) && usually(ip[0] == Ipv4::kNoOptions) &&
       usually((load<uint32_t>(ip + offsetof(Ipv4, fragment)) & kMask) == raw(Be32(kProtocolUdp)))) {
-    const size_t total_length = load<Be16>(ip + offsetof(Ipv4, total_length));
+    const size_t total_length = load<Be32>(ip) & 0xFFFF;
     if (total_length <= size) [[likely]] {
       size = total_length;
       return Verdict::good;
@@ -144,75 +147,64 @@ inline Verdict flaw_of_ipv4(Bytes packet) {
   return Verdict::good;
 }
 
-/// `ip` is where the headers of `datagram` are read from.
+/// `ip` is where the headers of `datagram` are read from. If `is_padded`, a packet's worth may be
+/// read there even if the datagram is shorter. It sets `checked_by_icrc` once that has been found.
 template <size_t kIpSize>
-[[gnu::always_inline]] inline Verdict parse_transport(const uint8_t* ip, Bytes datagram,
-                                                      Packet& packet) {
+[[gnu::always_inline]] inline Verdict parse_transport(const uint8_t* ip, bool is_padded,
+                                                      Bytes datagram, Packet& packet,
+                                                      Unchecked& checked_by_icrc) {
   constexpr size_t kBthOffset = kIpSize + sizeof(Udp);
   const uint8_t* udp = ip + kIpSize;
   // One word holds the destination port and the length.
-  if (datagram.size() < kBthOffset + sizeof(Bth) + kIcrcSize || datagram.size() % 4 != 0 ||
-      load<Be32>(udp + offsetof(Udp, destination_port)) !=
-          static_cast<uint32_t>((kRocePort << 16) + datagram.size() - kIpSize)) [[unlikely]] {
+  if ((!is_padded && datagram.size() < kShortestPacket<kIpSize>) ||
+      seldom(datagram.size() % 4 != 0) ||
+      seldom(load<Be32>(udp + offsetof(Udp, destination_port)) !=
+             static_cast<uint32_t>((kRocePort << 16) + datagram.size() - kIpSize))) {
     const bool is_other_port = datagram.size() >= kBthOffset &&
                                load<Be16>(udp + offsetof(Udp, destination_port)) != kRocePort;
     return is_other_port ? Verdict::not_roce : Verdict::malformed;
   }
+  checked_by_icrc = {datagram.data(), datagram.size()};
   const uint8_t* bth = ip + kBthOffset;
-  const OpcodeInfo& info = kOpcodes[bth[offsetof(Bth, opcode)]];
-  const uint8_t flags = bth[offsetof(Bth, flags)];
-  if ((flags & Bth::kVersionMask) != 0) [[unlikely]] {
-    return bad_icrc_or(Verdict::bad_version, datagram);
-  }
-  const size_t payload_offset = kBthOffset + info.size;
-  const size_t overhead = payload_offset + (size_t{flags} >> Bth::kPadShift & 3) + kIcrcSize;
-  size_t payload_size = 0;
-  if (__builtin_sub_overflow(datagram.size(), overhead, &payload_size)) [[unlikely]] {
-    return bad_icrc_or(Verdict::malformed, datagram);
-  }
+  const uint32_t flags = bth[offsetof(Bth, flags)];
+  if (seldom((flags & Bth::kVersionMask) != 0)) return Verdict::bad_version;
+  const size_t transport_size = kOpcodes[bth[offsetof(Bth, opcode)]].size;
+  const size_t payload_size =
+      datagram.size() - (kBthOffset + kIcrcSize) - transport_size - (flags >> Bth::kPadShift & 3);
+  if (seldom(static_cast<ptrdiff_t>(payload_size) < 0)) return Verdict::malformed;
 
   packet.ip = ip;
-  packet.payload = {datagram.data() + payload_offset, payload_size};
+  packet.payload = {datagram.data() + kBthOffset + transport_size, payload_size};
   packet.transport = bth;
   std::memcpy(&packet.bth, bth, sizeof(Bth));
   return Verdict::good;
 }
 
-[[gnu::always_inline]] inline Verdict parse_network(const EthernetPayload& network,
+[[gnu::always_inline]] inline Verdict parse_network(const EthernetPayload& network, bool is_padded,
                                                     const FrameView& view, Packet& packet,
                                                     Unchecked& checked_by_icrc) {
   const uint8_t* ip = network.bytes.data();
   const uint8_t* start = view.frame.data() + (ip - view.headers);
   size_t size = network.bytes.size();
   packet.vlan = network.vlan;
-  Verdict verdict = Verdict::not_roce;
   if (network.type == kEtherTypeIpv4) {
-    verdict = parse_ipv4(ip, size);
-    if (verdict != Verdict::good) return verdict;
-    verdict = parse_transport<sizeof(Ipv4)>(ip, {start, size}, packet);
-  } else if (network.type == kEtherTypeIpv6) {
-    verdict = parse_ipv6(ip, size);
-    if (verdict != Verdict::good) return verdict;
-    verdict = parse_transport<sizeof(Ipv6)>(ip, {start, size}, packet);
+    if (const Verdict verdict = parse_ipv4(ip, size); verdict != Verdict::good) return verdict;
+    return parse_transport<sizeof(Ipv4)>(ip, is_padded, {start, size}, packet, checked_by_icrc);
   }
-  checked_by_icrc = {start, size};
-  return verdict;
+  if (network.type != kEtherTypeIpv6) return Verdict::not_roce;
+  if (const Verdict verdict = parse_ipv6(ip, size); verdict != Verdict::good) return verdict;
+  return parse_transport<sizeof(Ipv6)>(ip, false, {start, size}, packet, checked_by_icrc);
 }
 
 }  // namespace detail
 
-[[gnu::always_inline]] inline Verdict parse_headers(const FrameView& view, Packet& packet,
-                                                    Unchecked& checked_by_icrc) {
-  constexpr size_t kShortestPacket = sizeof(Ipv4) + sizeof(Udp) + sizeof(Bth) + kIcrcSize;
+[[gnu::always_inline]] inline bool parse_usual_headers(const FrameView& view, Packet& packet,
+                                                       Unchecked& checked_by_icrc) {
   const Bytes headers(view.headers, view.frame.size());
-  // The compiler makes a copy of the parser for untagged IPv4, in which each offset is a constant.
-  if (usually(headers.size() >= sizeof(Ethernet) + kShortestPacket) &&
-      usually(EthernetPayload::is_untagged_ipv4(headers))) {
-    return detail::parse_network({headers.subspan(sizeof(Ethernet)), kEtherTypeIpv4}, view, packet,
-                                 checked_by_icrc);
-  }
-  if (headers.size() < kShortestFrame) return Verdict::malformed;
-  return detail::parse_network(EthernetPayload::of(headers), view, packet, checked_by_icrc);
+  return usually(headers.size() >= sizeof(Ethernet) + detail::kShortestPacket<sizeof(Ipv4)>) &&
+         usually(EthernetPayload::is_untagged_ipv4(headers)) &&
+         detail::parse_network({headers.subspan(sizeof(Ethernet)), kEtherTypeIpv4}, true, view,
+                               packet, checked_by_icrc) == Verdict::good;
 }
 
 }  // namespace uroce::wire
