@@ -36,11 +36,16 @@ void note_delivered(Qp& qp, uint32_t packets) {
 
 void take_sample(Context& context, Qp& qp, Time sent_at, HostDelay host_delay) {
   Peer& peer = *qp.recovery.peer;
-  const Duration elapsed = std::max(context.now() - sent_at, 1ns);
+  const Duration least = peer.controller.min_rtt();
+  Duration elapsed = std::max(context.now() - sent_at, 1ns);
+  // If the thread lost its core after the poll step had read the clock, the answer came later than
+  // it seems. The minimum RTT would then be shorter than the path, and the path taken for a queue.
+  if (least == 0ns || elapsed + kLeastReportedDelay < least) [[unlikely]] {
+    elapsed = std::max(context.read_clock() - sent_at, elapsed);
+  }
   qp.recovery.has_round_trip = true;
   peer.rtt.add(elapsed);
   // The peer's figure is an upper bound, so it must not lower the minimum RTT.
-  const Duration least = peer.controller.min_rtt();
   const Duration above_least = least == 0ns ? 0ns : std::max(elapsed - least, 0ns);
   const bool is_single = peer.controller.window() == 1;
   Duration other_delay =

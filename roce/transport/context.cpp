@@ -3,7 +3,7 @@
 namespace uroce::roce {
 
 Context::Context(wire::Link& link, wire::Network& network, Resources& resources, EventSink& events,
-                 size_t index, const EngineOptions& options)
+                 size_t index, const EngineOptions& options, std::function<Time()> clock)
     : batch_(link, counters_),
       link_(link),
       network_(network),
@@ -13,7 +13,8 @@ Context::Context(wire::Link& link, wire::Network& network, Resources& resources,
       options_(options),
       epoch_(network.epoch()),
       status_(network.status()),
-      completions_(events, index) {
+      completions_(events, index),
+      clock_(std::move(clock)) {
   // Following the network's changes then never allocates.
   status_.addresses.reserve(wire::kMaxAddresses);
 }

@@ -2,6 +2,8 @@
 // the scheduler and timers, the device's tables, and the counters.
 #pragma once
 
+#include <functional>
+
 #include "roce/recovery/engine_state.h"
 #include "roce/resource/resources.h"
 #include "roce/transport/completion_publisher.h"
@@ -30,9 +32,11 @@ struct EngineOptions {
 class Context {
  public:
   Context(wire::Link& link, wire::Network& network, Resources& resources, EventSink& events,
-          size_t index, const EngineOptions& options);
+          size_t index, const EngineOptions& options, std::function<Time()> clock);
 
+  /// When the poll step began.
   [[nodiscard]] Time now() const { return now_; }
+  [[nodiscard]] Time read_clock() const { return clock_(); }
   [[nodiscard]] size_t index() const { return index_; }
   [[nodiscard]] const EngineOptions& options() const { return options_; }
   [[nodiscard]] const wire::NetworkStatus& status() const { return status_; }
@@ -136,6 +140,7 @@ class Context {
   CompletionPublisher completions_;
   PortCounters counters_;
   TimerWheel timers_;
+  std::function<Time()> clock_;
 };
 
 }  // namespace uroce::roce

@@ -19,9 +19,9 @@ constexpr size_t kMostBytesPerStep = 96 * 1024;
 }  // namespace
 
 Engine::Engine(const EngineParts& parts, const EngineOptions& options)
-    : Context(parts.link, parts.network, parts.resources, parts.events, parts.index, options),
+    : Context(parts.link, parts.network, parts.resources, parts.events, parts.index, options,
+              parts.clock),
       handover_(parts.handover),
-      clock_(parts.clock),
       is_disabled_(parts.network.is_disabled()),
       rx_(*this, parts.handover, parts.first == nullptr ? management_ : parts.first->management_) {
   link_.allow_holding();
@@ -31,9 +31,6 @@ Engine::Engine(const EngineParts& parts, const EngineOptions& options)
   now_ = std::max(now, now_);
   const std::span<const wire::RxFrame> frames = link_.receive(now_);
   if (seldom(network_.epoch() != epoch_)) follow_network();
-  // A thread often loses its core at a system call, and frames arrive meanwhile. With the earlier
-  // time, their round trips would seem shorter than the path.
-  if (!frames.empty() && seldom(status_.receive_buffer != 0)) now_ = std::max(clock_(), now_);
   recovery_.on_poll(now_);
   size_t moved = frames.size();
   if (moved != 0 && usually(!is_disabled_)) rx_.process(frames, Origin::link);

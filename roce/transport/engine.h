@@ -19,7 +19,7 @@ struct EngineParts {
   size_t index;
   /// The engine that serves QP1 and reports the port's events; null for that engine itself.
   Engine* first;
-  /// For a poll step that has received from a socket.
+  /// For the rare decision that the time of the poll step is not exact enough for.
   std::function<Time()> clock;
 };
 
@@ -84,7 +84,6 @@ class Engine : public Context {
   void serve_turn(Qp& qp);
 
   Handover& handover_;
-  std::function<Time()> clock_;
   /// Whether the port was disabled by command at `epoch_`.
   bool is_disabled_;
   ManagementPort management_{*this};

@@ -1,5 +1,5 @@
-// The congestion window towards a standard peer whose host answers late, as Soft-RoCE does when its
-// CPUs are busy.
+// Round trips and the congestion window where a host's CPUs are busy: a standard peer that answers
+// late, as Soft-RoCE does, and a requester that loses its core.
 #include "test/packets/script.h"
 #include "test/support/post.h"
 
@@ -51,6 +51,21 @@ TEST(the_pauses_of_a_standard_peer_are_not_taken_for_congestion) {
       CHECK(controlled > free / 2);
     }
   }
+}
+
+TEST(a_requester_that_loses_its_core_in_mid_poll_takes_no_round_trip_for_shorter_than_the_path) {
+  constexpr Duration kPath = 200us;
+  Script s({}, {}, Manner::adaptive);
+  for (const int32_t psn : {0, 1}) {
+    s.post_write(psn, 8);
+    s.out(far_write(psn));
+    s.host.station.inject(s.frame_of(ack(psn)), kPath);
+    if (psn == 1) s.host.station.stall_next_receive(kPath);
+    s.host.expect(psn);
+  }
+  uroce_qp_status status{.size = sizeof status};
+  test::must(uroce_query_qp_status(s.qp, &status));
+  CHECK(Duration(status.round_trip_ns) >= kPath);
 }
 
 }  // namespace

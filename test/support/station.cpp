@@ -118,6 +118,7 @@ Time Station::next_news() const {
 }
 
 std::span<const wire::RxFrame> Station::receive(Time now) {
+  if (stall_ != Duration{}) fabric_.advance_to(now += std::exchange(stall_, {}));
   polled_epoch_ = epoch();
   received_.clear();
   rx_burst_.clear();

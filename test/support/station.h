@@ -63,6 +63,9 @@ class Station final : public wire::Link, public wire::Network {
   /// No reserve() gives more than this; 0 stops the port.
   void limit_bursts(size_t frames) { burst_limit_ = frames; }
 
+  /// The thread loses its core for this long in its next receive(), after it has read the clock.
+  void stall_next_receive(Duration stall) { stall_ = stall; }
+
   /// Puts a frame straight into the receive queue, past the switch, its filter and its faults.
   void inject(Frame frame, Duration delay = {});
 
@@ -103,6 +106,7 @@ class Station final : public wire::Link, public wire::Network {
   std::map<IpAddress, size_t> groups_;
 
   std::multimap<Time, Frame> arrivals_;
+  Duration stall_{};
   Time downlink_free_;
   Random marking_;
   std::vector<Frame> received_;
