@@ -54,7 +54,7 @@ class Device final {
     pmd::unblock_faults_once();
     size_t frames = 0;
     // The peer can work on the posts that have waited, while we receive.
-    if (engine.posts.end_run()) {
+    if (engine.posts.end_series()) {
       frames = engine.transmit(port_->now(), roce::Engine::kMostBurstsPerStep);
     }
     frames += engine.poll(port_->now());

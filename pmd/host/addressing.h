@@ -13,12 +13,14 @@ namespace uroce::pmd {
 
 class Addressing {
  public:
-  /// Whether all of the frames have it. It may be false for one that is shorter than an ACK.
-  [[nodiscard]] bool is_that_of(std::span<const wire::RxFrame> frames) const {
-    const uint16_t tag = stripped_vlan_;
+  /// Whether every frame is addressed like the remembered one. A frame that is shorter than an ACK
+  /// never is.
+  [[nodiscard]] bool matches_all(std::span<const wire::RxFrame> frames) const {
+    const uint32_t flags = flags_;
+    const uint32_t least_size = least_size_;
     Lanes differences{};
     for (const wire::RxFrame& frame : frames) {
-      if (seldom(frame.size < kSize) || seldom(frame.stripped_vlan != tag)) return false;
+      if (seldom(frame.size < least_size) || seldom(frame.flags() != flags)) return false;
       const Lanes theirs = lanes_of(frame.data);
       differences = {differences.a | (theirs.a ^ bytes_.a), differences.b | (theirs.b ^ bytes_.b),
                      differences.c | (theirs.c ^ bytes_.c), differences.d | (theirs.d ^ bytes_.d)};
@@ -28,8 +30,9 @@ class Addressing {
     return (any[0] | any[1]) == 0;
   }
 
-  /// Takes that of a RoCE frame. False, and nothing changes, if the frame is for a group or short.
-  bool take_if_unicast(const wire::RxFrame& frame) {
+  /// Remembers a RoCE frame's addressing. False, and nothing changes, if the frame is short or for
+  /// a group.
+  bool remember_if_unicast(const wire::RxFrame& frame) {
     using namespace wire;
     if (frame.size < kSize) return false;
     const auto payload = EthernetPayload::of(frame.bytes());
@@ -54,7 +57,8 @@ class Addressing {
     }
     bytes_ = lanes_of(frame.data);
     mask_ = lanes_of(mask.data());
-    stripped_vlan_ = frame.stripped_vlan;
+    flags_ = frame.flags();
+    least_size_ = std::max(kSize, udp + sizeof(Udp));
     return true;
   }
 
@@ -77,7 +81,8 @@ class Addressing {
 
   Lanes bytes_{};
   Lanes mask_{};
-  uint16_t stripped_vlan_ = 0;
+  uint32_t flags_ = 0;
+  uint32_t least_size_ = UINT32_MAX;
 };
 
 }  // namespace uroce::pmd

@@ -99,7 +99,7 @@ inline std::span<const RxFrame> HostLink::receive_from_adapter(Time now) {
   const std::span<const RxFrame> frames = lower_->receive(now);
   if (seldom(adapter_.state_serial() != followed_serial_) || seldom(has_network_work(now)) ||
       (!frames.empty() &&
-       (seldom(network_.epoch() != last_epoch_) || seldom(!last_.is_that_of(frames))))) {
+       (seldom(network_.epoch() != last_epoch_) || seldom(!last_.matches_all(frames))))) {
     return sift(frames, now);
   }
   return frames;
@@ -162,7 +162,7 @@ bool HostLink::is_for_engine(const RxFrame& frame, Time now) {
     if (is_for_engine(frame, now)) *end++ = frame;
   }
   // Joining and leaving a group do not move the epoch, so multicast is never remembered.
-  if (end != burst_.data() && last_.take_if_unicast(end[-1])) last_epoch_ = epoch;
+  if (end != burst_.data() && last_.remember_if_unicast(end[-1])) last_epoch_ = epoch;
   if (has_network_work(now)) run_network(now);
   return {burst_.data(), end};
 }

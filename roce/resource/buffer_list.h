@@ -27,7 +27,7 @@ class BufferList {
         [[likely]] {
       return place(*region, *list_, offset, data, &split_word, is_last);
     }
-    // The call gets a copy, so that this object can stay in registers.
+    // The call gets copies, so that this object and `data` can stay in registers.
     return BufferList(*this).scatter(offset, {data.data(), data.size()}, &split_word, is_last);
   }
 

@@ -80,7 +80,7 @@ class CompletionQueue {
   [[nodiscard]] uint32_t entries_in_use() const { return filled_ - head_; }
   /// As purge(), for those entries. All engines must stand still.
   void purge_unpublished(QpNumber qp);
-  /// After an overrun, the CQ gives up what it holds and takes no more. False if it was so already.
+  /// The CQ's entries can still be polled, but it takes no more. False if it had overrun already.
   bool mark_overrun() { return std::exchange(capacity_, 0) != 0; }
   /// True if the engine had no unpublished entry before. It needs no lock.
   bool note_unpublished(uint8_t engine) {

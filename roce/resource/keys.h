@@ -67,7 +67,7 @@ struct KeyEntry {
     return address >= iova && address - iova <= length && size <= length - (address - iova);
   }
 
-  /// Whether this is a plain region that allows the access, which is not empty. A region never
+  /// Whether this is a plain region that allows the access, which must not be empty. A region never
   /// wraps, so an address below it gives an offset beyond it.
   [[nodiscard]] bool plainly_allows(const RemoteRange& range, Serial domain,
                                     uint32_t rights) const {

@@ -21,6 +21,7 @@ class SplitWord {
     if (((reinterpret_cast<uintptr_t>(to) | from.size()) % kSize) == 0) [[likely]] {
       return memory::place(to, from);
     }
+    // The call gets a copy, so that `from` can stay in registers.
     return place_unaligned(to, {from.data(), from.size()}, before, continues);
   }
 

@@ -97,6 +97,7 @@ struct ReceivedMessage {
   uint8_t service_level = 0;
 };
 
+/// `entry` starts out zero, so a field that is zero for most messages is stored only if it is not.
 inline void describe_receive(Completion& entry, const Qp& qp, const wire::Packet& packet,
                              const ReceivedMessage& message) {
   ibv_wc& wc = entry.wc;

@@ -31,6 +31,9 @@ Engine::Engine(const EngineParts& parts, const EngineOptions& options)
   now_ = std::max(now, now_);
   const std::span<const wire::RxFrame> frames = link_.receive(now_);
   if (seldom(network_.epoch() != epoch_)) follow_network();
+  // A socket's system call takes microseconds, and a thread often loses its core there. The peer
+  // must hear of that wait, and what we send next must not seem to have left before it.
+  if (!frames.empty() && seldom(status_.receive_buffer != 0)) now_ = std::max(read_clock(), now_);
   recovery_.on_poll(now_);
   size_t moved = frames.size();
   if (moved != 0 && usually(!is_disabled_)) rx_.process(frames, Origin::link);

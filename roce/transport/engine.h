@@ -19,7 +19,7 @@ struct EngineParts {
   size_t index;
   /// The engine that serves QP1 and reports the port's events; null for that engine itself.
   Engine* first;
-  /// For the rare decision that the time of the poll step is not exact enough for.
+  /// For reading the time again within a poll step.
   std::function<Time()> clock;
 };
 

@@ -83,8 +83,8 @@ class Path {
     uint8_t* ip = nullptr;
     if (is_v4_) [[likely]] {
       using wire::Ipv4;
-      // This runs over into the BTH, which is written afterwards.
       using Lane [[gnu::vector_size(16)]] = uint8_t;
+      // The last lane runs over into the BTH, which is written afterwards.
       for (size_t at = 0; at < wire::kShortestFrame + sizeof(Ipv4) + sizeof(Udp);
            at += sizeof(Lane)) {
         store(frame + at, load<Lane>(&headers_[at]));

@@ -136,6 +136,7 @@ struct QueuedResponse : Response {
 /// change their outcome resets the prediction, so that it matches no packet.
 struct Prediction {
   // All are as the wire has them.
+  /// IPv6 addresses are compared with those of the path instead.
   uint64_t ipv4_addresses = 0;
   uint16_t pkey = 0;
   /// The first two bytes of the IP header, which hold the version and the ECN bits. The other

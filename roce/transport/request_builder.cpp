@@ -121,18 +121,18 @@ class Builder {
     for (SendRequest* request = &first; usually(request->cause == Cause::none);) {
       if (builder.kind().needs_response) {
         // The requester asks for a long READ in parts.
-        if (!builder.has_begun(*request, false) || request->packets > 1) break;
+        if (!builder.try_begin(*request, false) || request->packets > 1) break;
         add_read_or_atomic(context, qp, *request, {.psns = 1});
         --psns;
       } else if (request->length <= qp.attributes.path_mtu) [[likely]] {
-        if (!builder.has_begun(*request, true) ||
+        if (!builder.try_begin(*request, true) ||
             !builder.add_packet(*request, Position::only, 0)) {
           break;
         }
         builder.end_message(*request);
         --psns;
       } else {
-        if (!builder.has_begun(*request, false)) break;
+        if (!builder.try_begin(*request, false)) break;
         psns -= add_long_message(context, qp, *request, psns);
       }
       if (state.next == tail || psns == 0) break;
@@ -144,11 +144,11 @@ class Builder {
     return builder.obstacle_;
   }
 
-  /// Why has_begun() was false. A faulty request waits for nothing, and gets its cause.
+  /// Why try_begin() was false. A faulty request waits for nothing, and gets its cause.
   [[nodiscard]] Wait obstacle() const { return obstacle_; }
 
   /// Gives the request its PSNs, unless it has them.
-  bool has_begun(SendRequest& request, bool is_one_packet) {
+  bool try_begin(SendRequest& request, bool is_one_packet) {
     RequesterState& state = qp_.requester;
     if (seldom(state.next != state.begun)) return true;
     if (kOpcode == kAnyRequest || seldom(!is_one_packet) || seldom(request.has(IBV_SEND_FENCE))) {
@@ -283,7 +283,7 @@ Wait add_request_packets(Context& context, Qp& qp, uint32_t tail, uint32_t psns)
 
 [[gnu::noinline]] Wait begin_request(Context& context, Qp& qp, SendRequest& request) {
   Builder<kAnyRequest> builder(context, qp, request);
-  builder.has_begun(request, false);
+  builder.try_begin(request, false);
   return builder.obstacle();
 }
 

@@ -91,7 +91,7 @@ inline auto RxPipeline::parse(std::span<const wire::RxFrame> frames) -> const De
   for (const wire::RxFrame& frame : frames) {
     wire::Packet& packet = descriptor->packet;
     const bool is_usual =
-        usually(!frame.has_flags()) &&
+        usually(frame.flags() == 0) &&
         wire::parse_usual_headers(wire::FrameView(frame.bytes()), packet, *descriptor);
     if (seldom(!is_usual) && !parse_any(frame, *descriptor)) continue;
     if (raw(packet.bth.congestion_and_qp) != field_of_qp) {
@@ -99,7 +99,8 @@ inline auto RxPipeline::parse(std::span<const wire::RxFrame> frames) -> const De
       qp = qps.find(value_of(packet.bth.qp()));
       if (seldom(qps.outgrows_cache()) && qp != nullptr) qp->prefetch_for_receiving();
       if (seldom(has_other_engines_) && (qp == nullptr || qp->engine_index != context_.index())) {
-        // An agreement belongs to the QP that it names, so the next frame may have another owner.
+        // A SACK agreement goes to QP1 but belongs to the QP that it names, so this lookup is not
+        // kept.
         field_of_qp = 0;
         if (steer(frame, packet, std::exchange(qp, nullptr))) continue;
       }

@@ -35,7 +35,7 @@ class RxPipeline {
   /// Fills the descriptors of the frames that are well formed and this engine's, and returns their
   /// end.
   const Descriptor* parse(std::span<const wire::RxFrame> frames);
-  /// It counts a frame that is not good, and returns false.
+  /// For a frame that has flags, a tag or IPv6, or is bad. It counts a bad one, and returns false.
   bool parse_any(const wire::RxFrame& frame, Descriptor& descriptor);
   /// Hands the frame over if its QP is another engine's.
   bool steer(const wire::RxFrame& frame, const wire::Packet& packet, const Qp* qp);
@@ -49,6 +49,7 @@ class RxPipeline {
                                       const Descriptor* end);
   static const std::array<Handler, 256> kHandlers;
 
+  /// `context` is `context_`, in a register that a run of packets need not load again.
   void handle(Context& context, const Descriptor& descriptor, uint8_t opcode);
   void deliver_unicast_datagram(Qp& qp, const Descriptor& descriptor);
   void handle_without_qp(const Descriptor& descriptor, Origin origin);

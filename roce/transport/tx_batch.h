@@ -66,7 +66,7 @@ class TxBatch {
   /// The size of the last frame. The batch must not be empty.
   [[nodiscard]] uint32_t last_frame_size() const { return frame_[-1].size; }
 
-  /// If not, add() drops the packet.
+  /// Whether the path carries the packet. If not, add() drops it.
   [[gnu::always_inline]] static bool fits(const Path& path, const PacketFields& fields) {
     return path.carries(path.header_size() + fields.udp_payload());
   }

@@ -30,9 +30,9 @@ struct RxFrame {
   uint32_t unused : 13 = 0;
 
   [[nodiscard]] Bytes bytes() const { return {data, size}; }
-  /// Whether one of the three flags is set. The compiler would test them one by one.
-  [[nodiscard]] bool has_flags() const {
-    return load<uint32_t>(reinterpret_cast<const uint8_t*>(&size + 1)) != 0;
+  /// The stripped tag and the three flags in one word. The compiler would test them one by one.
+  [[nodiscard]] uint32_t flags() const {
+    return load<uint32_t>(reinterpret_cast<const uint8_t*>(&size + 1));
   }
   /// The stripped tag, or 0, which means the same as no tag.
   [[nodiscard]] uint16_t vlan_tag() const { return vlan_stripped ? stripped_vlan : 0; }

@@ -81,8 +81,8 @@ struct FrameView {
   static Bytes copy_headers(Bytes exposed, HeaderCopy& copy);
 };
 
-/// The first half of parse(): all checks but the ICRC. If the verdict is good, `checked_by_icrc`
-/// runs from the IP header to the end of the ICRC.
+/// The first half of parse(): it checks the ICRC only of a frame with bad transport headers. If the
+/// verdict is good, `checked_by_icrc` runs from the IP header to the end of the ICRC.
 [[nodiscard]] Verdict parse_headers(const FrameView& view, Packet& packet,
                                     Unchecked& checked_by_icrc);
 
@@ -147,16 +147,17 @@ inline Verdict flaw_of_ipv4(Bytes packet) {
   return Verdict::good;
 }
 
-/// `ip` is where the headers of `datagram` are read from. If `is_padded`, a packet's worth may be
-/// read there even if the datagram is shorter. It sets `checked_by_icrc` once that has been found.
+/// `ip` is where the headers of `datagram` are read from. If `is_readable`, the caller has checked
+/// that kShortestPacket bytes lie there, and may trust only a good verdict. `checked_by_icrc` is
+/// set as soon as the lengths agree.
 template <size_t kIpSize>
-[[gnu::always_inline]] inline Verdict parse_transport(const uint8_t* ip, bool is_padded,
+[[gnu::always_inline]] inline Verdict parse_transport(const uint8_t* ip, bool is_readable,
                                                       Bytes datagram, Packet& packet,
                                                       Unchecked& checked_by_icrc) {
   constexpr size_t kBthOffset = kIpSize + sizeof(Udp);
   const uint8_t* udp = ip + kIpSize;
   // One word holds the destination port and the length.
-  if ((!is_padded && datagram.size() < kShortestPacket<kIpSize>) ||
+  if ((!is_readable && datagram.size() < kShortestPacket<kIpSize>) ||
       seldom(datagram.size() % 4 != 0) ||
       seldom(load<Be32>(udp + offsetof(Udp, destination_port)) !=
              static_cast<uint32_t>((kRocePort << 16) + datagram.size() - kIpSize))) {
@@ -180,16 +181,16 @@ template <size_t kIpSize>
   return Verdict::good;
 }
 
-[[gnu::always_inline]] inline Verdict parse_network(const EthernetPayload& network, bool is_padded,
-                                                    const FrameView& view, Packet& packet,
-                                                    Unchecked& checked_by_icrc) {
+[[gnu::always_inline]] inline Verdict parse_network(const EthernetPayload& network,
+                                                    bool is_readable, const FrameView& view,
+                                                    Packet& packet, Unchecked& checked_by_icrc) {
   const uint8_t* ip = network.bytes.data();
   const uint8_t* start = view.frame.data() + (ip - view.headers);
   size_t size = network.bytes.size();
   packet.vlan = network.vlan;
   if (network.type == kEtherTypeIpv4) {
     if (const Verdict verdict = parse_ipv4(ip, size); verdict != Verdict::good) return verdict;
-    return parse_transport<sizeof(Ipv4)>(ip, is_padded, {start, size}, packet, checked_by_icrc);
+    return parse_transport<sizeof(Ipv4)>(ip, is_readable, {start, size}, packet, checked_by_icrc);
   }
   if (network.type != kEtherTypeIpv6) return Verdict::not_roce;
   if (const Verdict verdict = parse_ipv6(ip, size); verdict != Verdict::good) return verdict;

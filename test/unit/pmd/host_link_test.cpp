@@ -88,15 +88,19 @@ TEST(a_frame_gets_the_same_verdict_whatever_came_before_it) {
   for (const uint16_t vlan : {0, 100}) {
     for (const Octets& untagged : {roce(kPeer, kUs), roce(kPeer6, kUs6)}) {
       const Octets good = vlan == 0 ? untagged : tagged(untagged, vlan);
-      for (size_t offset = 0; offset < good.size(); ++offset) {
-        const Octets changed = with_byte(good, offset, good[offset] ^ 0x04);
-        const test::Note note(changed);
+      std::vector<FakeAdapter::Arrival> variants = {{good, 0}, {good, 100}};
+      for (size_t at = 0; at < good.size(); ++at) {
+        variants.push_back({with_byte(good, at, good[at] ^ 0x04)});
+        variants.push_back({{good.begin(), good.begin() + static_cast<int>(at)}});
+      }
+      for (const FakeAdapter::Arrival& variant : variants) {
+        const test::Note note(variant.frame, ", stripped: ", variant.stripped_vlan.has_value());
         VirtualHost fresh(usual_settings("", "", vlan));
-        fresh.inject(changed);
+        fresh.inject(variant.frame, variant.stripped_vlan);
         VirtualHost used(usual_settings("", "", vlan));
         used.inject(good);
         // In the middle of a burst, so that a check of the first or last frame alone fails.
-        used.adapter.incoming = {{good}, {changed}, {good}};
+        used.adapter.incoming = {{good}, variant, {good}};
         used.poll();
         CHECK_EQ(used.delivered.size(), 3 + fresh.delivered.size());
         CHECK_EQ(sum_of_drops(used.counters), sum_of_drops(fresh.counters));
