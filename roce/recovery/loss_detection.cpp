@@ -195,6 +195,8 @@ void on_probe_timeout(Context& context, Qp& qp) {
     if (state.tail_is_suspect || (state.probes == 0 && timeout_means_loss(*state.peer))) {
       note_loss_of_oldest(context, qp, true);
       state.probes = 1;
+      // If the timeout was too short, the ACKs of the first copies will give no round trip.
+      state.peer->rtt.back_off();
       return go_back(context, qp, GoBack::after_gap);
     }
   }

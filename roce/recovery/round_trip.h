@@ -36,6 +36,9 @@ class RoundTripEstimator {
     return smoothed_ + std::max(4 * variation_, smoothed_ / 4);
   }
 
+  /// Karn's rule: a timeout lengthens the next one, until new samples shorten it again.
+  void back_off() { variation_ = std::max(2 * variation_, smoothed_ / 8); }
+
   /// How long a packet that was overtaken may still come.
   [[nodiscard]] Duration reorder_window() const { return std::max(reordering_, smoothed_ / 4); }
 
