@@ -61,18 +61,21 @@ float ratio(Duration part, Duration whole) {
 
 }  // namespace
 
-float LossRate::share_carried(uint32_t delivered, uint32_t lost) {
-  recent_.packets += static_cast<float>(delivered + lost);
-  recent_.lost += static_cast<float>(lost);
+float LossRate::share_carried(uint32_t delivered, uint32_t lost, bool lacks_losses) {
+  const Count sample{recent_.packets + static_cast<float>(delivered + lost),
+                     recent_.lost + static_cast<float>(lost)};
   const float usual = std::min(usual_.lost / usual_.packets, kHighestUsualLoss);
-  const float expected = usual * recent_.packets;
+  const float expected = usual * sample.packets;
   // Three standard deviations, with the uncertainty of the usual rate itself.
   const float noise =
-      3 * std::sqrt(expected * std::min(1 + recent_.packets / usual_.packets, 2.0F)) + 2;
-  const bool is_unusual = recent_.lost > expected + noise;
-  if (!is_unusual && recent_.packets < kPacketsPerLossSample) return 1;
+      3 * std::sqrt(expected * std::min(1 + sample.packets / usual_.packets, 2.0F)) + 2;
+  const bool is_unusual = sample.lost > expected + noise;
+  if (!is_unusual && (lacks_losses || sample.packets < kPacketsPerLossSample)) {
+    if (!lacks_losses) recent_ = sample;
+    return 1;
+  }
 
-  const Count sample = std::exchange(recent_, {});
+  recent_ = {};
   if (std::exchange(follows_cut_, is_unusual)) {
     usual_ = sample;
   } else if (!is_unusual) {
@@ -206,10 +209,9 @@ bool Controller::has_busy_host() const {
 
 /// What the path has carried, if it has lost more than usual.
 float Controller::window_after_overflow() {
-  // A loss shows a quarter of a round trip later than a delivery. After a cut, which starts both
-  // counts afresh, the rate would seem too low, and the link's own loss unusual ever after.
-  const uint32_t delivered = round_.delivered - (round_.follows_cut ? round_.delivered / 4 : 0);
-  const float carried = std::max(loss_rate_.share_carried(delivered, round_.lost), 0.0F);
+  // A loss shows up to a round trip later than a delivery, and a cut starts both counts afresh.
+  const float carried =
+      std::max(loss_rate_.share_carried(round_.delivered, round_.lost, round_.follows_cut), 0.0F);
   if (carried >= 1) return window_;
   // Before the first cut, reordering or a lost READ request may look like heavy loss.
   const bool is_certain =

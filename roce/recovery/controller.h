@@ -23,7 +23,8 @@ class LossRate {
  public:
   /// Adds a round's packets. Returns the share of the recent ones that the path had room for. That
   /// is 1 unless clearly more were lost than usual, and the caller must otherwise send less.
-  float share_carried(uint32_t delivered, uint32_t lost);
+  /// If `lacks_losses`, the round can show unusual loss, but not what is usual.
+  float share_carried(uint32_t delivered, uint32_t lost, bool lacks_losses);
 
  private:
   struct Count {
