@@ -23,14 +23,13 @@ constexpr uint32_t kLargestQuantum = 16;
 /// A shorter round trip is never taken for a queue. It is above that of an idle data centre, so the
 /// senders there share one target, whether or not they have seen the queue empty.
 constexpr Duration kLeastBaseRtt = 32us;
-/// The target, as a multiple of the base RTT.
-constexpr float kTargetGain = 1.2F;
-/// Swift's flow scaling: the target is higher by this much over the fourth root of the window, so
-/// the largest windows are cut first.
+/// Swift's flow scaling: the target falls with the fourth root of the window, so the largest windows
+/// are cut first. This part keeps the windows of an incast apart, whatever the path.
 constexpr Duration kFlowScaling = 16us;
-/// From this window on, the increase is TCP's packet a round, or more. In the simulator a lower one
-/// makes eight senders share less evenly, and a higher one leaves a latecomer behind for longer.
-constexpr float kWindowOfFullIncrease = 40;
+/// And this part larger windows. Their targets, as multiples of the base RTT, are 1.2 at the initial
+/// window, 1.11 at 1,000 packets, and never under the first figure.
+constexpr float kLeastTargetGain = 1.05F;
+constexpr float kScaledTargetGain = 0.36F;
 /// Swift's max_mdf.
 constexpr float kDeepestDelayCut = 0.5F;
 /// CUBIC's cut (RFC 9438), so that TCP beside us keeps its share.
@@ -58,6 +57,8 @@ constexpr float kHeadroom = 1.0F / 64;
 float ratio(Duration part, Duration whole) {
   return static_cast<float>(part.count()) / static_cast<float>(std::max(whole, 1ns).count());
 }
+
+float fourth_root(float value) { return std::sqrt(std::sqrt(value)); }
 
 }  // namespace
 
@@ -191,8 +192,10 @@ Duration Controller::base_rtt() const {
 }
 
 Duration Controller::target() const {
-  return std::chrono::duration_cast<Duration>(base_rtt() * kTargetGain +
-                                              kFlowScaling / std::sqrt(std::sqrt(window_)));
+  const float gain =
+      kLeastTargetGain + kScaledTargetGain / fourth_root(std::max(window_, kInitialWindow));
+  return std::chrono::duration_cast<Duration>(base_rtt() * gain +
+                                              kFlowScaling / fourth_root(window_));
 }
 
 /// Whether the minimum RTT would set the target, though a queue could explain it.
@@ -299,9 +302,8 @@ bool Controller::is_drain_due(Time now) {
 /// The window that empties the queue, if the other senders cut theirs alike. It is a little less
 /// than what fills the path, so it also lowers a minimum RTT that was measured behind a queue.
 float Controller::drain(Duration rtt, Time now) {
-  // The additive increase refills the path in ten rounds. If a sender grew faster meanwhile, it
-  // would take all of the room.
-  const float room = std::min(10 * additive_increase(now) / window_, 1.0F / 8);
+  // Large windows must all leave the same share, or the cuts would undo what the increase evens out.
+  const float room = std::clamp(2 / window_, 1.0F / 32, 1.0F / 8);
   hold_steady(now);
   // The delay below the target may be that of a slower path or of a host, and no queue to empty.
   const bool is_unsure = window_ > 1 && (has_busy_host() || (round_.has_holes && !is_lossy()));
@@ -314,17 +316,10 @@ float Controller::drain(Duration rtt, Time now) {
 /// The millisecond is for the senders of an incast, whose rounds are far longer than a round trip.
 void Controller::hold_steady(Time now) { steady_until_ = now + kRecentRounds * min_rtt_ + 1ms; }
 
-/// It grows with about the root of the window, which evens the windows out. Without loss or marks,
-/// a window of a burst or so, as a latecomer has, gets up to TCP's one packet.
-float Controller::additive_increase(Time now) const {
-  const float least =
-      is_lossy() || now < marked_until_ ? 0 : std::min(window_ / kWindowOfFullIncrease, 1.0F);
-  return std::max(std::pow(window_, 0.6F) / 14, least);
-}
-
 /// While no queue forms, and none has lately, the increase doubles with each round.
 float Controller::increase(Duration rtt, Time now) {
-  const float additive = additive_increase(now);
+  // It grows with about the root of the window, which evens the windows out.
+  const float additive = std::pow(window_, 0.6F) / 14;
   const float last_step = std::exchange(step_, 0);
   const bool competes = competing_rtt_ != 0ns;
   if (is_lossy() && excess_backlog(rtt) > 0) return competes ? additive : 0;
@@ -335,6 +330,8 @@ float Controller::increase(Duration rtt, Time now) {
   const Duration calm = is_lossy() && !competes
                             ? min_rtt_ * 9 / 8
                             : (std::max(min_rtt_, competing_rtt_) + target()) / 2;
+  // When others drain the queue, the room is not for a sender that was still under its target.
+  if (rtt > calm && cut_at_ != Time{} && !competes) hold_steady(now);
   if (now < steady_until_ || rtt > calm) return additive;
   step_ = std::clamp(2 * last_step, std::min(std::sqrt(window_) / 8, window_ / 32), window_);
   return std::max(step_, additive);

@@ -143,7 +143,6 @@ class Controller {
   [[nodiscard]] bool is_drain_due(Time now);
   [[nodiscard]] float drain(Duration rtt, Time now);
   [[nodiscard]] float excess_backlog(Duration rtt) const;
-  [[nodiscard]] float additive_increase(Time now) const;
   [[nodiscard]] float increase(Duration rtt, Time now);
   void hold_steady(Time now);
   void begin_round(float window, Time now);
