@@ -117,8 +117,9 @@ void Controller::on_spurious_loss(uint32_t packets) {
   resize(measured_window_ = window_before_loss_);
 }
 
-void Controller::lower_min_rtt(Duration round_trip) {
-  period_min_rtt_ = round_trip;
+void Controller::note_shortest(Duration round_trip) {
+  round_.shortest = round_trip;
+  period_min_rtt_ = std::min(period_min_rtt_, round_trip);
   if (min_rtt_ == 0ns || round_trip < min_rtt_) min_rtt_ = round_trip;
 }
 
@@ -160,7 +161,11 @@ void Controller::end_round(Time now) {
 /// which would favour large windows. So it is the mean, unless something else has delayed some
 /// packets: a busy host, a slower path, or a burst of our own. Then it is the least of two rounds.
 Duration Controller::rtt_of_round() {
-  const bool has_paused = std::max(round_.longest, last_longest_) > target() * 3 / 2;
+  // Steady senders take many rounds to build the queue that the target allows. An incast makes
+  // quicker swings, but short ones.
+  const Duration spread =
+      std::max(round_.longest, last_longest_) - std::min(round_.shortest, last_rtt_);
+  const bool has_paused = spread > target() - base_rtt() + kLeastBaseRtt;
   const bool has_burst = is_initial() || (goes_back_ && is_lossy());
   const bool is_disturbed = has_paused || has_burst || round_.has_holes || has_busy_host();
   const Duration rtt =
@@ -205,10 +210,8 @@ bool Controller::may_hide_queue() const {
   return min_rtt_ == 0ns || (min_rtt_ > kLeastBaseRtt && min_rtt_ < kDeepestQueue);
 }
 
-/// On a short path, a host that works in long bursts makes much of the round trip.
-bool Controller::has_busy_host() const {
-  return min_rtt_ <= kLeastBaseRtt && round_.longest_other_delay > kLeastBaseRtt / 4;
-}
+/// A host that works in long bursts makes much of the round trip.
+bool Controller::has_busy_host() const { return round_.longest_other_delay > base_rtt() / 4; }
 
 /// What the path has carried, if it has lost more than usual.
 float Controller::window_after_overflow() {

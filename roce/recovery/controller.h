@@ -84,9 +84,7 @@ class Controller {
   void on_spurious_loss(uint32_t packets);
 
   void on_sample(const Sample& sample, Time now) {
-    if (sample.round_trip < period_min_rtt_) [[unlikely]] {
-      lower_min_rtt(sample.round_trip);
-    }
+    if (sample.round_trip < round_.shortest) note_shortest(sample.round_trip);
     // What was sent before a cut says nothing about the window after it.
     if (sample.sent_at < cut_at_) {
       round_.delivered = 0;
@@ -114,6 +112,7 @@ class Controller {
     /// These two are of the samples less their other delay.
     Duration least = Duration::max();
     Duration sum{};
+    Duration shortest = Duration::max();
     Duration longest{};
     Duration longest_other_delay{};
     uint32_t samples = 0;
@@ -126,7 +125,7 @@ class Controller {
     bool has_holes = false;
   };
 
-  void lower_min_rtt(Duration round_trip);
+  void note_shortest(Duration round_trip);
   void end_round(Time now);
   [[nodiscard]] Duration rtt_of_round();
   /// The first round delivers one packet, and so adds one.
