@@ -107,10 +107,9 @@ void Controller::on_loss(uint32_t packets, Time sent_at, bool goes_back, Time no
 void Controller::on_spurious_loss(uint32_t packets) {
   round_.lost -= std::min(round_.lost, packets);
   unrefuted_losses_ -= 4 * int64_t{packets};
-  // A small window meets no more reordering, and would take the spread of the paths for a queue.
-  if (!is_lossy() || (unrefuted_losses_ > 0 && window_ >= kSmallWindow)) return;
+  if (!is_lossy() || unrefuted_losses_ > 0) return;
   lossy_rounds_ = 0;
-  if (window_ >= window_before_loss_ || window_before_loss_ < kSmallWindow) return;
+  if (window_ >= window_before_loss_) return;
   // A standard peer's probes carry data, and in a full queue they cause many duplicates.
   if (round_.began_at < restarts_until_) return;
   step_ = step_before_loss_;
@@ -159,15 +158,14 @@ void Controller::end_round(Time now) {
 
 /// The round trip that the queue makes. The least of many samples is lower than the least of a few,
 /// which would favour large windows. So it is the mean, unless something else has delayed some
-/// packets: a busy host, a slower path, or a burst of our own. Then it is the least of two rounds.
+/// packets: a pause, a busy host or a slower path. Then it is the least of two rounds.
 Duration Controller::rtt_of_round() {
   // Steady senders take many rounds to build the queue that the target allows. An incast makes
   // quicker swings, but short ones.
   const Duration spread =
       std::max(round_.longest, last_longest_) - std::min(round_.shortest, last_rtt_);
   const bool has_paused = spread > target() - base_rtt() + kLeastBaseRtt;
-  const bool has_burst = is_initial() || (goes_back_ && is_lossy());
-  const bool is_disturbed = has_paused || has_burst || round_.has_holes || has_busy_host();
+  const bool is_disturbed = has_paused || round_.has_holes || has_busy_host();
   const Duration rtt =
       std::max(is_disturbed ? round_.least : round_.sum / round_.samples, min_rtt_);
   const Duration before = std::exchange(last_rtt_, rtt);
@@ -179,7 +177,7 @@ void Controller::begin_round(float window, Time now) {
   measured_window_ = std::min(window_, window);
   if (window < window_) {
     cut_at_ = now;
-    const bool has_overflowed = round_.lost != 0 || (round_.timed_out && window < 1);
+    const bool has_overflowed = is_lossy() || (round_.timed_out && window < 1);
     if (has_overflowed || round_.was_marked) incast_until_ = now + kIncastMemory;
     if (window < 1 && window_ >= 2 && least_outside_incast_ > 1 && may_hide_queue()) {
       restarts_until_ = now + kIncastSettling;
@@ -222,7 +220,7 @@ float Controller::window_after_overflow() {
   // Before the first cut, reordering or a lost READ request may look like heavy loss.
   const bool is_certain =
       cut_at_ != Time{} || round_.lost > round_.delivered + static_cast<uint32_t>(window_ / 2);
-  const bool seeks_min_rtt = (min_rtt_ == 0ns || min_rtt_ > kLeastBaseRtt) && competing_rtt_ == 0ns;
+  const bool seeks_min_rtt = may_hide_queue() && competing_rtt_ == 0ns;
   if (measured_window_ > 4 * kInitialWindow || !is_certain || !seeks_min_rtt) {
     // A pause can make the deliveries of a round late, and its losses seem nearly all.
     return measured_window_ * std::max(carried, 0.5F);
@@ -234,7 +232,6 @@ float Controller::window_after_overflow() {
 
 /// What loss and ECN marks leave of the window.
 float Controller::window_after_congestion(Duration rtt) {
-  if (!is_validated_ && !is_lossy() && !round_.was_marked) return window_;
   const float window = window_after_overflow();
   if (round_.was_marked) {
     // As in DCTCP, the cut of a large window only undoes some rounds of increase. Marks fall at
@@ -254,7 +251,6 @@ float Controller::window_after_congestion(Duration rtt) {
 /// How many more of our packets stand in a queue than should on a path that loses packets.
 float Controller::excess_backlog(Duration rtt) const {
   const float backlog = measured_window_ * ratio(rtt - min_rtt_, rtt);
-  if (rtt > target()) return backlog;
   // A peer that makes us go back discards the backlog with each loss.
   if (goes_back_) return backlog - 1;
   // Our own bursts make some backlog, and on a short path so do those of the hosts. More than one
@@ -349,7 +345,8 @@ void Controller::resize(float window) {
   // needs for waiting on ACKs.
   const int64_t usual = cut_at_ == Time{} ? 4 : 8;
   const int64_t fewest = goes_back_ && is_lossy() ? 32 : usual;
-  const int64_t most = is_initial() ? fewest : 32;
+  // The first round delivers one packet, and so adds one.
+  const int64_t most = cut_at_ == Time{} && window_ <= kInitialWindow + 1 ? fewest : 32;
   const auto quanta = static_cast<uint32_t>(std::clamp<int64_t>(min_rtt_ / 4us, fewest, most));
   quantum_ = std::clamp(packets_ / quanta, 1U, kLargestQuantum);
   interval_ = pacing_period_ / window_;

@@ -128,10 +128,6 @@ class Controller {
   void note_shortest(Duration round_trip);
   void end_round(Time now);
   [[nodiscard]] Duration rtt_of_round();
-  /// The first round delivers one packet, and so adds one.
-  [[nodiscard]] bool is_initial() const {
-    return cut_at_ == Time{} && window_ <= kInitialWindow + 1;
-  }
   [[nodiscard]] bool may_hide_queue() const;
   [[nodiscard]] bool has_busy_host() const;
   [[nodiscard]] Duration base_rtt() const;
