@@ -42,8 +42,10 @@ constexpr uint8_t kRecentRounds = 16;
 
 /// The senders of an incast have found their minimum RTT within this time.
 constexpr Duration kIncastSettling = 100ms;
-/// A delay that cuts have not removed in that time, nor in this many rounds, is not of our making.
+/// A queue that has outlasted that time, this many round trips and half of our window is not ours.
 constexpr uint32_t kRoundsBeforeCompeting = 8;
+/// TCP's cut leaves 0.7 of the round trip. A deeper fall shows that others have stopped competing.
+constexpr float kFallThatEndsCompeting = 0.6F;
 /// BBR's: the minimum RTT is measured afresh this often, in case the route has changed.
 constexpr Duration kMinRttPeriod = 10s;
 
@@ -150,10 +152,14 @@ void Controller::end_round(Time now) {
   if (now >= period_ends_at_) {
     if (period_ends_at_ != Time{}) min_rtt_ = std::exchange(period_min_rtt_, round_.longest);
     competing_rtt_ = {};
-    // On a very long path, the period must still hold a drain.
-    period_ends_at_ = now + std::max(kMinRttPeriod, 256 * min_rtt_);
+    begin_period(now);
   }
   begin_round(window, now);
+}
+
+/// On a very long path, the period must still hold a drain.
+void Controller::begin_period(Time now) {
+  period_ends_at_ = now + std::max(kMinRttPeriod, 256 * min_rtt_);
 }
 
 /// The round trip that the queue makes. The least of many samples is lower than the least of a few,
@@ -260,28 +266,47 @@ float Controller::excess_backlog(Duration rtt) const {
 }
 
 float Controller::window_after_delay(Duration rtt, Time now) {
-  competing_rtt_ = std::min(competing_rtt_, rtt);
+  if (competing_rtt_ != 0ns) {
+    competing_rtt_ = std::min(competing_rtt_, rtt);
+    competing_peak_ = std::max(competing_peak_, rtt);
+    // Senders that have taken each other for TCP find the queue empty only if they stop together.
+    if (rtt < competing_peak_ * kFallThatEndsCompeting) period_ends_at_ = now;
+  }
   const float least = now < incast_until_ ? 0 : least_outside_incast_;
   if (window_ < least) return least;
-  if (is_drain_due(now) && rtt <= target()) return std::max(drain(rtt, now), least);
-  if (rtt <= target()) {
-    late_rounds_ = 0;
+  const bool is_due = is_drain_due(now);
+  if (rtt > target()) {
+    if (meets_foreign_queue(least, now)) return begin_competing(rtt, now);
+  } else if (!is_due) {
+    // Getting under the target proves nothing: TCP then takes the room, and forces the next cut.
+    if (round_.shortest <= base_rtt() * 33 / 32 + kFlowScaling / fourth_root(window_)) {
+      window_before_delay_ = 0;
+    }
     // The round's figure misses a queue that the round itself has built.
     const bool has_new_queue = round_.longest > std::max(target(), 2 * pacing_period_);
     if (!round_.was_limited || has_new_queue) return window_;
     // As in slow start, each delivered packet adds one at most.
     return window_ + std::min(increase(last_rtt_, now), static_cast<float>(round_.delivered));
   }
-  if (late_rounds_++ == 0) {
-    late_since_ = now;
-    window_before_delay_ = window_;
-  } else if (late_rounds_ > kRoundsBeforeCompeting && now - late_since_ > kIncastSettling) {
-    late_rounds_ = 0;
-    competing_rtt_ = rtt;
-    steady_until_ = now;
-    return std::max(window_, window_before_delay_);
-  }
   return std::max(drain(rtt, now), least);
+}
+
+/// Notes a round over the target. Returns whether our cuts have failed to empty the queue.
+bool Controller::meets_foreign_queue(float least_window, Time now) {
+  if (window_before_delay_ == 0) {
+    window_before_delay_ = window_;
+    late_since_ = now;
+  }
+  return window_ <= std::max(window_before_delay_ / 2, least_window) &&
+         now - late_since_ > kIncastSettling + kRoundsBeforeCompeting * min_rtt_;
+}
+
+/// Returns the window from before the cuts that only made room for the others.
+float Controller::begin_competing(Duration rtt, Time now) {
+  competing_rtt_ = competing_peak_ = rtt;
+  steady_until_ = now;
+  begin_period(now);
+  return std::max(window_, std::exchange(window_before_delay_, 0));
 }
 
 /// Loss may keep the senders short of their targets, with a queue that never empties. So they drain

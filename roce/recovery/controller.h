@@ -135,11 +135,14 @@ class Controller {
   [[nodiscard]] float window_after_overflow();
   [[nodiscard]] float window_after_congestion(Duration rtt);
   [[nodiscard]] float window_after_delay(Duration rtt, Time now);
+  [[nodiscard]] bool meets_foreign_queue(float least_window, Time now);
+  [[nodiscard]] float begin_competing(Duration rtt, Time now);
   [[nodiscard]] bool is_drain_due(Time now);
   [[nodiscard]] float drain(Duration rtt, Time now);
   [[nodiscard]] float excess_backlog(Duration rtt) const;
   [[nodiscard]] float increase(Duration rtt, Time now);
   void hold_steady(Time now);
+  void begin_period(Time now);
   void begin_round(float window, Time now);
   void resize(float window);
 
@@ -154,7 +157,7 @@ class Controller {
   float window_ = kInitialWindow;
   /// The window under which the packets that are now being answered were sent.
   float measured_window_ = kInitialWindow;
-  /// The window before the delay rose above its target.
+  /// The window when the delay passed its target, at `late_since_`. 0 once the queue has emptied.
   float window_before_delay_ = 0;
   /// The next increase if there is no queue. It starts as large as the window: that is slow start.
   float step_ = kInitialWindow;
@@ -163,6 +166,8 @@ class Controller {
   float least_outside_incast_ = kInitialWindow;
   /// Not 0 while competing: the round trip that the others' queue makes without us.
   Duration competing_rtt_{};
+  /// The longest round trip since competing began.
+  Duration competing_peak_{};
   Duration last_rtt_ = Duration::max();
   Duration last_longest_{};
   /// The window is spread over this time.
@@ -178,7 +183,6 @@ class Controller {
   /// Until then the increase does not double.
   Time steady_until_{};
   Time late_since_{};
-  uint32_t late_rounds_ = 0;
   /// For undoing the cuts since the path became lossy, if one in four losses proves spurious.
   float window_before_loss_ = 0;
   float step_before_loss_ = 0;

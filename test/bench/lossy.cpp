@@ -65,6 +65,7 @@ void answer(Question question) {
   question.read("qps", load.qps);
   question.read("stagger_us", load.stagger);
   question.read("tcp_segment", load.tcp_segment);
+  question.read("tcp_lead_us", load.tcp_lead);
   question.read("queue_bytes", load.queue_bytes);
   question.read("marking_bytes", load.marking_bytes);
   question.read("sender_megabits", load.sender_megabits);

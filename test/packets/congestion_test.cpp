@@ -125,20 +125,75 @@ TEST(slow_start_on_a_slow_link_does_not_hold_up_a_small_send) {
   CHECK(times[times.size() * 99 / 100] < 100us);
 }
 
-TEST(beside_tcp_neither_gets_under_a_quarter_of_the_link) {
+TEST(beside_tcp_neither_gets_under_a_quarter_of_the_link_whichever_starts_first) {
   // Queues of half a bandwidth-delay product to four.
-  for (const size_t queue_bytes : {25'000, 50'000, 100'000, 200'000}) {
-    const test::Note note("a queue of ", queue_bytes);
+  for (const size_t queue_bytes : {25'000, 50'000, 100'000, 150'000, 200'000}) {
+    // Behind TCP, the minimum RTT includes its queue, and each cut gets just under the target.
+    for (const Duration lead : {-2s, 0s, 2s, 3s}) {
+      for (const Duration duration : {6s, 30s}) {
+        const test::Note note("a queue of ", queue_bytes, ", TCP first by ", lead.count(),
+                              " ns, for ", duration.count(), " ns");
+        const test::LoadResult result = run(test::Load{.mtu = IBV_MTU_1024,
+                                                       .message_size = 16 * 1024,
+                                                       .round_trip = 20ms,
+                                                       .tcp_segment = 1448,
+                                                       .tcp_lead = lead,
+                                                       .queue_bytes = queue_bytes,
+                                                       .receiver_megabits = 20,
+                                                       .warm_up = 3s,
+                                                       .duration = duration});
+        CHECK(result.share > 0.25);
+        CHECK(result.tcp_share > 0.25);
+      }
+    }
+  }
+}
+
+// A latecomer's slow start can look like TCP. Senders that kept competing would overflow the queue.
+TEST(senders_that_have_taken_each_other_for_tcp_stop_competing) {
+  for (const uint32_t senders : {3, 5}) {
+    const test::Note note(senders, " senders");
     const test::LoadResult result = run(test::Load{.mtu = IBV_MTU_1024,
                                                    .message_size = 16 * 1024,
+                                                   .depth = 128,
                                                    .round_trip = 20ms,
-                                                   .tcp_segment = 1448,
-                                                   .queue_bytes = queue_bytes,
+                                                   .senders = senders,
+                                                   .stagger = 4s,
+                                                   .queue_bytes = 100'000,
                                                    .receiver_megabits = 20,
-                                                   .warm_up = 3s,
-                                                   .duration = 30s});
-    CHECK(result.share > 0.25);
-    CHECK(result.tcp_share > 0.25);
+                                                   .warm_up = 40s,
+                                                   .duration = 20s});
+    CHECK(result.packets_per_delivery < 1.001);
+  }
+}
+
+TEST(resends_to_a_textbook_peer_do_not_time_out_behind_their_own_first_copies) {
+  for (uint64_t seed = 1; seed <= 6; ++seed) {
+    const test::Note note("seed ", seed);
+    const test::LoadResult result = run(test::Load{.faults = {.loss = 0.01},
+                                                   .receiver_flags = UROCE_DEVICE_TEXTBOOK_RECOVERY,
+                                                   .duration = 30ms,
+                                                   .seed = seed});
+    CHECK(result.share >= 0.7);
+  }
+}
+
+TEST(the_losses_of_reads_show_late_and_a_cut_does_not_lead_to_the_next) {
+  for (uint64_t seed = 1; seed <= 8; ++seed) {
+    const test::Note note("seed ", seed);
+    const test::LoadResult result = run(test::Load{.opcode = IBV_WR_RDMA_READ,
+                                                   .mtu = IBV_MTU_1024,
+                                                   .message_size = 78'359,
+                                                   .depth = 128,
+                                                   .round_trip = 295us,
+                                                   .faults = {.loss = 0.05},
+                                                   .queue_bytes = 200'000,
+                                                   .sender_megabits = 68'000,
+                                                   .receiver_megabits = 17'000,
+                                                   .warm_up = 8850us,
+                                                   .duration = 14'750us,
+                                                   .seed = seed});
+    CHECK(result.share >= 0.85);
   }
 }
 

@@ -711,15 +711,18 @@ TEST(reads_from_a_responder_that_pauses_fill_a_path_with_a_shallow_queue) {
 
 TEST(reads_from_a_responder_that_naps_when_idle_fill_the_path) {
   for (const ibv_mtu mtu : {IBV_MTU_1024, IBV_MTU_4096}) {
-    const test::LoadResult result = run(test::Load{.opcode = IBV_WR_RDMA_READ,
-                                                   .mtu = mtu,
-                                                   .depth = 128,
-                                                   .queue_bytes = 200'000,
-                                                   .receiver_megabits = 10'000,
-                                                   .pause = 1ms,
-                                                   .warm_up = 30ms,
-                                                   .duration = 20ms});
-    CHECK(result.share >= 0.85);
+    for (const Duration nap : {300us, 600us, 800us, 1000us}) {
+      const test::Note note("MTU ", mtu, ", naps of ", nap.count(), " ns");
+      const test::LoadResult result = run(test::Load{.opcode = IBV_WR_RDMA_READ,
+                                                     .mtu = mtu,
+                                                     .depth = 128,
+                                                     .queue_bytes = 200'000,
+                                                     .receiver_megabits = 10'000,
+                                                     .pause = nap,
+                                                     .warm_up = 30ms,
+                                                     .duration = 20ms});
+      CHECK(result.share >= 0.85);
+    }
   }
 }
 

@@ -64,8 +64,8 @@ class Testbed {
   Host& add_sender() { return *senders.emplace_back(&add_host(load_, false)); }
 
   void start_load() {
-    if (load_.tcp_segment != 0)
-      tcp.emplace(receiver.station, load_.tcp_segment, load_.round_trip, world.now());
+    if (load_.tcp_lead >= 0ns) start_tcp();
+    run_for(load_.tcp_lead);
     for (size_t stream = 0; stream < streams.size(); ++stream) {
       for (uint32_t i = 0; i < 4 * load_.depth && load_.opcode == IBV_WR_SEND; ++i) {
         offer_receive(stream);
@@ -73,6 +73,8 @@ class Testbed {
       for (uint32_t i = 0; i < load_.depth; ++i) send(stream);
       run_for(load_.stagger / std::ssize(streams));
     }
+    run_for(-load_.tcp_lead);
+    if (load_.tcp_lead < 0ns) start_tcp();
   }
 
   void run_for(Duration duration) {
@@ -123,6 +125,11 @@ class Testbed {
       config.station.megabits_per_second = load.receiver_megabits;
     }
     return world.add_host(config);
+  }
+
+  void start_tcp() {
+    if (load_.tcp_segment == 0) return;
+    tcp.emplace(receiver.station, load_.tcp_segment, load_.round_trip, world.now());
   }
 
   void step(Time limit) {

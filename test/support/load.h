@@ -26,6 +26,8 @@ struct Load {
   Duration stagger{};
   /// If not 0, a TCP flow with segments of this size shares the receiver's port.
   uint32_t tcp_segment = 0;
+  /// It starts this long before the first QP, or if negative, that long after the last.
+  Duration tcp_lead{};
   /// Of the switch's port towards the receiver.
   size_t queue_bytes = SIZE_MAX;
   size_t marking_bytes = SIZE_MAX;
