@@ -58,6 +58,8 @@ class Controller {
   [[nodiscard]] std::chrono::duration<float, std::nano> interval() const { return interval_; }
   /// 0 until measured.
   [[nodiscard]] Duration min_rtt() const { return min_rtt_; }
+  /// A round trip below this becomes the minimum RTT, at once or when the period ends.
+  [[nodiscard]] Duration period_min_rtt() const { return period_min_rtt_; }
   /// The longest round trip of a usual round.
   [[nodiscard]] Duration longest_rtt() const { return pacing_period_; }
   /// When the window was last cut.

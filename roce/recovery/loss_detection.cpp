@@ -41,7 +41,7 @@ void take_sample(Context& context, Qp& qp, Time sent_at, HostDelay host_delay) {
   // If the thread lost its core after the poll step had read the clock, the answer came later than
   // it seems. The minimum RTT would then be shorter than the path, and the path taken for a queue.
   // A smaller error does the controller no harm, and is not worth the clock's cost on a short path.
-  if (least == 0ns || elapsed + kLeastReportedDelay < least) [[unlikely]] {
+  if (elapsed + kLeastReportedDelay < peer.controller.period_min_rtt()) [[unlikely]] {
     elapsed = std::max(context.read_clock() - sent_at, elapsed);
   }
   qp.recovery.has_round_trip = true;
