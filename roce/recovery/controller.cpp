@@ -241,8 +241,8 @@ float Controller::window_after_congestion(Duration rtt) {
   const float window = window_after_overflow();
   if (round_.was_marked) {
     // As in DCTCP, the cut of a large window only undoes some rounds of increase. Marks fall at
-    // random, and would scatter small windows if these lost a larger share than a tenth.
-    const float cut = std::min({0.5F / std::sqrt(window_), 0.1F, window_ / 2});
+    // random, so the windows of an incast stay together only if the larger ones lose a larger share.
+    const float cut = std::min({0.5F / std::sqrt(window_), kDeepestLossCut, window_ / 2});
     return std::min(window, measured_window_ * (1 - cut));
   }
   if (round_.lost == 0 || !is_validated_) return window;

@@ -31,6 +31,20 @@ TEST(senders_share_the_port_though_most_of_them_start_behind_a_queue) {
   }
 }
 
+// Each window is near half a packet, and marks alone set it: the queue stays under the target.
+TEST(marks_even_out_windows_below_one_packet) {
+  const test::LoadResult result = run(test::Load{.mtu = IBV_MTU_1024,
+                                                 .depth = 8,
+                                                 .senders = 250,
+                                                 .queue_bytes = 250'000,
+                                                 .marking_bytes = 25'000,
+                                                 .receiver_megabits = 25'000,
+                                                 .warm_up = 30ms,
+                                                 .duration = 60ms});
+  CHECK(result.share >= 0.9);
+  CHECK(result.fairness >= 0.9);
+}
+
 // Late senders lose their offers in the full queue, and so go back N as towards a standard peer.
 TEST(a_sender_that_goes_back_does_not_keep_a_full_queue_to_itself) {
   const test::LoadResult result = run(test::Load{.opcode = IBV_WR_SEND,
