@@ -23,11 +23,11 @@ constexpr uint32_t kLargestQuantum = 16;
 /// A shorter round trip is never taken for a queue. It is above that of an idle data centre, so the
 /// senders there share one target, whether or not they have seen the queue empty.
 constexpr Duration kLeastBaseRtt = 32us;
-/// Swift's flow scaling: the target falls with the fourth root of the window, so the largest windows
-/// are cut first. This part keeps the windows of an incast apart, whatever the path.
+/// Swift's flow scaling: the target falls with the fourth root of the window, so the largest
+/// windows are cut first. This part keeps the windows of an incast apart, whatever the path.
 constexpr Duration kFlowScaling = 16us;
-/// And this part larger windows. Their targets, as multiples of the base RTT, are 1.2 at the initial
-/// window, 1.11 at 1,000 packets, and never under the first figure.
+/// And this part larger windows. Their targets, as multiples of the base RTT, are 1.2 at the
+/// initial window, 1.11 at 1,000 packets, and never under the first figure.
 constexpr float kLeastTargetGain = 1.05F;
 constexpr float kScaledTargetGain = 0.36F;
 /// Swift's max_mdf.
@@ -61,6 +61,15 @@ float ratio(Duration part, Duration whole) {
 }
 
 float fourth_root(float value) { return std::sqrt(std::sqrt(value)); }
+
+/// The share of a window that a marked round takes.
+float cut_for_mark(float window) {
+  // The windows of an incast stay together only if the larger ones lose a larger share.
+  if (window < 1) return std::min(window / 2, kDeepestLossCut);
+  // Marks fall at random, and would scatter windows of a few packets if these lost over a tenth. As
+  // in DCTCP, the cut of a large window only undoes some rounds of increase.
+  return std::max(kDeepestLossCut / window, std::min(0.1F, 0.5F / std::sqrt(window)));
+}
 
 }  // namespace
 
@@ -171,7 +180,12 @@ Duration Controller::rtt_of_round() {
   const Duration spread =
       std::max(round_.longest, last_longest_) - std::min(round_.shortest, last_rtt_);
   const bool has_paused = spread > target() - base_rtt() + kLeastBaseRtt;
-  const bool is_disturbed = has_paused || round_.has_holes || has_busy_host();
+  // Loss makes holes too. Then the least sample would hide a shallow queue that is full half of the
+  // time, so it is used only if the samples differ as those of several paths do.
+  const bool loss_explains_holes =
+      is_lossy() && !goes_back_ && round_.longest_other_delay < base_rtt() / 16;
+  const bool is_disturbed =
+      has_paused || (round_.has_holes && !loss_explains_holes) || has_busy_host();
   const Duration rtt =
       std::max(is_disturbed ? round_.least : round_.sum / round_.samples, min_rtt_);
   const Duration before = std::exchange(last_rtt_, rtt);
@@ -226,7 +240,9 @@ float Controller::window_after_overflow() {
   // Before the first cut, reordering or a lost READ request may look like heavy loss.
   const bool is_certain =
       cut_at_ != Time{} || round_.lost > round_.delivered + static_cast<uint32_t>(window_ / 2);
-  const bool seeks_min_rtt = may_hide_queue() && competing_rtt_ == 0ns;
+  // If the queue was full when the minimum RTT was measured, an overflow adds little delay to it.
+  const bool seeks_min_rtt = may_hide_queue() && competing_rtt_ == 0ns &&
+                             (min_rtt_ == 0ns || round_.longest <= min_rtt_ * 3 / 2);
   if (measured_window_ > 4 * kInitialWindow || !is_certain || !seeks_min_rtt) {
     // A pause can make the deliveries of a round late, and its losses seem nearly all.
     return measured_window_ * std::max(carried, 0.5F);
@@ -240,10 +256,7 @@ float Controller::window_after_overflow() {
 float Controller::window_after_congestion(Duration rtt) {
   const float window = window_after_overflow();
   if (round_.was_marked) {
-    // As in DCTCP, the cut of a large window only undoes some rounds of increase. Marks fall at
-    // random, so the windows of an incast stay together only if the larger ones lose a larger share.
-    const float cut = std::min({0.5F / std::sqrt(window_), kDeepestLossCut, window_ / 2});
-    return std::min(window, measured_window_ * (1 - cut));
+    return std::min(window, measured_window_ * (1 - cut_for_mark(window_)));
   }
   if (round_.lost == 0 || !is_validated_) return window;
   // A standard peer shows only one loss in each round trip, however full the queue is.
@@ -272,7 +285,7 @@ float Controller::window_after_delay(Duration rtt, Time now) {
     // Senders that have taken each other for TCP find the queue empty only if they stop together.
     if (rtt < competing_peak_ * kFallThatEndsCompeting) period_ends_at_ = now;
   }
-  const float least = now < incast_until_ ? 0 : least_outside_incast_;
+  const float least = is_in_incast(now) ? 0 : least_outside_incast_;
   if (window_ < least) return least;
   const bool is_due = is_drain_due(now);
   if (rtt > target()) {
@@ -286,7 +299,7 @@ float Controller::window_after_delay(Duration rtt, Time now) {
     const bool has_new_queue = round_.longest > std::max(target(), 2 * pacing_period_);
     if (!round_.was_limited || has_new_queue) return window_;
     // As in slow start, each delivered packet adds one at most.
-    return window_ + std::min(increase(last_rtt_, now), static_cast<float>(round_.delivered));
+    return window_ + std::min(increase(rtt, now), static_cast<float>(round_.delivered));
   }
   return std::max(drain(rtt, now), least);
 }
@@ -327,7 +340,8 @@ bool Controller::is_drain_due(Time now) {
 /// The window that empties the queue, if the other senders cut theirs alike. It is a little less
 /// than what fills the path, so it also lowers a minimum RTT that was measured behind a queue.
 float Controller::drain(Duration rtt, Time now) {
-  // Large windows must all leave the same share, or the cuts would undo what the increase evens out.
+  // Large windows must all leave the same share, or the cuts would undo what the increase evens
+  // out.
   const float room = std::clamp(2 / window_, 1.0F / 32, 1.0F / 8);
   hold_steady(now);
   // The delay below the target may be that of a slower path or of a host, and no queue to empty.
@@ -341,23 +355,27 @@ float Controller::drain(Duration rtt, Time now) {
 /// The millisecond is for the senders of an incast, whose rounds are far longer than a round trip.
 void Controller::hold_steady(Time now) { steady_until_ = now + kRecentRounds * min_rtt_ + 1ms; }
 
-/// While no queue forms, and none has lately, the increase doubles with each round.
+/// While no queue forms, and none has lately, the increase doubles with each round. One round's
+/// delay stops that, even where `rtt` waits for a second round to confirm it.
 float Controller::increase(Duration rtt, Time now) {
-  // It grows with about the root of the window, which evens the windows out.
-  const float additive = std::pow(window_, 0.6F) / 14;
+  // It grows with about the root of the window, which evens the windows out. Where the senders
+  // share one target, a latecomer's initial window may have TCP's one packet, and so catch up.
+  const bool may_catch_up = min_rtt_ <= kLeastBaseRtt && !is_lossy() && now >= marked_until_;
+  const float least = may_catch_up ? std::min(window_ / kInitialWindow, 1.0F) : 0;
+  const float additive = std::max(std::pow(window_, 0.6F) / 14, least);
   const float last_step = std::exchange(step_, 0);
   const bool competes = competing_rtt_ != 0ns;
-  if (is_lossy() && excess_backlog(rtt) > 0) return competes ? additive : 0;
+  if (is_lossy() && excess_backlog(last_rtt_) > 0) return competes ? additive : 0;
   // Marks fall at random, so large steps would scatter the windows. The more senders there are,
   // the longer the queue, and the smaller the steps must be.
-  if (now < marked_until_) return additive / 2 * std::min(ratio(base_rtt(), rtt), 1.0F);
+  if (now < marked_until_) return additive / 2 * std::min(ratio(base_rtt(), last_rtt_), 1.0F);
   // A path that loses packets may have a shallow queue, which doubling would overflow.
   const Duration calm = is_lossy() && !competes
                             ? min_rtt_ * 9 / 8
                             : (std::max(min_rtt_, competing_rtt_) + target()) / 2;
   // When others drain the queue, the room is not for a sender that was still under its target.
   if (rtt > calm && cut_at_ != Time{} && !competes) hold_steady(now);
-  if (now < steady_until_ || rtt > calm) return additive;
+  if (now < steady_until_ || last_rtt_ > calm) return additive;
   step_ = std::clamp(2 * last_step, std::min(std::sqrt(window_) / 8, window_ / 32), window_);
   return std::max(step_, additive);
 }

@@ -66,6 +66,8 @@ class Controller {
   [[nodiscard]] Time cut_at() const { return cut_at_; }
   /// Whether a packet was lost in the last few round trips.
   [[nodiscard]] bool is_lossy() const { return lossy_rounds_ != 0; }
+  /// Whether loss or marks have lately shown that the window may belong below one packet.
+  [[nodiscard]] bool is_in_incast(Time now) const { return now < incast_until_; }
 
   /// The window or the pacing has held a packet back.
   void on_limited() { round_.was_limited = true; }
@@ -75,6 +77,9 @@ class Controller {
   void on_agreement() {
     least_outside_incast_ = 1;
     restarts_until_ = {};
+    // Going back held the window steady. One that loss has cut far may be one of many, and stays
+    // so.
+    if (window_ >= kInitialWindow && std::exchange(goes_back_, false)) steady_until_ = {};
   }
   void on_mark() { round_.was_marked = true; }
   /// A packet has been delivered before an earlier one.

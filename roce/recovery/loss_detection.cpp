@@ -51,10 +51,14 @@ void take_sample(Context& context, Qp& qp, Time sent_at, HostDelay host_delay) {
   const bool is_single = peer.controller.window() == 1;
   Duration other_delay =
       host_delay.of_request + context.status().forwarding_delay + context.recovery().busy_gap;
-  if (qp.recovery.scoreboard.has_holes()) [[unlikely]] {
+  const bool has_holes = qp.recovery.scoreboard.has_holes();
+  if (has_holes) [[unlikely]]
     peer.controller.on_hole();
-    // Where a round has one sample, the jitter is the queue's and must not be taken for the paths'.
-    if (!is_single) other_delay += peer.rtt.path_spread();
+  // A small window shows no holes, and the spread of the paths would keep it small for good. In an
+  // incast, though, the jitter of a window of one packet is the queue's.
+  if ((has_holes && !is_single) ||
+      (peer.rtt.reorders() && !peer.controller.is_in_incast(context.now()))) [[unlikely]] {
+    other_delay += peer.rtt.path_spread();
   }
   const auto interval = peer.controller.interval();
   peer.controller.on_sample(

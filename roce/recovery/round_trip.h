@@ -41,6 +41,8 @@ class RoundTripEstimator {
 
   /// How long a packet that was overtaken may still come.
   [[nodiscard]] Duration reorder_window() const { return std::max(reordering_, smoothed_ / 4); }
+  /// Whether packets have proved so late that the reorder window is still widened.
+  [[nodiscard]] bool reorders() const { return reordering_ > smoothed_ / 4; }
 
   /// How much longer than the shortest path even the best of a few packets may take, where packets
   /// are sprayed over several.
@@ -53,9 +55,10 @@ class RoundTripEstimator {
     widened_at_ = changed_at_ = now;
     reordering_ = std::max(reordering_, std::min(2 * reorder_window(), 2 * overdue_after()));
   }
-  /// A loss after 16 round trips without a spurious one shrinks the reorder window again.
+  /// A loss after four round trips without a spurious one shrinks the reorder window again. A wide
+  /// one makes every repair late, and the controller then misjudges the loss rate.
   void on_loss(Time now) {
-    if (now - changed_at_ < 16 * smoothed_) return;
+    if (now - changed_at_ < 4 * smoothed_) return;
     changed_at_ = now;
     reordering_ -= reordering_ / 4;
   }

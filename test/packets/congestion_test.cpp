@@ -178,39 +178,5 @@ TEST(resends_to_a_textbook_peer_do_not_time_out_behind_their_own_first_copies) {
   }
 }
 
-TEST(the_losses_of_reads_show_late_and_a_cut_does_not_lead_to_the_next) {
-  for (uint64_t seed = 1; seed <= 8; ++seed) {
-    const test::Note note("seed ", seed);
-    const test::LoadResult result = run(test::Load{.opcode = IBV_WR_RDMA_READ,
-                                                   .mtu = IBV_MTU_1024,
-                                                   .message_size = 78'359,
-                                                   .depth = 128,
-                                                   .round_trip = 295us,
-                                                   .faults = {.loss = 0.05},
-                                                   .queue_bytes = 200'000,
-                                                   .sender_megabits = 68'000,
-                                                   .receiver_megabits = 17'000,
-                                                   .warm_up = 8850us,
-                                                   .duration = 14'750us,
-                                                   .seed = seed});
-    CHECK(result.share >= 0.85);
-  }
-}
-
-TEST(the_loss_of_a_bad_link_is_not_taken_for_overflow_after_a_cut) {
-  // So many packets a round trip that a slight error in the usual loss rate stands out.
-  const test::LoadResult result = run(test::Load{.mtu = IBV_MTU_256,
-                                                 .message_size = 512 * 1024,
-                                                 .depth = 128,
-                                                 .round_trip = 1ms,
-                                                 .faults = {.loss = 0.05},
-                                                 .queue_bytes = 100'000,
-                                                 .receiver_megabits = 25'000,
-                                                 .warm_up = 30ms,
-                                                 .duration = 50ms});
-  CHECK(result.share >= 0.85);
-  CHECK(result.packets_per_delivery <= 1.1);
-}
-
 }  // namespace
 }  // namespace uroce::packets

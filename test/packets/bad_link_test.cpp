@@ -1,0 +1,106 @@
+// One flow on a path that loses or sprays packets, which the controller must not take for
+// congestion.
+#include "test/support/load.h"
+#include "test/support/world.h"
+
+namespace uroce::packets {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr test::Faults kSprayed{.reordering = 1, .lateness = 50us};
+
+TEST(the_losses_of_reads_show_late_and_a_cut_does_not_lead_to_the_next) {
+  for (uint64_t seed = 1; seed <= 8; ++seed) {
+    const test::Note note("seed ", seed);
+    const test::LoadResult result = run(test::Load{.opcode = IBV_WR_RDMA_READ,
+                                                   .mtu = IBV_MTU_1024,
+                                                   .message_size = 78'359,
+                                                   .depth = 128,
+                                                   .round_trip = 295us,
+                                                   .faults = {.loss = 0.05},
+                                                   .queue_bytes = 200'000,
+                                                   .sender_megabits = 68'000,
+                                                   .receiver_megabits = 17'000,
+                                                   .warm_up = 8850us,
+                                                   .duration = 14'750us,
+                                                   .seed = seed});
+    CHECK(result.share >= 0.85);
+  }
+}
+
+TEST(the_loss_of_a_bad_link_is_not_taken_for_overflow_after_a_cut) {
+  // So many packets a round trip that a slight error in the usual loss rate stands out.
+  const test::LoadResult result = run(test::Load{.mtu = IBV_MTU_256,
+                                                 .message_size = 512 * 1024,
+                                                 .depth = 128,
+                                                 .round_trip = 1ms,
+                                                 .faults = {.loss = 0.05},
+                                                 .queue_bytes = 100'000,
+                                                 .receiver_megabits = 25'000,
+                                                 .warm_up = 30ms,
+                                                 .duration = 50ms});
+  CHECK(result.share >= 0.85);
+  CHECK(result.packets_per_delivery <= 1.1);
+}
+
+TEST(the_loss_of_a_bad_link_does_not_hide_that_a_shallow_queue_overflows) {
+  const test::LoadResult result = run(test::Load{.message_size = 312'500,
+                                                 .depth = 128,
+                                                 .round_trip = 2ms,
+                                                 .faults = {.loss = 0.05},
+                                                 .queue_bytes = 200'000,
+                                                 .sender_megabits = 40'000,
+                                                 .receiver_megabits = 10'000,
+                                                 .warm_up = 60ms,
+                                                 .duration = 100ms});
+  CHECK(result.share >= 0.85);
+  CHECK(result.packets_per_delivery <= 1.1);
+}
+
+TEST(a_loss_before_the_agreement_does_not_hold_the_window_down_after_it) {
+  const test::LoadResult result = run(test::Load{.mtu = IBV_MTU_1024,
+                                                 .message_size = 73'218,
+                                                 .depth = 128,
+                                                 .round_trip = 66us,
+                                                 .faults = {.loss = 0.05},
+                                                 .queue_bytes = 200'000,
+                                                 .sender_megabits = 284'000,
+                                                 .receiver_megabits = 71'000,
+                                                 .warm_up = 1980us,
+                                                 .duration = 3300us,
+                                                 .seed = 2});
+  CHECK(result.share >= 0.85);
+}
+
+TEST(a_single_late_round_on_a_sprayed_path_does_not_stop_the_window_from_growing) {
+  const test::LoadResult result = run(test::Load{.opcode = IBV_WR_RDMA_READ,
+                                                 .mtu = IBV_MTU_1024,
+                                                 .depth = 128,
+                                                 .round_trip = 29us,
+                                                 .faults = kSprayed,
+                                                 .queue_bytes = 239'250,
+                                                 .sender_megabits = 132'000,
+                                                 .receiver_megabits = 66'000,
+                                                 .warm_up = 1800us,
+                                                 .duration = 25ms,
+                                                 .seed = 8});
+  CHECK(result.share >= 0.9);
+}
+
+// With this seed the first READs overflow the queue, and the window falls below one packet.
+TEST(the_spread_of_the_paths_does_not_keep_a_small_window_small) {
+  const test::LoadResult result = run(test::Load{.opcode = IBV_WR_RDMA_READ,
+                                                 .depth = 128,
+                                                 .faults = kSprayed,
+                                                 .queue_bytes = 200'000,
+                                                 .sender_megabits = 40'000,
+                                                 .receiver_megabits = 10'000,
+                                                 .warm_up = 1050ms,
+                                                 .duration = 25ms,
+                                                 .seed = 14});
+  CHECK(result.share >= 0.9);
+}
+
+}  // namespace
+}  // namespace uroce::packets
