@@ -42,7 +42,7 @@ constexpr uint8_t kRecentRounds = 16;
 
 /// The senders of an incast have found their minimum RTT within this time.
 constexpr Duration kIncastSettling = 100ms;
-/// A queue that has outlasted that time, this many round trips and half of our window is not ours.
+/// A queue that has outlasted that time, this many round trips and a cut like TCP's is not ours.
 constexpr uint32_t kRoundsBeforeCompeting = 8;
 /// TCP's cut leaves 0.7 of the round trip. A deeper fall shows that others have stopped competing.
 constexpr float kFallThatEndsCompeting = 0.6F;
@@ -281,18 +281,22 @@ float Controller::excess_backlog(Duration rtt) const {
 float Controller::window_after_delay(Duration rtt, Time now) {
   if (competing_rtt_ != 0ns) {
     competing_rtt_ = std::min(competing_rtt_, rtt);
-    competing_peak_ = std::max(competing_peak_, rtt);
+    competing_peak_ = std::max(competing_peak_, pacing_period_);
     // Senders that have taken each other for TCP find the queue empty only if they stop together.
-    if (rtt < competing_peak_ * kFallThatEndsCompeting) period_ends_at_ = now;
+    if (pacing_period_ < competing_peak_ * kFallThatEndsCompeting) period_ends_at_ = now;
   }
   const float least = is_in_incast(now) ? 0 : least_outside_incast_;
   if (window_ < least) return least;
   const bool is_due = is_drain_due(now);
   if (rtt > target()) {
     if (meets_foreign_queue(least, now)) return begin_competing(rtt, now);
+    // TCP would take whatever a cut gave up.
+    if (competing_rtt_ != 0ns) return window_;
   } else if (!is_due) {
     // Getting under the target proves nothing: TCP then takes the room, and forces the next cut.
-    if (round_.shortest <= base_rtt() * 33 / 32 + kFlowScaling / fourth_root(window_)) {
+    // Nor does one short sample among late ones.
+    if (round_.shortest <= base_rtt() * 33 / 32 + kFlowScaling / fourth_root(window_) &&
+        round_.longest <= target()) {
       window_before_delay_ = 0;
     }
     // The round's figure misses a queue that the round itself has built.
@@ -310,13 +314,14 @@ bool Controller::meets_foreign_queue(float least_window, Time now) {
     window_before_delay_ = window_;
     late_since_ = now;
   }
-  return window_ <= std::max(window_before_delay_ / 2, least_window) &&
+  return window_ <= std::max(window_before_delay_ * (1 - kDeepestLossCut), least_window) &&
          now - late_since_ > kIncastSettling + kRoundsBeforeCompeting * min_rtt_;
 }
 
 /// Returns the window from before the cuts that only made room for the others.
 float Controller::begin_competing(Duration rtt, Time now) {
-  competing_rtt_ = competing_peak_ = rtt;
+  competing_rtt_ = rtt;
+  competing_peak_ = pacing_period_;
   steady_until_ = now;
   begin_period(now);
   return std::max(window_, std::exchange(window_before_delay_, 0));

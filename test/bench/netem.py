@@ -59,8 +59,8 @@ def compete(runner: Runner, netem: str, tcp_first: bool) -> Shares:
             tcp = start_tcp()
         row = client.succeed().splitlines()[-2].split()
         tcp.signal()
-        # The last column, millions of messages a second, has the most digits.
-        megabits = float(row[4]) * 16384 * 8, float(tcp.succeed().split()[-1])
+        # perftest's rates are 0 if it fails to time the guest's CPU, so its count is used.
+        megabits = int(row[1]) * 16384 * 8 / (SECONDS / 2) / 1e6, float(tcp.succeed().split()[-1])
     return Shares(*(100 * rate / MEGABITS for rate in megabits))
 
 
