@@ -26,8 +26,8 @@ constexpr Duration kLeastBaseRtt = 32us;
 /// Swift's flow scaling: the target falls with the fourth root of the window, so the largest
 /// windows are cut first. This part keeps the windows of an incast apart, whatever the path.
 constexpr Duration kFlowScaling = 16us;
-/// And this part larger windows. Their targets, as multiples of the base RTT, are 1.2 at the
-/// initial window, 1.11 at 1,000 packets, and never under the first figure.
+/// These two keep larger windows apart. As a multiple of the base RTT, the target is 1.2 at the
+/// initial window and 1.11 at 1,000 packets.
 constexpr float kLeastTargetGain = 1.05F;
 constexpr float kScaledTargetGain = 0.36F;
 /// Swift's max_mdf.
@@ -42,7 +42,9 @@ constexpr uint8_t kRecentRounds = 16;
 
 /// The senders of an incast have found their minimum RTT within this time.
 constexpr Duration kIncastSettling = 100ms;
-/// A queue that has outlasted that time, this many round trips and a cut like TCP's is not ours.
+/// A queue is another's if it outlasts that time plus this many round trips, though our cuts have
+/// left only this share of the window.
+constexpr float kWindowLeftBeforeCompeting = 0.7F;
 constexpr uint32_t kRoundsBeforeCompeting = 8;
 /// TCP's cut leaves 0.7 of the round trip. A deeper fall shows that others have stopped competing.
 constexpr float kFallThatEndsCompeting = 0.6F;
@@ -64,11 +66,12 @@ float fourth_root(float value) { return std::sqrt(std::sqrt(value)); }
 
 /// The share of a window that a marked round takes.
 float cut_for_mark(float window) {
+  constexpr float kDeepest = 0.3F;
   // The windows of an incast stay together only if the larger ones lose a larger share.
-  if (window < 1) return std::min(window / 2, kDeepestLossCut);
-  // Marks fall at random, and would scatter windows of a few packets if these lost over a tenth. As
-  // in DCTCP, the cut of a large window only undoes some rounds of increase.
-  return std::max(kDeepestLossCut / window, std::min(0.1F, 0.5F / std::sqrt(window)));
+  if (window < 1) return std::min(window / 2, kDeepest);
+  // Marks fall at random, and deep cuts would scatter larger windows, so the share falls to a tenth
+  // at three packets. As in DCTCP, the cut of a large window only undoes some rounds of increase.
+  return std::max(kDeepest / window, std::min(0.1F, 0.5F / std::sqrt(window)));
 }
 
 }  // namespace
@@ -152,6 +155,9 @@ void Controller::end_round(Time now) {
   if (is_validated_) {
     const float by_delay = window_after_delay(rtt, now);
     window = window < window_ ? std::min(window, by_delay) : by_delay;
+  } else {
+    // A queue from before an idle time says nothing of the next one.
+    window_before_delay_ = 0;
   }
   // A probe timeout in the first rounds is the only sign of a full queue that a standard peer may
   // give.
@@ -223,8 +229,8 @@ Duration Controller::target() const {
 
 /// Whether the minimum RTT would set the target, though a queue could explain it.
 bool Controller::may_hide_queue() const {
-  // Several times what the buffer of a data centre's switch port holds.
-  constexpr Duration kDeepestQueue = 500us;
+  // A switch port of 10 Gb/s with a buffer of nearly 2 MB.
+  constexpr Duration kDeepestQueue = 1500us;
   return min_rtt_ == 0ns || (min_rtt_ > kLeastBaseRtt && min_rtt_ < kDeepestQueue);
 }
 
@@ -314,7 +320,7 @@ bool Controller::meets_foreign_queue(float least_window, Time now) {
     window_before_delay_ = window_;
     late_since_ = now;
   }
-  return window_ <= std::max(window_before_delay_ * (1 - kDeepestLossCut), least_window) &&
+  return window_ <= std::max(window_before_delay_ * kWindowLeftBeforeCompeting, least_window) &&
          now - late_since_ > kIncastSettling + kRoundsBeforeCompeting * min_rtt_;
 }
 

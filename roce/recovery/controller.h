@@ -77,9 +77,12 @@ class Controller {
   void on_agreement() {
     least_outside_incast_ = 1;
     restarts_until_ = {};
-    // Going back held the window steady. One that loss has cut far may be one of many, and stays
-    // so.
-    if (window_ >= kInitialWindow && std::exchange(goes_back_, false)) steady_until_ = {};
+    // Going back has kept the window from doubling. A window that is under the initial one may be
+    // one of an incast, and must still wait.
+    if (goes_back_ && window_ >= kInitialWindow) {
+      goes_back_ = false;
+      steady_until_ = {};
+    }
   }
   void on_mark() { round_.was_marked = true; }
   /// A packet has been delivered before an earlier one.

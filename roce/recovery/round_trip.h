@@ -36,8 +36,11 @@ class RoundTripEstimator {
     return smoothed_ + std::max(4 * variation_, smoothed_ / 4);
   }
 
-  /// Karn's rule: a timeout lengthens the next one, until new samples shorten it again.
-  void back_off() { variation_ = std::max(2 * variation_, smoothed_ / 8); }
+  /// Karn's rule: a timeout lengthens the next one, until new samples shorten it again. Every QP
+  /// to the peer may time out at once, so the doubling needs a limit.
+  void back_off() {
+    variation_ = std::max(variation_, std::clamp(2 * variation_, smoothed_ / 8, 4 * smoothed_));
+  }
 
   /// How long a packet that was overtaken may still come.
   [[nodiscard]] Duration reorder_window() const { return std::max(reordering_, smoothed_ / 4); }

@@ -88,7 +88,8 @@ TEST(a_single_late_round_on_a_sprayed_path_does_not_stop_the_window_from_growing
   CHECK(result.share >= 0.9);
 }
 
-// With this seed the first READs overflow the queue, and the window falls below one packet.
+// With this seed the first READs overflow the queue, and the window falls below one packet. For a
+// second the controller takes that for an incast, which is a known limit (doc/recovery.md).
 TEST(the_spread_of_the_paths_does_not_keep_a_small_window_small) {
   const test::LoadResult result = run(test::Load{.opcode = IBV_WR_RDMA_READ,
                                                  .depth = 128,

@@ -151,7 +151,7 @@ TEST(beside_tcp_neither_gets_under_a_quarter_of_the_link_whichever_starts_first)
 
 // A latecomer's slow start can look like TCP. Senders that kept competing would overflow the queue.
 TEST(senders_that_have_taken_each_other_for_tcp_stop_competing) {
-  for (const uint32_t senders : {3, 5}) {
+  for (const uint32_t senders : {3, 5, 6, 8}) {
     const test::Note note(senders, " senders");
     const test::LoadResult result = run(test::Load{.mtu = IBV_MTU_1024,
                                                    .message_size = 16 * 1024,
@@ -163,6 +163,7 @@ TEST(senders_that_have_taken_each_other_for_tcp_stop_competing) {
                                                    .receiver_megabits = 20,
                                                    .warm_up = 40s,
                                                    .duration = 20s});
+    CHECK(result.share >= 0.9);
     CHECK(result.packets_per_delivery < 1.001);
   }
 }

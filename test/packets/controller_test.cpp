@@ -1,6 +1,7 @@
 // The congestion controller alone, on a model of one bottleneck.
 #include "roce/recovery/controller.h"
 
+#include "roce/recovery/round_trip.h"
 #include "test/support/check.h"
 
 namespace uroce::packets {
@@ -54,6 +55,15 @@ TEST(the_queue_empties_again_and_again_and_the_path_stays_nearly_full) {
     CHECK(least < 1000);
     CHECK(least > 900);
   }
+}
+
+TEST(the_timeouts_of_many_qps_back_the_probe_off_only_so_far) {
+  roce::recovery::RoundTripEstimator rtt;
+  rtt.add(100us);
+  const Duration before = rtt.overdue_after();
+  for (int qp = 0; qp < 1000; ++qp) rtt.back_off();
+  CHECK(rtt.overdue_after() > before);
+  CHECK(rtt.overdue_after() < 2ms);
 }
 
 }  // namespace

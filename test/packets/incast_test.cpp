@@ -60,6 +60,20 @@ TEST(a_sender_that_goes_back_does_not_keep_a_full_queue_to_itself) {
   CHECK(result.fairness >= 0.9);
 }
 
+// The full queue adds 800 us, which a late sender may take for the path.
+TEST(senders_that_start_behind_a_deep_queue_empty_it) {
+  const test::LoadResult result = run(test::Load{.depth = 8,
+                                                 .senders = 64,
+                                                 .stagger = 20ms,
+                                                 .queue_bytes = 1'000'000,
+                                                 .receiver_megabits = 10'000,
+                                                 .warm_up = 300ms,
+                                                 .duration = 100ms});
+  CHECK(result.share >= 0.9);
+  CHECK(result.fairness >= 0.9);
+  CHECK(result.packets_per_delivery <= 1.01);
+}
+
 // The path is longer than the target that the senders in a data centre share.
 TEST(senders_share_the_port_at_the_end_of_a_longer_path) {
   for (const ibv_wr_opcode opcode : {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ}) {
