@@ -40,6 +40,12 @@ constexpr Duration kIncastResponse = 8ms;
 /// How long a loss or a cut counts as recent.
 constexpr uint8_t kRecentRounds = 16;
 
+/// Several times what the buffer of a data centre's switch port holds. A sign as weak as a timeout
+/// is taken for a full queue only on a path that is shorter.
+constexpr Duration kUsualQueue = 500us;
+/// A port of 10 Gb/s with a buffer of nearly 2 MB.
+constexpr Duration kDeepestQueue = 1500us;
+
 /// The senders of an incast have found their minimum RTT within this time.
 constexpr Duration kIncastSettling = 100ms;
 /// A queue is another's if it outlasts that time plus this many round trips, though our cuts have
@@ -161,7 +167,8 @@ void Controller::end_round(Time now) {
   }
   // A probe timeout in the first rounds is the only sign of a full queue that a standard peer may
   // give.
-  if (round_.timed_out && cut_at_ == Time{} && window_ <= 2 * kInitialWindow && may_hide_queue()) {
+  if (round_.timed_out && cut_at_ == Time{} && window_ <= 2 * kInitialWindow &&
+      may_hide_queue(kUsualQueue)) {
     window = kRestartWindow;
   }
   if (now >= period_ends_at_) {
@@ -205,7 +212,7 @@ void Controller::begin_round(float window, Time now) {
     cut_at_ = now;
     const bool has_overflowed = is_lossy() || (round_.timed_out && window < 1);
     if (has_overflowed || round_.was_marked) incast_until_ = now + kIncastMemory;
-    if (window < 1 && window_ >= 2 && least_outside_incast_ > 1 && may_hide_queue()) {
+    if (window < 1 && window_ >= 2 && least_outside_incast_ > 1 && may_hide_queue(kUsualQueue)) {
       restarts_until_ = now + kIncastSettling;
     }
     step_ = 0;
@@ -228,10 +235,8 @@ Duration Controller::target() const {
 }
 
 /// Whether the minimum RTT would set the target, though a queue could explain it.
-bool Controller::may_hide_queue() const {
-  // A switch port of 10 Gb/s with a buffer of nearly 2 MB.
-  constexpr Duration kDeepestQueue = 1500us;
-  return min_rtt_ == 0ns || (min_rtt_ > kLeastBaseRtt && min_rtt_ < kDeepestQueue);
+bool Controller::may_hide_queue(Duration deepest) const {
+  return min_rtt_ == 0ns || (min_rtt_ > kLeastBaseRtt && min_rtt_ < deepest);
 }
 
 /// A host that works in long bursts makes much of the round trip.
@@ -247,7 +252,7 @@ float Controller::window_after_overflow() {
   const bool is_certain =
       cut_at_ != Time{} || round_.lost > round_.delivered + static_cast<uint32_t>(window_ / 2);
   // If the queue was full when the minimum RTT was measured, an overflow adds little delay to it.
-  const bool seeks_min_rtt = may_hide_queue() && competing_rtt_ == 0ns &&
+  const bool seeks_min_rtt = may_hide_queue(kDeepestQueue) && competing_rtt_ == 0ns &&
                              (min_rtt_ == 0ns || round_.longest <= min_rtt_ * 3 / 2);
   if (measured_window_ > 4 * kInitialWindow || !is_certain || !seeks_min_rtt) {
     // A pause can make the deliveries of a round late, and its losses seem nearly all.
@@ -338,7 +343,7 @@ float Controller::begin_competing(Duration rtt, Time now) {
 /// together.
 bool Controller::is_drain_due(Time now) {
   // A peer that makes us go back shows too few losses to tell a full queue from a bad link.
-  const bool trusts_min_rtt = !(goes_back_ && is_lossy() && may_hide_queue());
+  const bool trusts_min_rtt = !(goes_back_ && is_lossy() && may_hide_queue(kUsualQueue));
   if (round_.least < trough_ || (trusts_min_rtt && round_.least <= base_rtt() * 33 / 32)) {
     trough_ = std::max(round_.least, min_rtt_);
     trough_at_ = now;

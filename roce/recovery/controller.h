@@ -138,7 +138,7 @@ class Controller {
   void note_shortest(Duration round_trip);
   void end_round(Time now);
   [[nodiscard]] Duration rtt_of_round();
-  [[nodiscard]] bool may_hide_queue() const;
+  [[nodiscard]] bool may_hide_queue(Duration deepest) const;
   [[nodiscard]] bool has_busy_host() const;
   [[nodiscard]] Duration base_rtt() const;
   [[nodiscard]] Duration target() const;
