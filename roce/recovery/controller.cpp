@@ -155,6 +155,7 @@ void Controller::end_round(Time now) {
     measured_window_ = std::min(measured_window_, std::max(used, kSmallWindow));
   if (is_validated_ || period < pacing_period_ || pacing_period_ == 0ns) pacing_period_ = period;
   if (lossy_rounds_ != 0) --lossy_rounds_;
+  if (!has_agreed_ && round_.longest > min_rtt_ + kDeepestQueue) has_slow_peer_ = true;
   if (round_.was_marked) marked_until_ = now + kIncastResponse + kRecentRounds * min_rtt_;
 
   float window = window_after_congestion(rtt);
@@ -210,9 +211,11 @@ void Controller::begin_round(float window, Time now) {
   measured_window_ = std::min(window_, window);
   if (window < window_) {
     cut_at_ = now;
-    const bool has_overflowed = is_lossy() || (round_.timed_out && window < 1);
+    // A slow host's delay and a bad link's loss come together without any incast.
+    const bool is_explained = has_slow_peer_ && !round_.has_unusual_loss;
+    const bool has_overflowed = (is_lossy() && !is_explained) || (round_.timed_out && window < 1);
     if (has_overflowed || round_.was_marked) incast_until_ = now + kIncastMemory;
-    if (window < 1 && window_ >= 2 && least_outside_incast_ > 1 && may_hide_queue(kUsualQueue)) {
+    if (window < 1 && window_ >= 2 && !has_agreed_ && may_hide_queue(kUsualQueue)) {
       restarts_until_ = now + kIncastSettling;
     }
     step_ = 0;
@@ -248,6 +251,7 @@ float Controller::window_after_overflow() {
   const float carried =
       std::max(loss_rate_.share_carried(round_.delivered, round_.lost, round_.follows_cut), 0.0F);
   if (carried >= 1) return window_;
+  round_.has_unusual_loss = true;
   // Before the first cut, reordering or a lost READ request may look like heavy loss.
   const bool is_certain =
       cut_at_ != Time{} || round_.lost > round_.delivered + static_cast<uint32_t>(window_ / 2);
@@ -289,6 +293,14 @@ float Controller::excess_backlog(Duration rtt) const {
   return backlog - std::max(bursts, measured_window_ / 32);
 }
 
+/// The least window that delay alone leaves.
+float Controller::least_for_delay(Time now) const {
+  if (is_in_incast(now)) return 0;
+  if (has_agreed_) return 1;
+  // A standard peer's delay may all be its host's, which no cut cures. Each loss wastes the window.
+  return has_slow_peer_ && is_lossy() ? kInitialWindow / 4 : kInitialWindow;
+}
+
 float Controller::window_after_delay(Duration rtt, Time now) {
   if (competing_rtt_ != 0ns) {
     competing_rtt_ = std::min(competing_rtt_, rtt);
@@ -296,7 +308,7 @@ float Controller::window_after_delay(Duration rtt, Time now) {
     // Senders that have taken each other for TCP find the queue empty only if they stop together.
     if (pacing_period_ < competing_peak_ * kFallThatEndsCompeting) period_ends_at_ = now;
   }
-  const float least = is_in_incast(now) ? 0 : least_outside_incast_;
+  const float least = least_for_delay(now);
   if (window_ < least) return least;
   const bool is_due = is_drain_due(now);
   if (rtt > target()) {

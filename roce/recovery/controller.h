@@ -75,7 +75,8 @@ class Controller {
   void on_probe_unanswered() { round_.timed_out = true; }
   /// The peer is uroce, and so reports how long it has held a packet.
   void on_agreement() {
-    least_outside_incast_ = 1;
+    has_agreed_ = true;
+    has_slow_peer_ = false;
     restarts_until_ = {};
     // Going back has kept the window from doubling. A window that is under the initial one may be
     // one of an incast, and must still wait.
@@ -133,6 +134,7 @@ class Controller {
     bool was_marked = false;
     bool timed_out = false;
     bool has_holes = false;
+    bool has_unusual_loss = false;
   };
 
   void note_shortest(Duration round_trip);
@@ -144,6 +146,7 @@ class Controller {
   [[nodiscard]] Duration target() const;
   [[nodiscard]] float window_after_overflow();
   [[nodiscard]] float window_after_congestion(Duration rtt);
+  [[nodiscard]] float least_for_delay(Time now) const;
   [[nodiscard]] float window_after_delay(Duration rtt, Time now);
   [[nodiscard]] bool meets_foreign_queue(float least_window, Time now);
   [[nodiscard]] float begin_competing(Duration rtt, Time now);
@@ -171,9 +174,6 @@ class Controller {
   float window_before_delay_ = 0;
   /// The next increase if there is no queue. It starts as large as the window: that is slow start.
   float step_ = kInitialWindow;
-  /// The least that delay alone leaves. A standard peer's may all be its host's, which no cut
-  /// cures.
-  float least_outside_incast_ = kInitialWindow;
   /// Not 0 while competing: the round trip that the others' queue makes without us.
   Duration competing_rtt_{};
   /// The longest round trip since competing began.
@@ -200,6 +200,10 @@ class Controller {
   /// Counts down from the last loss.
   uint8_t lossy_rounds_ = 0;
   bool goes_back_ = false;
+  /// The peer is uroce.
+  bool has_agreed_ = false;
+  /// A standard peer has answered later than a switch's queue explains, as a software stack does.
+  bool has_slow_peer_ = false;
   /// The last round used much of the window (RFC 7661).
   bool is_validated_ = false;
   LossRate loss_rate_;

@@ -57,6 +57,22 @@ TEST(the_queue_empties_again_and_again_and_the_path_stays_nearly_full) {
   }
 }
 
+TEST(a_slow_standard_peer_on_a_bad_link_is_not_taken_for_an_incast) {
+  roce::recovery::Controller controller;
+  Time now{1s};
+  for (int round = 0; round < 500; ++round) {
+    const test::Note note("round ", round);
+    const Duration late = round % 10 == 1 ? 5ms : 600us;
+    const Duration rtt = round == 0 ? 300us : late;
+    const Time sent_at = std::exchange(now, now + rtt);
+    controller.on_limited();
+    controller.on_delivered(controller.window());
+    if (round % 10 == 5) controller.on_loss(1, sent_at, true, now);
+    controller.on_sample({sent_at, rtt, {}}, now);
+    CHECK(controller.window() >= 4);
+  }
+}
+
 TEST(the_timeouts_of_many_qps_back_the_probe_off_only_so_far) {
   roce::recovery::RoundTripEstimator rtt;
   rtt.add(100us);
