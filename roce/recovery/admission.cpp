@@ -45,8 +45,8 @@ uint32_t packets_that_fit(const Qp& qp, uint32_t buffer) {
   constexpr uint32_t kLeastCost = 512;
   const uint64_t length = qp.sends.at(qp.requester.next).length;
   const uint64_t packets =
-      buffer /
-      std::clamp<uint64_t>(length, kLeastCost, std::max(qp.attributes.path_mtu, kLeastCost));
+      buffer / std::clamp<uint64_t>(length, kLeastCost,
+                                    std::max<uint32_t>(qp.attributes.path_mtu, kLeastCost));
   // On a longer path than this, most of the window is on the wire.
   constexpr Duration kShortPath = std::chrono::microseconds(200);
   const Peer* peer = qp.recovery.peer;

@@ -43,16 +43,18 @@ class WorkQueue {
     const Slots slots{memory, std::bit_ceil(shape.depth) - 1,
                       static_cast<uint32_t>(slot_size(shape))};
     for (uint32_t i = head(); i != tail(); ++i) std::memcpy(&slots[i], &at(i), slots.stride);
-    slots_ = slots;
-    depth_ = shape.depth;
-    sges_ = shape.sges;
+    memory_ = memory;
+    stride_ = static_cast<uint16_t>(slots.stride);
+    mask_ = static_cast<uint16_t>(slots.mask);
+    depth_ = static_cast<uint16_t>(shape.depth);
+    sges_ = static_cast<uint16_t>(shape.sges);
   }
 
   [[nodiscard]] uint32_t depth() const { return depth_; }
   [[nodiscard]] uint32_t max_sges() const { return sges_; }
 
-  [[nodiscard]] Slots slots() const { return slots_; }
-  [[nodiscard]] Request& at(uint32_t index) const { return slots_[index]; }
+  [[nodiscard]] Slots slots() const { return {memory_, mask_, stride_}; }
+  [[nodiscard]] Request& at(uint32_t index) const { return slots()[index]; }
   [[nodiscard]] uint32_t head() const { return head_.load(std::memory_order_acquire); }
   [[nodiscard]] uint32_t tail() const { return tail_.load(); }
   [[nodiscard]] uint32_t size() const { return tail() - head(); }
@@ -84,11 +86,13 @@ class WorkQueue {
   void clear() { pop_before(tail()); }
 
  private:
-  Slots slots_;
+  uint8_t* memory_ = nullptr;
   std::atomic<uint32_t> head_ = 0;
   std::atomic<uint32_t> tail_ = 0;
-  uint32_t depth_ = 0;
-  uint32_t sges_ = 0;
+  uint16_t stride_ = 0;
+  uint16_t mask_ = 0;
+  uint16_t depth_ = 0;
+  uint16_t sges_ = 0;
 };
 
 using SendQueue = WorkQueue<SendRequest>;

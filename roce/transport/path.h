@@ -113,10 +113,10 @@ class Path {
   uint8_t* write_ip_header(uint8_t* to, const IpAddress& source, uint32_t flow_label);
 
   uint32_t epoch_ = 0;
-  uint32_t frame_limit_ = 0;
-  uint32_t header_size_ = 0;
+  uint16_t frame_limit_ = 0;
   /// Of the IPv4 header with a length of zero, in network byte order.
   uint16_t ipv4_checksum_ = 0;
+  uint8_t header_size_ = 0;
   uint8_t ip_offset_ = 0;
   bool is_v4_ = false;
   /// From set() on they hold the IP header, which is the only record of the source address.

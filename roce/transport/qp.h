@@ -15,13 +15,13 @@
 
 namespace uroce::roce {
 
-/// What ibv_modify_qp sets, apart from the paths and PSNs.
-struct QpAttributes {
+/// What ibv_modify_qp sets, apart from the paths and PSNs. Packing keeps an idle QP within 1 KiB.
+struct [[gnu::packed]] QpAttributes {
   QpNumber peer{};
   uint32_t qkey = 0;
   uint32_t access = 0;
   /// In bytes. UD never sets it, and so fits any datagram in one packet.
-  uint32_t path_mtu = wire::kMaxPathMtu;
+  uint16_t path_mtu = wire::kMaxPathMtu;
   uint8_t pkey_index = 0;
   uint8_t timeout = 0;
   uint8_t retry_count = 0;
@@ -40,7 +40,7 @@ struct QpAttributes {
 
   /// How much of a message the packet at `index` carries.
   [[nodiscard]] uint32_t payload_of(uint32_t index, uint32_t length) const {
-    return std::min(path_mtu, length - (index << mtu_shift()));
+    return std::min<uint32_t>(path_mtu, length - (index << mtu_shift()));
   }
 };
 
@@ -135,14 +135,10 @@ struct QueuedResponse : Response {
 /// expected PSN would pass the checks on its QP and its sequence as the last one did. Whatever may
 /// change their outcome resets the prediction, so that it matches no packet.
 struct Prediction {
-  // All are as the wire has them.
-  /// IPv6 addresses are compared with those of the path instead.
-  uint64_t ipv4_addresses = 0;
+  /// The first two bytes of the IP header, which hold the version and the ECN bits.
+  uint16_t ip_start = 0;
+  /// In network byte order.
   uint16_t pkey = 0;
-  /// The first two bytes of the IP header, which hold the version and the ECN bits. The other
-  /// version's are 0, which no packet has.
-  uint16_t ipv4_start = 0;
-  uint16_t ipv6_start = 0;
 };
 
 struct ResponderState {
@@ -260,9 +256,9 @@ struct Qp {
   Cause cause = Cause::none;
   std::atomic<bool> doorbell_rung = false;
   Prediction prediction;
+  Path path;
   Traffic sent;
   Traffic received;
-  Path path;
 
   recovery::QpState recovery;
   SendQueue sends;

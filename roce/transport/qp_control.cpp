@@ -246,7 +246,7 @@ ibv_qp_attr query(const Qp& qp) {
   return {
       .qp_state = qp.state,
       .cur_qp_state = qp.state,
-      .path_mtu = static_cast<ibv_mtu>(IBV_MTU_256 + std::countr_zero(attributes.path_mtu / 256)),
+      .path_mtu = static_cast<ibv_mtu>(IBV_MTU_256 + std::countr_zero(attributes.path_mtu / 256U)),
       .path_mig_state = static_cast<ibv_mig_state>(attributes.migration),
       .qkey = attributes.qkey,
       .rq_psn = qp.responder.expected.value(),

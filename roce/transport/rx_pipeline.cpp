@@ -38,10 +38,6 @@ bool has_congestion_mark(const wire::Packet& packet) {
   return (packet.traffic_class() & wire::kEcnMask) == wire::kEcnCongested;
 }
 
-uint64_t ipv4_addresses_of(const wire::Packet& packet) {
-  return load<uint64_t>(packet.ip + offsetof(wire::Ipv4, source));
-}
-
 Prediction prediction_after(const Qp& qp, const wire::Packet& accepted) {
   const ResponderState& state = qp.responder;
   const bool is_steady = qp.transport == wire::Transport::rc && qp.is_receiving() &&
@@ -49,18 +45,14 @@ Prediction prediction_after(const Qp& qp, const wire::Packet& accepted) {
                          state.syndrome == wire::kAck && state.failure == Cause::none &&
                          recovery::is_in_order(qp) && !has_congestion_mark(accepted);
   if (!is_steady) return {};
-  Prediction prediction{ipv4_addresses_of(accepted), raw(accepted.bth.pkey)};
-  (accepted.is_v4() ? prediction.ipv4_start : prediction.ipv6_start) = load<uint16_t>(accepted.ip);
-  return prediction;
+  return {load<uint16_t>(accepted.ip), raw(accepted.bth.pkey)};
 }
 
 bool is_predicted(const Qp& qp, const wire::Packet& request) {
   const Prediction& prediction = qp.prediction;
-  const auto ip_start = load<uint16_t>(request.ip);
-  const bool has_path = usually(ip_start == prediction.ipv4_start)
-                            ? usually(ipv4_addresses_of(request) == prediction.ipv4_addresses)
-                            : ip_start == prediction.ipv6_start && qp.path.is_reverse_of(request);
-  return has_path && usually(raw(request.bth.pkey) == prediction.pkey) &&
+  return usually(load<uint16_t>(request.ip) == prediction.ip_start) &&
+         usually(qp.path.is_reverse_of(request)) &&
+         usually(raw(request.bth.pkey) == prediction.pkey) &&
          usually(request.bth.psn() == qp.responder.expected);
 }
 
