@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
-from typing import IO
+from typing import IO, Self
 
 # Generous, for a loaded machine. Only a failing test waits this long.
 TIMEOUT = 30.0
@@ -45,7 +45,7 @@ class Process:
             stderr=self._stderr,
         )
 
-    def __enter__(self) -> "Process":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
