@@ -6,6 +6,7 @@ from guest_session import session_guest  # noqa: E402
 from networks import ON_LINE, Network  # noqa: E402
 from pair import Pair  # noqa: E402
 from peer import Peer  # noqa: E402
+from watch import Watch  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -13,6 +14,17 @@ def guest():
     """One guest serves the whole folder, so a test leaves it as it found it."""
     with session_guest() as booted:
         yield booted
+
+
+@pytest.fixture(scope="session")
+def watch(guest):
+    return Watch(guest)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def soft_roce_gets_only_standard_frames(watch):
+    yield
+    watch.take_standard_frames()
 
 
 @pytest.fixture(scope="session")
@@ -38,6 +50,7 @@ def uroce_peer(guest, network, build_dir):
 def ours(uroce_peer):
     yield uroce_peer
     uroce_peer.order("clear")
+    assert uroce_peer.counters()["sack_agreements"] == 0
 
 
 @pytest.fixture

@@ -27,10 +27,13 @@ def repeat_until_lost(loss, action):
 
 @pytest.mark.parametrize("batch", BATCHES)
 @pytest.mark.parametrize("percent", [1, 5])
-def test_transfers(guest, pair, percent, batch):
+def test_transfers(guest, pair, ours, percent, batch):
     pair.connect(Transport.RC, timeout=ACK_TIMEOUT)
     with Loss(guest, percent) as loss:
         repeat_until_lost(loss, lambda: pair.move(BATCHES[batch]))
+    if pair.initiator is ours:
+        # So it is Soft-RoCE's silence that has kept the QPs standard.
+        assert ours.counters()["sack_offers_sent"] > 0
 
 
 def test_each_atomic_runs_once(guest, pair):

@@ -84,6 +84,7 @@ def converse(request, guest, uroce):
                 outputs = one.succeed(), other.stdout
         counted = {name: value - before.get(name, 0) for name, value in uroce.counters().items()}
         assert counted["rx_icrc_errors"] == counted["req_cqe_error"] == 0
+        assert counted["sack_agreements"] == 0
         return outputs, counted
 
     return run_both

@@ -4,7 +4,7 @@ import struct
 
 import pytest
 from networks import Network
-from pair import OPERATIONS
+from pair import OPERATIONS, Pair
 from peer import GRH, QKEY, Op, Transport
 
 NETWORKS = [
@@ -48,6 +48,15 @@ def test_atomics(pair):
     assert fetch(Op.FETCH_ADD, operand=added) == [first, first + added]
     assert fetch(Op.COMPARE_SWAP, operand=first, swap=swapped) == [first + added] * 2
     assert fetch(Op.COMPARE_SWAP, operand=first + added, swap=swapped) == [first + added, swapped]
+
+
+def test_the_watch_sees_this_network(ours, theirs, network, watch):
+    pair = Pair(ours, theirs, network.mtu)
+    pair.connect(Transport.RC)
+    watch.take_standard_frames()
+    pair.post(Op.WRITE, 0, 2 * pair.mtu)
+    pair.initiator.wait()
+    assert watch.take_standard_frames() >= 2
 
 
 def test_a_datagram_is_answered_from_its_header(pair):
