@@ -86,6 +86,17 @@ def test_the_pages_hold_every_qp_once_and_each_can_be_read(ask):
     assert set(qp["counters"]) == documented_counters("Of each QP")
 
 
+def test_a_qp_gives_its_mode_window_and_round_trip(ask):
+    def one_qp():
+        return ask(f"/uroce/qp,uroce0,{page['qps'][len(page['qps']) // 2]}")[0]
+
+    (page,) = ask("/uroce/qps,uroce0")
+    wait_until(lambda: one_qp()["recovery"] == "selective", lambda: str(one_qp()))
+    qp = one_qp()
+    assert qp["window"] == qp["counters"]["window_packets"] > 0
+    assert qp["round_trip_ns"] == qp["counters"]["round_trip_ns"] > 0
+
+
 def test_the_exporters_endpoint_gives_each_devices_counters(ask):
     endpoint = runpy.run_path(str(ROOT / "lib/ethdev/telemetry-endpoints/uroce.py"))
     sock = SimpleNamespace(cmd=lambda *words: ask(",".join(words))[0])

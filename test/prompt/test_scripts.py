@@ -116,9 +116,23 @@ def test_show_qp_tells_what_the_qp_waits_for(prompt):
         expect qp q waiting-for rnr-timer
         show qp q"""))
     wanted = {"state": "rts", "qpn": "0x11", "remote-qpn": "0x22", "unacked-psn": "0x65",
-              "remote-psn": "0xc8", "credits": "0", "waiting-for": "rnr-timer", "mtu": "1024"}
+              "remote-psn": "0xc8", "credits": "0", "waiting-for": "rnr-timer", "mtu": "1024",
+              "recovery": "textbook"}
     assert {name: shown[name] for name in wanted} == wanted
     assert int(shown["round-trip-ns"]) > 0
+
+
+def test_show_qp_gives_the_agreement_and_the_window(prompt):
+    shown = fields(prompt.succeed("""
+        both: create mr m size 128k
+        both: create qp q
+        peer: accept qp q
+        connect qp q to 192.0.2.2
+        post write q
+        expect completion q
+        expect counter sack_agreements == 1
+        show qp q""", "--window", "20", "--no-congestion-control"))
+    assert (shown["recovery"], shown["window"]) == ("selective", "20")
 
 
 def test_port_statistics_count_from_their_clearing(prompt):
