@@ -19,6 +19,8 @@ class Flow {
   [[nodiscard]] virtual bool idle() const = 0;
   /// Called when every flow is idle and the network is empty, to check what no completion tells.
   virtual void settle() = 0;
+  /// The node is about to stop polling for a while.
+  virtual void on_pause(const Node& /*node*/) {}
   /// Moves the QPs to ERR. Once the CQs have been read, finish() checks the flush.
   virtual void stop() = 0;
   virtual void finish() = 0;

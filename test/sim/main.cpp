@@ -16,14 +16,16 @@ namespace uroce::sim {
 namespace {
 
 constexpr const char* kUsage =
-    "usage: test-sim [--first SEED] [--count N] [--trace]\n"
-    "Runs N seeds (default 1) from SEED (default 1). --trace prints each frame and request.\n";
+    "usage: test-sim [--first SEED] [--count N] [--trace] [--expect EVENT]...\n"
+    "Runs N seeds (default 1) from SEED (default 1). --trace prints each frame and request.\n"
+    "--expect fails the run unless a seed causes that event, as the closing counts name it.\n";
 constexpr uint64_t kSeedsPerReport = 100;
 
 struct Options {
   uint64_t first = 1;
   uint64_t count = 1;
   bool trace = false;
+  std::vector<std::string> expected_events;
 };
 
 bool parse_number(std::string_view digits, uint64_t& number) {
@@ -32,14 +34,17 @@ bool parse_number(std::string_view digits, uint64_t& number) {
 }
 
 std::optional<Options> parse_options(int argc, char** argv) {
-  constexpr std::array<option, 4> kOptions{{{"first", required_argument, nullptr, 'f'},
+  constexpr std::array<option, 5> kOptions{{{"first", required_argument, nullptr, 'f'},
                                             {"count", required_argument, nullptr, 'c'},
+                                            {"expect", required_argument, nullptr, 'e'},
                                             {"trace", no_argument, nullptr, 't'}}};
   Options options;
   // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread
   for (int found = 0; (found = getopt_long(argc, argv, "", kOptions.data(), nullptr)) != -1;) {
     if (found == 't') {
       options.trace = true;
+    } else if (found == 'e') {
+      options.expected_events.emplace_back(optarg);
     } else if (found == '?' ||
                !parse_number(optarg, found == 'f' ? options.first : options.count)) {
       return std::nullopt;
@@ -95,6 +100,11 @@ int run(const Options& options) {
             .c_str());
     std::fflush(stdout);
     all_passed &= passed;
+  }
+  for (const std::string& event : options.expected_events) {
+    const bool happened = tally.contains(event);
+    std::puts(text(happened ? "ok " : "not ok ", ++reports, " the seeds reach: ", event).c_str());
+    all_passed &= happened;
   }
   for (const auto& [what, times] : tally) std::puts(text("# ", what, ": ", times).c_str());
   std::puts(text("1..", reports).c_str());

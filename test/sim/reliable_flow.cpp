@@ -11,6 +11,11 @@ namespace {
 
 using test::must;
 
+/// How the two ends of a connection recover from loss, in alphabetical order.
+using Modes = std::array<std::string_view, 2>;
+constexpr Modes kSelective{"selective", "selective"};
+constexpr Modes kMixed{"standard", "textbook"};
+
 // A timeout shorter than the round trip is one of the faults, and must stop with the others.
 void lengthen_timeout(ibv_qp* qp) {
   test::move_to(qp, IBV_QPS_SQD);
@@ -55,6 +60,14 @@ class ReliableFlow final : public Flow {
       end->may_die = false;
       if (run_.harsh() && end->config.type != IBV_QPT_XRC_RECV) lengthen_timeout(end->qp);
     }
+    if (run_.calm) count_modes();
+  }
+
+  void on_pause(const Node& node) override {
+    const bool is_an_end = &node == nodes_[0] || &node == nodes_[1];
+    if (is_an_end && !broken() && busy_sending() && modes() == kSelective) {
+      run_.count("host paused with a selective QP at work");
+    }
   }
 
   void stop() override {
@@ -76,6 +89,8 @@ class ReliableFlow final : public Flow {
   [[nodiscard]] bool broken() const { return std::ranges::any_of(ends_, &ReliableEnd::failed); }
   [[nodiscard]] bool busy_sending() const { return !both(&ReliableEnd::drained); }
 
+  [[nodiscard]] Modes modes() const;
+  void count_modes();
   void create();
   void connect(bool with_alternate_path);
   void meddle();
@@ -94,6 +109,24 @@ class ReliableFlow final : public Flow {
   bool struck_ = false;
   bool stopped_ = false;
 };
+
+Modes ReliableFlow::modes() const {
+  Modes modes{test::status_of(ends_[0]->qp).recovery, test::status_of(ends_[1]->qp).recovery};
+  std::ranges::sort(modes);
+  return modes;
+}
+
+void ReliableFlow::count_modes() {
+  const bool has_resent = std::ranges::any_of(
+      ends_, [](const auto& end) { return test::counter(end->qp, "retransmitted_packets") != 0; });
+  if (modes() == kSelective) {
+    run_.count(xrc_ ? "pair: selective XRC" : "pair: selective RC");
+    if (has_resent) run_.count("pair: selective, with resends");
+  } else if (modes() == kMixed) {
+    run_.count("pair: textbook and standard");
+    if (has_resent) run_.count("pair: textbook and standard, with resends");
+  }
+}
 
 void ReliableFlow::create() {
   Dice& dice = run_.dice;

@@ -91,6 +91,7 @@ void Simulation::upset() {
   const uint32_t roll = dice.below(4);
   if (roll == 3) {
     run_.count("host paused");
+    for (const auto& flow : flows_) flow->on_pause(node);
     node.host.pause(outage);
     run_.world.run_for(outage);
   } else if (roll == 0) {
