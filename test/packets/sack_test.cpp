@@ -1,4 +1,7 @@
 // Selective acknowledgement, against a peer that the test plays by hand from doc/sack.md.
+#include <fstream>
+#include <sstream>
+
 #include "test/packets/script.h"
 #include "test/support/load.h"
 
@@ -35,6 +38,8 @@ struct SackRange {
 
 struct SackScript : Script {
   explicit SackScript(Manner manner = Manner::adaptive) : Script({}, {}, manner) {}
+  SackScript(const QpConfig& settings, const test::HostConfig& host_config)
+      : Script(settings, host_config, Manner::adaptive) {}
 
   void in_mad(const Data& mad) {
     Packet packet = datagram(mad, 0x80010000);
@@ -182,6 +187,29 @@ TEST(a_peer_that_restarts_as_another_stack_is_not_taken_for_uroce) {
   CHECK_EQ(s.mode(), "standard");
   s.in({s.small_write(1), s.small_write(2), s.small_write(3)});
   s.out({ack(-1), nak(0, kSequence)});
+}
+
+TEST(a_qp_that_is_reset_sends_the_restarted_peer_no_part_probe_or_report) {
+  SackScript s;
+  s.agree_as_requester();
+  s.reconnect();
+  // A probe of the peer's last life is still on its way.
+  s.in(ack(0).with(&Packet::payload, s.extension(2, {}, 77)));
+  s.send_enough_to_offer();
+  s.post_read(1, 4 * kMtu);
+  s.out(read(16, far(), 4 * kMtu));
+  const std::vector<Packet> probes = s.sent_within(5ms);
+  CHECK(!probes.empty());
+  for (const Packet& probe : probes) {
+    CHECK(!probe.is_response());
+    CHECK(probe.payload.empty());
+    CHECK_EQ(probe.extension_bits, 0);
+  }
+  s.in(responses(16, 4));
+  s.completes(1);
+  s.in({s.small_write(1), s.small_write(2), s.small_write(3)});
+  s.out({ack(-1), nak(0, kSequence)});
+  CHECK_EQ(s.mode(), "standard");
 }
 
 TEST(a_responder_that_has_only_accepted_still_sends_standard_naks) {
@@ -678,6 +706,78 @@ TEST(a_standard_responder_is_asked_for_a_long_read_in_parts_within_its_resources
 }
 
 // These are in virtual time, so they give the same figures on any machine.
+
+/// The bytes under a heading of the manual's example. Those that differ between runs are empty.
+std::vector<std::optional<uint8_t>> example_of(std::string_view heading) {
+  std::ifstream page(UROCE_DOCUMENTS "/sack.md");
+  std::string line;
+  while (std::getline(page, line) && !line.starts_with(heading)) continue;
+  std::vector<std::optional<uint8_t>> example;
+  while (std::getline(page, line) && line.starts_with("  ")) {
+    const bool varies = line.ends_with('*');
+    std::istringstream digits(line.substr(0, line.find("  ", 2)));
+    for (unsigned byte = 0; digits >> std::hex >> byte;) {
+      example.push_back(varies ? std::nullopt : std::optional<uint8_t>(byte));
+    }
+  }
+  return example;
+}
+
+void check_example(std::string_view heading, const Script& s, Packet sent, uint32_t psn) {
+  constexpr size_t kBthOffset = 42;
+  constexpr size_t kOfferPadding = 204;
+  sent.psn = static_cast<int32_t>(psn);
+  const Frame frame = encode(s.last_envelope, sent);
+  const Data actual(frame.begin() + kBthOffset, frame.end() - 4);
+  std::vector<std::optional<uint8_t>> example = example_of(heading);
+  if (sent.qp == 1U) example.resize(example.size() + kOfferPadding, 0);
+  CHECK_EQ(example.size(), actual.size());
+  for (size_t i = 0; i < actual.size(); ++i) {
+    if (example[i].value_or(actual[i]) == actual[i]) continue;
+    Where().fail(heading, ": byte ", i, " is ", +actual[i], ", not as in doc/sack.md");
+  }
+}
+
+TEST(the_example_in_the_manual_is_what_a_device_sends) {
+  SackScript s({}, {.device = {.flags = UROCE_DEVICE_PREDICTABLE_IDS}});
+  s.agree_as_requester();
+  check_example("Offer", s, s.management.at(0), s.management.at(0).psn);
+
+  s.in({s.small_write(0), s.small_write(2), s.small_write(3), s.small_write(5)});
+  const Packet report = s.take_all().at(0);
+  check_example("Report", s, report, Script::peer_psn(report.psn));
+
+  s.post_read(1, 4 * kMtu);
+  const Packet part = s.sent_within(50us).at(0);
+  check_example("Part", s, part, Script::our_psn(part.psn));
+}
+
+TEST(an_xrc_part_names_its_srq) {
+  SackScript s({.type = IBV_QPT_XRC_SEND}, {});
+  s.agree_as_requester();
+  s.post({.opcode = IBV_WR_RDMA_READ,
+          .sges = {s.landing.sge(0, 4 * kMtu)},
+          .remote = far(),
+          .srq_num = 0x123456});
+  const Packet part = s.sent_within(50us).at(0);
+  CHECK_EQ(part.transport.value(), 0xA0);
+  CHECK_EQ(part.extension_bits & kPart, kPart);
+  CHECK_EQ(part.srq, 0x123456);
+}
+
+TEST(an_xrc_responder_reports_and_checks_the_srq_of_each_part) {
+  SackScript s({.type = IBV_QPT_XRC_RECV}, {});
+  const uint32_t srq = test::number_of(s.host.create_xrc_srq());
+  s.agree_as_responder();
+  s.in(s.part(0, 1, kPart | kContinues).with(&Packet::srq, srq));
+  CHECK(s.take_all().at(0).payload == chunk(0));
+  s.in(s.small_write(2).with(&Packet::srq, srq));
+  const Packet report = s.take_all().at(0);
+  CHECK_EQ(report.transport.value(), 0xA0);
+  CHECK_EQ(field_at(report.payload, 24, 4), s.peer_psn(2));
+  s.in(s.part(1, 1, kPart).with(&Packet::srq, srq + 1));
+  s.out(nak(1, kInvalidRequest));
+}
 
 TEST(a_long_lossy_path_with_a_shallow_queue_is_filled) {
   for (const ibv_wr_opcode opcode : {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ}) {
