@@ -19,6 +19,7 @@ BANDWIDTH = Metric("Gb/s")
 RATE = Metric("M/s")
 LATENCY = Metric("us", lower_is_better=True)
 SHARE = Metric("%")
+OF_LINK = Metric("% of link")
 
 
 class Goal(NamedTuple):

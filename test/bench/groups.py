@@ -1,5 +1,7 @@
 """Every group of cases, in the order in which they are run."""
 
+import bad_paths
+import busy
 import embedded
 import instructions
 import lossy
@@ -22,6 +24,7 @@ GROUPS = [
     stock.ON_HOST,
     processes.BESIDE_SHARED_MEMORY,
     processes.THROUGH_DAEMON,
+    bad_paths.BEHIND_DAEMON,
     stock.MANY_CONNECTIONS,
     stock.BESIDE_TCP,
     udp.ON_SOCKETS,
@@ -32,6 +35,7 @@ GROUPS = [
     paths.QUICK,
     paths.SWEEP,
     lossy.ON_LINKS,
+    busy.ON_BUSY_CORES,
     soft_roce.UNDER_LOSS,
     netem.BESIDE_TCP,
 ]

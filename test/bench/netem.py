@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from cases import Case, Group, Metric, figure
+from cases import OF_LINK, Case, Group, figure
 from guest import GUEST_TIMEOUT, GuestProcess
 from process import wait_until
 from runner import Runner
@@ -15,7 +15,6 @@ MEGABITS = 20
 SECONDS = 12
 # Soft-RoCE has the UDP port in the guest's own namespace.
 INSIDE = ["ip", "netns", "exec", "netem"]
-OF_LINK = Metric("% of link")
 
 
 class Shares(NamedTuple):

@@ -83,21 +83,20 @@ def running(command: list[str], log: Path) -> Iterator[End]:
             end.process.kill()
 
 
-def spin(core: int) -> None:
+def spin(core: int, policy: int) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
     os.sched_setaffinity(0, {core})
-    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+    os.sched_setscheduler(0, policy, os.sched_param(0))
     parent = multiprocessing.parent_process()
     while parent and parent.is_alive():
         pass
 
 
 @contextmanager
-def kept_awake(cores: tuple[int, int]) -> Iterator[None]:
-    """Fills the cores' idle time. A host moves virtual cores that go idle, and how near it puts
-    them changes the link's speed severalfold: the two runs of a pair would not compare."""
-    spinners = [multiprocessing.Process(target=spin, args=(core,), daemon=True) for core in cores]
+def kept_busy(cores: tuple[int, int], policy: int = os.SCHED_OTHER) -> Iterator[None]:
+    spinners = [multiprocessing.Process(target=spin, args=(core, policy), daemon=True)
+                for core in cores]
     for spinner in spinners:
         spinner.start()
     try:
@@ -105,6 +104,12 @@ def kept_awake(cores: tuple[int, int]) -> Iterator[None]:
     finally:
         for spinner in spinners:
             spinner.kill()
+
+
+def kept_awake(cores: tuple[int, int]) -> AbstractContextManager[None]:
+    """Fills the cores' idle time. A host moves virtual cores that go idle, and how near it puts
+    them changes the link's speed severalfold: the two runs of a pair would not compare."""
+    return kept_busy(cores, os.SCHED_IDLE)
 
 
 class Runner:

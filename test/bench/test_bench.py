@@ -10,13 +10,14 @@ from xml.etree import ElementTree
 
 import pytest
 
+import busy
 import links
 from bench import choose, measure
 from cases import RATE, Case, Group
 from groups import GROUPS
 from plots import PLOTS, draw_all
 from report import Result, as_markdown, rows_of
-from runner import RunFailed, Runner
+from runner import RunFailed, Runner, Skipped
 from stages import shares
 
 BY_NAME = {case.name: case for group in GROUPS for case in group.cases}
@@ -142,6 +143,26 @@ def test_samples_fall_into_stages_and_those_of_the_start_up_are_left_out():
 def test_a_failing_end_is_reported_with_its_own_words(build_dir):
     with pytest.raises(RunFailed, match="SECONDS 0.001 to 60"):
         BY_NAME["write-64k"].against(Runner(build_dir, CORES, 0, ExitStack()))
+
+
+def test_resends_are_a_share_of_what_both_ends_sent():
+    counters = {"initiator": {"tx_packets": 50},
+                "target": {"tx_packets": 150, "retransmitted_packets": 3}}
+    assert busy.percent_resent({"counters": counters}) == 1.5
+
+
+@needs_two_cores
+def test_the_demo_on_busy_cores_gives_a_figure(build_dir):
+    assert busy.longest_read_ms(busy.demo(Runner(build_dir, CORES, 0.005, ExitStack()))) > 0
+
+
+@needs_two_cores
+def test_a_client_of_uroced_gives_a_figure_on_a_bad_path(build_dir):
+    try:
+        share = BY_NAME["uroced-write-2ms-1%"].uroce(Runner(build_dir, CORES, 0.005, ExitStack()))
+    except Skipped as reason:
+        pytest.skip(str(reason))
+    assert share > 0
 
 
 @needs_two_cores
