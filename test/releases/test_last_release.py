@@ -25,7 +25,7 @@ def test_a_stream_of_checked_messages(rigs, ages, operation, faults):
     """By hand, since the two tools' handshakes differ."""
     link = rigs["new"].memif().addressed()
     both = f"--json --op {operation} --size {SIZE} --timeout 20 {faults}"
-    # The target has no count, as it would take each part of a READ for a message.
+    # The target has no count, as the old one would take each part of a READ for a message.
     target = rigs[ages[1]].start(
         f"{both} --target --peer {INITIATOR} --qpn 0x11 --remote-qpn 0x22 --remote-psn 0xfffffe "
         "--rkey 0x1234 --iova 0x10000 --duration 60", link.target)

@@ -149,6 +149,16 @@ def test_connection_by_hand(rig, options):
     assert max(run["checked_bytes"] for run in runs) == 100 * runs[0]["size"]
 
 
+@pytest.mark.parametrize("size, qps", [(0, 1), (3072, 1), (100_001, 3)])
+def test_a_target_counts_a_read_once_in_however_many_parts(rig, size, qps):
+    """A textbook target agrees to nothing, so it takes each part for a READ."""
+    link = LINKS["memif"](rig)
+    link = replace(link, target=link.target.plus("--textbook"))
+    both = f"--op read --size {size} --qps {qps} --count 30 --path-mtu 1024"
+    ends = rig.hand_set_pair(link, both)
+    assert [results(end)["runs"][0]["messages"] for end in ends] == [30, 30]
+
+
 def test_a_kernel_interface_keeps_tcp_and_sends_no_port_unreachable(rig):
     link = rig.kernel_interfaces()
     target, initiator = rig.pair(link, "--op write --duration 20")

@@ -1,5 +1,7 @@
 // Keeps the device moving under READs, atomics and unchecked WRITEs, and counts them by the QPs'
-// message sequence numbers.
+// sequence numbers.
+#include <algorithm>
+
 #include "app/testpmd/traffic/pattern.h"
 #include "app/testpmd/traffic/traffic.h"
 
@@ -12,7 +14,7 @@ class PassiveTarget final : public Traffic {
       : qp_set_(qp_set),
         plan_(qp_set.plan()),
         layout_(layout_of(plan_, Role::kTarget)),
-        msns_(plan_.qps) {
+        progress_(plan_.qps) {
     if (!plan_.check || plan_.family() != Family::kRead) return;
     for (uint32_t qp_index = 0; qp_index < plan_.qps; ++qp_index) {
       for (uint32_t slot = 0; slot < layout_.slots; ++slot) {
@@ -24,7 +26,13 @@ class PassiveTarget final : public Traffic {
 
   bool step() override { return uroce_poll(qp_set_.send_cq()->context) > 0; }
 
+  // A long READ may come in parts that each add to the MSN, but its PSNs are the same however it
+  // is cut.
   void update_totals() override {
+    const bool by_psn = plan_.family() == Family::kRead;
+    const uint32_t per_message =
+        by_psn ? std::max((plan_.size + plan_.path_mtu - 1) / plan_.path_mtu, 1U) : 1;
+    uint64_t messages = 0;
     for (uint32_t qp_index = 0; qp_index < plan_.qps; ++qp_index) {
       uroce_qp_status status{.size = sizeof(uroce_qp_status)};
       must(uroce_query_qp_status(qp_set_.qp(qp_index), &status), "query a QP");
@@ -33,9 +41,12 @@ class PassiveTarget final : public Traffic {
                          .vendor_err = status.vendor_err,
                          .qp_num = qp_set_.qp(qp_index)->qp_num});
       }
-      totals_.messages += (status.msn - msns_[qp_index]) & kMask24;
-      msns_[qp_index] = status.msn;
+      const uint32_t sequence = by_psn ? status.expected_psn - qp_set_.remote().psn : status.msn;
+      uint64_t& progress = progress_[qp_index];
+      progress += (sequence - progress) & kMask24;
+      messages += progress / per_message;
     }
+    totals_.messages = messages;
   }
 
   void verify_count(uint64_t messages) override {
@@ -54,7 +65,8 @@ class PassiveTarget final : public Traffic {
   const QpSet& qp_set_;
   const Plan plan_;
   const Layout layout_;
-  std::vector<uint32_t> msns_;
+  /// How far each QP's PSN or MSN has advanced, without wrapping.
+  std::vector<uint64_t> progress_;
 };
 
 }  // namespace
