@@ -64,6 +64,37 @@ TEST(any_words_make_a_call_or_an_error) {
   CHECK(errors > 100);
 }
 
+TEST(conditions_take_fractions_and_lists_of_words) {
+  const Record record = Record()
+                            .add_text("state", "failed")
+                            .add_real("gb-per-s", 2.304, 2)
+                            .add_text("cause", "this, and that");
+  const auto meets = [&](const std::string& conditions) {
+    return parse(all_commands(), split_words("expect traffic " + conditions))
+        .mismatch(record)
+        .empty();
+  };
+  for (const char* met : {"gb-per-s 2.3", "gb-per-s > 2.29 gb-per-s < 10", "gb-per-s 1,2.30",
+                          "state done,failed", "cause \"this, and that\""}) {
+    const test::Note note(met);
+    CHECK(meets(met));
+  }
+  for (const char* unmet :
+       {"gb-per-s > 2.3", "gb-per-s 2", "state != done, failed", "cause this"}) {
+    const test::Note note(unmet);
+    CHECK(!meets(unmet));
+  }
+  for (const char* wrong : {"-1", "nan", "1e30", "2Gbps", "1,"}) {
+    const test::Note note(wrong);
+    try {
+      meets(text("gb-per-s ", wrong));
+      CHECK(false);
+    } catch (const Error& error) {
+      CHECK_EQ(error.code(), EINVAL);
+    }
+  }
+}
+
 TEST(lines_are_the_same_when_they_come_byte_by_byte) {
   using namespace std::string_view_literals;
   for (const std::string_view bytes :

@@ -1,5 +1,6 @@
 """Scripts that judge for themselves, and the proof that each way of judging can fail."""
 
+import json
 import re
 from pathlib import Path
 
@@ -38,6 +39,9 @@ UNMET = {
     "expect frame tx opcode send-only within 0": "the last were",
     "expect no frame rx opcode ack": "this frame matched",
     "expect qp q state err within 0": "state is rts, not err",
+    "expect qp q recovery none,selective within 0": "recovery is textbook, not none,selective",
+    "expect qp q peer != 192.0.2.9,192.0.2.2 within 0": "peer is 192.0.2.2, not != 192.0.2.9,",
+    "expect qp q qkey 1 within 0": "it has no qkey",
     "expect counter tx_rc_write_only_packets != 4 within 0": "it is 4",
     "expect event qp-fatal within 0": "no event came",
     "set pkey 1 0x8001\nexpect no event": "this event came: event pkey-change",
@@ -131,8 +135,43 @@ def test_show_qp_gives_the_agreement_and_the_window(prompt):
         post write q
         expect completion q
         expect counter sack_agreements == 1
+        expect qp q recovery selective window 20
+        expect qp q recovery Standard, selective peer 192.0.2.9,192.0.2.2 mtu >= 1k
         show qp q""", "--window", "20", "--no-congestion-control"))
     assert (shown["recovery"], shown["window"]) == ("selective", "20")
+
+
+def test_expect_takes_every_field_that_is_shown(prompt):
+    """The first pass learns the fields. Only some values are the same in the second."""
+    start = f"""load "{SCRIPTS}/common/connected.txt"
+        create qp d type ud
+        fault drop rx opcode cnp
+        set size 64
+        set count 10
+        start
+        expect traffic state done
+        post write q rkey 1
+        expect qp q state err
+        """
+    commands = {"show qp q": "expect qp q", "show qp d": "expect qp d",
+                "show faults": "expect fault 1", "show traffic": "expect traffic",
+                "expect completion q status != success": "expect completion q"}
+    labels = {"name", "fault", "rule"}
+    varying = {"round_trip_ns", "window", "seconds", "mmsg_per_s", "gb_per_s", "qpn"}
+    done = prompt.pipe(start + "\n".join(commands), "--json")
+    replies = [json.loads(line) for line in done.stdout.splitlines()]
+    lines, seen = [], set()
+    for reply in replies:
+        if expect := commands.get(reply["command"].strip()):
+            (record,) = reply["records"]
+            seen |= record.keys()
+            conditions = [f"{name} >= 0" if name in varying else f'{name} "{value}"'
+                          for name, value in record.items() if name not in labels]
+            lines.append(f"{expect} {' '.join(conditions)}")
+    assert len(lines) == len(commands), done.stdout
+    assert seen >= {"recovery", "cause", "qkey", "hits", "gb_per_s", "vendor_err"}
+    done = prompt.pipe(start + "\n".join(lines))
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_port_statistics_count_from_their_clearing(prompt):

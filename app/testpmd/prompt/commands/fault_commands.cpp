@@ -1,5 +1,6 @@
 // Making and listing the fault rules.
 #include "app/testpmd/prompt/commands/commands.h"
+#include "app/testpmd/prompt/language/listing.h"
 
 namespace uroce::testpmd::prompt {
 namespace {
@@ -77,9 +78,13 @@ void add_rewrite(Session& session, const Call& call) {
   install(session, rule);
 }
 
-Record record_of(const Rule& rule) {
-  return Record().add("matched", rule.matched).add("hits", rule.hits);
+Listing list_counts(uint64_t matched, uint64_t hits) {
+  return Listing()
+      .add(number("matched", "Frames that matched the rule", UINT64_MAX), matched)
+      .add(number("hits", "Frames that got the fault", UINT64_MAX), hits);
 }
+
+Record record_of(const Rule& rule) { return list_counts(rule.matched, rule.hits).record(); }
 
 void show_faults(Session& session, const Call& /*call*/) {
   session.here().frame_hook().edit([&](FaultRules& rules) {
@@ -120,9 +125,7 @@ Commands fault_commands() {
   const Parameter way = choice("direction", kDirections);
   const Parameter which = number("number", {});
   const Parameters only = selectors();
-  const Parameters counts =
-      conditions({number("matched", "Frames that matched the rule", UINT64_MAX),
-                  number("hits", "Frames that got the fault", UINT64_MAX)});
+  const Parameters counts = list_counts(0, 0).conditions();
   return {
       Command("fault drop", {way}, only, "Drop frames", add_fault<kDrop>),
       Command("fault duplicate", {way}, only, "Deliver frames twice", add_fault<kDuplicate>),

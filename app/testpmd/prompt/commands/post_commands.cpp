@@ -298,12 +298,7 @@ void expect_no_completion(Session& session, const Call& call) {
 
 Commands post_commands() {
   const Parameter queue = named("queue", "QP|CQ");
-  const Parameters fields =
-      conditions({choice("status", kCompletionStatuses, "Success unless given"),
-                  choice("opcode", kCompletionOpcodes), number("id", {}, UINT64_MAX),
-                  number("length", "The bytes of a receive or a READ"), number("imm", {}),
-                  number("invalidate", {}), number("qpn", {}, kMask24),
-                  number("src-qp", "The sender of a datagram", kMask24)});
+  const Parameters fields = CompletionQueue::completion_conditions();
   Commands commands;
   for (const Request& request : kRequests) {
     commands.emplace_back(text(request.name), Parameters{qp_operand()}, options_of(request),

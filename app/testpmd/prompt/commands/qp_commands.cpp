@@ -96,17 +96,6 @@ void expect_qp(Session& session, const Call& call) {
   expect_record(session, call, [&] { return pair->record(); });
 }
 
-Parameters qp_conditions() {
-  return conditions(
-      {choice("state", kQpStates), number("psn", "The next PSN that it sends", kMask24),
-       number("unacked-psn", "Its oldest unacknowledged PSN", kMask24),
-       number("remote-psn", "The next PSN that it expects", kMask24),
-       number("msn", "Messages received", kMask24),
-       credit_count("Receives that the peer has promised"),
-       number("round-trip-ns", "The smoothed round-trip time", UINT64_MAX),
-       value("waiting-for", Kind::kKeyword, "What blocks its send queue, as in 'show qp'")});
-}
-
 }  // namespace
 
 Commands qp_commands() {
@@ -127,7 +116,7 @@ Commands qp_commands() {
               "Call ibv_modify_qp with just these attributes", modify_qp),
       Command("attach qp", {qp, group}, {}, "Attach a UD QP to a multicast group", attach_qp),
       Command("detach qp", {qp, group}, {}, "Detach a UD QP from a multicast group", attach_qp),
-      Command("expect qp", {qp}, qp_conditions() + Parameters{within_option()},
+      Command("expect qp", {qp}, QueuePair::conditions() + Parameters{within_option()},
               "Wait until a QP meets the conditions", expect_qp),
   };
 }

@@ -3,6 +3,7 @@
 
 #include "app/testpmd/options/options.h"
 #include "app/testpmd/prompt/commands/commands.h"
+#include "app/testpmd/prompt/language/listing.h"
 
 namespace uroce::testpmd::prompt {
 namespace {
@@ -126,22 +127,32 @@ void start_traffic(Session& session, const Call& call) {
   session.traffic_unjudged = true;
 }
 
+Listing list_traffic(std::string_view state, const Endpoint::Sample& sample,
+                     std::string_view cause) {
+  const RunResult run = sample.run.value_or(RunResult{});
+  Listing list;
+  list.add_text(value("state", Kind::kKeyword, "waiting, running, done or failed"), state);
+  list.when(sample.run.has_value())
+      .add_text(value("op", Kind::kKeyword, "The operation of this run"), run.plan.name())
+      .add(number("size", "The bytes in each message"), run.plan.size)
+      .add_real(value("seconds", Kind::kReal, "Since this run began"), seconds(run.elapsed), 1)
+      .add(number("messages", "Completed in this run", UINT64_MAX), run.messages)
+      .add(number("checked-bytes", "Checked in this run", UINT64_MAX), run.checked_bytes)
+      .add_real(value("mmsg-per-s", Kind::kReal, "Millions of messages a second"),
+                sample.rate.messages_per_second / 1e6, 3)
+      .add_real(value("gb-per-s", Kind::kReal, "Gigabits of payload a second"),
+                sample.rate.gigabits_per_second, 2);
+  list.when(!cause.empty()).add_text(value("cause", Kind::kText, "Why it failed"), cause);
+  return list;
+}
+
 Record traffic_record(Job& job) {
   const bool done = job.done();
-  const auto [run, rate] = job.sample();
+  const Endpoint::Sample sample = job.sample();
   const std::string cause = done ? shortfall(job) : "";
-  Record record;
   const char* ended = cause.empty() ? "done" : "failed";
-  const char* under_way = run ? "running" : "waiting";
-  record.add_text("state", done ? ended : under_way);
-  if (run) {
-    record.add_text("op", run->plan.name()).add("size", run->plan.size);
-    record.add_real("seconds", seconds(run->elapsed), 1);
-    record.add("messages", run->messages).add("checked-bytes", run->checked_bytes);
-    record.add_real("mmsg-per-s", rate.messages_per_second / 1e6, 3);
-    record.add_real("gb-per-s", rate.gigabits_per_second, 2);
-  }
-  return cause.empty() ? record : record.add_text("cause", cause);
+  const char* under_way = sample.run ? "running" : "waiting";
+  return list_traffic(done ? ended : under_way, sample, cause).record();
 }
 
 void show_traffic(Session& session, const Call& call) {
@@ -192,10 +203,7 @@ void expect_traffic(Session& session, const Call& call) {
 }  // namespace
 
 Commands traffic_commands() {
-  const Parameters fields =
-      conditions({value("state", Kind::kKeyword, "waiting, running, done or failed"),
-                  number("messages", "Completed in this run", UINT64_MAX),
-                  number("checked-bytes", "Checked in this run", UINT64_MAX)});
+  const Parameters fields = list_traffic({}, {}, {}).conditions();
   Commands commands{
       Command("start", {}, {}, "Start traffic in the background; with no peer, be its target",
               start_traffic),

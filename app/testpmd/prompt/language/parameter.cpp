@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <charconv>
+#include <cmath>
 
 #include "app/testpmd/base/address.h"
 
@@ -57,41 +58,18 @@ uint64_t parse_product(std::string_view word, uint64_t most) {
   }
 }
 
-}  // namespace
-
-bool holds(uint64_t left, Relation relation, uint64_t right) {
-  const std::array outcomes{left == right, left != right,  (left < right),
-                            left <= right, (left > right), left >= right};
-  return outcomes.at(static_cast<size_t>(relation));
-}
-
-uint64_t parse_sum(std::string_view word, uint64_t most) {
-  const bool wraps = most >= kMask24 && (most & (most + 1)) == 0;
-  uint64_t sum = 0;
-  bool adding = true;
-  for (std::string_view rest = word;;) {
-    // A leading sign stays with its term, which is then refused by name.
-    const size_t sign = rest.find_first_of("+-", 1);
-    const uint64_t term = parse_product(rest.substr(0, sign), most);
-    sum = adding ? sum + term : sum - term;
-    if (sign == std::string_view::npos) break;
-    adding = rest[sign] == '+';
-    rest.remove_prefix(sign + 1);
-  }
-  if (!wraps && sum > most) refuse(EINVAL, quote(word), " is not from 0 to ", most);
-  return wraps ? sum & most : sum;
-}
-
-Argument parse_argument(const Parameter& parameter, std::string_view word) {
-  Argument argument{.parameter = parameter, .text = std::string(word)};
+void parse_item(Argument& argument, std::string_view word) {
+  const Parameter& parameter = argument.parameter;
+  argument.text = word;
   switch (parameter.kind) {
     case Kind::kNumber:
+      argument.numbers.push_back(parse_sum(word, parameter.most));
+      break;
     case Kind::kChoice:
-      for (const std::string_view item :
-           parameter.list ? app::split_list(word) : std::vector{word}) {
-        argument.numbers.push_back(parameter.kind == Kind::kNumber ? parse_sum(item, parameter.most)
-                                                                   : parse_choice(parameter, item));
-      }
+      argument.numbers.push_back(parse_choice(parameter, word));
+      break;
+    case Kind::kReal:
+      argument.numbers.push_back(parse_millionths(word));
       break;
     case Kind::kTime:
       argument.numbers.push_back(app::parse_duration(word, 0).count());
@@ -117,6 +95,50 @@ Argument parse_argument(const Parameter& parameter, std::string_view word) {
     default:
       break;
   }
+}
+
+}  // namespace
+
+bool holds(uint64_t left, Relation relation, uint64_t right) {
+  const std::array outcomes{left == right, left != right,  (left < right),
+                            left <= right, (left > right), left >= right};
+  return outcomes.at(static_cast<size_t>(relation));
+}
+
+uint64_t parse_millionths(std::string_view word) {
+  constexpr double kMost = 1e12;
+  double number = NAN;
+  const bool whole = std::from_chars(word.begin(), word.end(), number).ptr == word.end();
+  if (whole && number >= 0 && number <= kMost) return std::llround(number * 1e6);
+  refuse(EINVAL, quote(word), " is not a number like 2 or 0.25");
+}
+
+uint64_t parse_sum(std::string_view word, uint64_t most) {
+  const bool wraps = most >= kMask24 && (most & (most + 1)) == 0;
+  uint64_t sum = 0;
+  bool adding = true;
+  for (std::string_view rest = word;;) {
+    // A leading sign stays with its term, which is then refused by name.
+    const size_t sign = rest.find_first_of("+-", 1);
+    const uint64_t term = parse_product(rest.substr(0, sign), most);
+    sum = adding ? sum + term : sum - term;
+    if (sign == std::string_view::npos) break;
+    adding = rest[sign] == '+';
+    rest.remove_prefix(sign + 1);
+  }
+  if (!wraps && sum > most) refuse(EINVAL, quote(word), " is not from 0 to ", most);
+  return wraps ? sum & most : sum;
+}
+
+Argument parse_argument(const Parameter& parameter, std::string_view word) {
+  Argument argument{.parameter = parameter};
+  // A comma in a text is part of it.
+  const bool splits = parameter.list && parameter.kind != Kind::kText;
+  for (const std::string_view item : splits ? app::split_list(word) : std::vector{word}) {
+    parse_item(argument, item);
+    argument.items.push_back(argument.text);
+  }
+  if (argument.items.size() > 1) argument.text = join(argument.items, ",");
   return argument;
 }
 

@@ -11,6 +11,8 @@ enum class Kind : uint8_t {
   kFlag,
   kNumber,
   kChoice,
+  /// A number that may have a fraction.
+  kReal,
   kTime,
   kProbability,
   kAddress,
@@ -44,8 +46,8 @@ using Parameters = std::vector<Parameter>;
 
 inline Parameter value(std::string_view name, Kind kind, std::string_view help = {},
                        uint64_t most = 0) {
-  constexpr std::array<std::string_view, 12> kPlaceholders{
-      "", "N", "", "TIME", "P", "ADDR", "MAC", "HEX", "WORD", "NAME", "TEXT", "TEXT..."};
+  constexpr std::array<std::string_view, 13> kPlaceholders{
+      "", "N", "", "X", "TIME", "P", "ADDR", "MAC", "HEX", "WORD", "NAME", "TEXT", "TEXT..."};
   return {name, kind, kPlaceholders.at(static_cast<size_t>(kind)), help, most};
 }
 inline Parameter flag(std::string_view name, std::string_view help) {
@@ -92,7 +94,9 @@ struct Argument {
   Relation relation = Relation::kEqual;
   /// Names are in lower case, and addresses in their usual form.
   std::string text;
-  /// Of a number or a choice. A time is in nanoseconds.
+  /// The same for each item of a list.
+  Words items;
+  /// Of a number or a choice. A time is in nanoseconds, and a real number in millionths.
   std::vector<uint64_t> numbers;
   std::vector<uint8_t> bytes;
   double probability = 0;
@@ -100,6 +104,9 @@ struct Argument {
 
 /// Throws Error.
 Argument parse_argument(const Parameter& parameter, std::string_view word);
+
+/// Throws Error.
+uint64_t parse_millionths(std::string_view word);
 
 /// Sizes joined by +, - and *. The sum of a field of 24 bits or more wraps. Throws Error.
 uint64_t parse_sum(std::string_view word, uint64_t most);

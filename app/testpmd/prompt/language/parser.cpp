@@ -77,12 +77,14 @@ bool continues(const Parameter& parameter, std::string_view value, std::string_v
 }
 
 bool meets(const Field& field, const Argument& condition) {
+  const uint64_t number =
+      field.type == Field::Type::kReal ? parse_millionths(field.text) : field.number;
   if (condition.relation > Relation::kUnequal) {
-    return holds(field.number, condition.relation, condition.numbers.front());
+    return holds(number, condition.relation, condition.numbers.front());
   }
   const bool equal = condition.numbers.empty()
-                         ? keyword(field.text) == keyword(condition.text)
-                         : std::ranges::count(condition.numbers, field.number) != 0;
+                         ? std::ranges::count(condition.items, keyword(field.text), keyword) != 0
+                         : std::ranges::count(condition.numbers, number) != 0;
   return equal == (condition.relation == Relation::kEqual);
 }
 

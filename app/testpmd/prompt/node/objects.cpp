@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 
 #include "app/testpmd/base/names.h"
+#include "app/testpmd/prompt/language/listing.h"
 #include "app/testpmd/prompt/node/node.h"
 
 namespace uroce::testpmd::prompt {
@@ -23,21 +24,90 @@ void destroy(const Object& object, Owned<T>& handle) {
   static_cast<void>(handle.release());
 }
 
-void add_status(Record& record, ibv_qp* qp) {
-  constexpr auto kNoLimit = std::to_array<Choice>({{"unlimited", kUnlimitedCredits}});
-  uroce_qp_status status{.size = sizeof status};
-  must(uroce_query_qp_status(qp, &status), "query a QP");
-  record.add_hex("psn", status.next_psn)
-      .add_hex("unacked-psn", status.unacknowledged_psn)
-      .add_hex("remote-psn", status.expected_psn)
-      .add("msn", status.msn)
-      .add_choice("credits", static_cast<uint32_t>(status.credits), kNoLimit)
-      .add_text("recovery", status.recovery)
-      .add("window", status.window)
-      .add("round-trip-ns", status.round_trip_ns)
-      .add_text("waiting-for", keyword(status.waiting_for))
-      .add("engine", status.engine);
-  if (status.vendor_err != 0) record.add_text("cause", uroce_vendor_err_str(status.vendor_err));
+Listing list_completion(const ibv_wc& wc, bool is_uroce) {
+  const bool good = wc.status == IBV_WC_SUCCESS;
+  const auto has = [&](unsigned flag) { return good && (wc.wc_flags & flag) != 0; };
+  Listing list;
+  list.add(number("id", {}, UINT64_MAX), wc.wr_id)
+      .add(choice("status", kCompletionStatuses, "Success unless given"), wc.status)
+      .add_hex(number("qpn", {}, kMask24), wc.qp_num);
+  list.when(!good).add_hex(number("vendor-err", "The device's code for a failure"), wc.vendor_err);
+  list.when(!good && is_uroce)
+      .add_text(value("cause", Kind::kText, "Why it failed"), uroce_vendor_err_str(wc.vendor_err));
+  list.when(good).add(choice("opcode", kCompletionOpcodes), wc.opcode);
+  list.when(good && ((wc.opcode & IBV_WC_RECV) != 0 || wc.opcode == IBV_WC_RDMA_READ))
+      .add(number("length", "The bytes of a receive or a READ"), wc.byte_len);
+  list.when(has(IBV_WC_WITH_IMM)).add_hex(number("imm", {}), ntohl(wc.imm_data));
+  list.when(has(IBV_WC_WITH_INV)).add_hex(number("invalidate", {}), wc.invalidated_rkey);
+  list.when(has(IBV_WC_GRH))
+      .add_hex(number("src-qp", "The sender of a datagram", kMask24), wc.src_qp);
+  return list;
+}
+
+struct QpFacts {
+  uint32_t number = 0;
+  ibv_qp_type type = IBV_QPT_RC;
+  ibv_qp_attr attr{};
+  /// Other devices give only the next PSN and the expected one.
+  bool is_uroce = false;
+  uroce_qp_status status{.size = sizeof(uroce_qp_status), .waiting_for = "", .recovery = ""};
+  uint32_t qkey = 0;
+  std::optional<IpAddress> peer;
+  uint32_t remote_qp = 0;
+  std::optional<RemoteRegion> remote;
+};
+
+void list_status(Listing& list, const uroce_qp_status& status, bool is_uroce) {
+  list.when(true).add_hex(number("psn", "The next PSN that it sends", kMask24), status.next_psn);
+  list.when(is_uroce).add_hex(number("unacked-psn", "Its oldest unacknowledged PSN", kMask24),
+                              status.unacknowledged_psn);
+  list.when(true).add_hex(number("remote-psn", "The next PSN that it expects", kMask24),
+                          status.expected_psn);
+  list.when(is_uroce)
+      .add(number("msn", "Messages received", kMask24), status.msn)
+      .add(credit_count("Receives that the peer has promised"),
+           static_cast<uint32_t>(status.credits))
+      .add_text(value("recovery", Kind::kKeyword, "selective, standard, textbook or none"),
+                status.recovery)
+      .add(number("window", "Packets that may be in flight", UINT64_MAX), status.window)
+      .add(number("round-trip-ns", "The smoothed round-trip time", UINT64_MAX),
+           status.round_trip_ns)
+      .add_text(value("waiting-for", Kind::kKeyword, "What blocks its send queue, as in 'show qp'"),
+                keyword(status.waiting_for))
+      .add(number("engine", "The index of its engine"), status.engine);
+  list.when(status.vendor_err != 0)
+      .add_text(value("cause", Kind::kText, "Why it failed"),
+                uroce_vendor_err_str(status.vendor_err));
+}
+
+Listing list_qp(const QpFacts& qp) {
+  const bool connects = qp.type != IBV_QPT_UD;
+  const RemoteRegion remote = qp.remote.value_or(RemoteRegion{});
+  const ibv_qp_attr& attr = qp.attr;
+  Listing list;
+  list.add_hex(number("qpn", "Its number", kMask24), qp.number)
+      .add(choice("type", kQpTypes), qp.type)
+      .add(choice("transport", kQpTypes), qp.type)
+      .add(choice("state", kQpStates), attr.qp_state);
+  list.when(qp.peer.has_value())
+      .add_text(value("peer", Kind::kAddress, "The peer's address"),
+                to_string(qp.peer.value_or(IpAddress{})))
+      .add_hex(number("remote-qpn", "The peer's QP number", kMask24), qp.remote_qp);
+  list_status(list, qp.status, qp.is_uroce);
+  list.when(!connects).add_hex(number("qkey", "The Q_Key of a UD QP"), qp.qkey);
+  list.when(connects && qp.peer).add(number("mtu", "The path MTU"), mtu_bytes(attr.path_mtu));
+  list.when(connects && qp.remote)
+      .add_hex(number("remote-address", "The address of the peer's MR", UINT64_MAX), remote.address)
+      .add_hex(number("remote-rkey", "The key of the peer's MR"), remote.rkey);
+  list.when(connects && qp.type != IBV_QPT_UC)
+      .add(number("timeout", "ACK timeout of 4.096 us * 2^N"), attr.timeout)
+      .add(number("retry", "Retries before it fails"), attr.retry_cnt)
+      .add(number("rnr-retry", "Retries after RNR NAKs"), attr.rnr_retry)
+      .add(number("rnr-timer", "The timer code in its RNR NAKs"), attr.min_rnr_timer)
+      .add(number("reads", "READs and atomics that it may have in flight"), attr.max_rd_atomic)
+      .add(number("remote-reads", "READs and atomics that the peer may have in flight"),
+           attr.max_dest_rd_atomic);
+  return list;
 }
 
 void detach_all(QueuePair& pair) {
@@ -86,23 +156,11 @@ std::optional<Record> CompletionQueue::poll() const {
   const int count = ibv_poll_cq(cq.get(), 1, &wc);
   if (count < 0) refuse(EOVERFLOW, "cannot poll ", quote(name), ", which has overrun");
   if (count == 0) return std::nullopt;
-  Record record;
-  record.add("id", wc.wr_id)
-      .add_choice("status", wc.status, kCompletionStatuses)
-      .add_hex("qpn", wc.qp_num);
-  if (wc.status != IBV_WC_SUCCESS) {
-    record.add_hex("vendor-err", wc.vendor_err);
-    if (node.device.is_uroce()) record.add_text("cause", uroce_vendor_err_str(wc.vendor_err));
-    return record;
-  }
-  record.add_choice("opcode", wc.opcode, kCompletionOpcodes);
-  if ((wc.opcode & IBV_WC_RECV) != 0 || wc.opcode == IBV_WC_RDMA_READ) {
-    record.add("length", wc.byte_len);
-  }
-  if ((wc.wc_flags & IBV_WC_WITH_IMM) != 0) record.add_hex("imm", ntohl(wc.imm_data));
-  if ((wc.wc_flags & IBV_WC_WITH_INV) != 0) record.add_hex("invalidate", wc.invalidated_rkey);
-  if ((wc.wc_flags & IBV_WC_GRH) != 0) record.add_hex("src-qp", wc.src_qp);
-  return record;
+  return list_completion(wc, node.device.is_uroce()).record();
+}
+
+Parameters CompletionQueue::completion_conditions() {
+  return list_completion({}, false).conditions();
 }
 
 Record SharedQueue::record() const {
@@ -146,30 +204,24 @@ ibv_qp_attr QueuePair::query() const {
 }
 
 Record QueuePair::record() const {
-  const ibv_qp_attr attr = query();
-  Record record;
-  record.add_hex("qpn", qp->qp_num)
-      .add_choice("type", qp->qp_type, kQpTypes)
-      .add_choice("transport", qp->qp_type, kQpTypes)
-      .add_choice("state", attr.qp_state, kQpStates);
-  if (peer) record.add_text("peer", to_string(*peer)).add_hex("remote-qpn", remote_qp);
-  if (node.device.is_uroce()) {
-    add_status(record, qp.get());
+  QpFacts facts{.number = qp->qp_num,
+                .type = qp->qp_type,
+                .attr = query(),
+                .is_uroce = node.device.is_uroce(),
+                .qkey = qkey,
+                .peer = peer,
+                .remote_qp = remote_qp,
+                .remote = remote};
+  if (facts.is_uroce) {
+    must(uroce_query_qp_status(qp.get(), &facts.status), "query a QP");
   } else {
-    record.add_hex("psn", attr.sq_psn).add_hex("remote-psn", attr.rq_psn);
+    facts.status.next_psn = facts.attr.sq_psn;
+    facts.status.expected_psn = facts.attr.rq_psn;
   }
-  if (qp->qp_type == IBV_QPT_UD) return record.add_hex("qkey", qkey);
-  if (peer) record.add("mtu", mtu_bytes(attr.path_mtu));
-  if (remote)
-    record.add_hex("remote-address", remote->address).add_hex("remote-rkey", remote->rkey);
-  if (qp->qp_type == IBV_QPT_UC) return record;
-  return record.add("timeout", attr.timeout)
-      .add("retry", attr.retry_cnt)
-      .add("rnr-retry", attr.rnr_retry)
-      .add("rnr-timer", attr.min_rnr_timer)
-      .add("reads", attr.max_rd_atomic)
-      .add("remote-reads", attr.max_dest_rd_atomic);
+  return list_qp(facts).record();
 }
+
+Parameters QueuePair::conditions() { return list_qp({}).conditions(); }
 
 void QueuePair::modify(ibv_qp_attr attr, int mask) {
   const bool moves = (mask & IBV_QP_STATE) != 0;

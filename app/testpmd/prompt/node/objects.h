@@ -7,6 +7,7 @@
 #include "app/testpmd/base/address.h"
 #include "app/testpmd/base/record.h"
 #include "app/testpmd/base/verbs.h"
+#include "app/testpmd/prompt/language/parameter.h"
 
 namespace uroce::testpmd::prompt {
 
@@ -66,6 +67,8 @@ struct CompletionQueue final : Object {
 
   /// Takes the next completion, if there is one. Throws Error.
   [[nodiscard]] std::optional<Record> poll() const;
+  /// One for each field that a completion can have.
+  static Parameters completion_conditions();
 
   Owned<ibv_cq> cq;
 };
@@ -93,6 +96,9 @@ struct QueuePair final : Object {
   ~QueuePair() override;
   [[nodiscard]] Record record() const override;
   void close() override;
+
+  /// One for each field that a QP's record can have.
+  static Parameters conditions();
 
   [[nodiscard]] ibv_qp_attr query() const;
   void modify(ibv_qp_attr attr, int mask);
