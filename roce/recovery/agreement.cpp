@@ -91,6 +91,7 @@ void consider_offer(Context& context, Qp& qp, uint32_t psns) {
   if (agreement.psns_before_offer != 0 || context.now() < next_offer_to(peer)) return;
   peer.offered_at = context.now();
   peer.unanswered_offers = std::min<uint8_t>(peer.unanswered_offers + 1, Agreement::kMostOffers);
+  if (peer.unanswered_offers == Agreement::kMostOffers) peer.controller.on_offers_unanswered();
   --agreement.offers_left;
   schedule_control(context, qp, kOffer);
 }

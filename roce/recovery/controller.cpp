@@ -15,8 +15,6 @@ constexpr float kLargestWindow = 1 << 20;
 constexpr float kSmallWindow = 4;
 /// For this long after loss or a mark has come with a cut, delay may hold a window below one.
 constexpr Duration kIncastMemory = 1s;
-/// The least that one overflow leaves: half the share of one sender among 1,000.
-constexpr float kRestartWindow = 1.0F / 16;
 /// Half a burst.
 constexpr uint32_t kLargestQuantum = 16;
 
@@ -30,6 +28,12 @@ constexpr Duration kFlowScaling = 16us;
 /// initial window and 1.11 at 1,000 packets.
 constexpr float kLeastTargetGain = 1.05F;
 constexpr float kScaledTargetGain = 0.36F;
+/// A queue that overflows below the least base RTT has no room for that target. These take its
+/// place. They leave 1,000 senders about half of a queue of 200 kB at 100 Gb/s.
+constexpr Duration kShallowBaseRtt = 12us;
+constexpr Duration kShallowFlowScaling = 6500ns;
+/// Larger windows keep this one's 5 us, which is a little more than a quantum takes.
+constexpr float kLargestShallowScaled = 3;
 /// Swift's max_mdf.
 constexpr float kDeepestDelayCut = 0.5F;
 /// CUBIC's cut (RFC 9438), so that TCP beside us keeps its share.
@@ -57,13 +61,6 @@ constexpr float kFallThatEndsCompeting = 0.6F;
 /// BBR's: the minimum RTT is measured afresh this often, in case the route has changed.
 constexpr Duration kMinRttPeriod = 10s;
 
-/// Enough packets to measure a loss rate of a few percent.
-constexpr float kPacketsPerLossSample = 256;
-/// No link that is worth using loses more. BBR gives way at about the same rate.
-constexpr float kHighestUsualLoss = 0.15F;
-/// A cut goes this far below what the path carried, so that the loss after it is the link's own.
-constexpr float kHeadroom = 1.0F / 64;
-
 float ratio(Duration part, Duration whole) {
   return static_cast<float>(part.count()) / static_cast<float>(std::max(whole, 1ns).count());
 }
@@ -82,28 +79,19 @@ float cut_for_mark(float window) {
 
 }  // namespace
 
-float LossRate::share_carried(uint32_t delivered, uint32_t lost, bool lacks_losses) {
-  const Count sample{recent_.packets + static_cast<float>(delivered + lost),
-                     recent_.lost + static_cast<float>(lost)};
-  const float usual = std::min(usual_.lost / usual_.packets, kHighestUsualLoss);
-  const float expected = usual * sample.packets;
-  // Three standard deviations, with the uncertainty of the usual rate itself.
-  const float noise =
-      3 * std::sqrt(expected * std::min(1 + sample.packets / usual_.packets, 2.0F)) + 2;
-  const bool is_unusual = sample.lost > expected + noise;
-  if (!is_unusual && (lacks_losses || sample.packets < kPacketsPerLossSample)) {
-    if (!lacks_losses) recent_ = sample;
-    return 1;
+void Controller::on_agreement() {
+  has_agreed_ = true;
+  restarts_until_ = {};
+  // Going back has kept the window from doubling. A window that is far under the initial one may be
+  // one of an incast, and must still wait.
+  if (goes_back_ && window_ >= kInitialWindow / 2) {
+    goes_back_ = false;
+    steady_until_ = {};
   }
-
-  recent_ = {};
-  if (std::exchange(follows_cut_, is_unusual)) {
-    usual_ = sample;
-  } else if (!is_unusual) {
-    usual_ = {usual_.packets * 7 / 8 + sample.packets, usual_.lost * 7 / 8 + sample.lost};
-  }
-  return is_unusual ? (1 - sample.lost / sample.packets) / (1 - usual) - kHeadroom : 1;
 }
+
+/// A window of one packet shows no reordering, so this lasts as long as such a window may.
+void Controller::on_reordering(Time now) { sprayed_until_ = now + kIncastMemory; }
 
 void Controller::on_loss(uint32_t packets, Time sent_at, bool goes_back, Time now) {
   if (!is_lossy()) {
@@ -114,8 +102,8 @@ void Controller::on_loss(uint32_t packets, Time sent_at, bool goes_back, Time no
   unrefuted_losses_ += packets;
   lossy_rounds_ = kRecentRounds;
   goes_back_ = goes_back;
-  // Each packet too many is sent twice after the next loss.
-  if (goes_back && cut_at_ != Time{}) hold_steady(now);
+  // Each packet too many is sent twice after the next loss, unless that will be selective.
+  if (goes_back && !has_agreed_ && cut_at_ != Time{}) hold_steady(now);
   if (sent_at < cut_at_) return;
   round_.lost += packets;
   // Resends into such loss would be lost too, and the round might never end.
@@ -143,7 +131,11 @@ void Controller::note_shortest(Duration round_trip) {
 }
 
 void Controller::end_round(Time now) {
+  const Duration rtt_before = last_rtt_;
   const Duration rtt = rtt_of_round();
+  // One sample, or one round, may be late for a reason of its own.
+  if (round_.samples >= 4) peak_rtt_ = std::max(peak_rtt_, rtt);
+  if (std::min(rtt_before, rtt) > kLeastBaseRtt) deep_until_ = now + kIncastResponse;
   // A single pause must not slow the next round down.
   const Duration before = std::exchange(last_longest_, round_.longest);
   const Duration period = before == 0ns ? round_.longest : std::min(round_.longest, before);
@@ -155,7 +147,7 @@ void Controller::end_round(Time now) {
     measured_window_ = std::min(measured_window_, std::max(used, kSmallWindow));
   if (is_validated_ || period < pacing_period_ || pacing_period_ == 0ns) pacing_period_ = period;
   if (lossy_rounds_ != 0) --lossy_rounds_;
-  if (!has_agreed_ && round_.longest > min_rtt_ + kDeepestQueue) has_slow_peer_ = true;
+  if (round_.longest > min_rtt_ + kDeepestQueue) has_slow_peer_ = true;
   if (round_.was_marked) marked_until_ = now + kIncastResponse + kRecentRounds * min_rtt_;
 
   float window = window_after_congestion(rtt);
@@ -174,7 +166,7 @@ void Controller::end_round(Time now) {
   }
   if (now >= period_ends_at_) {
     if (period_ends_at_ != Time{}) min_rtt_ = std::exchange(period_min_rtt_, round_.longest);
-    competing_rtt_ = {};
+    competing_rtt_ = peak_rtt_ = {};
     begin_period(now);
   }
   begin_round(window, now);
@@ -194,12 +186,7 @@ Duration Controller::rtt_of_round() {
   const Duration spread =
       std::max(round_.longest, last_longest_) - std::min(round_.shortest, last_rtt_);
   const bool has_paused = spread > target() - base_rtt() + kLeastBaseRtt;
-  // Loss makes holes too. Then the least sample would hide a shallow queue that is full half of the
-  // time, so it is used only if the samples differ as those of several paths do.
-  const bool loss_explains_holes =
-      is_lossy() && !goes_back_ && round_.longest_other_delay < base_rtt() / 16;
-  const bool is_disturbed =
-      has_paused || (round_.has_holes && !loss_explains_holes) || has_busy_host();
+  const bool is_disturbed = has_paused || is_sprayed() || has_busy_host();
   const Duration rtt =
       std::max(is_disturbed ? round_.least : round_.sum / round_.samples, min_rtt_);
   const Duration before = std::exchange(last_rtt_, rtt);
@@ -212,10 +199,11 @@ void Controller::begin_round(float window, Time now) {
   if (window < window_) {
     cut_at_ = now;
     // A slow host's delay and a bad link's loss come together without any incast.
-    const bool is_explained = has_slow_peer_ && !round_.has_unusual_loss;
+    const bool is_explained =
+        has_slow_peer_ && !(round_.has_unusual_loss && window <= kInitialWindow / 2);
     const bool has_overflowed = (is_lossy() && !is_explained) || (round_.timed_out && window < 1);
     if (has_overflowed || round_.was_marked) incast_until_ = now + kIncastMemory;
-    if (window < 1 && window_ >= 2 && !has_agreed_ && may_hide_queue(kUsualQueue)) {
+    if (window < 1 && window_ >= 2 && !has_agreed_ && min_rtt_ < kUsualQueue) {
       restarts_until_ = now + kIncastSettling;
     }
     step_ = 0;
@@ -231,15 +219,30 @@ Duration Controller::base_rtt() const {
 }
 
 Duration Controller::target() const {
+  if (has_shallow_queue()) {
+    // For a while the senders share one base RTT, so that they empty the queue and find their own.
+    const bool is_doubted = round_.began_at < doubted_until_;
+    return (is_doubted ? std::min(min_rtt_, kShallowBaseRtt) : min_rtt_) +
+           std::chrono::duration_cast<Duration>(
+               kShallowFlowScaling / fourth_root(std::min(window_, kLargestShallowScaled)));
+  }
   const float gain =
       kLeastTargetGain + kScaledTargetGain / fourth_root(std::max(window_, kInitialWindow));
   return std::chrono::duration_cast<Duration>(base_rtt() * gain +
                                               kFlowScaling / fourth_root(window_));
 }
 
-/// Whether the minimum RTT would set the target, though a queue could explain it.
+/// Whether the minimum RTT may have been measured behind a full queue. No round has then been much
+/// longer.
 bool Controller::may_hide_queue(Duration deepest) const {
-  return min_rtt_ == 0ns || (min_rtt_ > kLeastBaseRtt && min_rtt_ < deepest);
+  return min_rtt_ == 0ns ||
+         (min_rtt_ < deepest && std::max(round_.longest, peak_rtt_) <= min_rtt_ * 3 / 2);
+}
+
+/// Whether packets are lost or marked before the delay can reach the usual target. All the senders
+/// at such a queue see that, and so lower their targets alike.
+bool Controller::has_shallow_queue() const {
+  return deep_until_ <= round_.began_at && round_.began_at < incast_until_;
 }
 
 /// A host that works in long bursts makes much of the round trip.
@@ -247,18 +250,25 @@ bool Controller::has_busy_host() const { return round_.longest_other_delay > bas
 
 /// What the path has carried, if it has lost more than usual.
 float Controller::window_after_overflow() {
+  const bool recurs = loss_rate_.was_unusual();
   // A loss shows up to a round trip later than a delivery, and a cut starts both counts afresh.
   const float carried =
       std::max(loss_rate_.share_carried(round_.delivered, round_.lost, round_.follows_cut), 0.0F);
   if (carried >= 1) return window_;
   round_.has_unusual_loss = true;
+  // Most of a first window is lost, and little of it delivered, only among many senders.
+  if (carried < 0.55F && static_cast<float>(round_.delivered) <= kInitialWindow / 4 &&
+      window_ <= kInitialWindow + kSmallWindow) {
+    doubted_until_ = round_.began_at + 2 * kIncastResponse;
+  }
   // Before the first cut, reordering or a lost READ request may look like heavy loss.
-  const bool is_certain =
+  const bool is_real =
       cut_at_ != Time{} || round_.lost > round_.delivered + static_cast<uint32_t>(window_ / 2);
-  // If the queue was full when the minimum RTT was measured, an overflow adds little delay to it.
-  const bool seeks_min_rtt = may_hide_queue(kDeepestQueue) && competing_rtt_ == 0ns &&
-                             (min_rtt_ == 0ns || round_.longest <= min_rtt_ * 3 / 2);
-  if (measured_window_ > 4 * kInitialWindow || !is_certain || !seeks_min_rtt) {
+  // Among the many packets of a larger window, a bad link now and then loses a few more by chance.
+  const bool is_chance = carried > 0.75F && !recurs && measured_window_ > kInitialWindow;
+  const bool seeks_min_rtt =
+      may_hide_queue(kDeepestQueue) && competing_rtt_ == 0ns && !is_sprayed();
+  if (measured_window_ > 4 * kInitialWindow || !is_real || is_chance || !seeks_min_rtt) {
     // A pause can make the deliveries of a round late, and its losses seem nearly all.
     return measured_window_ * std::max(carried, 0.5F);
   }
@@ -289,16 +299,21 @@ float Controller::excess_backlog(Duration rtt) const {
   if (goes_back_) return backlog - 1;
   // Our own bursts make some backlog, and on a short path so do those of the hosts. More than one
   // burst would leave a shallow queue no room for the next.
-  const float bursts = rtt < kLeastBaseRtt ? kInitialWindow : static_cast<float>(quantum_ - 1);
+  // A few packets more only seem to queue: the minimum RTT may be that of a short packet, which
+  // takes less time on each link.
+  const float seeming = std::min(kSmallWindow, measured_window_ / 16);
+  const float bursts =
+      rtt < kLeastBaseRtt ? kInitialWindow : static_cast<float>(quantum_ - 1) + seeming;
   return backlog - std::max(bursts, measured_window_ / 32);
 }
 
 /// The least window that delay alone leaves.
 float Controller::least_for_delay(Time now) const {
-  if (is_in_incast(now)) return 0;
-  if (has_agreed_) return 1;
-  // A standard peer's delay may all be its host's, which no cut cures. Each loss wastes the window.
-  return has_slow_peer_ && is_lossy() ? kInitialWindow / 4 : kInitialWindow;
+  if (now < incast_until_) return 0;
+  // A smaller window lets a slow peer fall asleep between packets, which adds to the delay.
+  if (has_slow_peer_ && is_lossy()) return kInitialWindow / 4;
+  // A standard peer's delay may all be its host's, which no cut cures.
+  return has_agreed_ ? 1 : kInitialWindow;
 }
 
 float Controller::window_after_delay(Duration rtt, Time now) {
@@ -311,7 +326,8 @@ float Controller::window_after_delay(Duration rtt, Time now) {
   const float least = least_for_delay(now);
   if (window_ < least) return least;
   const bool is_due = is_drain_due(now);
-  if (rtt > target()) {
+  const Duration limit = target();
+  if (rtt > limit) {
     if (meets_foreign_queue(least, now)) return begin_competing(rtt, now);
     // TCP would take whatever a cut gave up.
     if (competing_rtt_ != 0ns) return window_;
@@ -319,11 +335,11 @@ float Controller::window_after_delay(Duration rtt, Time now) {
     // Getting under the target proves nothing: TCP then takes the room, and forces the next cut.
     // Nor does one short sample among late ones.
     if (round_.shortest <= base_rtt() * 33 / 32 + kFlowScaling / fourth_root(window_) &&
-        round_.longest <= target()) {
+        round_.longest <= limit) {
       window_before_delay_ = 0;
     }
     // The round's figure misses a queue that the round itself has built.
-    const bool has_new_queue = round_.longest > std::max(target(), 2 * pacing_period_);
+    const bool has_new_queue = round_.longest > std::max(limit, 2 * pacing_period_);
     if (!round_.was_limited || has_new_queue) return window_;
     // As in slow start, each delivered packet adds one at most.
     return window_ + std::min(increase(rtt, now), static_cast<float>(round_.delivered));
@@ -355,7 +371,7 @@ float Controller::begin_competing(Duration rtt, Time now) {
 /// together.
 bool Controller::is_drain_due(Time now) {
   // A peer that makes us go back shows too few losses to tell a full queue from a bad link.
-  const bool trusts_min_rtt = !(goes_back_ && is_lossy() && may_hide_queue(kUsualQueue));
+  const bool trusts_min_rtt = !(goes_back_ && is_lossy() && min_rtt_ < kUsualQueue);
   if (round_.least < trough_ || (trusts_min_rtt && round_.least <= base_rtt() * 33 / 32)) {
     trough_ = std::max(round_.least, min_rtt_);
     trough_at_ = now;
@@ -373,8 +389,9 @@ float Controller::drain(Duration rtt, Time now) {
   const float room = std::clamp(2 / window_, 1.0F / 32, 1.0F / 8);
   hold_steady(now);
   // The delay below the target may be that of a slower path or of a host, and no queue to empty.
-  const bool is_unsure = window_ > 1 && (has_busy_host() || (round_.has_holes && !is_lossy()));
-  const float kept = is_unsure ? ratio(target(), rtt) : (1 - room) * ratio(base_rtt(), rtt);
+  const bool is_unsure = window_ > 1 && (has_busy_host() || is_sprayed());
+  const Duration empty = has_shallow_queue() ? min_rtt_ : base_rtt();
+  const float kept = is_unsure ? ratio(target(), rtt) : (1 - room) * ratio(empty, rtt);
   // A small window hears of the queue only every few round trips, so it needs a lower gain.
   const float gain = std::min(std::sqrt(window_ / 2), 1.0F);
   return measured_window_ * (1 - gain * std::clamp(1 - kept, 0.0F, kDeepestDelayCut));

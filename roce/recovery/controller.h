@@ -15,39 +15,26 @@
 #include <utility>
 
 #include "roce/base/time.h"
+#include "roce/recovery/loss_rate.h"
 
 namespace uroce::roce::recovery {
-
-/// Tells the loss of a bad link, which sending less does not cure, from that of a full queue.
-class LossRate {
- public:
-  /// Adds a round's packets. Returns the share of the recent ones that the path had room for. That
-  /// is 1 unless clearly more were lost than usual, and the caller must otherwise send less.
-  /// If `lacks_losses`, the round can show unusual loss, but not what is usual.
-  float share_carried(uint32_t delivered, uint32_t lost, bool lacks_losses);
-
- private:
-  struct Count {
-    float packets = 0;
-    float lost = 0;
-  };
-
-  Count recent_;
-  /// Until it is measured, the link may be a bad one.
-  Count usual_{64, 4};
-  bool follows_cut_ = false;
-};
 
 class Controller {
  public:
   /// One burst.
   static constexpr float kInitialWindow = 32;
 
+  /// The least that one overflow leaves: half the share of one sender among 1,000.
+  static constexpr float kRestartWindow = 1.0F / 16;
+
+  enum class Timed : uint8_t { data, probe };
+
   struct Sample {
     Time sent_at;
     Duration round_trip;
     /// This much of it may be no queue, but a wait in a host or a slower one of several paths.
     Duration other_delay;
+    Timed timed = Timed::data;
   };
 
   /// Rounded up: pacing keeps the fraction.
@@ -66,28 +53,20 @@ class Controller {
   [[nodiscard]] Time cut_at() const { return cut_at_; }
   /// Whether a packet was lost in the last few round trips.
   [[nodiscard]] bool is_lossy() const { return lossy_rounds_ != 0; }
-  /// Whether loss or marks have lately shown that the window may belong below one packet.
-  [[nodiscard]] bool is_in_incast(Time now) const { return now < incast_until_; }
+  /// Whether packets have lately arrived out of order, as they do over several paths.
+  [[nodiscard]] bool is_sprayed() const { return round_.began_at < sprayed_until_; }
 
   /// The window or the pacing has held a packet back.
   void on_limited() { round_.was_limited = true; }
   /// A probe has gone unanswered too.
   void on_probe_unanswered() { round_.timed_out = true; }
   /// The peer is uroce, and so reports how long it has held a packet.
-  void on_agreement() {
-    has_agreed_ = true;
-    has_slow_peer_ = false;
-    restarts_until_ = {};
-    // Going back has kept the window from doubling. A window that is under the initial one may be
-    // one of an incast, and must still wait.
-    if (goes_back_ && window_ >= kInitialWindow) {
-      goes_back_ = false;
-      steady_until_ = {};
-    }
-  }
+  void on_agreement();
+  /// The peer has answered no offer, so it is not the uroce that may have had its address before.
+  void on_offers_unanswered() { has_agreed_ = false; }
   void on_mark() { round_.was_marked = true; }
-  /// A packet has been delivered before an earlier one.
-  void on_hole() { round_.has_holes = true; }
+  /// A packet has arrived after one that was sent later.
+  void on_reordering(Time now);
   void on_delivered(uint32_t packets) { round_.delivered += packets; }
   /// `goes_back` if all that was sent behind the lost packets must be sent again too.
   void on_loss(uint32_t packets, Time sent_at, bool goes_back, Time now);
@@ -95,7 +74,9 @@ class Controller {
   void on_spurious_loss(uint32_t packets);
 
   void on_sample(const Sample& sample, Time now) {
-    if (sample.round_trip < round_.shortest) note_shortest(sample.round_trip);
+    if (sample.round_trip < round_.shortest && may_lower_min_rtt(sample.timed)) {
+      note_shortest(sample.round_trip);
+    }
     // What was sent before a cut says nothing about the window after it.
     if (sample.sent_at < cut_at_) {
       round_.delivered = 0;
@@ -133,14 +114,19 @@ class Controller {
     bool was_limited = false;
     bool was_marked = false;
     bool timed_out = false;
-    bool has_holes = false;
     bool has_unusual_loss = false;
   };
 
+  /// A probe is short, so on a slow link data would always seem to queue. But after an overflow,
+  /// little else may get through.
+  [[nodiscard]] bool may_lower_min_rtt(Timed timed) const {
+    return timed == Timed::data || min_rtt_ == Duration{} || window_ <= 2 * kRestartWindow;
+  }
   void note_shortest(Duration round_trip);
   void end_round(Time now);
   [[nodiscard]] Duration rtt_of_round();
   [[nodiscard]] bool may_hide_queue(Duration deepest) const;
+  [[nodiscard]] bool has_shallow_queue() const;
   [[nodiscard]] bool has_busy_host() const;
   [[nodiscard]] Duration base_rtt() const;
   [[nodiscard]] Duration target() const;
@@ -180,13 +166,21 @@ class Controller {
   Duration competing_peak_{};
   Duration last_rtt_ = Duration::max();
   Duration last_longest_{};
+  /// The longest round trip that a queue has made in this period.
+  Duration peak_rtt_{};
   /// The window is spread over this time.
   Duration pacing_period_{};
   /// The least sample since the last drain, and when it was last seen.
   Duration trough_ = Duration::max();
   Time trough_at_{};
   Time period_ends_at_{};
+  /// Until then, loss or marks have shown that the window may belong below one packet.
   Time incast_until_{};
+  Time sprayed_until_{};
+  /// Until then, a long round trip has shown that the queue is not a shallow one.
+  Time deep_until_{};
+  /// Until then, the minimum RTT may be that of a shallow queue which has been full from the start.
+  Time doubted_until_{};
   /// A standard peer's loss has taken the window below one packet. Until then, each restarts it.
   Time restarts_until_{};
   Time marked_until_{};
@@ -202,7 +196,7 @@ class Controller {
   bool goes_back_ = false;
   /// The peer is uroce.
   bool has_agreed_ = false;
-  /// A standard peer has answered later than a switch's queue explains, as a software stack does.
+  /// The peer has answered later than a switch's queue explains, as a host that sleeps does.
   bool has_slow_peer_ = false;
   /// The last round used much of the window (RFC 7661).
   bool is_validated_ = false;

@@ -63,8 +63,10 @@ struct EngineState {
     const Duration gap = now - std::exchange(polled_at, now);
     // What has piled up during a pause takes several full bursts to drain.
     poll_gap = frames_moved >= wire::kBurstSize ? std::max(gap, poll_gap - gap) : gap;
-    busy_gap = frames_moved >= wire::kBurstSize / 4 ? poll_gap : Duration{};
+    busy_gap = is_at_work() ? poll_gap : Duration{};
   }
+  /// The engine then asks for the next poll step at once, so the time until that step is no sleep.
+  [[nodiscard]] bool is_at_work() const { return frames_moved >= wire::kBurstSize / 4; }
 
   Time polled_at{};
   /// The latest call of on_progress(): when, and for which QP.

@@ -34,7 +34,8 @@ void note_delivered(Qp& qp, uint32_t packets) {
   state.probe_at = kNever;
 }
 
-void take_sample(Context& context, Qp& qp, Time sent_at, HostDelay host_delay) {
+void take_sample(Context& context, Qp& qp, Time sent_at, HostDelay host_delay,
+                 Controller::Timed timed = Controller::Timed::data) {
   Peer& peer = *qp.recovery.peer;
   const Duration least = peer.controller.min_rtt();
   Duration elapsed = std::max(context.now() - sent_at, 1ns);
@@ -51,18 +52,16 @@ void take_sample(Context& context, Qp& qp, Time sent_at, HostDelay host_delay) {
   const bool is_single = peer.controller.window() == 1;
   Duration other_delay =
       host_delay.of_request + context.status().forwarding_delay + context.recovery().busy_gap;
-  const bool has_holes = qp.recovery.scoreboard.has_holes();
-  if (has_holes) [[unlikely]]
-    peer.controller.on_hole();
-  // A small window shows no holes, and the spread of the paths would keep it small for good. In an
-  // incast, though, the jitter of a window of one packet is the queue's.
-  if ((has_holes && !is_single) ||
-      (peer.rtt.reorders() && !peer.controller.is_in_incast(context.now()))) [[unlikely]] {
-    other_delay += peer.rtt.path_spread();
+  // On a sprayed path, the spread of the samples is that of the paths. While holes are open, it is
+  // that of the bursts which fill them. Otherwise it may be an incast's queue, which must count.
+  if (peer.controller.is_sprayed() || (qp.recovery.scoreboard.has_holes() && !is_single))
+      [[unlikely]] {
+    other_delay += peer.rtt.spread();
   }
   const auto interval = peer.controller.interval();
   peer.controller.on_sample(
-      {sent_at, elapsed - std::min(host_delay.of_part, above_least), other_delay}, context.now());
+      {sent_at, elapsed - std::min(host_delay.of_part, above_least), other_delay, timed},
+      context.now());
   // A new interval that applied only after the next packet would make an incast oscillate.
   if (is_single) [[unlikely]] {
     peer.next_send += std::chrono::duration_cast<Duration>(peer.controller.interval() - interval);
@@ -122,6 +121,9 @@ void note_loss_of_oldest(Context& context, Qp& qp, bool timed_out) {
 [[gnu::noinline]] void detect_losses(Context& context, Qp& qp) {
   QpState& state = qp.recovery;
   RoundTripEstimator& rtt = state.peer->rtt;
+  if (state.scoreboard.take_reordered(context.recovery().transmissions)) {
+    state.peer->controller.on_reordering(context.now());
+  }
   const Duration window = rtt.reorder_window();
   // A READ request or two may be lost by chance. More at once is a full queue.
   uint32_t chance_losses = 3;
@@ -342,7 +344,8 @@ bool on_report(Context& context, Qp& qp, const wire::Sack& report) {
   const bool echoes = report.timestamp != Time{};
   if (echoes) {
     state.scoreboard.overtake_by_probe(report.timestamp, context.now());
-    take_sample(context, qp, report.timestamp, {.of_request = report.host_delay});
+    take_sample(context, qp, report.timestamp, {.of_request = report.host_delay},
+                Controller::Timed::probe);
   }
   if (delivered + held != 0 || echoes) note_delivered(qp, delivered);
   return delivered + held != 0;

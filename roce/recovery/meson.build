@@ -5,6 +5,7 @@ recovery_sources = files(
   'dcqcn.cpp',
   'ecn.cpp',
   'loss_detection.cpp',
+  'loss_rate.cpp',
   'recovery.cpp',
   'reorder_buffer.cpp',
   'reordering.cpp',

@@ -44,12 +44,9 @@ class RoundTripEstimator {
 
   /// How long a packet that was overtaken may still come.
   [[nodiscard]] Duration reorder_window() const { return std::max(reordering_, smoothed_ / 4); }
-  /// Whether packets have proved so late that the reorder window is still widened.
-  [[nodiscard]] bool reorders() const { return reordering_ > smoothed_ / 4; }
 
-  /// How much longer than the shortest path even the best of a few packets may take, where packets
-  /// are sprayed over several.
-  [[nodiscard]] Duration path_spread() const { return std::min(2 * jitter_, reorder_window()); }
+  /// How much longer than the shortest even the best of a few round trips may be, by jitter alone.
+  [[nodiscard]] Duration spread() const { return std::min(2 * jitter_, reorder_window()); }
 
   /// A packet that was taken for lost has arrived. As in RFC 8985, the reorder window grows at most
   /// once a round trip.

@@ -70,9 +70,15 @@ std::optional<Transmission> Scoreboard::overtake_by_deliveries(Time now, Duratio
     }
   }
   if (newest == nullptr) return std::nullopt;
-  while (pending_.front() != newest) overtake_front(now);
+  for (Transmission* sent = pending_.front(); sent != newest; sent = pending_.front()) {
+    sent->was_passed =
+        sent->kind == Transmission::Kind::original && !has_arrived(sent->psns.end().previous());
+    overtake_front(now);
+  }
   overtake_front(now);
-  return newest->is_timed ? std::optional(*newest) : std::nullopt;
+  // A READ that is only held was answered by a report, which is quicker on a link than a response.
+  const bool is_timed = newest->is_timed && is_delivered(newest->psns.end().previous());
+  return is_timed ? std::optional(*newest) : std::nullopt;
 }
 
 void Scoreboard::overtake_by_probe(Time sent_at, Time now) {
@@ -90,6 +96,15 @@ bool Scoreboard::skip_to(State state, PsnRange& psns) const {
     psns = {psns.first + 1, psns.count - 1};
   }
   return psns.count != 0;
+}
+
+bool Scoreboard::take_reordered(TransmissionPool& pool) {
+  bool was_passed = false;
+  for (; !overtaken_.empty(); overtaken_.pop(pool)) {
+    if (PsnRange rest = overtaken_.front()->psns; skip_to(State::in_flight, rest)) break;
+    was_passed |= overtaken_.front()->was_passed;
+  }
+  return was_passed;
 }
 
 std::optional<Scoreboard::Loss> Scoreboard::take_loss(TransmissionPool& pool, Time cutoff) {

@@ -32,6 +32,8 @@ struct Transmission {
   bool is_timed = false;
   /// It may hold READ requests, so if it is long, its first PSN is timed.
   bool has_reads = false;
+  /// It is an original, and was incomplete when a later one was delivered.
+  bool was_passed = false;
   /// When it became known that a later one was delivered.
   Time overtaken_at{};
 };
@@ -127,6 +129,10 @@ class Scoreboard {
 
   /// A probe that was sent at `sent_at` has been answered.
   void overtake_by_probe(Time sent_at, Time now);
+
+  /// Forgets the oldest overtaken transmissions, as far as they are complete. Returns whether one
+  /// was completed late and without a resend, which proves that the path reorders packets.
+  bool take_reordered(TransmissionPool& pool);
 
   struct Loss {
     uint32_t packets;

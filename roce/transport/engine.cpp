@@ -93,7 +93,8 @@ Time Engine::next_deadline() const {
   for (size_t from = 0; from < handover_.engines(); ++from) {
     is_busy = is_busy || (from != index_ && !handover_.ring(from, index_).empty());
   }
-  if (is_busy || completions_.has_unpublished() || now_ < recovery_.busy_until) return now_;
+  is_busy = is_busy || recovery_.is_at_work() || now_ < recovery_.busy_until;
+  if (is_busy || completions_.has_unpublished()) return now_;
   return std::min({timers_.next_expiry(), scheduler_.next_ack_scan(), management_.deadline()});
 }
 

@@ -10,6 +10,7 @@ from cases import SHARE, Case, Group, Metric, figure
 from lossy import FAILURES, FAIRNESS, OPCODES, PACKETS, simulate
 
 SHALLOW_QUEUE = 200_000
+DEEP_QUEUE = 1_000_000
 # The values of enum ibv_mtu.
 MTUS = {1024: 3, 4096: 5}
 
@@ -98,20 +99,20 @@ def one_flow(lossless: list[Path], lossy: list[Path], near: list[Path]) -> list[
     ]
 
 
-def crowd(operations: Iterable[str], mtus: Iterable[int]) -> list[Row]:
-    asked = [f"senders=1000 depth=8 queue_bytes=1000000 opcode={OPCODES[operation]} "
+def crowd(name: str, queue: int, operations: Iterable[str], mtus: Iterable[int]) -> list[Row]:
+    asked = [f"senders=1000 depth=8 queue_bytes={queue} opcode={OPCODES[operation]} "
              f"mtu={MTUS[mtu]} warm_up_us=30000 duration_us=60000 {marking}"
              for operation in operations for mtu in mtus
              for marking in ("", "marking_bytes=100000")]
-    return [Row("1000-use", SHARE, 90, "share", asked, 100),
-            Row("1000-fair", FAIRNESS, 0.9, "fairness", asked),
-            Row("1000-failed", FAILURES, 0, "failed_qps", asked)]
+    return [Row(f"{name}-use", SHARE, 90, "share", asked, 100),
+            Row(f"{name}-fair", FAIRNESS, 0.9, "fairness", asked),
+            Row(f"{name}-failed", FAILURES, 0, "failed_qps", asked)]
 
 
 def sharing(name: str, groups: Iterable[tuple[int, float, str, int]]) -> list[Row]:
     """Each group is a number of senders, a round trip, an operation and a path MTU. Fewer than 100
     senders start one after another. All have 300 round trips to find their shares."""
-    asked = [f"senders={senders} depth={8 if senders >= 100 else 128} queue_bytes=1000000 "
+    asked = [f"senders={senders} depth={8 if senders >= 100 else 128} queue_bytes={DEEP_QUEUE} "
              f"round_trip_us={round_trip} opcode={OPCODES[operation]} mtu={MTUS[mtu]} "
              f"stagger_us={0 if senders >= 100 else 50 * round_trip} "
              f"warm_up_us={300 * round_trip} duration_us={max(300 * round_trip, 60 * senders)}"
@@ -122,14 +123,16 @@ def sharing(name: str, groups: Iterable[tuple[int, float, str, int]]) -> list[Ro
 
 NEAR = [Path(100, 10, 4096, True), Path(10, 100, 1024, True)]
 SHORT = [*NEAR, Path(25, 200, 4096, False), Path(10, 2000, 4096, True)]
-QUICK_ROWS = [*one_flow(SHORT, SHORT, NEAR), *crowd(("write", "read"), (4096,)),
+QUICK_ROWS = [*one_flow(SHORT, SHORT, NEAR),
+              *crowd("1000", DEEP_QUEUE, ("write", "read"), (4096,)),
               *sharing("few", [(8, 100, "write", 4096)])]
 
 FAR = corners((100, 10), (10, 10), (100, 2000), (10, 2000))
 SWEEP_ROWS = [*one_flow([*FAR, *corners((10, 20_000)), *between(12, 20_000)],
                         [*FAR, *between(13, 2000)],
                         [*corners((100, 10), (10, 10), (25, 200)), *between(6, 500)]),
-              *crowd(OPCODES, MTUS),
+              *crowd("1000", DEEP_QUEUE, OPCODES, MTUS),
+              *crowd("1000-shallow", SHALLOW_QUEUE, OPCODES, MTUS),
               *sharing("few", itertools.product((2, 8), (50, 100, 200), ("write", "read"), MTUS)),
               *sharing("1000-far", [(1000, 50, "write", 4096), (1000, 100, "read", 1024),
                                     (1000, 200, "send", 4096)])]

@@ -88,19 +88,57 @@ TEST(a_single_late_round_on_a_sprayed_path_does_not_stop_the_window_from_growing
   CHECK(result.share >= 0.9);
 }
 
-// With this seed the first READs overflow the queue, and the window falls below one packet. For a
-// second the controller takes that for an incast, which is a known limit (doc/recovery.md).
-TEST(the_spread_of_the_paths_does_not_keep_a_small_window_small) {
-  const test::LoadResult result = run(test::Load{.opcode = IBV_WR_RDMA_READ,
-                                                 .depth = 128,
-                                                 .faults = kSprayed,
-                                                 .queue_bytes = 200'000,
-                                                 .sender_megabits = 40'000,
-                                                 .receiver_megabits = 10'000,
-                                                 .warm_up = 1050ms,
-                                                 .duration = 25ms,
-                                                 .seed = 14});
-  CHECK(result.share >= 0.9);
+// With these seeds, the first READs overflow the queue, or come so late that they seem to.
+TEST(the_spread_of_the_paths_is_not_taken_for_an_incast) {
+  for (const uint64_t seed : {14, 37}) {
+    const test::Note note("seed ", seed);
+    const test::LoadResult result = run(test::Load{.opcode = IBV_WR_RDMA_READ,
+                                                   .depth = 128,
+                                                   .faults = kSprayed,
+                                                   .queue_bytes = 200'000,
+                                                   .sender_megabits = 40'000,
+                                                   .receiver_megabits = 10'000,
+                                                   .warm_up = 1800us,
+                                                   .duration = 25ms,
+                                                   .seed = seed});
+    CHECK(result.share >= 0.9);
+  }
+}
+
+TEST(a_few_more_losses_by_chance_are_not_taken_for_an_incast) {
+  for (uint64_t seed = 1; seed <= 4; ++seed) {
+    const test::Note note("seed ", seed);
+    const test::LoadResult result = run(test::Load{.opcode = IBV_WR_RDMA_READ,
+                                                   .depth = 128,
+                                                   .round_trip = 159us,
+                                                   .faults = {.loss = 0.05},
+                                                   .queue_bytes = 200'000,
+                                                   .sender_megabits = 26'000,
+                                                   .receiver_megabits = 13'000,
+                                                   .warm_up = 4770us,
+                                                   .duration = 16ms,
+                                                   .seed = seed});
+    CHECK(result.share >= 0.85);
+  }
+}
+
+// A full packet takes 17 us on this link. A probe or a report takes next to nothing.
+TEST(the_time_that_a_packet_takes_on_a_slow_link_is_not_taken_for_a_queue) {
+  for (const ibv_wr_opcode opcode : {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ}) {
+    for (const Duration round_trip : {20us, 200us}) {
+      const test::Note note("opcode ", opcode, ", round trip ", round_trip.count(), " ns");
+      const test::LoadResult result = run(test::Load{.opcode = opcode,
+                                                     .depth = 128,
+                                                     .round_trip = round_trip,
+                                                     .faults = {.loss = 0.05},
+                                                     .queue_bytes = 200'000,
+                                                     .sender_megabits = 8000,
+                                                     .receiver_megabits = 2000,
+                                                     .warm_up = 20ms,
+                                                     .duration = 50ms});
+      CHECK(result.share >= 0.8);
+    }
+  }
 }
 
 }  // namespace

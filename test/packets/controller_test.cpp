@@ -12,21 +12,23 @@ using namespace std::chrono_literals;
 /// A sender that always fills its window, on a path of 100 us that holds 1,000 packets.
 class ModelPath {
  public:
-  [[nodiscard]] uint32_t window() const { return controller_.window(); }
+  [[nodiscard]] uint32_t window() const { return controller.window(); }
   [[nodiscard]] Duration round_trip() const { return 100ns * std::max(window(), 1000U); }
 
   /// Sends one window, of which `lost` packets do not arrive.
-  void run_round(uint32_t lost = 0) {
-    const Duration rtt = round_trip();
+  void run_round(uint32_t lost = 0) { run_round(round_trip(), lost); }
+  /// The same with a round trip that the window does not change.
+  void run_round(Duration rtt, uint32_t lost = 0, bool goes_back = false) {
     const Time sent_at = std::exchange(now_, now_ + rtt);
-    controller_.on_limited();
-    controller_.on_delivered(window() - lost);
-    if (lost != 0) controller_.on_loss(lost, sent_at, false, now_);
-    controller_.on_sample({sent_at, rtt, {}}, now_);
+    controller.on_limited();
+    controller.on_delivered(window() - lost);
+    if (lost != 0) controller.on_loss(lost, sent_at, goes_back, now_);
+    controller.on_sample({sent_at, rtt, {}}, now_);
   }
 
+  roce::recovery::Controller controller;
+
  private:
-  roce::recovery::Controller controller_;
   Time now_{1s};
 };
 
@@ -57,20 +59,29 @@ TEST(the_queue_empties_again_and_again_and_the_path_stays_nearly_full) {
   }
 }
 
-TEST(a_slow_standard_peer_on_a_bad_link_is_not_taken_for_an_incast) {
-  roce::recovery::Controller controller;
-  Time now{1s};
-  for (int round = 0; round < 500; ++round) {
-    const test::Note note("round ", round);
-    const Duration late = round % 10 == 1 ? 5ms : 600us;
-    const Duration rtt = round == 0 ? 300us : late;
-    const Time sent_at = std::exchange(now, now + rtt);
-    controller.on_limited();
-    controller.on_delivered(controller.window());
-    if (round % 10 == 5) controller.on_loss(1, sent_at, true, now);
-    controller.on_sample({sent_at, rtt, {}}, now);
-    CHECK(controller.window() >= 4);
+TEST(a_slow_peer_on_a_bad_link_is_not_taken_for_an_incast) {
+  for (const bool is_uroce : {false, true}) {
+    ModelPath path;
+    if (is_uroce) path.controller.on_agreement();
+    path.run_round(300us);
+    for (int round = 1; round < 500; ++round) {
+      const test::Note note(is_uroce ? "uroce" : "standard", ", round ", round);
+      path.run_round(round % 10 == 1 ? 5ms : 600us, round % 10 == 5 ? 1 : 0, !is_uroce);
+      CHECK(path.window() >= 4);
+    }
   }
+}
+
+TEST(a_peer_that_no_longer_answers_offers_gets_the_least_window_of_a_standard_one) {
+  ModelPath path;
+  path.controller.on_agreement();
+  path.run_round(100us);
+  for (int round = 0; round < 30; ++round) path.run_round(1ms);
+  CHECK_EQ(path.window(), 1);
+  path.controller.on_offers_unanswered();
+  path.run_round(1ms);
+  path.run_round(1ms);
+  CHECK_EQ(path.window(), 32);
 }
 
 TEST(the_timeouts_of_many_qps_back_the_probe_off_only_so_far) {
