@@ -125,6 +125,7 @@ void Controller::on_spurious_loss(uint32_t packets) {
 }
 
 void Controller::note_shortest(Duration round_trip) {
+  if (min_rtt_ == 0ns) has_started_late_ = round_.timed_out || is_lossy();
   round_.shortest = round_trip;
   period_min_rtt_ = std::min(period_min_rtt_, round_trip);
   if (min_rtt_ == 0ns || round_trip < min_rtt_) min_rtt_ = round_trip;
@@ -133,9 +134,11 @@ void Controller::note_shortest(Duration round_trip) {
 void Controller::end_round(Time now) {
   const Duration rtt_before = last_rtt_;
   const Duration rtt = rtt_of_round();
-  // One sample, or one round, may be late for a reason of its own.
+  // One sample, or one round, may be a little late for a reason of its own.
   if (round_.samples >= 4) peak_rtt_ = std::max(peak_rtt_, rtt);
-  if (std::min(rtt_before, rtt) > kLeastBaseRtt) deep_until_ = now + kIncastResponse;
+  if (std::min(rtt_before, rtt) > kLeastBaseRtt || rtt > 2 * kLeastBaseRtt) {
+    deep_until_ = now + kIncastResponse;
+  }
   // A single pause must not slow the next round down.
   const Duration before = std::exchange(last_longest_, round_.longest);
   const Duration period = before == 0ns ? round_.longest : std::min(round_.longest, before);
@@ -161,7 +164,7 @@ void Controller::end_round(Time now) {
   // A probe timeout in the first rounds is the only sign of a full queue that a standard peer may
   // give.
   if (round_.timed_out && cut_at_ == Time{} && window_ <= 2 * kInitialWindow &&
-      may_hide_queue(kUsualQueue)) {
+      may_hide_full_queue(kUsualQueue)) {
     window = kRestartWindow;
   }
   if (now >= period_ends_at_) {
@@ -197,13 +200,16 @@ Duration Controller::rtt_of_round() {
 void Controller::begin_round(float window, Time now) {
   measured_window_ = std::min(window_, window);
   if (window < window_) {
-    cut_at_ = now;
+    // The first packets of all may have passed a deep queue before it filled.
+    const bool has_seen_queue =
+        (std::exchange(cut_at_, now) != Time{} || has_started_late_) && round_.samples != 0;
     // A slow host's delay and a bad link's loss come together without any incast.
     const bool is_explained =
         has_slow_peer_ && !(round_.has_unusual_loss && window <= kInitialWindow / 2);
     const bool has_overflowed = (is_lossy() && !is_explained) || (round_.timed_out && window < 1);
     if (has_overflowed || round_.was_marked) incast_until_ = now + kIncastMemory;
-    if (window < 1 && window_ >= 2 && !has_agreed_ && min_rtt_ < kUsualQueue) {
+    if (has_overflowed && has_seen_queue && now >= deep_until_) shallow_until_ = incast_until_;
+    if (window < 1 && window_ >= 2 && !has_agreed_ && may_hide_queue(kUsualQueue)) {
       restarts_until_ = now + kIncastSettling;
     }
     step_ = 0;
@@ -232,17 +238,23 @@ Duration Controller::target() const {
                                               kFlowScaling / fourth_root(window_));
 }
 
-/// Whether the minimum RTT may have been measured behind a full queue. No round has then been much
-/// longer.
+/// Whether the minimum RTT would set the target, though a queue could explain it.
 bool Controller::may_hide_queue(Duration deepest) const {
-  return min_rtt_ == 0ns ||
-         (min_rtt_ < deepest && std::max(round_.longest, peak_rtt_) <= min_rtt_ * 3 / 2);
+  return min_rtt_ < deepest &&
+         (min_rtt_ > kLeastBaseRtt || min_rtt_ == 0ns || has_shallow_queue() ||
+          (has_started_late_ && round_.began_at >= deep_until_));
 }
 
-/// Whether packets are lost or marked before the delay can reach the usual target. All the senders
-/// at such a queue see that, and so lower their targets alike.
+/// The same, and no round has been much longer, as if the queue had been full from the start.
+bool Controller::may_hide_full_queue(Duration deepest) const {
+  return min_rtt_ == 0ns ||
+         (may_hide_queue(deepest) && std::max(round_.longest, peak_rtt_) <= min_rtt_ * 3 / 2);
+}
+
+/// Whether packets are lost before the delay can reach the usual target. All the senders at such a
+/// queue see that, and so lower their targets alike.
 bool Controller::has_shallow_queue() const {
-  return deep_until_ <= round_.began_at && round_.began_at < incast_until_;
+  return deep_until_ <= round_.began_at && round_.began_at < shallow_until_ && !is_sprayed();
 }
 
 /// A host that works in long bursts makes much of the round trip.
@@ -267,7 +279,7 @@ float Controller::window_after_overflow() {
   // Among the many packets of a larger window, a bad link now and then loses a few more by chance.
   const bool is_chance = carried > 0.75F && !recurs && measured_window_ > kInitialWindow;
   const bool seeks_min_rtt =
-      may_hide_queue(kDeepestQueue) && competing_rtt_ == 0ns && !is_sprayed();
+      may_hide_full_queue(kDeepestQueue) && competing_rtt_ == 0ns && !is_sprayed();
   if (measured_window_ > 4 * kInitialWindow || !is_real || is_chance || !seeks_min_rtt) {
     // A pause can make the deliveries of a round late, and its losses seem nearly all.
     return measured_window_ * std::max(carried, 0.5F);
@@ -371,7 +383,7 @@ float Controller::begin_competing(Duration rtt, Time now) {
 /// together.
 bool Controller::is_drain_due(Time now) {
   // A peer that makes us go back shows too few losses to tell a full queue from a bad link.
-  const bool trusts_min_rtt = !(goes_back_ && is_lossy() && min_rtt_ < kUsualQueue);
+  const bool trusts_min_rtt = !(goes_back_ && is_lossy() && may_hide_queue(kUsualQueue));
   if (round_.least < trough_ || (trusts_min_rtt && round_.least <= base_rtt() * 33 / 32)) {
     trough_ = std::max(round_.least, min_rtt_);
     trough_at_ = now;
