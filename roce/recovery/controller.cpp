@@ -134,10 +134,10 @@ void Controller::note_shortest(Duration round_trip) {
 void Controller::end_round(Time now) {
   const Duration rtt_before = last_rtt_;
   const Duration rtt = rtt_of_round();
-  // One sample, or one round, may be a little late for a reason of its own.
-  if (round_.samples >= 4) peak_rtt_ = std::max(peak_rtt_, rtt);
+  // One round may be a little late for a reason of its own.
   if (std::min(rtt_before, rtt) > kLeastBaseRtt || rtt > 2 * kLeastBaseRtt) {
     deep_until_ = now + kIncastResponse;
+    shallow_until_ = {};
   }
   // A single pause must not slow the next round down.
   const Duration before = std::exchange(last_longest_, round_.longest);
@@ -169,7 +169,7 @@ void Controller::end_round(Time now) {
   }
   if (now >= period_ends_at_) {
     if (period_ends_at_ != Time{}) min_rtt_ = std::exchange(period_min_rtt_, round_.longest);
-    competing_rtt_ = peak_rtt_ = {};
+    competing_rtt_ = {};
     begin_period(now);
   }
   begin_round(window, now);
@@ -245,16 +245,15 @@ bool Controller::may_hide_queue(Duration deepest) const {
           (has_started_late_ && round_.began_at >= deep_until_));
 }
 
-/// The same, and no round has been much longer, as if the queue had been full from the start.
+/// The same, and an overflow has added little to it, as if the queue had been full already.
 bool Controller::may_hide_full_queue(Duration deepest) const {
-  return min_rtt_ == 0ns ||
-         (may_hide_queue(deepest) && std::max(round_.longest, peak_rtt_) <= min_rtt_ * 3 / 2);
+  return min_rtt_ == 0ns || (may_hide_queue(deepest) && round_.longest <= 2 * min_rtt_);
 }
 
 /// Whether packets are lost before the delay can reach the usual target. All the senders at such a
 /// queue see that, and so lower their targets alike.
 bool Controller::has_shallow_queue() const {
-  return deep_until_ <= round_.began_at && round_.began_at < shallow_until_ && !is_sprayed();
+  return round_.began_at < shallow_until_ && !is_sprayed();
 }
 
 /// A host that works in long bursts makes much of the round trip.

@@ -167,8 +167,6 @@ class Controller {
   Duration competing_peak_{};
   Duration last_rtt_ = Duration::max();
   Duration last_longest_{};
-  /// The longest round trip that a queue has made in this period.
-  Duration peak_rtt_{};
   /// The window is spread over this time.
   Duration pacing_period_{};
   /// The least sample since the last drain, and when it was last seen.
