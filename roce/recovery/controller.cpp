@@ -28,12 +28,6 @@ constexpr Duration kFlowScaling = 16us;
 /// initial window and 1.11 at 1,000 packets.
 constexpr float kLeastTargetGain = 1.05F;
 constexpr float kScaledTargetGain = 0.36F;
-/// A queue that overflows below the least base RTT has no room for that target. These take its
-/// place. They leave 1,000 senders about half of a queue of 200 kB at 100 Gb/s.
-constexpr Duration kShallowBaseRtt = 12us;
-constexpr Duration kShallowFlowScaling = 6500ns;
-/// Larger windows keep this one's 5 us, which is a little more than a quantum takes.
-constexpr float kLargestShallowScaled = 3;
 /// Swift's max_mdf.
 constexpr float kDeepestDelayCut = 0.5F;
 /// CUBIC's cut (RFC 9438), so that TCP beside us keeps its share.
@@ -125,20 +119,13 @@ void Controller::on_spurious_loss(uint32_t packets) {
 }
 
 void Controller::note_shortest(Duration round_trip) {
-  if (min_rtt_ == 0ns) has_started_late_ = round_.timed_out || is_lossy();
   round_.shortest = round_trip;
   period_min_rtt_ = std::min(period_min_rtt_, round_trip);
   if (min_rtt_ == 0ns || round_trip < min_rtt_) min_rtt_ = round_trip;
 }
 
 void Controller::end_round(Time now) {
-  const Duration rtt_before = last_rtt_;
   const Duration rtt = rtt_of_round();
-  // One round may be a little late for a reason of its own.
-  if (std::min(rtt_before, rtt) > kLeastBaseRtt || rtt > 2 * kLeastBaseRtt) {
-    deep_until_ = now + kIncastResponse;
-    shallow_until_ = {};
-  }
   // A single pause must not slow the next round down.
   const Duration before = std::exchange(last_longest_, round_.longest);
   const Duration period = before == 0ns ? round_.longest : std::min(round_.longest, before);
@@ -164,7 +151,7 @@ void Controller::end_round(Time now) {
   // A probe timeout in the first rounds is the only sign of a full queue that a standard peer may
   // give.
   if (round_.timed_out && cut_at_ == Time{} && window_ <= 2 * kInitialWindow &&
-      may_hide_full_queue(kUsualQueue)) {
+      may_hide_queue(kUsualQueue)) {
     window = kRestartWindow;
   }
   if (now >= period_ends_at_) {
@@ -200,15 +187,12 @@ Duration Controller::rtt_of_round() {
 void Controller::begin_round(float window, Time now) {
   measured_window_ = std::min(window_, window);
   if (window < window_) {
-    // The first packets of all may have passed a deep queue before it filled.
-    const bool has_seen_queue =
-        (std::exchange(cut_at_, now) != Time{} || has_started_late_) && round_.samples != 0;
+    cut_at_ = now;
     // A slow host's delay and a bad link's loss come together without any incast.
     const bool is_explained =
         has_slow_peer_ && !(round_.has_unusual_loss && window <= kInitialWindow / 2);
     const bool has_overflowed = (is_lossy() && !is_explained) || (round_.timed_out && window < 1);
     if (has_overflowed || round_.was_marked) incast_until_ = now + kIncastMemory;
-    if (has_overflowed && has_seen_queue && now >= deep_until_) shallow_until_ = incast_until_;
     if (window < 1 && window_ >= 2 && !has_agreed_ && may_hide_queue(kUsualQueue)) {
       restarts_until_ = now + kIncastSettling;
     }
@@ -225,13 +209,6 @@ Duration Controller::base_rtt() const {
 }
 
 Duration Controller::target() const {
-  if (has_shallow_queue()) {
-    // For a while the senders share one base RTT, so that they empty the queue and find their own.
-    const bool is_doubted = round_.began_at < doubted_until_;
-    return (is_doubted ? std::min(min_rtt_, kShallowBaseRtt) : min_rtt_) +
-           std::chrono::duration_cast<Duration>(
-               kShallowFlowScaling / fourth_root(std::min(window_, kLargestShallowScaled)));
-  }
   const float gain =
       kLeastTargetGain + kScaledTargetGain / fourth_root(std::max(window_, kInitialWindow));
   return std::chrono::duration_cast<Duration>(base_rtt() * gain +
@@ -240,20 +217,7 @@ Duration Controller::target() const {
 
 /// Whether the minimum RTT would set the target, though a queue could explain it.
 bool Controller::may_hide_queue(Duration deepest) const {
-  return min_rtt_ < deepest &&
-         (min_rtt_ > kLeastBaseRtt || min_rtt_ == 0ns || has_shallow_queue() ||
-          (has_started_late_ && round_.began_at >= deep_until_));
-}
-
-/// The same, and an overflow has added little to it, as if the queue had been full already.
-bool Controller::may_hide_full_queue(Duration deepest) const {
-  return min_rtt_ == 0ns || (may_hide_queue(deepest) && round_.longest <= 2 * min_rtt_);
-}
-
-/// Whether packets are lost before the delay can reach the usual target. All the senders at such a
-/// queue see that, and so lower their targets alike.
-bool Controller::has_shallow_queue() const {
-  return round_.began_at < shallow_until_ && !is_sprayed();
+  return min_rtt_ == 0ns || (min_rtt_ > kLeastBaseRtt && min_rtt_ < deepest);
 }
 
 /// A host that works in long bursts makes much of the round trip.
@@ -267,18 +231,15 @@ float Controller::window_after_overflow() {
       std::max(loss_rate_.share_carried(round_.delivered, round_.lost, round_.follows_cut), 0.0F);
   if (carried >= 1) return window_;
   round_.has_unusual_loss = true;
-  // Most of a first window is lost, and little of it delivered, only among many senders.
-  if (carried < 0.55F && static_cast<float>(round_.delivered) <= kInitialWindow / 4 &&
-      window_ <= kInitialWindow + kSmallWindow) {
-    doubted_until_ = round_.began_at + 2 * kIncastResponse;
-  }
   // Before the first cut, reordering or a lost READ request may look like heavy loss.
   const bool is_real =
       cut_at_ != Time{} || round_.lost > round_.delivered + static_cast<uint32_t>(window_ / 2);
   // Among the many packets of a larger window, a bad link now and then loses a few more by chance.
   const bool is_chance = carried > 0.75F && !recurs && measured_window_ > kInitialWindow;
-  const bool seeks_min_rtt =
-      may_hide_full_queue(kDeepestQueue) && competing_rtt_ == 0ns && !is_sprayed();
+  // If the queue was full when the minimum RTT was measured, an overflow adds little delay to it.
+  const bool seeks_min_rtt = may_hide_queue(kDeepestQueue) && competing_rtt_ == 0ns &&
+                             !is_sprayed() &&
+                             (min_rtt_ == 0ns || round_.longest <= min_rtt_ * 3 / 2);
   if (measured_window_ > 4 * kInitialWindow || !is_real || is_chance || !seeks_min_rtt) {
     // A pause can make the deliveries of a round late, and its losses seem nearly all.
     return measured_window_ * std::max(carried, 0.5F);
@@ -401,8 +362,7 @@ float Controller::drain(Duration rtt, Time now) {
   hold_steady(now);
   // The delay below the target may be that of a slower path or of a host, and no queue to empty.
   const bool is_unsure = window_ > 1 && (has_busy_host() || is_sprayed());
-  const Duration empty = has_shallow_queue() ? min_rtt_ : base_rtt();
-  const float kept = is_unsure ? ratio(target(), rtt) : (1 - room) * ratio(empty, rtt);
+  const float kept = is_unsure ? ratio(target(), rtt) : (1 - room) * ratio(base_rtt(), rtt);
   // A small window hears of the queue only every few round trips, so it needs a lower gain.
   const float gain = std::min(std::sqrt(window_ / 2), 1.0F);
   return measured_window_ * (1 - gain * std::clamp(1 - kept, 0.0F, kDeepestDelayCut));

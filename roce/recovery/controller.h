@@ -126,8 +126,6 @@ class Controller {
   void end_round(Time now);
   [[nodiscard]] Duration rtt_of_round();
   [[nodiscard]] bool may_hide_queue(Duration deepest) const;
-  [[nodiscard]] bool may_hide_full_queue(Duration deepest) const;
-  [[nodiscard]] bool has_shallow_queue() const;
   [[nodiscard]] bool has_busy_host() const;
   [[nodiscard]] Duration base_rtt() const;
   [[nodiscard]] Duration target() const;
@@ -176,11 +174,6 @@ class Controller {
   /// Until then, loss or marks have shown that the window may belong below one packet.
   Time incast_until_{};
   Time sprayed_until_{};
-  /// Until then, a long round trip has shown that the queue is not a shallow one.
-  Time deep_until_{};
-  Time shallow_until_{};
-  /// Until then, the minimum RTT may be that of a shallow queue which has been full from the start.
-  Time doubted_until_{};
   /// A standard peer's loss has taken the window below one packet. Until then, each restarts it.
   Time restarts_until_{};
   Time marked_until_{};
@@ -194,8 +187,6 @@ class Controller {
   /// Counts down from the last loss.
   uint8_t lossy_rounds_ = 0;
   bool goes_back_ = false;
-  /// Packets were lost before the first was answered, so even a short minimum RTT may hold a queue.
-  bool has_started_late_ = false;
   /// The peer is uroce.
   bool has_agreed_ = false;
   /// The peer has answered later than a switch's queue explains, as a host that sleeps does.

@@ -31,25 +31,6 @@ TEST(senders_share_the_port_though_most_of_them_start_behind_a_queue) {
   }
 }
 
-// The queue overflows after 16 us, as one of 200 kB does at 100 Gb/s. That is under the usual
-// target.
-TEST(senders_share_a_port_with_a_shallow_queue) {
-  for (const ibv_wr_opcode opcode : {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ}) {
-    const test::Note note("opcode ", opcode);
-    const test::LoadResult result = run(test::Load{.opcode = opcode,
-                                                   .mtu = IBV_MTU_1024,
-                                                   .depth = 8,
-                                                   .senders = 250,
-                                                   .queue_bytes = 50'000,
-                                                   .receiver_megabits = 25'000,
-                                                   .warm_up = 30ms,
-                                                   .duration = 60ms});
-    CHECK(result.share >= 0.9);
-    CHECK(result.fairness >= 0.9);
-    CHECK_EQ(result.failed_qps, 0);
-  }
-}
-
 // Each window is near half a packet, and marks alone set it: the queue stays under the target.
 TEST(marks_even_out_windows_below_one_packet) {
   const test::LoadResult result = run(test::Load{.mtu = IBV_MTU_1024,
