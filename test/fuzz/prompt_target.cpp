@@ -102,7 +102,7 @@ void read_script(Input input) {
 std::string example_of(const prompt::Parameter& parameter, Random& random) {
   // In the order of the kinds.
   constexpr std::array kExamples = {
-      "",     "1+0x0*2k", "",    "5ms",      "0.5", "2001:db8::1", "02:00:00:00:00:01",
+      "",     "1+0x0*2k", "",    "2.5",      "5ms", "0.5", "2001:db8::1", "02:00:00:00:00:01",
       "00ff", "word",     "qp0", "\"a $b\"", "${c}"};
   if (parameter.choices.empty()) return kExamples.at(static_cast<size_t>(parameter.kind));
   return std::string(parameter.choices[random.below(parameter.choices.size())].name);
