@@ -116,53 +116,85 @@ int bind_window(ibv_qp* verbs, ibv_mw* window, ibv_mw_bind* bind) {
   return 0;
 }
 
-/// Writes the list from slot `end` on, and leaves `end` behind the last request that it took.
-int write_receives(roce::ReceiveQueue& queue, uint32_t& end, ibv_recv_wr*& wr) {
-  for (; wr != nullptr; wr = wr->next, ++end) {
-    const auto count = static_cast<uint32_t>(wr->num_sge);
-    if (count > queue.max_sges()) return reject("num_sge is over the queue's max_recv_sge");
-    if (!queue.has_room_for(end)) return queue_is_full(QueueKind::receive);
-    roce::ReceiveRequest& request = queue.at(end);
-    const uint64_t length = roce::copy_sges(request.tail(), {wr->sg_list, count});
-    request = {wr->wr_id, static_cast<uint32_t>(std::min<uint64_t>(length, wire::kMaxMessageSize)),
-               count};
-  }
-  return 0;
+// A post of receives makes calls only as its last step, and so need not save any registers.
+
+/// Calls `kPost`, which unlocks `lock`, once it has the lock.
+template <auto kPost>
+[[gnu::noinline]] int wait_and_post(auto& owner, ibv_recv_wr* wr, ibv_recv_wr** bad_wr,
+                                    SpinLock& lock) {
+  lock.lock();
+  return kPost(owner, wr, bad_wr);
 }
 
-int write_own_receives(Qp& qp, ibv_recv_wr*& wr) {
-  if (qp.srq != nullptr || qp.receive_cq == nullptr) {
-    return reject("the QP has no receive queue of its own");
+/// Writes the list into the queue, and leaves `wr` at the first request that does not fit. Returns
+/// the new tail.
+uint32_t write_receives(roce::ReceiveQueue& queue, ibv_recv_wr*& wr) {
+  uint32_t end = queue.tail();
+  for (; wr != nullptr; wr = wr->next, ++end) {
+    const auto count = static_cast<uint32_t>(wr->num_sge);
+    if (seldom(count > queue.max_sges()) || seldom(!queue.has_room_for(end))) break;
+    roce::ReceiveRequest& request = queue.at(end);
+    request.id = wr->wr_id;
+    request.sge_count = count;
+    const uint64_t length = roce::copy_sges(request.tail(), {wr->sg_list, count});
+    request.length = static_cast<uint32_t>(std::min<uint64_t>(length, wire::kMaxMessageSize));
   }
-  if (qp.state == IBV_QPS_RESET) return reject("the QP is in RESET, and takes no receives");
-  const std::lock_guard guard(qp.receive_lock);
-  uint32_t end = qp.receives.tail();
-  const int error = write_receives(qp.receives, end, wr);
+  return end;
+}
+
+[[gnu::noinline]] int refuse_receive(const roce::ReceiveQueue& queue, ibv_recv_wr* wr,
+                                     ibv_recv_wr** bad_wr) {
+  if (bad_wr != nullptr) *bad_wr = wr;
+  return static_cast<uint32_t>(wr->num_sge) > queue.max_sges()
+             ? reject("num_sge is over the queue's max_recv_sge")
+             : queue_is_full(QueueKind::receive);
+}
+
+[[gnu::noinline]] int refuse_list(const char* why, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
+  if (bad_wr != nullptr) *bad_wr = wr;
+  return reject(why);
+}
+
+[[gnu::noinline]] int flush_receives(Qp& qp, ibv_recv_wr* refused, ibv_recv_wr** bad_wr) {
+  qp.device.ring(qp);
+  return refused == nullptr ? 0 : refuse_receive(qp.receives, refused, bad_wr);
+}
+
+int post_and_unlock_qp(Qp& qp, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
+  const uint32_t end = write_receives(qp.receives, wr);
   // An engine that enters ERR meanwhile must see these receives, or we must see that state.
   if (qp.device.needs_locks()) {
     qp.receives.publish_and_fence(end);
   } else {
     qp.receives.publish(end);
   }
-  return error;
+  qp.receive_lock.unlock();
+  if (qp.state == IBV_QPS_ERR) return flush_receives(qp, wr, bad_wr);
+  return wr == nullptr ? 0 : refuse_receive(qp.receives, wr, bad_wr);
 }
 
 [[gnu::flatten]] int post_receive(ibv_qp* verbs, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
   Qp& qp = Qp::of(verbs);
-  const int error = write_own_receives(qp, wr);
-  if (qp.state == IBV_QPS_ERR) qp.device.ring(qp);
-  if (error != 0 && bad_wr != nullptr) *bad_wr = wr;
-  return error;
+  if (qp.srq != nullptr || qp.receive_cq == nullptr) {
+    return refuse_list("the QP has no receive queue of its own", wr, bad_wr);
+  }
+  if (qp.state == IBV_QPS_RESET) {
+    return refuse_list("the QP is in RESET, and takes no receives", wr, bad_wr);
+  }
+  if (usually(qp.receive_lock.try_lock())) return post_and_unlock_qp(qp, wr, bad_wr);
+  return wait_and_post<post_and_unlock_qp>(qp, wr, bad_wr, qp.receive_lock);
+}
+
+int post_and_unlock_srq(Srq& srq, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
+  srq.queue.publish(write_receives(srq.queue, wr));
+  srq.post_lock.unlock();
+  return wr == nullptr ? 0 : refuse_receive(srq.queue, wr, bad_wr);
 }
 
 [[gnu::flatten]] int post_shared_receive(ibv_srq* verbs, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
   Srq& srq = owner_of<Srq>(verbs);
-  const std::lock_guard guard(srq.post_lock);
-  uint32_t end = srq.queue.tail();
-  const int error = write_receives(srq.queue, end, wr);
-  srq.queue.publish(end);
-  if (error != 0 && bad_wr != nullptr) *bad_wr = wr;
-  return error;
+  if (usually(srq.post_lock.try_lock())) return post_and_unlock_srq(srq, wr, bad_wr);
+  return wait_and_post<post_and_unlock_srq>(srq, wr, bad_wr, srq.post_lock);
 }
 
 }  // namespace

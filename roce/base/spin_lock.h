@@ -40,8 +40,9 @@ class SpinLock {
   void enable() { enabled_ = true; }
   [[nodiscard]] bool enabled() const { return enabled_; }
 
+  bool try_lock() { return !enabled_ || !held_.exchange(true, std::memory_order_acquire); }
   void lock() {
-    if (enabled_ && held_.exchange(true, std::memory_order_acquire)) [[unlikely]] {
+    if (!try_lock()) [[unlikely]] {
       lock_contended();
     }
   }

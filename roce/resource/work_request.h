@@ -151,9 +151,9 @@ inline uint64_t copy_sges(uint8_t* to, std::span<const ibv_sge> list) {
     return list[0].length;
   }
   uint64_t length = 0;
-  for (const ibv_sge& sge : list) {
-    length += sge.length;
-    to = store(to, sge);
+  for (size_t i = list.size(); i-- != 0;) {
+    store(to + i * sizeof(ibv_sge), list[i]);
+    length += list[i].length;
   }
   return length;
 }
