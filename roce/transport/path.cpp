@@ -32,7 +32,7 @@ void Path::set(const AddressVector& vector, const IpAddress& source) {
   vector_ = vector;
   epoch_ = 0;
   is_v4_ = vector.destination.is_v4();
-  write_ip_header(&headers_[ip_offset_], source.is_v4() == is_v4_ ? source : IpAddress{}, 0);
+  write_ip_header(source.is_v4() == is_v4_ ? source : IpAddress{}, 0);
 }
 
 bool Path::resolve(wire::Network& network, const Flow& flow, Time now) {
@@ -44,25 +44,28 @@ bool Path::resolve(wire::Network& network, const Flow& flow, Time now) {
   const wire::NetworkStatus& status = network.status();
   uint8_t* end = store(headers_.data(), wire::Ethernet{hop.mac, status.mac,
                                                        hop.vlan_id ? wire::kEtherTypeVlan : type});
-  if (hop.vlan_id) end = store(end, wire::VlanTag{*hop.vlan_id, type});
-  ip_offset_ = static_cast<uint8_t>(end - headers_.data());
+  is_tagged_ = hop.vlan_id.has_value();
+  store(end, is_tagged_ ? wire::VlanTag{*hop.vlan_id, type}
+                        : load<wire::VlanTag>(end - sizeof(wire::VlanTag)));
+  const size_t link_size = is_tagged_ ? kIpOffset : sizeof(wire::Ethernet);
 
   const uint32_t label =
       vector_.flow_label != 0 ? vector_.flow_label : flow_label_of(flow.local, flow.remote);
-  end = write_ip_header(end, local, label);
+  end = write_ip_header(local, label);
   end = store(end, wire::Udp{source_port_of(label), wire::kRocePort});
   const int ecn = flow.ecn_capable ? wire::kEcnCapable : vector_.traffic_class & wire::kEcnMask;
   set_class(static_cast<uint8_t>((vector_.traffic_class & ~wire::kEcnMask) | ecn),
             vector_.service_level & 7);
-  header_size_ = end - headers_.data();
+  header_size_ = link_size + (end - &headers_[kIpOffset]);
 
-  const size_t limit = std::min<size_t>(ip_offset_ + status.mtu, wire::kMaxFrameSize);
+  const size_t limit = std::min<size_t>(link_size + status.mtu, wire::kMaxFrameSize);
   frame_limit_ = hop.state == wire::NextHop::State::resolved ? limit : 0;
   epoch_ = hop.state == wire::NextHop::State::pending ? 0 : epoch;
   return !is_pending();
 }
 
-uint8_t* Path::write_ip_header(uint8_t* to, const IpAddress& source, uint32_t flow_label) {
+uint8_t* Path::write_ip_header(const IpAddress& source, uint32_t flow_label) {
+  uint8_t* to = &headers_[kIpOffset];
   if (!is_v4_) {
     return store(to, wire::Ipv6{.version_class_flow = 6U << 28 | flow_label,
                                 .protocol = wire::kProtocolUdp,
@@ -77,12 +80,12 @@ uint8_t* Path::write_ip_header(uint8_t* to, const IpAddress& source, uint32_t fl
 }
 
 void Path::set_class(uint8_t traffic_class, uint8_t priority) {
-  if (ip_offset_ > sizeof(wire::Ethernet)) {
+  if (is_tagged_) {
     uint8_t* control = &headers_[sizeof(wire::Ethernet)];
     const int id = load<Be16>(control) & wire::VlanTag::kIdMask;
     store(control, Be16(static_cast<uint16_t>(priority << wire::VlanTag::kPriorityShift | id)));
   }
-  uint8_t* ip = &headers_[ip_offset_];
+  uint8_t* ip = &headers_[kIpOffset];
   if (is_v4_) {
     ip[offsetof(wire::Ipv4, traffic_class)] = traffic_class;
     ipv4_checksum_ =

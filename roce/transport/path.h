@@ -37,16 +37,18 @@ class Path {
 
   [[nodiscard]] const AddressVector& vector() const { return vector_; }
   [[nodiscard]] IpAddress source() const {
-    const uint8_t* ip = &headers_[ip_offset_];
+    const uint8_t* ip = &headers_[kIpOffset];
     return is_v4_ ? IpAddress::from_v4(load<Ipv4Bytes>(ip + offsetof(wire::Ipv4, source)))
                   : load<IpAddress>(ip + offsetof(wire::Ipv6, source));
   }
 
   /// Whether the packet's addresses are this path's, reversed.
   [[nodiscard]] bool is_reverse_of(const wire::Packet& packet) const {
-    if (packet.is_v4() != is_v4_) return false;
-    const uint8_t* theirs = packet.ip;
-    const uint8_t* ours = headers_.data() + ip_offset_;
+    return packet.is_v4() == is_v4_ && is_reverse_of_header(packet.ip);
+  }
+  /// The same for an IP header of the path's version.
+  [[nodiscard]] bool is_reverse_of_header(const uint8_t* theirs) const {
+    const uint8_t* ours = &headers_[kIpOffset];
     if (is_v4_) [[likely]] {
       // One word holds both addresses.
       constexpr size_t kBoth = offsetof(wire::Ipv4, source);
@@ -71,25 +73,20 @@ class Path {
   void set_class(uint8_t traffic_class, uint8_t priority);
 
   [[nodiscard]] bool is_reachable() const { return frame_limit_ != 0; }
-  [[nodiscard]] bool carries(uint32_t frame_size) const { return frame_size <= frame_limit_; }
+  [[nodiscard]] bool carries(size_t frame_size) const { return frame_size <= frame_limit_; }
   /// Up to the BTH.
-  [[nodiscard]] uint32_t header_size() const { return header_size_; }
+  [[nodiscard]] size_t header_size() const { return header_size_; }
 
   /// Writes the headers up to the end of the BTH, and returns where the IP header is. `bth` lies
   /// header_size() bytes into the frame.
   [[gnu::always_inline]] uint8_t* write_headers(uint8_t* frame, uint8_t* bth, uint32_t udp_payload,
                                                 const BthFields& fields) const {
     using wire::Udp;
+    store(frame, load<Lane>(headers_.data()));
     uint8_t* ip = nullptr;
     if (is_v4_) [[likely]] {
       using wire::Ipv4;
-      using Lane [[gnu::vector_size(16)]] = uint8_t;
-      // The last lane runs over into the BTH, which is written afterwards.
-      for (size_t at = 0; at < wire::kShortestFrame + sizeof(Ipv4) + sizeof(Udp);
-           at += sizeof(Lane)) {
-        store(frame + at, load<Lane>(&headers_[at]));
-      }
-      ip = bth - sizeof(Udp) - sizeof(Ipv4);
+      ip = write_from_tag<Ipv4>(bth, udp_payload);
       // The Internet checksum may be summed in either byte order (RFC 1071).
       const uint16_t length = raw(Be16(sizeof(Ipv4) + sizeof(Udp) + udp_payload));
       uint16_t checksum = 0;
@@ -98,11 +95,9 @@ class Path {
       store(ip + offsetof(Ipv4, checksum), static_cast<uint16_t>(checksum - (borrow ? 1 : 0)));
     } else {
       using wire::Ipv6;
-      store(frame, headers_);
-      ip = bth - sizeof(Udp) - sizeof(Ipv6);
+      ip = write_from_tag<Ipv6>(bth, udp_payload);
       store(ip + offsetof(Ipv6, payload_length), Be16(sizeof(Udp) + udp_payload));
     }
-    store(bth - sizeof(Udp) + offsetof(Udp, length), Be16(sizeof(Udp) + udp_payload));
     static_assert(std::endian::native == std::endian::little);
     store(bth, raw(bth_) | fields.flags << 8 | fields.opcode);
     store(bth + offsetof(wire::Bth, ack_request_and_psn), Be32(fields.ack_request_and_psn));
@@ -110,17 +105,31 @@ class Path {
   }
 
  private:
-  uint8_t* write_ip_header(uint8_t* to, const IpAddress& source, uint32_t flow_label);
+  using Lane [[gnu::vector_size(16)]] = uint8_t;
+  static constexpr size_t kIpOffset = wire::kShortestFrame;
+
+  /// Copies the rest of `headers_` in front of the BTH, and returns where the IP header is.
+  template <class Ip>
+  [[gnu::always_inline]] uint8_t* write_from_tag(uint8_t* bth, uint32_t udp_payload) const {
+    using wire::Udp;
+    constexpr size_t kSize = sizeof(wire::VlanTag) + sizeof(Ip) + sizeof(Udp);
+    const uint8_t* from = &headers_[sizeof(wire::Ethernet)];
+    std::memcpy(store(bth - kSize, load<Lane>(from)), from + sizeof(Lane), kSize - sizeof(Lane));
+    store(bth - sizeof(Udp) + offsetof(Udp, length), Be16(sizeof(Udp) + udp_payload));
+    return bth - kSize + sizeof(wire::VlanTag);
+  }
+  uint8_t* write_ip_header(const IpAddress& source, uint32_t flow_label);
 
   uint32_t epoch_ = 0;
   uint16_t frame_limit_ = 0;
   /// Of the IPv4 header with a length of zero, in network byte order.
   uint16_t ipv4_checksum_ = 0;
   uint8_t header_size_ = 0;
-  uint8_t ip_offset_ = 0;
+  bool is_tagged_ = false;
   bool is_v4_ = false;
-  /// From set() on they hold the IP header, which is the only record of the source address.
-  std::array<uint8_t, wire::kShortestFrame + sizeof(wire::Ipv6) + sizeof(wire::Udp)> headers_{};
+  /// From set() on they hold the IP header, which is the only record of the source address. It is
+  /// always at kIpOffset: with no VLAN tag, the Ethernet header's last bytes fill the tag's place.
+  std::array<uint8_t, kIpOffset + sizeof(wire::Ipv6) + sizeof(wire::Udp)> headers_{};
   /// The BTH's first eight bytes, with no opcode.
   Be64 bth_;
   AddressVector vector_;

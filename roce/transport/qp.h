@@ -318,6 +318,7 @@ struct Qp {
   /// Points the path at `vector`, whose static rate may be lower than the QP's own limit.
   void set_path(const AddressVector& vector, const IpAddress& source) {
     path.set(vector, source);
+    prediction = {};
     apply_rate();
   }
   /// Brings the pacer in line with the lowest of the QP's rate limits.

@@ -156,8 +156,11 @@ class Builder {
         obstacle_ = reason;
         return false;
       }
-      request.cause = flaw_of(context_, qp_, request, kind(), transport());
-      if (request.cause != Cause::none) return false;
+      if (const Cause flaw = flaw_of(context_, qp_, request, kind(), transport());
+          flaw != Cause::none) {
+        request.cause = flaw;
+        return false;
+      }
     }
     // With nothing outstanding, a request is sent even without credits. Only its ACK or RNR NAK may
     // ever bring new ones.
@@ -228,8 +231,10 @@ class Builder {
   /// the first SGE.
   bool add_without_lookup(const SendRequest& request, const Segment& segment) {
     const uint32_t size = segment.fields.payload_size;
-    const uint8_t* payload = request.tail() + segment.offset;
-    if (!request.has(IBV_SEND_INLINE) && usually(size != 0)) {
+    const uint8_t* payload = nullptr;
+    if (request.has(IBV_SEND_INLINE)) {
+      payload = request.tail() + segment.offset;
+    } else if (size != 0) [[likely]] {
       const KeyEntry* region =
           buffers_of(context_, qp_, request).plain_region(segment.offset, size, 0);
       if (seldom(region == nullptr)) return false;

@@ -51,7 +51,7 @@ Prediction prediction_after(const Qp& qp, const wire::Packet& accepted) {
 bool is_predicted(const Qp& qp, const wire::Packet& request) {
   const Prediction& prediction = qp.prediction;
   return usually(load<uint16_t>(request.ip) == prediction.ip_start) &&
-         usually(qp.path.is_reverse_of(request)) &&
+         usually(qp.path.is_reverse_of_header(request.ip)) &&
          usually(raw(request.bth.pkey) == prediction.pkey) &&
          usually(request.bth.psn() == qp.responder.expected);
 }

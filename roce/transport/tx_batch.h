@@ -32,10 +32,11 @@ struct PacketFields {
 
 /// A packet between start() and add(). The caller writes the extension headers.
 struct TxPacket {
+  uint8_t* ip;
   uint8_t* transport;
   /// Where the payload belongs.
   uint8_t* payload;
-  uint32_t frame_size;
+  size_t frame_size;
   uint32_t payload_size;
   uint8_t opcode;
   bool is_carried;
@@ -74,8 +75,8 @@ class TxBatch {
   /// The batch must have room. A packet that is never added leaves no trace.
   [[gnu::always_inline]] TxPacket start(const Path& path, const PacketFields& fields) {
     const bool is_carried = fits(path, fields);
-    const uint32_t header_size = path.header_size();
-    const uint32_t frame_size = header_size + fields.udp_payload();
+    const size_t header_size = path.header_size();
+    const size_t frame_size = header_size + fields.udp_payload();
     uint8_t* frame = frame_->data;
     frame_->size = frame_size;
     if (!is_carried || has_queue_per_route_) [[unlikely]] {
@@ -87,11 +88,7 @@ class TxBatch {
     uint8_t* ip = path.write_headers(
         frame, transport, fields.udp_payload(),
         {fields.opcode, fields.ack_request_and_psn, fields.flags | pad << wire::Bth::kPadShift});
-    wire::Unsealed& job = *job_;
-    job.packet = ip;
-    job.header_size = static_cast<uint32_t>(payload - ip);
-    job.payload_size = fields.payload_size;
-    return {transport, payload, frame_size, fields.payload_size, fields.opcode, is_carried};
+    return {ip, transport, payload, frame_size, fields.payload_size, fields.opcode, is_carried};
   }
 
   /// `payload` must stay valid until seal(). The frame is counted in `sent` as well as for the
@@ -103,7 +100,8 @@ class TxBatch {
       drop(path);
       return false;
     }
-    job_++->payload = payload;
+    *job_++ = {packet.ip, payload, static_cast<uint32_t>(packet.payload - packet.ip),
+               packet.payload_size};
     ++frame_;
     counters_.sent_by_opcode[packet.opcode].add(packet.frame_size);
     sent.add(packet.frame_size);
@@ -111,8 +109,8 @@ class TxBatch {
   }
 
   /// As add(), for a packet whose payload the caller has copied in.
-  [[gnu::always_inline]] bool add_filled(const Path& path, const TxPacket& packet, Traffic& sent) {
-    job_->header_size += std::exchange(job_->payload_size, 0);
+  [[gnu::always_inline]] bool add_filled(const Path& path, TxPacket packet, Traffic& sent) {
+    packet.payload += std::exchange(packet.payload_size, 0);
     return add(path, packet, nullptr, sent);
   }
 
