@@ -87,7 +87,8 @@ struct KeyEntry {
   }
 
   [[nodiscard]] uint8_t* at(uint64_t address) const {
-    return reinterpret_cast<uint8_t*>(host + (address - iova));  // NOLINT(*-no-int-to-ptr)
+    auto* const start = reinterpret_cast<uint8_t*>(host);  // NOLINT(*-no-int-to-ptr)
+    return start + (address - iova);
   }
 };
 

@@ -18,7 +18,8 @@ class SplitWord {
   /// As memory::place(), for the part of a packet that goes into one buffer. `before` bytes of the
   /// message are in that buffer already, and `continues` says that the next packet adds more.
   [[nodiscard]] bool place(uint8_t* to, Bytes from, size_t before, bool continues) {
-    if (((reinterpret_cast<uintptr_t>(to) | from.size()) % kSize) == 0) [[likely]] {
+    const bool is_alone = before == 0 && !continues;
+    if (is_alone || ((reinterpret_cast<uintptr_t>(to) | from.size()) % kSize) == 0) [[likely]] {
       return memory::place(to, from);
     }
     // The call gets a copy, so that `from` can stay in registers.

@@ -173,11 +173,12 @@ Cause Responder::find_xrc_srq() {
 }
 
 Cause Responder::execute_send(uint32_t offset) {
-  std::optional<uint64_t> id = fill_shared_receive();
+  SharedReceiveQueue* const shared = srq();
+  std::optional<uint64_t> id = shared != nullptr ? fill_shared_receive(*shared) : std::nullopt;
   if (!id) {
-    const ReceiveRequest* receive = hold_receive(context_, qp_, srq());
+    const ReceiveRequest* receive = hold_receive(context_, qp_, shared);
     if (receive == nullptr) return Cause::no_receive;
-    const Cause cause = fill(*receive, srq() != nullptr ? srq()->pd : qp_.pd, offset);
+    const Cause cause = fill(*receive, shared != nullptr ? shared->pd : qp_.pd, offset);
     if (cause != Cause::none || !info_.last()) return cause;
     id = release_receive(qp_, *receive);
   }
@@ -188,17 +189,14 @@ Cause Responder::execute_send(uint32_t offset) {
 
 // A message of one packet fills the receive where it lies in the SRQ. Only a longer message, or one
 // that fails, moves the receive to the QP's own queue.
-std::optional<uint64_t> Responder::fill_shared_receive() {
-  SharedReceiveQueue* shared = srq();
-  if (info_.position != wire::Position::only || shared == nullptr || seldom(state_.holds_receive)) {
-    return std::nullopt;
-  }
-  const std::lock_guard held(shared->engines_lock);
-  const ReceiveRequest* receive = shared->queue.front_or_null();
-  if (seldom(receive == nullptr || fill(*receive, shared->pd, 0) != Cause::none))
+std::optional<uint64_t> Responder::fill_shared_receive(SharedReceiveQueue& shared) {
+  if (info_.position != wire::Position::only || seldom(state_.holds_receive)) return std::nullopt;
+  const std::lock_guard held(shared.engines_lock);
+  const ReceiveRequest* receive = shared.queue.front_or_null();
+  if (seldom(receive == nullptr || fill(*receive, shared.pd, 0) != Cause::none))
     return std::nullopt;
   const uint64_t id = receive->id;
-  pop_shared_receive(context_, *shared);
+  pop_shared_receive(context_, shared);
   return id;
 }
 

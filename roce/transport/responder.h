@@ -39,7 +39,7 @@ class Responder {
   Cause find_xrc_srq();
   Cause execute_send(uint32_t offset);
   /// Returns the receive's id, if the packet is a whole message and has filled one of the SRQ's.
-  std::optional<uint64_t> fill_shared_receive();
+  std::optional<uint64_t> fill_shared_receive(SharedReceiveQueue& shared);
   Cause fill(const ReceiveRequest& receive, Serial domain, uint32_t offset);
   Cause execute_write(uint32_t offset);
   [[nodiscard]] SharedReceiveQueue* srq() const { return xrc_srq_ != nullptr ? xrc_srq_ : qp_.srq; }

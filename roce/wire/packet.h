@@ -25,7 +25,7 @@ struct Packet {
   const uint8_t* transport = nullptr;
   Bth bth;
   /// The 802.1Q control word, or 0 for an untagged frame.
-  uint16_t vlan = 0;
+  uint32_t vlan = 0;
 
   [[nodiscard]] const OpcodeInfo& info() const { return kOpcodes[bth.opcode]; }
   [[nodiscard]] XrcEth xrc() const { return get<XrcEth>(Header::xrc); }

@@ -5,6 +5,7 @@
 // both. Pad bytes are zero, so they only lengthen the distances and are never read.
 #pragma once
 
+#include "roce/base/branch.h"
 #include "roce/wire/kernel/vectors.h"
 #include "roce/wire/kernel/weights.h"
 
@@ -143,8 +144,8 @@ class Folding {
 
   /// What the first `size` bytes add to the CRC of a message of `distance` bytes.
   UROCE_INLINE static Block head(const uint8_t* packet, size_t size, size_t distance) {
-    return is_ipv6(packet) ? masked_head<kIpv6Mask>(packet, size, distance)
-                           : masked_head<kIpv4Mask>(packet, size, distance);
+    return seldom(is_ipv6(packet)) ? masked_head<kIpv6Mask>(packet, size, distance)
+                                   : masked_head<kIpv4Mask>(packet, size, distance);
   }
 
   /// Folds `count` strides of `body` into one, with `carried` added to their first 16 bytes, and
