@@ -121,6 +121,12 @@ bool Device::visit(const std::function<void()>& call) {
   return frames;
 }
 
+[[gnu::noinline]] size_t Device::poll_all() {
+  const size_t frames = step();
+  if (progress_) progress_->note_poll(frames);
+  return frames;
+}
+
 void Device::ring(roce::Qp& qp) {
   LockedEngine& engine = engine_of(qp);
   Progress* const progress = progress_.get();

@@ -54,7 +54,7 @@ class Device final {
     pmd::unblock_faults_once();
     size_t frames = 0;
     // The peer can work on the posts that have waited, while we receive.
-    if (engine.posts.end_series()) {
+    if (seldom(engine.posts.end_series())) {
       frames = engine.transmit(port_->now(), roce::Engine::kMostBurstsPerStep);
     }
     frames += engine.poll(port_->now());
@@ -67,8 +67,7 @@ class Device final {
   /// A step that the program asks for: of one engine, or of all if `engine` is null. A progress
   /// thread stands by while the program polls, so with one every engine gets the step.
   [[gnu::always_inline]] size_t poll(LockedEngine* engine = nullptr) {
-    const size_t frames = engine != nullptr && !progress_ ? step(*engine) : step();
-    if (progress_) progress_->note_poll(frames);
+    const size_t frames = engine != nullptr && !progress_ ? step(*engine) : poll_all();
     deferred_call_.run_if_pending();
     return frames;
   }
@@ -129,6 +128,7 @@ class Device final {
  private:
   roce::IdPolicy id_policy();
   void revive();
+  size_t poll_all();
 
   uint32_t flags_;
   /// Set if uroce_device_attr.seed is.

@@ -26,7 +26,7 @@ bool is_shared(Context& context, const ibv_cq_init_attr_ex& attr) {
   return parent != nullptr ? parent->needs_locks() : context.device().needs_locks();
 }
 
-int poll_cq(ibv_cq* verbs, int wanted, ibv_wc* entries) {
+[[gnu::flatten]] int poll_cq(ibv_cq* verbs, int wanted, ibv_wc* entries) {
   if (wanted < 0) return -note_error(EINVAL, "num_entries is negative");
   Cq& cq = owner_of<Cq>(verbs);
   if (cq.available() == 0) return 0;

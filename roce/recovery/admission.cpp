@@ -40,7 +40,7 @@ uint32_t controlled_allowance(const Context& context, const Qp& qp) {
 
 /// How many packets like the QP's next one fit in the port's receive buffer. The peer's buffer is
 /// unknown, and is taken to be as large. More in flight would overflow it whenever the peer pauses.
-uint32_t packets_that_fit(const Qp& qp, uint32_t buffer) {
+[[gnu::noinline]] uint32_t packets_that_fit(const Qp& qp, uint32_t buffer) {
   // The kernel's overhead for a packet that travels alone.
   constexpr uint32_t kLeastCost = 512;
   const uint64_t length = qp.sends.at(qp.requester.next).length;
@@ -271,7 +271,7 @@ void on_turn_end(Context& context, Qp& qp, Wait reason, bool has_sent) {
   }
 }
 
-void wake_next_waiter(Context& context, Peer& peer) {
+[[gnu::noinline]] void wake_next_waiter(Context& context, Peer& peer) {
   if (peer.waiting.empty()) return;
   if (peer.in_flight + peer.controller.quantum() > window_of(peer)) return;
   Qp& next = peer.waiting.front();

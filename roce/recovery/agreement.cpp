@@ -84,7 +84,7 @@ bool is_stale(const Qp& qp, Psn psn, const wire::Sack& report) {
 
 }  // namespace
 
-void consider_offer(Context& context, Qp& qp, uint32_t psns) {
+[[gnu::noinline]] void consider_offer(Context& context, Qp& qp, uint32_t psns) {
   Agreement& agreement = qp.recovery.agreement;
   Peer& peer = *qp.recovery.peer;
   agreement.psns_before_offer -= std::min<uint32_t>(agreement.psns_before_offer, psns);

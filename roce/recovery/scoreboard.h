@@ -77,16 +77,16 @@ class Scoreboard {
       return add_resend(pool, sent);
     }
     end_ = sent.psns.end();
-    if (Transmission* last = pending_.empty() ? nullptr : pending_.back();
-        last != nullptr && !last->is_timed && !last->has_reads && !sent.has_reads &&
-        last->kind == sent.kind) {
-      // Packets that asked for no ACK share the fate of the next one that does.
-      last->psns.count += sent.psns.count;
-      last->sent_at = sent.sent_at;
-      last->is_timed = sent.is_timed;
+    if (pending_.empty() || pending_.back()->is_timed || pending_.back()->has_reads ||
+        sent.has_reads || pending_.back()->kind != sent.kind) [[unlikely]] {
+      pending_.push(pool, sent);
       return;
     }
-    pending_.push(pool, sent);
+    // Packets that asked for no ACK share the fate of the next one that does.
+    Transmission& last = *pending_.back();
+    last.psns.count += sent.psns.count;
+    last.sent_at = sent.sent_at;
+    last.is_timed = sent.is_timed;
   }
 
   // Both return how many PSNs were not known to be delivered before.

@@ -38,7 +38,7 @@ inline void Completer::take(const wire::Packet& packet) {
   state_.close_run();
   const bool is_ack = packet.info().operation == Operation::ack;
   if (!packet.info().has_payload && packet.size() != 0) {
-    return is_ack ? receive_report(packet) : context_.count(Counter::rx_malformed);
+    return is_ack ? copy().receive_report(packet) : context_.count(Counter::rx_malformed);
   }
   if (qp_.state == IBV_QPS_RTR) return context_.count(qp_, Counter::rx_unexpected_response);
   const Psn psn = packet.bth.psn();
@@ -66,7 +66,7 @@ inline void Completer::take(const wire::Packet& packet) {
   if (qp_.state != IBV_QPS_ERR) resume_requester(recovery::host_delay_in(qp_, packet));
 }
 
-void Completer::receive_report(const wire::Packet& packet) {
+[[gnu::noinline, gnu::flatten]] void Completer::receive_report(const wire::Packet& packet) {
   std::array<PsnRange, wire::Sack::kMostRanges> ranges;
   const std::optional<wire::Sack> report = recovery::take_report(context_, qp_, packet, ranges);
   if (!report) return;
@@ -198,24 +198,22 @@ bool Completer::acknowledge_before(Psn end) {
   if (from == end) return true;
   const SendQueue::Slots requests = qp_.sends.slots();
   const uint32_t oldest = qp_.sends.head();
-  // The packets that are acknowledged, from the first of the request at `head` on.
-  uint32_t packets = end.since(requests[oldest].first_psn);
+  // The last acknowledged packet, counted from the first of the request at `head`.
+  auto last = static_cast<int32_t>(end.previous().since(requests[oldest].first_psn));
   uint32_t head = oldest;
   state_.unacknowledged = end;
-  do {
+  for (; last >= 0; ++head) {
     const SendRequest& request = requests[head];
-    const bool is_plain = !request.has(IBV_SEND_SIGNALED | kNeedsResponse);
-    if (seldom(!is_plain) && request.has(kNeedsResponse)) {
+    last -= static_cast<int32_t>(request.packets);
+    if (usually(last >= 0) && usually(!request.has(IBV_SEND_SIGNALED | kNeedsResponse))) continue;
+    if (request.has(kNeedsResponse)) {
       state_.unacknowledged = head == oldest ? from : request.first_psn;
       break;
     }
-    if (__builtin_sub_overflow(packets, request.packets, &packets)) break;
-    if (!is_plain) [[unlikely]] {
-      qp_.sends.pop_before(head);
-      complete_send(context_, qp_);
-    }
-    ++head;
-  } while (packets != 0);
+    if (last < -1) break;
+    qp_.sends.pop_before(head);
+    complete_send(context_, qp_);
+  }
   qp_.sends.pop_before(head);
   if (state_.unacknowledged != from) note_progress(from);
   return state_.unacknowledged == end;

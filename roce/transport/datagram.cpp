@@ -6,7 +6,7 @@
 
 namespace uroce::roce {
 
-void set_datagram_path(Context& context, Qp& qp, const DatagramTarget& target) {
+[[gnu::noinline]] void set_datagram_path(Context& context, Qp& qp, const DatagramTarget& target) {
   const IpAddress source = address_at(context.status(), target.vector.source_index);
   if (has_datagram_path(qp, target) && qp.path.source() == source) return;
   qp.attributes.peer = target.qp;

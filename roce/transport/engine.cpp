@@ -171,20 +171,26 @@ void Engine::flush_if_failed(Qp& qp) {
 }
 
 inline size_t Engine::send_bursts(size_t most_bursts) {
-  size_t frames = 0;
+  size_t acks = 0;
   if (sends_only_acks_) [[unlikely]] {
-    frames = send_acks_and_publish();
-    if (sends_only_acks_) return frames;
+    acks = send_acks_and_publish();
+    if (sends_only_acks_) return acks;
   }
-  size_t bytes = 0;
-  do {
-    const size_t count = send_burst();
-    frames += count;
+  const size_t count = send_burst();
+  if (usually(count < wire::kBurstSize / 2) && usually(!scheduler_.has_acks())) return acks + count;
+  return acks + send_more(count, most_bursts);
+}
+
+[[gnu::noinline, gnu::flatten]] size_t Engine::send_more(size_t count, size_t most_bursts) {
+  size_t frames = count;
+  for (size_t bytes = 0; count != 0; frames += count = send_burst()) {
     // The completions must not be published before their ACKs, however many bursts those take.
-    if (seldom(scheduler_.has_acks()) && count != 0) continue;
-    if (count < wire::kBurstSize / 2 || --most_bursts == 0) break;
-    bytes += count * batch_.last_frame_size();
-  } while (bytes < kMostBytesPerStep && has_packets_to_send());
+    if (!scheduler_.has_acks()) {
+      if (count < wire::kBurstSize / 2 || --most_bursts == 0) break;
+      bytes += count * batch_.last_frame_size();
+    }
+    if (bytes >= kMostBytesPerStep || !has_packets_to_send()) break;
+  }
   if (frames >= wire::kBurstSize) link_.flush(now_);
   return frames;
 }

@@ -77,6 +77,8 @@ class Engine : public Context {
            neighbour_queue_.has_work();
   }
   size_t send_bursts(size_t most_bursts);
+  /// Goes on after a burst of `count` frames, and returns how many went in all.
+  size_t send_more(size_t count, size_t most_bursts);
   size_t send_acks_and_publish();
   size_t send_burst();
   void open_burst_with_acks();

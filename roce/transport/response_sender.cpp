@@ -54,7 +54,7 @@ class ResponseSender {
       if (!context_.may_transmit(qp_)) return;
       const uint32_t count = qp_.is_paced ? 1 : std::min(quota, response.end - response.next);
       release_withheld_before(context_, qp_, response.first_psn);
-      send_response_packets(response, count);
+      copy().send_response_packets(response, count);
       quota -= count;
     }
     if (state_.ack_pending) send_pending_ack();
@@ -74,6 +74,9 @@ class ResponseSender {
   }
 
  private:
+  /// For calls that are not inlined. They get a copy, so that this object can stay in registers.
+  [[nodiscard]] ResponseSender copy() const { return *this; }
+
   void send_pending_ack() {
     const Psn last_executed = state_.expected.previous();
     if (state_.syndrome == wire::kNakSequence && batch_.room() > 0 &&
@@ -95,7 +98,7 @@ class ResponseSender {
       send_acknowledge(last_executed, wire::kAck, state_.msn,
                        recovery::make_report(context_, qp_, buffer));
     } else if (const Psn psn = recovery::psn_to_acknowledge(qp_); is_covered_by_response(psn)) {
-      repeat_end_of_response();
+      copy().repeat_end_of_response();
     } else {
       send_acknowledge(psn, wire::kAck, state_.msn);
     }
@@ -241,7 +244,7 @@ class ResponseSender {
 
 }  // namespace
 
-[[gnu::noinline]] void send_responses(Context& context, Qp& qp, uint32_t quota) {
+[[gnu::noinline, gnu::flatten]] void send_responses(Context& context, Qp& qp, uint32_t quota) {
   ResponseSender(context, qp).send(quota);
 }
 
