@@ -40,7 +40,7 @@ class MbufLink final : public wire::Link {
  private:
   /// The mbufs of lone frames go to and from the pool this many at a time, so that such a frame
   /// does not pay for a call of its own.
-  static constexpr size_t kPoolBatch = 8;
+  static constexpr size_t kPoolBatch = 16;
 
   using Mbufs = std::array<rte_mbuf*, wire::kBurstSize>;
 

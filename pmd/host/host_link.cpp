@@ -185,14 +185,15 @@ bool HostLink::is_for_engine(const RxFrame& frame, Time now) {
 }
 
 std::span<TxFrame> HostLink::reserve() {
-  reserved_ = lower_->reserve();
-  return reserved_.first(std::min(reserved_.size(), looped_.room()));
+  const std::span<TxFrame> frames = lower_->reserve();
+  reserved_ = frames.data();
+  return frames.first(std::min(frames.size(), looped_.room()));
 }
 
 void HostLink::transmit(size_t count, Time now) {
   // The last four bytes tell most MACs apart, and the loopback compares all six.
   const auto own = load<uint32_t>(&status_.mac.bytes[2]);
-  for (const TxFrame& frame : reserved_.first(count)) {
+  for (const TxFrame& frame : std::span(reserved_, count)) {
     if (seldom(is_to_group(frame.data)) || seldom(load<uint32_t>(frame.data + 2) == own)) {
       return loop_back_and_transmit(count, now);
     }
@@ -210,7 +211,7 @@ inline void HostLink::transmit_to_wire(size_t count, Time now) {
 
 // The frames that are left for the wire move to the front.
 [[gnu::noinline]] void HostLink::loop_back_and_transmit(size_t count, Time now) {
-  const std::span<TxFrame> frames = reserved_.first(count);
+  const std::span<TxFrame> frames(reserved_, count);
   size_t left = 0;
   for (const TxFrame& frame : frames) {
     const bool only_ours = is_at(frame.data, status_.mac);

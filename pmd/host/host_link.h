@@ -61,7 +61,7 @@ class HostLink final : public wire::Link {
   uint32_t last_epoch_ = 0;
   /// Of the last frame for one of our addresses.
   Addressing last_;
-  std::span<wire::TxFrame> reserved_;
+  wire::TxFrame* reserved_ = nullptr;
   /// How many frames at the front of `looped_` the engine is reading.
   size_t lent_ = 0;
   FrameQueue looped_;
