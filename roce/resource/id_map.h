@@ -6,6 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "roce/base/branch.h"
+
 namespace uroce::roce {
 
 /// Linear probing in a table that is at most half full, so a lookup nearly always reads one cache
@@ -48,13 +50,11 @@ class IdMap {
 
   /// The entry of `id`, or else the empty entry where it would go.
   [[nodiscard]] const Entry& entry_of(uint32_t id) const {
-    for (size_t place = home_of(id);; place = after(place)) {
-      const Entry& entry = entries_[place];
-      if (entry.id == id) [[likely]] {
-        return entry;
-      }
-      if (entry.id == kEmpty) return entry;
+    const Entry* entry = &entries_[home_of(id)];
+    while (seldom(entry->id != id) && entry->id != kEmpty) {
+      if (++entry == std::to_address(entries_.end())) entry = entries_.data();
     }
+    return *entry;
   }
   [[nodiscard]] size_t place_of(uint32_t id) const { return &entry_of(id) - entries_.data(); }
 

@@ -75,6 +75,7 @@ void Engine::fail(Qp& qp, Cause cause) {
 
 void Engine::adopt(Qp& qp) {
   qp.engine_index = static_cast<uint8_t>(index_);
+  rx_.forget_lookup();
   // A textbook responder acknowledges only on request.
   if (!options_.repairs) qp.implied_send_flags |= kAsksForAck;
 }
@@ -85,6 +86,7 @@ void Engine::retire(Qp& qp) {
   });
   scheduler_.remove(qp);
   timers_.cancel(qp);
+  rx_.forget_lookup();
   recovery::detach(*this, qp);
 }
 
@@ -171,14 +173,13 @@ void Engine::flush_if_failed(Qp& qp) {
 }
 
 inline size_t Engine::send_bursts(size_t most_bursts) {
-  size_t acks = 0;
   if (sends_only_acks_) [[unlikely]] {
-    acks = send_acks_and_publish();
-    if (sends_only_acks_) return acks;
+    const size_t acks = send_acks_and_publish();
+    return sends_only_acks_ ? acks : acks + transmit(now_, most_bursts);
   }
   const size_t count = send_burst();
-  if (usually(count < wire::kBurstSize / 2) && usually(!scheduler_.has_acks())) return acks + count;
-  return acks + send_more(count, most_bursts);
+  if (usually(count < wire::kBurstSize / 2) && usually(!scheduler_.has_acks())) return count;
+  return send_more(count, most_bursts);
 }
 
 [[gnu::noinline, gnu::flatten]] size_t Engine::send_more(size_t count, size_t most_bursts) {

@@ -77,7 +77,7 @@ class Engine : public Context {
            neighbour_queue_.has_work();
   }
   size_t send_bursts(size_t most_bursts);
-  /// Goes on after a burst of `count` frames, and returns how many went in all.
+  /// Sends the bursts that follow a first one of `count` frames. Returns the frames of them all.
   size_t send_more(size_t count, size_t most_bursts);
   size_t send_acks_and_publish();
   size_t send_burst();

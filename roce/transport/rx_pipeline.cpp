@@ -76,28 +76,24 @@ bool is_predicted(const Qp& qp, const wire::Packet& request) {
 
 inline auto RxPipeline::parse(std::span<const wire::RxFrame> frames) -> const Descriptor* {
   Descriptor* descriptor = descriptors_.data();
-  const QpTable& qps = context_.resources().qps;
-  // Consecutive frames are often for one QP, so the last lookup is kept. No QP has the number 0.
-  uint32_t field_of_qp = 0;
-  Qp* qp = nullptr;
   for (const wire::RxFrame& frame : frames) {
     wire::Packet& packet = descriptor->packet;
     const bool is_usual =
         usually(frame.flags() == 0) &&
         wire::parse_usual_headers(wire::FrameView(frame.bytes()), packet, *descriptor);
     if (seldom(!is_usual) && !parse_any(frame, *descriptor)) continue;
-    if (raw(packet.bth.congestion_and_qp) != field_of_qp) {
-      field_of_qp = raw(packet.bth.congestion_and_qp);
-      qp = qps.find(value_of(packet.bth.qp()));
-      if (seldom(qps.outgrows_cache()) && qp != nullptr) qp->prefetch_for_receiving();
+    if (raw(packet.bth.congestion_and_qp) != last_lookup_.field) {
+      Qp* const qp = qps_.find(value_of(packet.bth.qp()));
+      last_lookup_ = {raw(packet.bth.congestion_and_qp), qp};
+      if (seldom(qps_.outgrows_cache()) && qp != nullptr) qp->prefetch_for_receiving();
       if (seldom(has_other_engines_) && (qp == nullptr || qp->engine_index != context_.index())) {
         // A SACK agreement goes to QP1 but belongs to the QP that it names, so this lookup is not
         // kept.
-        field_of_qp = 0;
-        if (steer(frame, packet, std::exchange(qp, nullptr))) continue;
+        forget_lookup();
+        if (steer(frame, packet, qp)) continue;
       }
     }
-    descriptor->qp = qp;
+    descriptor->qp = last_lookup_.qp;
     descriptor->frame = &frame;
     ++descriptor;
   }
@@ -127,7 +123,7 @@ inline auto RxPipeline::parse(std::span<const wire::RxFrame> frames) -> const De
                                          const Qp* qp) {
   size_t owner = packet.bth.qp() == kManagementQp ? 0 : context_.index();
   if (qp == nullptr) {
-    qp = context_.resources().qps.find(value_of(wire::peek_destination(frame.bytes())));
+    qp = qps_.find(value_of(wire::peek_destination(frame.bytes())));
   }
   if (qp != nullptr) owner = qp->engine_index;
   if (owner == context_.index()) return false;

@@ -15,6 +15,7 @@ class RxPipeline {
   /// `management` is that of the device's first engine.
   RxPipeline(Context& context, Handover& handover, ManagementPort& management)
       : context_(context),
+        qps_(context.resources().qps),
         handover_(handover),
         management_(management),
         has_other_engines_(handover.engines() > 1) {}
@@ -23,6 +24,8 @@ class RxPipeline {
   void process(std::span<const wire::RxFrame> frames, Origin origin);
 
   [[nodiscard]] bool has_other_engines() const { return has_other_engines_; }
+  /// Must be called when a QP joins or leaves the engine.
+  void forget_lookup() { last_lookup_ = {}; }
 
  private:
   struct Descriptor : wire::Unchecked {
@@ -30,6 +33,13 @@ class RxPipeline {
     /// Null if no QP of this engine has the packet's number.
     Qp* qp;
     const wire::RxFrame* frame;
+  };
+
+  /// The default is a valid result, as no QP has the number 0.
+  struct Lookup {
+    /// The BTH's word with the QP number, as it is on the wire.
+    uint32_t field = 0;
+    Qp* qp = nullptr;
   };
 
   /// Fills the descriptors of the frames that are well formed and this engine's, and returns their
@@ -64,11 +74,14 @@ class RxPipeline {
   void note_established(Qp& qp);
 
   Context& context_;
+  const QpTable& qps_;
   Handover& handover_;
   ManagementPort& management_;
   bool has_other_engines_;
   /// Of the burst that is being processed.
   Origin origin_ = Origin::link;
+  /// Consecutive frames are often for one QP.
+  Lookup last_lookup_;
   std::array<Descriptor, wire::kBurstSize> descriptors_{};
   /// For frames that another process can write to.
   std::array<wire::HeaderCopy, wire::kBurstSize> header_copies_{};

@@ -229,6 +229,24 @@ TEST(foreign_packets_are_dropped_and_counted) {
   }
 }
 
+TEST(a_qp_number_is_known_for_just_as_long_as_its_qp_exists) {
+  constexpr uint32_t kNumber = 2;
+  Script s;
+  const Packet packet = small_write(s, 0).with(&Packet::qp, kNumber);
+  ibv_qp_init_attr_ex attr{.send_cq = s.host.cq,
+                           .recv_cq = s.host.cq,
+                           .qp_type = IBV_QPT_RC,
+                           .comp_mask = IBV_QP_INIT_ATTR_PD,
+                           .pd = s.host.pd};
+  s.in(packet);
+  ibv_qp* qp = test::must(uroce_create_qp_numbered(s.host.context, &attr, kNumber));
+  s.in(packet);
+  test::must(uroce_destroy_qp(qp));
+  s.in(packet);
+  CHECK_EQ(s.counter("rx_wrong_state"), 1);
+  CHECK_EQ(s.counter("rx_unknown_qp"), 2);
+}
+
 TEST(a_qp_hears_nothing_below_rtr_or_in_err) {
   for (const ibv_qp_state state : {IBV_QPS_RESET, IBV_QPS_INIT, IBV_QPS_ERR}) {
     Script s;
