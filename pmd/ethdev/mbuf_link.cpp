@@ -84,7 +84,8 @@ std::span<const wire::RxFrame> MbufLink::receive(Time now) {
     if (!is_plain(mbuf, pool, kIndirect | RTE_MBUF_F_RX_VLAN_STRIPPED)) return describe_any(mbufs);
     const uint8_t* data = data_of(mbuf);
     __builtin_prefetch(data);
-    *frame++ = {data, mbuf->data_len};
+    // An assignment would write the bit-fields through a second pointer.
+    store(reinterpret_cast<uint8_t*>(frame++), wire::RxFrame{data, mbuf->data_len});
   }
   return {rx_frames_.data(), mbufs.size()};
 }

@@ -32,9 +32,8 @@ class BufferList {
   }
 
   /// The first SGE's region, if it is plain and the SGE holds the range. `size` must not be 0.
-  [[nodiscard]] const KeyEntry* plain_region(uint32_t offset, uint32_t size,
-                                             uint32_t rights) const {
-    const uint64_t end = uint64_t{offset} + size;
+  [[nodiscard]] const KeyEntry* plain_region(uint32_t offset, size_t size, uint32_t rights) const {
+    const uint64_t end = offset + size;
     if (seldom(end > list_->length)) return nullptr;
     return keys_.find_plain({MemoryKey{list_->lkey}, list_->addr, end}, pd_, rights);
   }

@@ -99,7 +99,7 @@ class Path {
       store(ip + offsetof(Ipv6, payload_length), Be16(sizeof(Udp) + udp_payload));
     }
     static_assert(std::endian::native == std::endian::little);
-    store(bth, raw(bth_) | fields.flags << 8 | fields.opcode);
+    store(bth, raw(bth_) | (fields.flags << 8 | fields.opcode));
     store(bth + offsetof(wire::Bth, ack_request_and_psn), Be32(fields.ack_request_and_psn));
     return ip;
   }

@@ -125,10 +125,8 @@ class Builder {
         add_read_or_atomic(context, qp, *request, {.psns = 1});
         --psns;
       } else if (request->length <= qp.attributes.path_mtu) [[likely]] {
-        if (!builder.try_begin(*request, true) ||
-            !builder.add_packet(*request, Position::only, 0)) {
-          break;
-        }
+        const Segment segment = builder.segment_of(*request, Position::only, 0);
+        if (!builder.try_begin(*request, true) || !builder.add_packet(*request, segment)) break;
         builder.end_message(*request);
         --psns;
       } else {
@@ -197,9 +195,10 @@ class Builder {
     const uint32_t end = std::min(first + most, request.packets);
     for (uint32_t index = first; index != end; ++index) {
       const Position position = wire::position_of(index == 0, index + 1 == request.packets);
-      const bool was_added = position == Position::middle
-                                 ? builder.add_packet(request, Position::middle, index)
-                                 : builder.add_packet(request, position, index);
+      const bool was_added =
+          position == Position::middle
+              ? builder.add_packet(request, builder.segment_of(request, Position::middle, index))
+              : builder.add_packet(request, builder.segment_of(request, position, index));
       if (!was_added) return index - first;
     }
     if (end == request.packets) builder.end_message(request);
@@ -218,9 +217,8 @@ class Builder {
   }
 
   /// If it fails, the request gets its cause.
-  bool add_packet(SendRequest& request, Position position, uint32_t index) {
-    if (!add_without_lookup(request, segment_of(request, position, index)) &&
-        !add_any_packet(context_, qp_, request, position, index)) {
+  bool add_packet(SendRequest& request, const Segment& segment) {
+    if (!add_without_lookup(request, segment) && !add_any_packet(context_, qp_, request)) {
       return false;
     }
     qp_.requester.next_psn += 1;
@@ -232,7 +230,7 @@ class Builder {
   bool add_without_lookup(const SendRequest& request, const Segment& segment) {
     const uint32_t size = segment.fields.payload_size;
     const uint8_t* payload = nullptr;
-    if (request.has(IBV_SEND_INLINE)) {
+    if (seldom(request.has(IBV_SEND_INLINE))) {
       payload = request.tail() + segment.offset;
     } else if (size != 0) [[likely]] {
       const KeyEntry* region =
@@ -247,8 +245,10 @@ class Builder {
     return true;
   }
 
-  [[gnu::noinline]] static bool add_any_packet(Context& context, Qp& qp, SendRequest& request,
-                                               Position position, uint32_t index) {
+  /// It works the segment out again, so that its caller can keep that in registers.
+  [[gnu::noinline]] static bool add_any_packet(Context& context, Qp& qp, SendRequest& request) {
+    const uint32_t index = qp.requester.next_psn.since(request.first_psn);
+    const Position position = wire::position_of(index == 0, index + 1 == request.packets);
     return add_with_lookup(context, qp, request,
                            Builder(context, qp, request).segment_of(request, position, index));
   }

@@ -150,7 +150,7 @@ Cause Responder::execute() {
 
 Cause Responder::check_order_and_size() const {
   if (info_.operation == Operation::unknown) return Cause::request_opcode;
-  if (state_.operation != (info_.first() ? Operation::unknown : info_.operation)) {
+  if (seldom(state_.operation != (info_.first() ? Operation::unknown : info_.operation))) {
     return Cause::request_order;
   }
   const uint32_t size = packet_.size();
@@ -192,10 +192,11 @@ Cause Responder::execute_send(uint32_t offset) {
 std::optional<uint64_t> Responder::fill_shared_receive(SharedReceiveQueue& shared) {
   if (info_.position != wire::Position::only || seldom(state_.holds_receive)) return std::nullopt;
   const std::lock_guard held(shared.engines_lock);
-  const ReceiveRequest* receive = shared.queue.front_or_null();
-  if (seldom(receive == nullptr || fill(*receive, shared.pd, 0) != Cause::none))
-    return std::nullopt;
-  const uint64_t id = receive->id;
+  const uint32_t head = shared.queue.head();
+  if (seldom(head == shared.queue.tail())) return std::nullopt;
+  const ReceiveRequest& receive = shared.queue.at(head);
+  if (seldom(fill(receive, shared.pd, 0) != Cause::none)) return std::nullopt;
+  const uint64_t id = receive.id;
   pop_shared_receive(context_, shared);
   return id;
 }

@@ -32,7 +32,10 @@ class Psn {
 
   /// How many steps forward from `earlier` lead here.
   [[nodiscard]] constexpr uint32_t since(Psn earlier) const {
-    return (value_ - earlier.value_) >> kShift;
+    const uint32_t difference = value_ - earlier.value_;
+    // Knowing this, the compiler drops the shifts where a distance is compared or added to a PSN.
+    if (difference % (1U << kShift) != 0) __builtin_unreachable();
+    return difference >> kShift;
   }
 
   /// The shorter way round from `other`: negative if this one is behind it.

@@ -167,12 +167,14 @@ template <size_t kIpSize>
   }
   checked_by_icrc = {datagram.data(), datagram.size()};
   const uint8_t* bth = ip + kBthOffset;
-  const uint32_t flags = bth[offsetof(Bth, flags)];
+  const size_t flags = bth[offsetof(Bth, flags)];
   if (seldom((flags & Bth::kVersionMask) != 0)) return Verdict::bad_version;
   const size_t transport_size = kOpcodes[bth[offsetof(Bth, opcode)]].size;
-  const size_t payload_size =
-      datagram.size() - (kBthOffset + kIcrcSize) - transport_size - (flags >> Bth::kPadShift & 3);
-  if (seldom(static_cast<ptrdiff_t>(payload_size) < 0)) return Verdict::malformed;
+  const size_t overhead = kBthOffset + transport_size + (flags >> Bth::kPadShift & 3) + kIcrcSize;
+  size_t payload_size = 0;
+  if (seldom(__builtin_sub_overflow(datagram.size(), overhead, &payload_size))) {
+    return Verdict::malformed;
+  }
 
   packet.ip = ip;
   packet.payload = {datagram.data() + kBthOffset + transport_size, payload_size};
