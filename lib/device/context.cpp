@@ -65,6 +65,12 @@ void with_port(ibv_context* context, const std::function<void(pmd::Port&)>& call
   device.engine().catch_up(device.now());
 }
 
+void note_sleep(ibv_context* context) {
+  Device& device = Device::of(context);
+  const auto owner = device.lock_to_read();
+  device.note_sleep();
+}
+
 Time next_deadline(ibv_context* context) {
   Device& device = Device::of(context);
   const auto owner = device.lock_to_read();

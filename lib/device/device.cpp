@@ -168,6 +168,10 @@ roce::PortCounters Device::counters() const {
   return total;
 }
 
+void Device::note_sleep() {
+  for (const auto& engine : engines_) engine->note_sleep();
+}
+
 Time Device::next_deadline() const {
   Time deadline = kNever;
   for (const auto& engine : engines_) deadline = std::min(deadline, engine->next_deadline());

@@ -110,6 +110,8 @@ class Device final {
   roce::Engine& engine() { return *engines_.front(); }
   [[nodiscard]] roce::PortCounters counters() const;
   [[nodiscard]] Time next_deadline() const;
+  /// As Engine::note_sleep(), for all engines.
+  void note_sleep();
   roce::Resources& resources() { return resources_; }
   /// For making numbers unguessable. It is truly random, unless the device has a seed.
   uint64_t new_secret();

@@ -20,4 +20,7 @@ void with_port(ibv_context* context, const std::function<void(pmd::Port&)>& call
 /// it has work now, kNever if it is idle.
 Time next_deadline(ibv_context* context);
 
+/// The caller sleeps, from the last poll to the next, in a way that any frame would end.
+void note_sleep(ibv_context* context);
+
 }  // namespace uroce::lib

@@ -145,7 +145,11 @@ void Progress::rest(Duration idle) {
   auto owner = device_.lock();
   const Time now = device_.now();
   pmd::Rest rest = device_.port().rest(now);
-  if (rest.fd < 0) rest.until = std::min(rest.until, now + nap_after(idle));
+  if (rest.fd < 0) {
+    rest.until = std::min(rest.until, now + nap_after(idle));
+  } else {
+    device_.note_sleep();
+  }
   // Set first, so that a doorbell is either seen below or followed by a wake-up.
   resting_until_ = kNever;
   const Time until = std::min(rest.until, device_.next_deadline());
@@ -154,7 +158,8 @@ void Progress::rest(Duration idle) {
   // Work that is still due after a step is held up by the port, which may take a while.
   const bool was_due = std::exchange(found_work_due_, until <= now);
   if (rest.until > now && (until > now || was_due)) {
-    sleep(rest.fd, std::max(until - now, std::min(idle / 4, kLongestNap)));
+    // The port's own deadline is kept, since a frame that it holds is due then.
+    sleep(rest.fd, std::max(until - now, std::min({idle / 4, kLongestNap, rest.until - now})));
   }
   resting_until_ = Time::min();
 }

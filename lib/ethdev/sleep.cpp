@@ -36,7 +36,11 @@ pmd::Rest prepare_to_sleep(Device& device, pmd::EthdevPort& port, LockedEngine& 
   const Time now = device.now();
   pmd::Rest rest = port.rest_of(engine.index(), now);
   rest.until = std::min(rest.until, engine.next_deadline());
-  if (rest.fd < 0) rest.until = std::min(rest.until, now + kSleepWithoutInterrupts);
+  if (rest.fd < 0) {
+    rest.until = std::min(rest.until, now + kSleepWithoutInterrupts);
+  } else {
+    engine.note_sleep();
+  }
   if (device.needs_locks()) rest.until = std::min(rest.until, now + kSleepBesideThreads);
   return rest;
 }

@@ -82,6 +82,19 @@ bool is_stale(const Qp& qp, Psn psn, const wire::Sack& report) {
          });
 }
 
+void send_without_psn(Context& context, Qp& qp, wire::Sack sack) {
+  sack.receiver = qp.recovery.agreement.theirs;
+  sack.sender = qp.recovery.agreement.ours;
+  wire::Sack::Buffer buffer;
+  const Bytes payload = wire::encode(sack, buffer);
+  const TxPacket packet =
+      context.batch().start(qp.path, {wire::opcode_of(qp.transport, wire::Operation::ack), 0,
+                                      static_cast<uint32_t>(payload.size())});
+  packet.put(wire::Header::aeth, wire::Aeth{});
+  std::ranges::copy(payload, packet.payload);
+  context.batch().add_filled(qp.path, packet, qp.sent);
+}
+
 }  // namespace
 
 [[gnu::noinline]] void consider_offer(Context& context, Qp& qp, uint32_t psns) {
@@ -133,20 +146,14 @@ void on_agreement(Context& context, const wire::Packet& packet,
 }
 
 void send_probe(Context& context, Qp& qp) {
-  const Agreement& agreement = qp.recovery.agreement;
   qp.recovery.earliest_echo = std::min(qp.recovery.earliest_echo, context.now());
-  wire::Sack::Buffer buffer;
-  const Bytes probe = wire::encode({.kind = wire::Sack::Kind::probe,
-                                    .receiver = agreement.theirs,
-                                    .sender = agreement.ours,
-                                    .timestamp = context.now()},
-                                   buffer);
-  const TxPacket packet =
-      context.batch().start(qp.path, {wire::opcode_of(qp.transport, wire::Operation::ack), 0,
-                                      static_cast<uint32_t>(probe.size())});
-  packet.put(wire::Header::aeth, wire::Aeth{});
-  std::ranges::copy(probe, packet.payload);
-  context.batch().add_filled(qp.path, packet, qp.sent);
+  send_without_psn(context, qp, {.kind = wire::Sack::Kind::probe, .timestamp = context.now()});
+}
+
+void send_share(Context& context, Qp& qp) {
+  send_without_psn(context, qp,
+                   {.kind = wire::Sack::Kind::share, .spacing = qp.recovery.peer->request_spacing});
+  context.count(Counter::fair_shares_sent);
 }
 
 std::optional<wire::Sack> take_report(Context& context, Qp& qp, const wire::Packet& packet,
@@ -161,6 +168,11 @@ std::optional<wire::Sack> take_report(Context& context, Qp& qp, const wire::Pack
   if (!sack || sack->receiver != ours || qp.recovery.peer == nullptr ||
       (packet.aeth().syndrome() & wire::kSyndromeKindMask) != wire::kAck) {
     return drop(Counter::rx_sack_errors);
+  }
+  if (sack->kind == wire::Sack::Kind::share) {
+    qp.recovery.peer->controller.on_share(sack->spacing, context.now());
+    context.count(Counter::fair_shares_received);
+    return std::nullopt;
   }
   if (sack->kind == wire::Sack::Kind::probe) {
     confirm(context, qp, sack->sender);
@@ -177,14 +189,13 @@ std::optional<wire::Sack> take_report(Context& context, Qp& qp, const wire::Pack
 
 Bytes make_report(Context& context, Qp& qp, wire::Sack::Buffer& buffer) {
   QpState& state = qp.recovery;
-  const wire::Sack report{
-      .receiver = state.agreement.theirs,
-      .sender = state.agreement.ours,
-      .duplicates = state.duplicates,
-      .host_delay = context.recovery().poll_gap + context.status().forwarding_delay,
-      .timestamp = std::exchange(state.timestamp_to_echo, {}),
-      .ranges = state.loss ? state.loss->arrivals.behind(qp.responder.expected)
-                           : std::span<const PsnRange>()};
+  const wire::Sack report{.receiver = state.agreement.theirs,
+                          .sender = state.agreement.ours,
+                          .duplicates = state.duplicates,
+                          .host_delay = context.recovery().poll_gap + context.status().forwarding_delay,
+                          .timestamp = std::exchange(state.timestamp_to_echo, {}),
+                          .ranges = state.loss ? state.loss->arrivals.behind(qp.responder.expected)
+                                               : std::span<const PsnRange>()};
   const bool has_news = std::exchange(state.has_new_duplicates, false) || !report.ranges.empty() ||
                         report.timestamp != Time{} || report.host_delay >= kLeastReportedDelay;
   return has_news ? wire::encode(report, buffer) : Bytes();

@@ -47,5 +47,6 @@ inline bool may_yet_agree(const Qp& qp) {
 void consider_offer(Context& context, Qp& qp, uint32_t psns);
 void send_agreement(Context& context, Qp& qp, Control control);
 void send_probe(Context& context, Qp& qp);
+void send_share(Context& context, Qp& qp);
 
 }  // namespace uroce::roce::recovery

@@ -55,6 +55,9 @@ constexpr float kFallThatEndsCompeting = 0.6F;
 /// BBR's: the minimum RTT is measured afresh this often, in case the route has changed.
 constexpr Duration kMinRttPeriod = 10s;
 
+/// A longer pause between packets could outlast the usual ACK timeout of 67 ms.
+constexpr Duration kLongestShareSpacing = 20ms;
+
 float ratio(Duration part, Duration whole) {
   return static_cast<float>(part.count()) / static_cast<float>(std::max(whole, 1ns).count());
 }
@@ -87,10 +90,17 @@ void Controller::on_agreement() {
 /// A window of one packet shows no reordering, so this lasts as long as such a window may.
 void Controller::on_reordering(Time now) { sprayed_until_ = now + kIncastMemory; }
 
+/// The receiver repeats a share after each millisecond or four packets, for as long as it holds.
+void Controller::on_share(Duration spacing, Time now) {
+  share_spacing_ = std::min(spacing, kLongestShareSpacing);
+  share_ends_at_ = now + 16 * (share_spacing_ + 1ms);
+}
+
 void Controller::on_loss(uint32_t packets, Time sent_at, bool goes_back, Time now) {
   if (!is_lossy()) {
     window_before_loss_ = window_;
     step_before_loss_ = step_;
+    incast_before_loss_ = incast_until_;
     unrefuted_losses_ = 0;
   }
   unrefuted_losses_ += packets;
@@ -115,7 +125,17 @@ void Controller::on_spurious_loss(uint32_t packets) {
   // A standard peer's probes carry data, and in a full queue they cause many duplicates.
   if (round_.began_at < restarts_until_) return;
   step_ = step_before_loss_;
+  incast_until_ = incast_before_loss_;
   resize(measured_window_ = window_before_loss_);
+}
+
+/// Whether a probe may lower the minimum RTT. It is short, so on a slow link data would always seem
+/// to queue beside it. But after an overflow, little else may get through.
+bool Controller::trusts_probe(const Sample& probe) const {
+  // 4 KiB at a third of a gigabit a second.
+  constexpr Duration kSlowPacketTime = 100us;
+  return min_rtt_ == 0ns ||
+         (window_ <= 2 * kRestartWindow && probe.round_trip + kSlowPacketTime < min_rtt_);
 }
 
 void Controller::note_shortest(Duration round_trip) {
@@ -175,7 +195,8 @@ Duration Controller::rtt_of_round() {
   // quicker swings, but short ones.
   const Duration spread =
       std::max(round_.longest, last_longest_) - std::min(round_.shortest, last_rtt_);
-  const bool has_paused = spread > target() - base_rtt() + kLeastBaseRtt;
+  const Duration beyond_swings = spread - kLeastBaseRtt;
+  const bool has_paused = beyond_swings > 0ns && beyond_swings > target() - base_rtt();
   const bool is_disturbed = has_paused || is_sprayed() || has_busy_host();
   const Duration rtt =
       std::max(is_disturbed ? round_.least : round_.sum / round_.samples, min_rtt_);
@@ -193,12 +214,13 @@ void Controller::begin_round(float window, Time now) {
         has_slow_peer_ && !(round_.has_unusual_loss && window <= kInitialWindow / 2);
     const bool has_overflowed = (is_lossy() && !is_explained) || (round_.timed_out && window < 1);
     if (has_overflowed || round_.was_marked) incast_until_ = now + kIncastMemory;
-    if (window < 1 && window_ >= 2 && !has_agreed_ && may_hide_queue(kUsualQueue)) {
-      restarts_until_ = now + kIncastSettling;
+    if (window < 1 && window_ >= 2) {
+      settles_at_ = now + kIncastSettling;
+      if (!has_agreed_ && may_hide_queue(kUsualQueue)) restarts_until_ = settles_at_;
     }
     step_ = 0;
   }
-  resize(window);
+  resize(share_spacing_ == 0ns ? window : window_within_share(window, now));
   round_ = {.began_at = now, .follows_cut = cut_at_ == now};
 }
 
@@ -368,6 +390,16 @@ float Controller::drain(Duration rtt, Time now) {
   return measured_window_ * (1 - gain * std::clamp(1 - kept, 0.0F, kDeepestDelayCut));
 }
 
+/// The pacing obeys a share at once, and the window follows slowly. So a share that is soon raised
+/// again costs little on a long path, and the end of one brings no burst.
+float Controller::window_within_share(float window, Time now) {
+  if (now >= share_ends_at_) share_spacing_ = {};
+  const Interval own = interval_of_window();
+  if (own >= share_spacing_) return window;
+  hold_steady(now);
+  return std::min(window, own < share_spacing_ * 3 / 4 ? window_ * 7 / 8 : window_);
+}
+
 /// The millisecond is for the senders of an incast, whose rounds are far longer than a round trip.
 void Controller::hold_steady(Time now) { steady_until_ = now + kRecentRounds * min_rtt_ + 1ms; }
 
@@ -381,7 +413,11 @@ float Controller::increase(Duration rtt, Time now) {
   const float additive = std::max(std::pow(window_, 0.6F) / 14, least);
   const float last_step = std::exchange(step_, 0);
   const bool competes = competing_rtt_ != 0ns;
-  if (is_lossy() && excess_backlog(last_rtt_) > 0) return competes ? additive : 0;
+  if (is_lossy() && excess_backlog(last_rtt_) > 0) {
+    // An incast's loss has ended by now. A bad link's goes on, and would hold the window down.
+    const bool has_bad_link = window_ < 1 && now >= settles_at_;
+    return competes || has_bad_link ? additive : 0;
+  }
   // Marks fall at random, so large steps would scatter the windows. The more senders there are,
   // the longer the queue, and the smaller the steps must be.
   if (now < marked_until_) return additive / 2 * std::min(ratio(base_rtt(), last_rtt_), 1.0F);
@@ -408,15 +444,18 @@ void Controller::resize(float window) {
   const int64_t most = cut_at_ == Time{} && window_ <= kInitialWindow + 1 ? fewest : 32;
   const auto quanta = static_cast<uint32_t>(std::clamp<int64_t>(min_rtt_ / 4us, fewest, most));
   quantum_ = std::clamp(packets_ / quanta, 1U, kLargestQuantum);
-  interval_ = pacing_period_ / window_;
+  interval_ = std::max<Interval>(interval_of_window(), share_spacing_);
+}
+
+auto Controller::interval_of_window() const -> Interval {
+  // A fixed pause follows each round trip. So a queue slows the sender at once.
   if (window_ < 1) {
-    // A fixed pause follows each round trip. So a queue slows the sender at once.
-    interval_ = std::min(last_longest_, 2 * pacing_period_) +
-                std::max<Duration>(kLeastBaseRtt * 5 / 4, min_rtt_ / 2) * (1 / window_ - 1);
-  } else if (cut_at_ == Time{} && window_ < 2 * kInitialWindow) {
-    // A window of a burst or two overflows no queue, and pacing must not keep it from being used.
-    interval_ /= 2;
+    return std::min(last_longest_, 2 * pacing_period_) +
+           std::max<Duration>(kLeastBaseRtt * 5 / 4, min_rtt_ / 2) * (1 / window_ - 1);
   }
+  // A window of a burst or two overflows no queue, and pacing must not keep it from being used.
+  const bool is_starting = cut_at_ == Time{} && window_ < 2 * kInitialWindow;
+  return pacing_period_ / (is_starting ? 2 * window_ : window_);
 }
 
 }  // namespace uroce::roce::recovery

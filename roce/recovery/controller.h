@@ -27,14 +27,14 @@ class Controller {
   /// The least that one overflow leaves: half the share of one sender among 1,000.
   static constexpr float kRestartWindow = 1.0F / 16;
 
-  enum class Timed : uint8_t { data, probe };
+  using Interval = std::chrono::duration<float, std::nano>;
 
   struct Sample {
     Time sent_at;
     Duration round_trip;
     /// This much of it may be no queue, but a wait in a host or a slower one of several paths.
     Duration other_delay;
-    Timed timed = Timed::data;
+    bool is_of_probe = false;
   };
 
   /// Rounded up: pacing keeps the fraction.
@@ -42,7 +42,7 @@ class Controller {
   /// How many packets to send and acknowledge together.
   [[nodiscard]] uint32_t quantum() const { return quantum_; }
   /// The time from one packet to the next.
-  [[nodiscard]] std::chrono::duration<float, std::nano> interval() const { return interval_; }
+  [[nodiscard]] Interval interval() const { return interval_; }
   /// 0 until measured.
   [[nodiscard]] Duration min_rtt() const { return min_rtt_; }
   /// A round trip below this becomes the minimum RTT, at once or when the period ends.
@@ -64,6 +64,8 @@ class Controller {
   void on_agreement();
   /// The peer has answered no offer, so it is not the uroce that may have had its address before.
   void on_offers_unanswered() { has_agreed_ = false; }
+  /// The receiver's port has room for one of our packets in each `spacing`.
+  void on_share(Duration spacing, Time now);
   void on_mark() { round_.was_marked = true; }
   /// A packet has arrived after one that was sent later.
   void on_reordering(Time now);
@@ -74,7 +76,7 @@ class Controller {
   void on_spurious_loss(uint32_t packets);
 
   void on_sample(const Sample& sample, Time now) {
-    if (sample.round_trip < round_.shortest && may_lower_min_rtt(sample.timed)) {
+    if (sample.round_trip < round_.shortest && (!sample.is_of_probe || trusts_probe(sample))) {
       note_shortest(sample.round_trip);
     }
     // What was sent before a cut says nothing about the window after it.
@@ -117,11 +119,7 @@ class Controller {
     bool has_unusual_loss = false;
   };
 
-  /// A probe is short, so on a slow link data would always seem to queue. But after an overflow,
-  /// little else may get through.
-  [[nodiscard]] bool may_lower_min_rtt(Timed timed) const {
-    return timed == Timed::data || min_rtt_ == Duration{} || window_ <= 2 * kRestartWindow;
-  }
+  [[nodiscard]] bool trusts_probe(const Sample& probe) const;
   void note_shortest(Duration round_trip);
   void end_round(Time now);
   [[nodiscard]] Duration rtt_of_round();
@@ -139,14 +137,16 @@ class Controller {
   [[nodiscard]] float drain(Duration rtt, Time now);
   [[nodiscard]] float excess_backlog(Duration rtt) const;
   [[nodiscard]] float increase(Duration rtt, Time now);
+  [[nodiscard]] float window_within_share(float window, Time now);
   void hold_steady(Time now);
   void begin_period(Time now);
   void begin_round(float window, Time now);
   void resize(float window);
+  [[nodiscard]] Interval interval_of_window() const;
 
   uint32_t packets_ = kInitialWindow;
   uint32_t quantum_ = 1;
-  std::chrono::duration<float, std::nano> interval_{};
+  Interval interval_{};
   Round round_;
   Time cut_at_{};
   Duration min_rtt_{};
@@ -176,13 +176,19 @@ class Controller {
   Time sprayed_until_{};
   /// A standard peer's loss has taken the window below one packet. Until then, each restarts it.
   Time restarts_until_{};
+  /// If an incast has caused the last deep fall below one packet, it has settled by then.
+  Time settles_at_{};
   Time marked_until_{};
   /// Until then the increase does not double.
   Time steady_until_{};
   Time late_since_{};
+  /// Until `share_ends_at_`, the pacing leaves this between packets, whatever the window.
+  Duration share_spacing_{};
+  Time share_ends_at_{};
   /// For undoing the cuts since the path became lossy, if one in four losses proves spurious.
   float window_before_loss_ = 0;
   float step_before_loss_ = 0;
+  Time incast_before_loss_{};
   int64_t unrefuted_losses_ = 0;
   /// Counts down from the last loss.
   uint8_t lossy_rounds_ = 0;

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "roce/recovery/controller.h"
+#include "roce/recovery/fair_share.h"
 #include "roce/recovery/round_trip.h"
 #include "roce/transport/qp.h"
 #include "roce/wire/link.h"
@@ -48,6 +49,11 @@ struct Peer {
   Controller controller;
   ResponsePacer response_pacer;
 
+  FairShare::Sender requests;
+  FairShare::Sender responses;
+  /// For the next share that is sent to the peer.
+  Duration request_spacing{};
+
   Time went_back_at{};
   IpAddress address;
   uint32_t qps = 0;
@@ -68,7 +74,14 @@ struct EngineState {
   /// The engine then asks for the next poll step at once, so the time until that step is no sleep.
   [[nodiscard]] bool is_at_work() const { return frames_moved >= wire::kBurstSize / 4; }
 
+  /// How long a frame of this step has waited if it came alone. A sleep that it ended is no wait.
+  [[nodiscard]] Duration wait_of_lone_frame() const {
+    return polled_at - poll_gap <= sleep_began_at ? busy_gap : poll_gap;
+  }
+
   Time polled_at{};
+  /// When the engine last began a sleep that any frame would end.
+  Time sleep_began_at{};
   /// The latest call of on_progress(): when, and for which QP.
   std::pair<Time, QpNumber> latest_progress;
   /// By the last poll step.

@@ -2,6 +2,7 @@
 
 #include "roce/base/random.h"
 #include "roce/recovery/agreement.h"
+#include "roce/recovery/port_sharing.h"
 
 namespace uroce::roce::recovery {
 namespace {
@@ -35,7 +36,7 @@ void note_delivered(Qp& qp, uint32_t packets) {
 }
 
 void take_sample(Context& context, Qp& qp, Time sent_at, HostDelay host_delay,
-                 Controller::Timed timed = Controller::Timed::data) {
+                 bool is_of_probe = false) {
   Peer& peer = *qp.recovery.peer;
   const Duration least = peer.controller.min_rtt();
   Duration elapsed = std::max(context.now() - sent_at, 1ns);
@@ -60,7 +61,7 @@ void take_sample(Context& context, Qp& qp, Time sent_at, HostDelay host_delay,
   }
   const auto interval = peer.controller.interval();
   peer.controller.on_sample(
-      {sent_at, elapsed - std::min(host_delay.of_part, above_least), other_delay, timed},
+      {sent_at, elapsed - std::min(host_delay.of_part, above_least), other_delay, is_of_probe},
       context.now());
   // A new interval that applied only after the next packet would make an incast oscillate.
   if (is_single) [[unlikely]] {
@@ -345,7 +346,7 @@ bool on_report(Context& context, Qp& qp, const wire::Sack& report) {
   if (echoes) {
     state.scoreboard.overtake_by_probe(report.timestamp, context.now());
     take_sample(context, qp, report.timestamp, {.of_request = report.host_delay},
-                Controller::Timed::probe);
+                /*is_of_probe=*/true);
   }
   if (delivered + held != 0 || echoes) note_delivered(qp, delivered);
   return delivered + held != 0;
@@ -362,7 +363,7 @@ bool on_response_ahead(Context& context, Qp& qp, const wire::Packet& packet) {
   const bool is_held =
       loss->responses.hold(packet, qp.requester.unacknowledged,
                            {reach_of(context, qp), context.options().window_memory});
-  context.count(is_held ? Counter::rx_held : Counter::rx_hold_overflow);
+  on_packet_behind_hole(context, is_held);
   if (is_held) note_delivered(qp, state.scoreboard.mark_delivered({psn, 1}));
   return is_held && is_new;
 }

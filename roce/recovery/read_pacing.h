@@ -11,7 +11,7 @@ inline Departure schedule_part(Context& context, Qp& qp, const wire::Packet& pac
   const Duration spacing(uint32_t{load<wire::PartSpacing>(packet.payload.data())});
   return qp.recovery.peer->response_pacer.schedule(part.packets * qp.attributes.path_mtu, spacing,
                                                    context.now(), context.recovery().poll_gap,
-                                                   context.recovery().busy_gap);
+                                                   context.recovery().wait_of_lone_frame());
 }
 
 /// Whether the responses of the part at the front of the queue may leave now. If not, the QP is

@@ -80,6 +80,8 @@ void send_controls(Context& context, Qp& qp) {
       send_cnp(context, qp);
     } else if (control == kProbe) {
       send_probe(context, qp);
+    } else if (control == kShare) {
+      send_share(context, qp);
     } else {
       send_agreement(context, qp, control);
     }

@@ -6,6 +6,7 @@
 #include "roce/recovery/agreement.h"
 #include "roce/recovery/ecn.h"
 #include "roce/recovery/loss_detection.h"
+#include "roce/recovery/port_sharing.h"
 #include "roce/recovery/read_pacing.h"
 #include "roce/recovery/reordering.h"
 
@@ -23,7 +24,7 @@ void detach(Context& context, Qp& qp);
 void on_timer(Context& context, Qp& qp);
 
 void send_controls(Context& context, Qp& qp);
-/// Sends the QP's CNP, probe and agreement, if any is due and the batch has room.
+/// Sends the QP's CNP, probe, share and agreement, if any is due and the batch has room.
 inline void send_due_controls(Context& context, Qp& qp) {
   if (qp.recovery.controls_due != 0) [[unlikely]] {
     send_controls(context, qp);

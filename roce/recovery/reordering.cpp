@@ -1,4 +1,5 @@
 #include "roce/recovery/reordering.h"
+#include "roce/recovery/port_sharing.h"
 
 namespace uroce::roce::recovery {
 namespace {
@@ -136,7 +137,7 @@ void on_request_ahead(Context& context, Qp& qp, const wire::Packet& packet) {
     if (qp.recovery.is_selective && loss->requests.has(packet.bth.psn()))
       count_duplicate(qp.recovery);
     is_held = loss->requests.hold(packet, qp.responder.expected, limits_of(context, qp));
-    context.count(is_held ? Counter::rx_held : Counter::rx_hold_overflow);
+    on_packet_behind_hole(context, is_held);
     // The log is kept for a standard peer too, as that may yet agree.
     const bool starts_range = is_held && !loss->arrivals.add(psns_to_report(qp, packet));
     if (is_held) note_held(context, qp);

@@ -16,7 +16,7 @@ constexpr int kSuspensionInNaps = 32;
 }  // namespace
 
 Departure ResponsePacer::schedule(uint32_t bytes, Duration spacing, Time now, Duration poll_gap,
-                                  Duration busy_gap) {
+                                  Duration lone_wait) {
   stop_clock_for_pause(now);
   const Time clock = now - paused_for_;
   if (spacing == Duration{}) return {now, clock};
@@ -27,7 +27,7 @@ Departure ResponsePacer::schedule(uint32_t bytes, Duration spacing, Time now, Du
   // No more parts than a requester sends at once may have woken the engine, and so not have waited
   // at all. Any wait that was claimed for them would hide a queue from the requester.
   const bool has_piled_up = due > clock;
-  return {now - (has_piled_up ? poll_gap : busy_gap), std::max(due, clock)};
+  return {now - (has_piled_up ? poll_gap : lone_wait), std::max(due, clock)};
 }
 
 Time ResponsePacer::leaves_at(const Departure& departure, Time now) {

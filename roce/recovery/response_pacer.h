@@ -19,10 +19,10 @@ struct Departure {
 /// clock stands still while the engine pauses, so that a pause delays the whole schedule.
 class ResponsePacer {
  public:
-  /// The part asks for `bytes`, and the next one is due `spacing` after it. The gaps are those
-  /// of EngineState.
+  /// The part asks for `bytes`, and the next one is due `spacing` after it. The last two are
+  /// those of EngineState.
   Departure schedule(uint32_t bytes, Duration spacing, Time now, Duration poll_gap,
-                     Duration busy_gap);
+                     Duration lone_wait);
   /// If that time is yet to come, the caller must ask again then.
   Time leaves_at(const Departure& departure, Time now);
   /// How long a pause and the pacing have held the part up. A wait for the port does not count,

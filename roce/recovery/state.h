@@ -117,7 +117,7 @@ using ListHook =
     boost::intrusive::list_member_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
 
 /// Packets that are neither requests nor responses, as bits.
-enum Control : uint8_t { kCnp = 1, kOffer = 2, kAccept = 4, kProbe = 8 };
+enum Control : uint8_t { kCnp = 1, kOffer = 2, kAccept = 4, kProbe = 8, kShare = 16 };
 
 struct QpState {
   /// Null for an unreliable QP, and if there was no memory.

@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "roce/recovery/fair_share.h"
 #include "roce/resource/qp_table.h"
 #include "roce/resource/work_queue.h"
 
@@ -27,6 +28,7 @@ struct Resources {
   uint64_t seed;
   std::map<IpAddress, std::vector<Qp*>> multicast_groups;
   std::array<uint16_t, kPkeyCount> pkeys{wire::kDefaultPkey};
+  recovery::FairShare fair_share;
 
  private:
   uint64_t serials_ = 0;

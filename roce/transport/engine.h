@@ -60,6 +60,10 @@ class Engine : public Context {
   /// When there is next something to do, if no frame arrives.
   [[nodiscard]] Time next_deadline() const;
 
+  /// The owner now sleeps until a frame comes. Any other time between two polls may have kept a
+  /// frame waiting, and is reported to the peer.
+  void note_sleep() { recovery_.sleep_began_at = recovery_.polled_at; }
+
   /// Only while the engine has no QP.
   void set_options(const EngineOptions& options) { options_ = options; }
   ManagementPort& management() { return management_; }

@@ -61,6 +61,7 @@ bool is_predicted(const Qp& qp, const wire::Packet& request) {
 [[gnu::flatten]] void RxPipeline::process(std::span<const wire::RxFrame> frames, Origin origin) {
   origin_ = origin;
   const Descriptor* const end = parse(frames);
+  if (seldom(recovery::PortSharing::is_needed(context_))) share_port(end);
   for (const Descriptor* next = descriptors_.data(); next != end;) {
     // The first packet's size stands for the group's, as a burst is mostly of one size.
     const bool is_large = next->size > kLargePacket && end - next > kLargePacketsPerGroup;
@@ -116,6 +117,14 @@ inline auto RxPipeline::parse(std::span<const wire::RxFrame> frames) -> const De
   if (descriptor.packet.vlan == 0) descriptor.packet.vlan = frame.vlan_tag();
   if (frame.icrc_checked) descriptor.size = 0;
   return true;
+}
+
+// A damaged frame has taken its time on the link too, so this need not wait for the ICRC check.
+[[gnu::noinline]] void RxPipeline::share_port(const Descriptor* end) {
+  recovery::PortSharing sharing(context_);
+  for (const Descriptor* next = descriptors_.data(); next != end; ++next) {
+    sharing.on_frame(next->qp, next->packet, next->frame->size);
+  }
 }
 
 // This comes before the ICRC check, so that only one engine pays for that.

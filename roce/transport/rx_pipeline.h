@@ -47,6 +47,7 @@ class RxPipeline {
   const Descriptor* parse(std::span<const wire::RxFrame> frames);
   /// For a frame that has flags, a tag or IPv6, or is bad. It counts a bad one, and returns false.
   bool parse_any(const wire::RxFrame& frame, Descriptor& descriptor);
+  void share_port(const Descriptor* end);
   /// Hands the frame over if its QP is another engine's.
   bool steer(const wire::RxFrame& frame, const wire::Packet& packet, const Qp* qp);
   void hand_over(size_t engine, const wire::RxFrame& frame);

@@ -11,6 +11,7 @@ struct SackHeader {
   Be16 duplicates;
   Be32 receiver;
   Be32 sender;
+  /// A share has its spacing here.
   Be32 host_delay_ns;
   Be64 timestamp;
 };
@@ -42,7 +43,8 @@ Be32 field_of(Nonce nonce) { return static_cast<uint32_t>(nonce); }
 }  // namespace
 
 Bytes encode(const Sack& sack, Sack::Buffer& buffer) {
-  const auto delay = static_cast<uint32_t>(std::min<int64_t>(sack.host_delay.count(), UINT32_MAX));
+  const Duration time = sack.kind == Sack::Kind::share ? sack.spacing : sack.host_delay;
+  const auto delay = static_cast<uint32_t>(std::min<int64_t>(time.count(), UINT32_MAX));
   uint8_t* end =
       store(buffer.data(),
             SackHeader{static_cast<uint8_t>(sack.kind), static_cast<uint8_t>(sack.ranges.size()),
@@ -59,7 +61,7 @@ std::optional<Sack> decode_sack(Bytes payload, std::span<PsnRange, Sack::kMostRa
   const auto header = load<SackHeader>(payload.data());
   const auto kind = static_cast<Sack::Kind>(header.kind);
   const size_t count = header.range_count;
-  if ((kind != Sack::Kind::report && kind != Sack::Kind::probe) ||
+  if (kind < Sack::Kind::report || kind > Sack::Kind::share ||
       count > (kind == Sack::Kind::report ? Sack::kMostRanges : 0) ||
       payload.size() != sizeof(SackHeader) + count * sizeof(Be32) || header.receiver == 0 ||
       header.sender == 0 || header.timestamp > uint64_t{INT64_MAX}) {
@@ -69,13 +71,15 @@ std::optional<Sack> decode_sack(Bytes payload, std::span<PsnRange, Sack::kMostRa
     const uint32_t word = load<Be32>(&payload[sizeof(SackHeader) + i * sizeof(Be32)]);
     ranges[i] = {Psn(word), (word >> 24) + 1};
   }
-  return Sack{kind,
-              nonce_of(header.receiver),
-              nonce_of(header.sender),
-              header.duplicates,
-              Duration(uint32_t{header.host_delay_ns}),
-              Time(Duration(uint64_t{header.timestamp})),
-              ranges.first(count)};
+  Sack sack{.kind = kind,
+            .receiver = nonce_of(header.receiver),
+            .sender = nonce_of(header.sender),
+            .duplicates = header.duplicates,
+            .timestamp = Time(Duration(uint64_t{header.timestamp})),
+            .ranges = ranges.first(count)};
+  (kind == Sack::Kind::share ? sack.spacing : sack.host_delay) =
+      Duration(uint32_t{header.host_delay_ns});
+  return sack;
 }
 
 std::array<uint8_t, SackAgreement::kSize> encode(const SackAgreement& agreement) {

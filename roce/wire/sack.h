@@ -37,6 +37,8 @@ struct Sack {
     report = 1,
     /// From a requester, which wants a report.
     probe = 2,
+    /// From a responder: how much of its port the peer may use.
+    share = 3,
   };
 
   Kind kind = Kind::report;
@@ -50,6 +52,8 @@ struct Sack {
   Time timestamp{};
   /// Requests that the responder holds behind a missing one.
   std::span<const PsnRange> ranges;
+  /// Of a share: the least time from one request packet to the next.
+  Duration spacing{};
 };
 
 /// Returns the part of `buffer` that it has filled.

@@ -70,6 +70,7 @@ void answer(Question question) {
   question.read("marking_bytes", load.marking_bytes);
   question.read("sender_megabits", load.sender_megabits);
   question.read("receiver_megabits", load.receiver_megabits);
+  question.read("bottleneck_inside", load.is_bottleneck_inside);
   question.read("pause_us", load.pause);
   question.read("pause_period_us", load.pause_period);
   question.read("warm_up_us", load.warm_up);

@@ -99,9 +99,10 @@ def one_flow(lossless: list[Path], lossy: list[Path], near: list[Path]) -> list[
     ]
 
 
-def crowd(name: str, queue: int, operations: Iterable[str], mtus: Iterable[int]) -> list[Row]:
+def crowd(name: str, queue: int, operations: Iterable[str], mtus: Iterable[int],
+          more: str = "") -> list[Row]:
     asked = [f"senders=1000 depth=8 queue_bytes={queue} opcode={OPCODES[operation]} "
-             f"mtu={MTUS[mtu]} warm_up_us=30000 duration_us=60000 {marking}"
+             f"mtu={MTUS[mtu]} warm_up_us=30000 duration_us=60000 {marking} {more}"
              for operation in operations for mtu in mtus
              for marking in ("", "marking_bytes=100000")]
     return [Row(f"{name}-use", SHARE, 90, "share", asked, 100),
@@ -133,6 +134,7 @@ SWEEP_ROWS = [*one_flow([*FAR, *corners((10, 20_000)), *between(12, 20_000)],
                         [*corners((100, 10), (10, 10), (25, 200)), *between(6, 500)]),
               *crowd("1000", DEEP_QUEUE, OPCODES, MTUS),
               *crowd("1000-shallow", SHALLOW_QUEUE, OPCODES, MTUS),
+              *crowd("1000-inside", DEEP_QUEUE, ("write", "read"), MTUS, "bottleneck_inside=1"),
               *sharing("few", itertools.product((2, 8), (50, 100, 200), ("write", "read"), MTUS)),
               *sharing("1000-far", [(1000, 50, "write", 4096), (1000, 100, "read", 1024),
                                     (1000, 200, "send", 4096)])]

@@ -72,6 +72,19 @@ TEST(a_slow_peer_on_a_bad_link_is_not_taken_for_an_incast) {
   }
 }
 
+// Jitter makes a tenth of the window seem to queue, and one round in ten loses its packet.
+TEST(a_window_below_one_packet_recovers_on_a_bad_link) {
+  ModelPath path;
+  path.controller.on_agreement();
+  path.run_round(40us);
+  path.run_round(40us, path.window());
+  CHECK(path.controller.interval() > 400us);
+  for (int round = 1; round < 5000; ++round) {
+    path.run_round(45us, round % 10 == 0 ? 1 : 0);
+  }
+  CHECK(path.controller.interval() < 100us);
+}
+
 TEST(a_peer_that_no_longer_answers_offers_gets_the_least_window_of_a_standard_one) {
   ModelPath path;
   path.controller.on_agreement();

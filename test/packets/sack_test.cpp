@@ -74,6 +74,14 @@ struct SackScript : Script {
     return ack(psn).with(&Packet::payload, extension(1, ranges, timestamp));
   }
 
+  [[nodiscard]] Packet share(Duration spacing) const {
+    Data data{3, 0, 0, 0};
+    for (const uint32_t word : {nonce, kPeerNonce}) append_field(data, 4, word);
+    append_field(data, 4, spacing.count());
+    append_field(data, 8, 0);
+    return ack(0).with(&Packet::payload, data);
+  }
+
   /// A WRITE of PSNs 0 to 15 and its ACK, 100 us later. By then the QP has made its offer.
   void send_enough_to_offer() {
     post_write(100, 16 * kMtu);
@@ -416,7 +424,8 @@ TEST(forged_stale_and_malformed_reports_are_counted_and_dropped) {
     packet.payload.at(offset) ^= mask;
     return packet;
   };
-  const std::vector<Packet> bad = {changed(0, 2),
+  const std::vector<Packet> bad = {changed(0, 4),
+                                   changed(0, 1),
                                    changed(1, 1),
                                    changed(4, 1),
                                    good.with(&Packet::payload, bytes(8)),
@@ -432,6 +441,40 @@ TEST(forged_stale_and_malformed_reports_are_counted_and_dropped) {
   s.no_completion();
   s.in(good);
   s.completes(1);
+}
+
+/// Ends a round with a WRITE of PSN `psn`. Returns how many of the next 8 packets leave in 100 us.
+size_t packets_after_a_round(SackScript& s, int32_t psn) {
+  s.post_write(1, kMtu);
+  s.sent_within(100us);
+  s.in(ack(psn));
+  s.completes(1);
+  s.post_write(2, 8 * kMtu);
+  const size_t sent = s.sent_within(100us).size();
+  s.sent_within(400us);
+  s.in(ack(psn + 8));
+  s.completes(2);
+  return sent;
+}
+
+TEST(a_share_paces_the_requester_until_it_is_no_longer_repeated) {
+  SackScript s;
+  s.agree_as_requester();
+  s.in(s.share(50us));
+  CHECK_EQ(s.counter("fair_shares_received"), 1);
+  CHECK(packets_after_a_round(s, 16) < 8);
+  s.quiet(20ms);
+  CHECK_EQ(packets_after_a_round(s, 25), 8);
+}
+
+TEST(a_share_with_a_wrong_nonce_is_dropped) {
+  SackScript s;
+  s.agree_as_requester();
+  Packet forged = s.share(50us);
+  forged.payload.at(4) ^= 1;
+  s.in(forged);
+  CHECK_EQ(s.counter("rx_sack_errors"), 1);
+  CHECK_EQ(packets_after_a_round(s, 16), 8);
 }
 
 TEST(a_report_that_repeats_an_echo_or_echoes_no_probe_is_stale) {
@@ -497,6 +540,19 @@ TEST(parts_that_have_piled_up_are_answered_at_their_spacing) {
     CHECK_EQ(answer.front().extension_bits, kHostDelay);
     CHECK(answer.front().msn >= 1000 + waited_us);
     CHECK(answer.front().msn < 1100 + waited_us);
+  }
+}
+
+TEST(a_lone_part_is_told_of_a_nap_but_not_of_a_sleep_that_it_has_ended) {
+  for (const bool naps : {false, true}) {
+    SackScript s;
+    s.agree_as_responder();
+    if (naps) s.host.pause(1ms);
+    s.quiet(900us);
+    s.in(s.part(0, 2, kPart, 10us));
+    const Packet first = s.sent_within(200us).at(0);
+    CHECK_EQ(first.extension_bits, naps ? kHostDelay : 0);
+    CHECK_EQ(first.msn >= 1000, naps);
   }
 }
 

@@ -139,7 +139,15 @@ uint64_t Host::counter(std::string_view name, Where where) const {
   return find_counter(uroce_query_counters, context, name, where);
 }
 
-void Host::pause(Duration duration) { paused_until_ = world.now() + duration; }
+void Host::pause(Duration duration) {
+  paused_until_ = world.now() + duration;
+  has_paused_ = true;
+}
+
+void Host::wake() {
+  if (!std::exchange(has_paused_, false)) lib::note_sleep(context);
+  uroce_poll(context);
+}
 
 bool Host::is_paused() const { return world.now() < paused_until_; }
 

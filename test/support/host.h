@@ -64,6 +64,8 @@ class Host {
 
   /// The world does not poll the device meanwhile, as if its thread had lost its CPU.
   void pause(Duration duration);
+  /// Polls the device. Unless it has paused, the host has slept until there was work.
+  void wake();
   [[nodiscard]] bool is_paused() const;
 
   /// When a poll is next worth while.
@@ -78,6 +80,7 @@ class Host {
 
  private:
   ibv_xrcd* xrcd_ = nullptr;
+  bool has_paused_ = false;
   Time paused_until_{};
 };
 

@@ -120,6 +120,7 @@ class Testbed {
         .buffer_size = load.message_size,
         .cq_entries = static_cast<int>(4 * load.depth * qps)};
     if (is_receiver) {
+      config.station.overstates_speed = load.is_bottleneck_inside;
       config.station.queue_bytes = load.queue_bytes;
       config.station.marking_bytes = load.marking_bytes;
       config.station.megabits_per_second = load.receiver_megabits;

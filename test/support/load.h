@@ -33,6 +33,8 @@ struct Load {
   size_t marking_bytes = SIZE_MAX;
   uint32_t sender_megabits = 100'000;
   uint32_t receiver_megabits = 100'000;
+  /// The bottleneck lies inside the network, so the receiver's port never seems full.
+  bool is_bottleneck_inside = false;
   /// The responder stops polling for `pause` in every `pause_period`. With no period, it does so
   /// whenever it is idle.
   Duration pause{};

@@ -72,7 +72,7 @@ Station::Station(Fabric& fabric, uint16_t number, const StationConfig& config)
   const auto low = static_cast<uint8_t>(number);
   status_.link_up = true;
   status_.mtu = config.mtu;
-  status_.megabits_per_second = config.megabits_per_second;
+  status_.megabits_per_second = config.megabits_per_second * (config.overstates_speed ? 4 : 1);
   status_.mac = {{2, 0, 0, 0, high, low}};
   status_.addresses = {
       IpAddress::link_local(status_.mac),
@@ -175,7 +175,7 @@ void Station::transmit(size_t count, Time now) {
 }
 
 Duration Station::time_on_cable(size_t frame_size) const {
-  return Duration((frame_size + kFramingBytes) * 8000 / status_.megabits_per_second);
+  return Duration((frame_size + kFramingBytes) * 8000 / config_.megabits_per_second);
 }
 
 Time Station::queue_for_cable(const Frame& frame, Time now) {
@@ -185,7 +185,7 @@ Time Station::queue_for_cable(const Frame& frame, Time now) {
 
 size_t Station::queued_bytes(Time at) const {
   return static_cast<size_t>(std::max(downlink_free_ - at, Duration{}).count()) *
-         status_.megabits_per_second / 8000;
+         config_.megabits_per_second / 8000;
 }
 
 std::optional<Time> Station::queue_at_switch(size_t frame_size, Time at) {

@@ -26,6 +26,8 @@ struct StationConfig {
   /// The largest IP packet. The default is the least that carries path MTU 4096.
   uint32_t mtu = 4192;
   uint32_t megabits_per_second = 100'000;
+  /// The port tells its program four times that speed, as if the bottleneck lay further away.
+  bool overstates_speed = false;
   /// Of the cable to the switch, so a frame between two stations takes both their latencies.
   Duration latency = std::chrono::microseconds(1);
   /// Frames that may wait for the cable before reserve() comes back empty.

@@ -17,8 +17,8 @@ void World::step(Time limit) {
     next = std::min(next, host->next_work());
   }
   fabric_.advance_to(std::min(limit, std::max(next, soonest)));
-  for (const Host& host : hosts_) {
-    if (host.next_work() <= now()) uroce_poll(host.context);
+  for (Host& host : hosts_) {
+    if (host.next_work() <= now()) host.wake();
   }
 }
 
