@@ -8,6 +8,9 @@
 
 namespace uroce::pmd {
 
+/// The clock that the processes of a host share. A port may have another.
+inline Time steady_now() { return Time(std::chrono::steady_clock::now().time_since_epoch()); }
+
 struct NamedCount {
   /// Terminated, and alive for as long as the program runs.
   const char* name;

@@ -66,6 +66,7 @@ JobPort::JobPort(std::unique_ptr<pmd::Port> lower, const TestSettings& tests)
   impairment.seed = Random(impairment.seed).next() + job_.next_port_number();
   impaired_.set(impairment);
   report_backlog_by(lower_->link().holds_acks());
+  report_forwarding_delay_by(lower_->link().forwarding_delay());
   // The port below is asked each time.
   has_full_queue_ = true;
 }

@@ -98,8 +98,6 @@ bool ClientNetwork::greet(Slot daemon) {
 void ClientNetwork::publish(wire::NetworkStatus status) {
   // The daemon writes its port's MAC into the frames.
   status.mac = status_.mac;
-  // The daemon forwards whole bursts each way, and may share a core with us.
-  if (daemon_) status.forwarding_delay = std::chrono::microseconds(250);
   status_ = std::move(status);
   advance_epoch();
 }

@@ -6,11 +6,16 @@
 namespace uroce::shared {
 namespace {
 
+/// The daemon forwards whole bursts each way, and may share a core with us. A longer wait than that
+/// explains is a queue, and the controller must see it.
+constexpr Duration kLongestForwarding = std::chrono::microseconds(250);
+
 class ClientPort final : public MemberPort, private wire::Link {
  public:
   ClientPort(Place place, Log log) : MemberPort(std::move(place), log) {
     has_queue_per_route_ = true;
     report_backlog_by(has_waiting_acks_);
+    report_forwarding_delay_by(forwarding_delay_);
     member();
   }
 
@@ -46,6 +51,7 @@ class ClientPort final : public MemberPort, private wire::Link {
   [[nodiscard]] bool is_for_us(const roce::ManagementDatagram& datagram) const;
 
   bool has_waiting_acks_ = false;
+  Duration forwarding_delay_{};
   TxBuffers buffers_;
   DisconnectSender disconnect_sender_{[this](const auto& datagram) { return is_for_us(datagram); },
                                       1};
@@ -76,6 +82,11 @@ std::span<const wire::RxFrame> ClientPort::receive(Time now) {
     network_.review(now);
   }
   const std::span<const wire::RxFrame> frames = member_->mesh.receive(now);
+  if (!frames.empty()) {
+    forwarding_delay_ = network_.daemon()
+                            ? std::min(member_->mesh.wait_until(now), kLongestForwarding)
+                            : Duration{};
+  }
   if (has_waiting_acks_) has_waiting_acks_ = member_->mesh.holds_acks();
   if (now >= disconnect_sender_.deadline() && management_ != nullptr)
     disconnect_sender_.run(*management_, now);
@@ -103,6 +114,7 @@ rings::TxRing* ClientPort::ring_for(wire::Route route) {
 void ClientPort::transmit(size_t count, Time now) {
   if (!member_) return;
   member_->steering.expire(now);
+  member_->begin_burst(now);
   const std::span<const wire::TxFrame> unplaced = buffers_.publish(count, *member_);
   for (const wire::TxFrame& frame : unplaced) {
     if (!send({frame.data, frame.size})) ++counters_.ring_no_receiver;

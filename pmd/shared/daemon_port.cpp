@@ -72,6 +72,7 @@ std::unique_ptr<cm::Registry> DaemonPort::cm_registry(uint64_t secret) {
 }
 
 pmd::Rest DaemonPort::rest(Time now) {
+  polled_at_ = kNever;
   pmd::Rest rest = member_.mesh.rest(now);
   rest.until = std::min(rest.until, disconnect_sender_.deadline());
   return rest;
@@ -88,7 +89,11 @@ void DaemonPort::append_counters(std::vector<pmd::NamedCount>& counts) const {
 std::span<const wire::RxFrame> DaemonPort::receive(Time now) {
   member_.steering.expire(now);
   size_t count = 0;
-  for (const wire::RxFrame& frame : wire_.receive(now)) {
+  const std::span<const wire::RxFrame> frames = wire_.receive(now);
+  const Duration poll_gap = now - std::min(std::exchange(polled_at_, now), now);
+  // The clients' controllers must not take the waits in this process for a queue on the network.
+  if (!frames.empty()) member_.begin_burst(pmd::steady_now() - poll_gap - outbound_wait_);
+  for (const wire::RxFrame& frame : frames) {
     if (!forward_to_clients(frame)) unowned_[count++] = frame;
   }
   member_.end_burst();
@@ -127,7 +132,9 @@ void DaemonPort::forward_to_network(Time now) {
       ++refused_;
     }
   }
-  if (count > 0) wire_.transmit(count, now);
+  if (count == 0) return;
+  outbound_wait_ = member_.mesh.wait_until(pmd::steady_now());
+  wire_.transmit(count, now);
   from_clients_ += count;
 }
 

@@ -67,6 +67,10 @@ class DaemonPort final : public pmd::Port,
   uint64_t from_clients_ = 0;
   uint64_t to_clients_ = 0;
   uint64_t refused_ = 0;
+  /// kNever after a rest, which a frame may have ended at once.
+  Time polled_at_ = kNever;
+  /// How long the last burst from the clients waited for the wire.
+  Duration outbound_wait_{};
   Member member_;
   DisconnectSender disconnect_sender_;
   roce::ManagementPort* management_ = nullptr;

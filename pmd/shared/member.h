@@ -22,6 +22,9 @@ class Member {
     return qp == kManagementQp ? steering.addressee(frame) : steering.owner(qp);
   }
 
+  /// The burst's frames have been waiting in this host since then, by the steady clock.
+  void begin_burst(Time waiting_since) { waiting_since_ = ShortTime(waiting_since); }
+
   /// Adds a frame to the burst. False if nobody is there.
   bool put(Slot to, Bytes frame, uint16_t stripped_vlan = 0) {
     rings::TxRing* ring = mesh.tx_ring(to);
@@ -29,14 +32,16 @@ class Member {
       steering.forget(to);
       return false;
     }
-    ring->put(frame, stripped_vlan);
     add_to_burst(*ring);
+    ring->put(frame, stripped_vlan);
     return true;
   }
 
-  /// For a ring in which a frame has been published.
+  /// For a ring in which a frame is about to be published.
   void add_to_burst(rings::TxRing& ring) {
-    if (!std::exchange(ring.is_in_burst, true)) written_.push_back(&ring);
+    if (std::exchange(ring.is_in_burst, true)) return;
+    ring.writer().set_waiting_since(waiting_since_);
+    written_.push_back(&ring);
   }
 
   void end_burst() {
@@ -60,6 +65,7 @@ class Member {
  private:
   /// The TX rings of this burst.
   std::vector<rings::TxRing*> written_;
+  ShortTime waiting_since_{};
 };
 
 }  // namespace uroce::shared

@@ -9,9 +9,7 @@ namespace uroce::shared {
 
 class MemberPort : public Port, public pmd::Sharing, protected rings::Mesh::Observer {
  public:
-  [[nodiscard]] Time now() const final {
-    return Time(std::chrono::steady_clock::now().time_since_epoch());
-  }
+  [[nodiscard]] Time now() const final { return pmd::steady_now(); }
   void after_fork() noexcept final;
 
   void serve(roce::Resources& resources, roce::ManagementPort& management) final;

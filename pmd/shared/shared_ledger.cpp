@@ -1,10 +1,12 @@
 #include "pmd/shared/shared_ledger.h"
 
+#include "pmd/port.h"
+
 namespace uroce::shared {
 
 using Record = Claims::BlockRecord;
 
-Time SharedLedger::now() const { return Time(std::chrono::steady_clock::now().time_since_epoch()); }
+Time SharedLedger::now() const { return pmd::steady_now(); }
 
 std::optional<uint32_t> SharedLedger::claim_next() {
   // Nobody records when a process dies, so the wait before its blocks are reused starts when they

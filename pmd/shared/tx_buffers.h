@@ -50,8 +50,8 @@ class TxBuffers {
     if (first_large_at_ != Clock::time_point()) finish_large_frames(placed);
     for (size_t index = 0; index < placed; ++index) {
       const Placement& frame = placed_[index];
-      frame.ring->writer().publish(frame.size);
       member.add_to_burst(*frame.ring);
+      frame.ring->writer().publish(frame.size);
       use_own_buffer(index);
     }
     return std::span(frames_).subspan(placed, count - placed);

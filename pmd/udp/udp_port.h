@@ -14,9 +14,7 @@ class UdpPort final : public pmd::ImpairablePort, private wire::Link {
 
   wire::Link& link() override { return *this; }
   wire::Network& network() override { return sockets_.network(); }
-  [[nodiscard]] Time now() const override {
-    return Time(std::chrono::steady_clock::now().time_since_epoch());
-  }
+  [[nodiscard]] Time now() const override { return pmd::steady_now(); }
   pmd::Rest rest(Time now) override;
   void append_counters(std::vector<pmd::NamedCount>& counts) const override;
 

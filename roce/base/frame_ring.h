@@ -17,8 +17,28 @@
 #include <new>
 
 #include "roce/base/bytes.h"
+#include "roce/base/time.h"
 
 namespace uroce {
+
+/// A time of the steady clock in microseconds. It wraps after 65 ms.
+class ShortTime {
+ public:
+  ShortTime() = default;
+  explicit ShortTime(Time time)
+      : microseconds_(static_cast<uint16_t>(time.time_since_epoch() / kUnit)) {}
+
+  /// 0 if this time is a little later than `now`, as a frame may come after the clock was read.
+  [[nodiscard]] Duration until(Time now) const {
+    constexpr uint16_t kLongest = 60'000;
+    const auto past = static_cast<uint16_t>(ShortTime(now).microseconds_ - microseconds_);
+    return (past <= kLongest ? past : 0) * kUnit;
+  }
+
+ private:
+  static constexpr std::chrono::microseconds kUnit{1};
+  uint16_t microseconds_;
+};
 
 /// The layout. It does not own the memory.
 class FrameRing {
@@ -31,8 +51,8 @@ class FrameRing {
     /// From the top: the cell's position plus one (32 bits), the frame's tag, and its size. The
     /// reader polls this, and so finds the frame's start in the line that it has just fetched.
     std::atomic<uint64_t> stamp;
-    /// Puts the payload of a middle packet over IPv4 at the start of a cache line.
-    std::array<uint8_t, 2> gap;
+    /// These bytes also put the payload of a middle packet over IPv4 at the start of a cache line.
+    ShortTime waiting_since;
     std::array<uint8_t, kMaxFrameSize> frame;
   };
 
@@ -99,6 +119,9 @@ class FrameWriter {
   /// Gives back the latest reservation.
   void unreserve(size_t frame_size) { reserved_ -= FrameRing::lines_for(frame_size); }
 
+  /// It travels with the frames that are published from now on.
+  void set_waiting_since(ShortTime time) { waiting_since_ = time; }
+
   /// Shows the reader the oldest reserved frame. `tag` travels with it.
   void publish(size_t frame_size, uint16_t tag = 0) {
     FrameRing::Cell& cell = ring_.cell(published_);
@@ -109,6 +132,7 @@ class FrameWriter {
     if (next.load(std::memory_order_relaxed) >> 32 == published_ + 1) {
       next.store(uint64_t{published_} << 32, std::memory_order_relaxed);
     }
+    cell.waiting_since = waiting_since_;
     cell.stamp.store(stamp, std::memory_order_release);
   }
 
@@ -132,6 +156,7 @@ class FrameWriter {
   uint32_t published_ = 0;
   /// The end of the lines that are known to be free.
   uint32_t limit_;
+  ShortTime waiting_since_{};
 };
 
 class FrameReader {
@@ -144,6 +169,9 @@ class FrameReader {
   explicit FrameReader(FrameRing ring) : ring_(ring), next_(&ring.cell(0)) {}
 
   [[nodiscard]] bool has_frame() const { return next_->stamp.load() >> 32 == read_ + 1; }
+
+  /// Of the next frame. Needs has_frame().
+  [[nodiscard]] ShortTime waiting_since() const { return next_->waiting_since; }
 
   /// Needs has_frame(). The frame is lent until release().
   Frame read() {

@@ -192,7 +192,7 @@ Bytes make_report(Context& context, Qp& qp, wire::Sack::Buffer& buffer) {
   const wire::Sack report{.receiver = state.agreement.theirs,
                           .sender = state.agreement.ours,
                           .duplicates = state.duplicates,
-                          .host_delay = context.recovery().poll_gap + context.status().forwarding_delay,
+                          .host_delay = context.recovery().poll_gap + context.forwarding_delay(),
                           .timestamp = std::exchange(state.timestamp_to_echo, {}),
                           .ranges = state.loss ? state.loss->arrivals.behind(qp.responder.expected)
                                                : std::span<const PsnRange>()};

@@ -13,6 +13,10 @@ constexpr uint8_t kLongestBackOff = 32;
 /// On a lossy path, waiting for a delayed ACK would slow the repair of a lost tail.
 constexpr uint16_t kRunsThatAskAfterLoss = 1024;
 
+/// A process that forwards our window needs this long for each packet at most. A longer wait is one
+/// for a busy core. A window that grew to cover it would reach the network in bursts.
+constexpr Duration kForwardingPerPacket = 2us;
+
 /// Whether the QP does better than textbook go-back-N.
 bool repairs(const Qp& qp) { return qp.recovery.peer != nullptr && qp.recovery.peer->repairs; }
 
@@ -51,8 +55,10 @@ void take_sample(Context& context, Qp& qp, Time sent_at, HostDelay host_delay,
   // The peer's figure is an upper bound, so it must not lower the minimum RTT.
   const Duration above_least = least == 0ns ? 0ns : std::max(elapsed - least, 0ns);
   const bool is_single = peer.controller.window() == 1;
-  Duration other_delay =
-      host_delay.of_request + context.status().forwarding_delay + context.recovery().busy_gap;
+  Duration other_delay = host_delay.of_request + context.recovery().busy_gap;
+  if (const Duration forwarding = context.forwarding_delay(); forwarding != 0ns) [[unlikely]] {
+    other_delay += std::min(forwarding, peer.controller.window() * kForwardingPerPacket);
+  }
   // On a sprayed path, the spread of the samples is that of the paths. While holes are open, it is
   // that of the bursts which fill them. Otherwise it may be an incast's queue, which must count.
   if (peer.controller.is_sprayed() || (qp.recovery.scoreboard.has_holes() && !is_single))

@@ -40,6 +40,7 @@ class Context {
   [[nodiscard]] size_t index() const { return index_; }
   [[nodiscard]] const EngineOptions& options() const { return options_; }
   [[nodiscard]] const wire::NetworkStatus& status() const { return status_; }
+  [[nodiscard]] Duration forwarding_delay() const { return link_.forwarding_delay(); }
   [[nodiscard]] bool is_ours(const IpAddress& address) const {
     return index_of(status_, address).has_value();
   }

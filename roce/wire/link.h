@@ -83,6 +83,10 @@ class Link {
   /// In the child of a fork() that leaves the port, and so its backlog, to the parent.
   void disown_backlog() { holds_acks_ = &std::false_type::value; }
 
+  /// For a link through another process: how long the last burst, and what was last sent, have
+  /// together waited between the engine and the wire.
+  [[nodiscard]] const Duration& forwarding_delay() const { return *forwarding_delay_; }
+
   // The rest is for a link that has a queue for each route, as the rings between processes do.
 
   /// Whether to start more frames for the route now. Those for others can still go. The answer
@@ -109,11 +113,15 @@ class Link {
 
   /// For the constructor of a link that has a backlog, or wraps one that has.
   void report_backlog_by(const bool& holds_acks) { holds_acks_ = &holds_acks; }
+  void report_forwarding_delay_by(const Duration& delay) { forwarding_delay_ = &delay; }
 
   bool has_queue_per_route_ = false;
   bool has_full_queue_ = false;
 
  private:
+  static constexpr Duration kNoDelay{};
+
+  const Duration* forwarding_delay_ = &kNoDelay;
   const bool* holds_acks_ = &std::false_type::value;
 };
 

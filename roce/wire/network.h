@@ -22,8 +22,6 @@ struct NetworkStatus {
   uint32_t interface_index = 0;
   /// The GID table. An address keeps its index; a free slot is all zeros.
   std::vector<IpAddress> addresses;
-  /// How much of a round trip may pass in software between the engine and the wire, with no queue.
-  Duration forwarding_delay{};
   /// How many bytes of packets may wait for the port before it drops some; 0 if it does not say.
   uint32_t receive_buffer = 0;
 };
