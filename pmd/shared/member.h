@@ -37,7 +37,7 @@ class Member {
     return true;
   }
 
-  /// For a ring in which a frame is about to be published.
+  /// For a ring in which a frame is about to be published, which then carries the burst's time.
   void add_to_burst(rings::TxRing& ring) {
     if (std::exchange(ring.is_in_burst, true)) return;
     ring.writer().set_waiting_since(waiting_since_);

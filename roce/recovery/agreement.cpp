@@ -152,7 +152,9 @@ void send_probe(Context& context, Qp& qp) {
 
 void send_share(Context& context, Qp& qp) {
   send_without_psn(context, qp,
-                   {.kind = wire::Sack::Kind::share, .spacing = qp.recovery.peer->request_spacing});
+                   {.kind = wire::Sack::Kind::share,
+                    .timestamp = context.now(),
+                    .spacing = qp.recovery.peer->request_spacing});
   context.count(Counter::fair_shares_sent);
 }
 
@@ -170,7 +172,13 @@ std::optional<wire::Sack> take_report(Context& context, Qp& qp, const wire::Pack
     return drop(Counter::rx_sack_errors);
   }
   if (sack->kind == wire::Sack::Kind::share) {
-    qp.recovery.peer->controller.on_share(sack->spacing, context.now());
+    Peer& peer = *qp.recovery.peer;
+    // Once a share has ended, the next may come from a restarted peer with another clock.
+    if (peer.controller.has_share(context.now()) && sack->timestamp <= peer.share_sent_at) {
+      return drop(Counter::rx_unexpected_response);
+    }
+    peer.share_sent_at = sack->timestamp;
+    peer.controller.on_share(sack->spacing, context.now());
     context.count(Counter::fair_shares_received);
     return std::nullopt;
   }
@@ -189,13 +197,14 @@ std::optional<wire::Sack> take_report(Context& context, Qp& qp, const wire::Pack
 
 Bytes make_report(Context& context, Qp& qp, wire::Sack::Buffer& buffer) {
   QpState& state = qp.recovery;
-  const wire::Sack report{.receiver = state.agreement.theirs,
-                          .sender = state.agreement.ours,
-                          .duplicates = state.duplicates,
-                          .host_delay = context.recovery().poll_gap + context.forwarding_delay(),
-                          .timestamp = std::exchange(state.timestamp_to_echo, {}),
-                          .ranges = state.loss ? state.loss->arrivals.behind(qp.responder.expected)
-                                               : std::span<const PsnRange>()};
+  const wire::Sack report{
+      .receiver = state.agreement.theirs,
+      .sender = state.agreement.ours,
+      .duplicates = state.duplicates,
+      .host_delay = std::max(context.recovery().poll_gap, context.forwarding_delay()),
+      .timestamp = std::exchange(state.timestamp_to_echo, {}),
+      .ranges = state.loss ? state.loss->arrivals.behind(qp.responder.expected)
+                           : std::span<const PsnRange>()};
   const bool has_news = std::exchange(state.has_new_duplicates, false) || !report.ranges.empty() ||
                         report.timestamp != Time{} || report.host_delay >= kLeastReportedDelay;
   return has_news ? wire::encode(report, buffer) : Bytes();

@@ -18,9 +18,6 @@ constexpr Duration kIncastMemory = 1s;
 /// Half a burst.
 constexpr uint32_t kLargestQuantum = 16;
 
-/// A shorter round trip is never taken for a queue. It is above that of an idle data centre, so the
-/// senders there share one target, whether or not they have seen the queue empty.
-constexpr Duration kLeastBaseRtt = 32us;
 /// Swift's flow scaling: the target falls with the fourth root of the window, so the largest
 /// windows are cut first. This part keeps the windows of an incast apart, whatever the path.
 constexpr Duration kFlowScaling = 16us;
@@ -35,8 +32,6 @@ constexpr float kDeepestLossCut = 0.3F;
 /// Several times as long as an incast takes to answer a mark. The room that appears meanwhile is
 /// not for its quickest sender to take.
 constexpr Duration kIncastResponse = 8ms;
-/// How long a loss or a cut counts as recent.
-constexpr uint8_t kRecentRounds = 16;
 
 /// Several times what the buffer of a data centre's switch port holds. A sign as weak as a timeout
 /// is taken for a full queue only on a path that is shorter.
@@ -94,6 +89,9 @@ void Controller::on_reordering(Time now) { sprayed_until_ = now + kIncastMemory;
 void Controller::on_share(Duration spacing, Time now) {
   share_spacing_ = std::min(spacing, kLongestShareSpacing);
   share_ends_at_ = now + 16 * (share_spacing_ + 1ms);
+  // Some senders of the crowd have lost nothing, and delay must move their windows alike.
+  incast_until_ = now + kIncastMemory;
+  resize(window_);
 }
 
 void Controller::on_loss(uint32_t packets, Time sent_at, bool goes_back, Time now) {
@@ -393,7 +391,7 @@ float Controller::drain(Duration rtt, Time now) {
 /// The pacing obeys a share at once, and the window follows slowly. So a share that is soon raised
 /// again costs little on a long path, and the end of one brings no burst.
 float Controller::window_within_share(float window, Time now) {
-  if (now >= share_ends_at_) share_spacing_ = {};
+  if (!has_share(now)) share_spacing_ = {};
   const Interval own = interval_of_window();
   if (own >= share_spacing_) return window;
   hold_steady(now);
@@ -444,6 +442,8 @@ void Controller::resize(float window) {
   const int64_t most = cut_at_ == Time{} && window_ <= kInitialWindow + 1 ? fewest : 32;
   const auto quanta = static_cast<uint32_t>(std::clamp<int64_t>(min_rtt_ / 4us, fewest, most));
   quantum_ = std::clamp(packets_ / quanta, 1U, kLargestQuantum);
+  // A share may be far under the window's pace, and a quantum must not then make a long pause.
+  if (quantum_ * share_spacing_ > 1ms) quantum_ = 1;
   interval_ = std::max<Interval>(interval_of_window(), share_spacing_);
 }
 

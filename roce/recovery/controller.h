@@ -55,6 +55,7 @@ class Controller {
   [[nodiscard]] bool is_lossy() const { return lossy_rounds_ != 0; }
   /// Whether packets have lately arrived out of order, as they do over several paths.
   [[nodiscard]] bool is_sprayed() const { return round_.began_at < sprayed_until_; }
+  [[nodiscard]] bool has_share(Time now) const { return now < share_ends_at_; }
 
   /// The window or the pacing has held a packet back.
   void on_limited() { round_.was_limited = true; }
@@ -94,12 +95,21 @@ class Controller {
     // The round after a cut has only now got its first sample, so it goes on for a round trip.
     if (round_.began_at == cut_at_ && round_.follows_cut && packets_ > 1) {
       round_.began_at = now;
+    } else if (has_nothing_to_decide()) {
+      round_.began_at = now;
+      round_.delivered = 0;
     } else {
       end_round(now);
     }
   }
 
  private:
+  /// A shorter round trip is never taken for a queue. It is above that of an idle data centre, so
+  /// the senders there share one target, whether or not they have seen the queue empty.
+  static constexpr Duration kLeastBaseRtt = std::chrono::microseconds(32);
+  /// How long a loss or a cut counts as recent.
+  static constexpr uint8_t kRecentRounds = 16;
+
   /// It lasts until a packet that was sent in it has been answered.
   struct Round {
     Time began_at{};
@@ -119,6 +129,13 @@ class Controller {
     bool has_unusual_loss = false;
   };
 
+  /// Light traffic on a short, clean path ends a round with nearly every ACK. A few such rounds are
+  /// taken together, since they leave the window as it is.
+  [[nodiscard]] bool has_nothing_to_decide() const {
+    return !round_.was_limited && round_.samples < kRecentRounds &&
+           round_.longest < kLeastBaseRtt && !round_.was_marked && !round_.timed_out &&
+           !is_lossy() && pacing_period_ != Duration{};
+  }
   [[nodiscard]] bool trusts_probe(const Sample& probe) const;
   void note_shortest(Duration round_trip);
   void end_round(Time now);

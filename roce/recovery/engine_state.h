@@ -49,10 +49,12 @@ struct Peer {
   Controller controller;
   ResponsePacer response_pacer;
 
-  FairShare::Sender requests;
-  FairShare::Sender responses;
+  /// What the device's engines together receive from the address.
+  FairShare::Host* arrivals = nullptr;
   /// For the next share that is sent to the peer.
   Duration request_spacing{};
+  /// The timestamp of the last share from the peer.
+  Time share_sent_at{};
 
   Time went_back_at{};
   IpAddress address;

@@ -14,66 +14,101 @@ constexpr uint32_t kFramingBytes = 24;
 /// An interval outlasts a data centre's round trip, and lets each sender be seen.
 constexpr Duration kShortestInterval = 1ms;
 constexpr uint32_t kPacketsPerSender = 4;
-/// A port counts as full within this much of its speed. A virtual port may run far above that.
+/// A port counts as full within this much of its speed.
 constexpr double kTolerance = 0.02;
+/// A real port exceeds its speed only while its receive ring drains. One that does so for this many
+/// intervals is virtual, and the speed that it states means nothing.
+constexpr uint32_t kMostIntervalsOverSpeed = 8;
 /// At this load, 1,000 paced senders of 4 KiB packets seldom make a queue of 200 kB.
 constexpr double kLoad = 0.96;
-/// The limit is lifted this long after the last overflow, since the port may be faster than it
-/// says, and the senders may do as well without.
+/// The limit is lifted this long after the last overflow, since the senders may do as well without.
 constexpr Duration kLimitPeriod = 1s;
+
+double rate_of(uint64_t bits, Duration time) {
+  return static_cast<double>(bits) / static_cast<double>(time.count());
+}
 
 }  // namespace
 
+FairShare::Host& FairShare::join(const IpAddress& address) {
+  Host& host = hosts_[address];
+  ++host.engines;
+  return host;
+}
+
+void FairShare::leave(const IpAddress& address) {
+  const auto host = hosts_.find(address);
+  if (--host->second.engines == 0) hosts_.erase(host);
+}
+
 void FairShare::on_loss(uint32_t megabits_per_second, Time now) {
-  port_rate_ = megabits_per_second / 1000.0;
+  if (std::exchange(megabits_per_second_, megabits_per_second) != megabits_per_second) {
+    intervals_over_speed_ = 0;
+  }
+  if (hosts_.size() < 2 || intervals_over_speed_ >= kMostIntervalsOverSpeed) return;
   if (!is_measuring_.exchange(true, std::memory_order_relaxed)) interval_ = {.began_at = now};
   interval_.has_loss = true;
 }
 
 Duration FairShare::on_frame(Sender* sender, uint32_t frame_size, Time now) {
-  if (now - interval_.began_at >= kShortestInterval &&
-      interval_.packets >= kPacketsPerSender * interval_.senders) {
+  const bool has_seen_all = interval_.packets >= kPacketsPerSender * interval_.senders;
+  if (now - interval_.began_at >= (has_seen_all ? kShortestInterval : kLimitPeriod)) {
     end_interval(now);
   }
   const uint64_t bits = uint64_t{8} * (frame_size + kFramingBytes);
   interval_.bits += bits;
   if (sender == nullptr) return {};
   if (sender->interval_began_at != interval_.began_at) {
-    *sender = {.interval_began_at = interval_.began_at};
+    *sender = {.interval_began_at = interval_.began_at, .spacing = sender->spacing};
     ++interval_.senders;
   }
   ++interval_.packets;
   ++sender->packets;
-  const uint64_t before = std::exchange(sender->bits, sender->bits + bits);
+  sender->bits += bits;
   interval_.most_bits_of_a_sender = std::max(interval_.most_bits_of_a_sender, sender->bits);
-  if (share_ == 0 || before > bits_before_telling_ || sender->bits <= bits_before_telling_)
-    return {};
+  if (share_ == 0 || sender->is_told) return {};
+  // A sender whose packets have become smaller is held back by its old spacing, far under the
+  // share.
+  sender->is_told = rate_of(sender->bits, last_length_) > share_ / 4 ||
+                    sender->packets * sender->spacing > last_length_ / 4;
+  if (!sender->is_told) return {};
   ++interval_.told_senders;
-  return Duration(std::llround(static_cast<double>(sender->bits) / sender->packets / share_));
+  const double packet_bits = static_cast<double>(sender->bits) / sender->packets;
+  return sender->spacing = Duration(std::llround(packet_bits / share_));
 }
 
 void FairShare::end_interval(Time now) {
   const Interval past = std::exchange(interval_, {.began_at = now});
-  const auto length = static_cast<double>((now - past.began_at).count());
-  const double rate = static_cast<double>(past.bits) / length;
-  const double goal = port_rate_ * kLoad;
-  // The share never falls below this, though a peer that ignores it keeps the port full.
+  last_length_ = now - past.began_at;
+  const bool is_over_speed =
+      rate_of(past.bits, last_length_) > megabits_per_second_ / 1000.0 * (1 + kTolerance);
+  intervals_over_speed_ = is_over_speed ? intervals_over_speed_ + 1 : 0;
+  const bool is_virtual = intervals_over_speed_ >= kMostIntervalsOverSpeed;
+  share_ = is_virtual ? 0 : next_share(past, now);
+  is_measuring_.store(!is_virtual && (share_ != 0 || past.has_loss || is_over_speed),
+                      std::memory_order_relaxed);
+}
+
+/// Each step is measured from what the fastest sender does, and not from what it has been told. So
+/// the share waits for senders that are far away, and for those that ignore it.
+double FairShare::next_share(const Interval& past, Time now) {
+  const double speed = megabits_per_second_ / 1000.0;
+  const double goal = speed * kLoad;
   const double equal = goal / std::max(past.senders, 1U);
-  if (past.senders > 1 && past.has_loss && std::abs(rate - port_rate_) < port_rate_ * kTolerance) {
-    // A full port does not show by how much the senders exceed it, so the fastest are halved.
-    const double fastest = static_cast<double>(past.most_bits_of_a_sender) / length;
-    share_ = std::max((share_ == 0 ? fastest : std::min(fastest, share_)) / 2, equal);
+  const double rate = rate_of(past.bits, last_length_);
+  const double fastest = rate_of(past.most_bits_of_a_sender, last_length_);
+  const double highest = share_ == 0 ? goal : std::min(share_ * 5 / 4, goal);
+  if (past.senders > 1 && past.has_loss && std::abs(rate - speed) < speed * kTolerance) {
     limits_until_ = now + kLimitPeriod;
-  } else if (share_ != 0 && now < limits_until_) {
-    // The senders at the limit get what the others leave. They get half of it now, because they
-    // may not have answered the last change yet.
-    const double change = (goal - rate) / std::max(past.told_senders, 1U) / 2;
-    share_ = std::max(std::min({share_ + change, share_ * 5 / 4, goal}), equal);
-  } else {
-    share_ = 0;
-    is_measuring_.store(past.has_loss, std::memory_order_relaxed);
+    // A full port does not show by how much the senders exceed it, so the fastest are halved.
+    return std::max(std::min(fastest / 2, highest), equal);
   }
-  bits_before_telling_ = static_cast<uint64_t>(share_ * length / 4);
+  if (share_ == 0 || now >= limits_until_) return 0;
+  // The senders at the limit divide what the others leave.
+  const double room = (goal - rate) / std::max(past.told_senders, 1U);
+  const double change =
+      std::clamp(fastest + room - share_, std::min(room, 0.0), std::max(room, 0.0));
+  return std::max(std::min(share_ + change / 2, highest), equal);
 }
 
 }  // namespace uroce::roce::recovery

@@ -8,23 +8,38 @@
 
 #include <atomic>
 #include <cstdint>
+#include <map>
 
 #include "roce/base/spin_lock.h"
 #include "roce/base/time.h"
+#include "roce/wire/address.h"
 
 namespace uroce::roce::recovery {
 
 /// A device's engines share it. Each call but is_measuring() needs the lock.
-class FairShare : public SpinLock {
+class alignas(64) FairShare : public SpinLock {
  public:
   /// What has come in one interval from one controller.
   struct Sender {
     Time interval_began_at{};
-    uint32_t packets = 0;
     uint64_t bits = 0;
+    uint32_t packets = 0;
+    bool is_told = false;
+    /// What it was last told, in this interval or an earlier one.
+    Duration spacing{};
+  };
+  /// One address. Its own controller paces its requests, and ours paces its responses.
+  struct Host {
+    Sender requests;
+    Sender responses;
+    uint32_t engines = 0;
   };
 
   FairShare() : SpinLock(true) {}
+
+  /// An engine has its first QP to the address, or loses its last. Throws std::bad_alloc.
+  Host& join(const IpAddress& address);
+  void leave(const IpAddress& address);
 
   /// Whether on_frame() must hear of each frame.
   [[nodiscard]] bool is_measuring() const { return is_measuring_.load(std::memory_order_relaxed); }
@@ -46,16 +61,18 @@ class FairShare : public SpinLock {
   };
 
   void end_interval(Time now);
+  [[nodiscard]] double next_share(const Interval& past, Time now);
 
   std::atomic<bool> is_measuring_ = false;
   Interval interval_;
-  /// Rates are in bits a nanosecond, as the wire counts them.
-  double port_rate_ = 0;
-  /// 0 while there is no limit.
+  Duration last_length_{};
+  uint32_t megabits_per_second_ = 0;
+  /// How many intervals in a row have had more than the port's speed.
+  uint32_t intervals_over_speed_ = 0;
+  /// In bits a nanosecond, as the wire counts them. 0 while there is no limit.
   double share_ = 0;
-  /// A sender that has used this much of an interval is near enough to the share to be told of it.
-  uint64_t bits_before_telling_ = 0;
   Time limits_until_{};
+  std::map<IpAddress, Host> hosts_;
 };
 
 }  // namespace uroce::roce::recovery

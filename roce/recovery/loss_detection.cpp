@@ -55,10 +55,12 @@ void take_sample(Context& context, Qp& qp, Time sent_at, HostDelay host_delay,
   // The peer's figure is an upper bound, so it must not lower the minimum RTT.
   const Duration above_least = least == 0ns ? 0ns : std::max(elapsed - least, 0ns);
   const bool is_single = peer.controller.window() == 1;
-  Duration other_delay = host_delay.of_request + context.recovery().busy_gap;
-  if (const Duration forwarding = context.forwarding_delay(); forwarding != 0ns) [[unlikely]] {
-    other_delay += std::min(forwarding, peer.controller.window() * kForwardingPerPacket);
+  Duration own_delay = context.recovery().busy_gap;
+  if (const Duration forwarding = context.forwarding_delay(); forwarding > own_delay) [[unlikely]] {
+    own_delay =
+        std::max(own_delay, std::min(forwarding, peer.controller.window() * kForwardingPerPacket));
   }
+  Duration other_delay = host_delay.of_request + own_delay;
   // On a sprayed path, the spread of the samples is that of the paths. While holes are open, it is
   // that of the bursts which fill them. Otherwise it may be an incast's queue, which must count.
   if (peer.controller.is_sprayed() || (qp.recovery.scoreboard.has_holes() && !is_single))

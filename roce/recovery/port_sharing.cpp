@@ -13,8 +13,8 @@ void PortSharing::on_frame(Qp* qp, const wire::Packet& packet, uint32_t frame_si
   }
   Peer& peer = *qp->recovery.peer;
   const bool is_response = packet.info().is_response();
-  const Duration spacing =
-      share.on_frame(is_response ? &peer.responses : &peer.requests, frame_size, context_.now());
+  FairShare::Sender& sender = is_response ? peer.arrivals->responses : peer.arrivals->requests;
+  const Duration spacing = share.on_frame(&sender, frame_size, context_.now());
   if (spacing == Duration{}) return;
   // Our own controller paces the responses.
   if (is_response) return peer.controller.on_share(spacing, context_.now());
@@ -24,7 +24,7 @@ void PortSharing::on_frame(Qp* qp, const wire::Packet& packet, uint32_t frame_si
 
 void on_packet_behind_hole(Context& context, bool is_held) {
   context.count(is_held ? Counter::rx_held : Counter::rx_hold_overflow);
-  if (context.recovery().peers.size() == 1 || !context.options().controls_congestion) return;
+  if (!context.options().controls_congestion) return;
   FairShare& share = context.resources().fair_share;
   const std::lock_guard held(share);
   share.on_loss(context.status().megabits_per_second, context.now());

@@ -9,7 +9,24 @@ void leave_peer(Context& context, Qp& qp) {
   qp.recovery.window_hook.unlink();
   peer->in_flight -= std::exchange(qp.recovery.charged, 0);
   wake_next_waiter(context, *peer);
-  if (--peer->qps == 0) context.recovery().peers.erase(IpAddress(peer->address));
+  if (--peer->qps != 0) return;
+  const IpAddress address = peer->address;
+  context.recovery().peers.erase(address);
+  const std::lock_guard held(context.resources().fair_share);
+  context.resources().fair_share.leave(address);
+}
+
+/// Throws std::bad_alloc, and then leaves nothing behind.
+Peer& peer_at(Context& context, const IpAddress& address) {
+  std::map<IpAddress, Peer>& peers = context.recovery().peers;
+  if (const auto known = peers.find(address); known != peers.end()) return known->second;
+  std::map<IpAddress, Peer> fresh;
+  Peer& peer = fresh[address];
+  peer.address = address;
+  const std::lock_guard held(context.resources().fair_share);
+  peer.arrivals = &context.resources().fair_share.join(address);
+  peers.merge(fresh);
+  return peer;
 }
 
 }  // namespace
@@ -19,9 +36,7 @@ void attach(Context& context, Qp& qp) noexcept {
   const EngineOptions& options = context.options();
   if (!options.repairs) qp.recovery.agreement.offers_left = 0;
   try {
-    const IpAddress& address = qp.path.vector().destination;
-    Peer& peer = context.recovery().peers[address];
-    peer.address = address;
+    Peer& peer = peer_at(context, qp.path.vector().destination);
     peer.repairs = options.repairs;
     peer.is_controlled = options.repairs && options.controls_congestion;
     ++peer.qps;

@@ -87,8 +87,7 @@ struct KeyEntry {
   }
 
   [[nodiscard]] uint8_t* at(uint64_t address) const {
-    auto* const start = reinterpret_cast<uint8_t*>(host);  // NOLINT(*-no-int-to-ptr)
-    return start + (address - iova);
+    return reinterpret_cast<uint8_t*>(host + (address - iova));  // NOLINT(*-no-int-to-ptr)
   }
 };
 

@@ -84,7 +84,7 @@ class Link {
   void disown_backlog() { holds_acks_ = &std::false_type::value; }
 
   /// For a link through another process: how long the last burst, and what was last sent, have
-  /// together waited between the engine and the wire.
+  /// together waited between the engine and the wire. That includes the wait for this poll.
   [[nodiscard]] const Duration& forwarding_delay() const { return *forwarding_delay_; }
 
   // The rest is for a link that has a queue for each route, as the rings between processes do.

@@ -48,7 +48,8 @@ struct Sack {
   uint16_t duplicates = 0;
   /// How long the latest request may have waited in the responder's host.
   Duration host_delay{};
-  /// A probe's time on its sender's clock. The next report echoes it, and other reports have 0.
+  /// A probe's or a share's time on its sender's clock. The next report echoes a probe's, and other
+  /// reports have 0.
   Time timestamp{};
   /// Requests that the responder holds behind a missing one.
   std::span<const PsnRange> ranges;

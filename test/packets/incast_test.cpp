@@ -54,6 +54,14 @@ TEST(a_receiver_divides_its_port_among_senders_that_overflow_a_shallow_queue) {
   }
 }
 
+TEST(a_standard_sender_is_never_told_its_share) {
+  test::Load load{
+      .faults = {.loss = 0.002}, .window = 16, .senders = 8, .receiver_megabits = 25'000};
+  CHECK(run(load).shares_sent > 0);
+  load.sender_flags = UROCE_DEVICE_TEXTBOOK_RECOVERY;
+  CHECK_EQ(run(load).shares_sent, 0);
+}
+
 // Each window is near half a packet, and marks alone set it: the queue stays under the target.
 TEST(marks_even_out_windows_below_one_packet) {
   const test::LoadResult result = run(test::Load{.mtu = IBV_MTU_1024,

@@ -74,11 +74,11 @@ struct SackScript : Script {
     return ack(psn).with(&Packet::payload, extension(1, ranges, timestamp));
   }
 
-  [[nodiscard]] Packet share(Duration spacing) const {
+  [[nodiscard]] Packet share(Duration spacing, uint64_t timestamp = 77) const {
     Data data{3, 0, 0, 0};
     for (const uint32_t word : {nonce, kPeerNonce}) append_field(data, 4, word);
     append_field(data, 4, spacing.count());
-    append_field(data, 8, 0);
+    append_field(data, 8, timestamp);
     return ack(0).with(&Packet::payload, data);
   }
 
@@ -465,6 +465,15 @@ TEST(a_share_paces_the_requester_until_it_is_no_longer_repeated) {
   CHECK(packets_after_a_round(s, 16) < 8);
   s.quiet(20ms);
   CHECK_EQ(packets_after_a_round(s, 25), 8);
+}
+
+TEST(a_share_that_a_later_one_has_overtaken_is_dropped) {
+  SackScript s;
+  s.agree_as_requester();
+  s.in(s.share(0us, 78));
+  s.in(s.share(50us, 77));
+  CHECK_EQ(s.counter("rx_unexpected_response"), 1);
+  CHECK_EQ(packets_after_a_round(s, 16), 8);
 }
 
 TEST(a_share_with_a_wrong_nonce_is_dropped) {

@@ -199,7 +199,7 @@ LoadResult run(const Load& load) {
   bed.run_for(load.duration);
   const auto [first, all] = bed.packets_sent();
 
-  LoadResult result;
+  LoadResult result{.shares_sent = bed.receiver.counter("fair_shares_sent")};
   if (bed.tcp) result.tcp_share = (bed.tcp->link_time() - tcp_before) / (1.0 * load.duration);
   double messages = 0;
   double squares = 0;

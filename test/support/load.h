@@ -56,6 +56,8 @@ struct LoadResult {
   /// Jain's index over the QPs.
   double fairness = 0;
   uint32_t failed_qps = 0;
+  /// By the receiver, from the start.
+  uint64_t shares_sent = 0;
 };
 
 LoadResult run(const Load& load);
