@@ -13,9 +13,14 @@ constexpr uint8_t kLongestBackOff = 32;
 /// On a lossy path, waiting for a delayed ACK would slow the repair of a lost tail.
 constexpr uint16_t kRunsThatAskAfterLoss = 1024;
 
-/// A process that forwards our window needs this long for each packet at most. A longer wait is one
-/// for a busy core. A window that grew to cover it would reach the network in bursts.
-constexpr Duration kForwardingPerPacket = 2us;
+/// How much of a wait in a process that forwards our window counts as that process's own work. A
+/// longer wait is one for a busy core, and a window that covered it would reach the network in
+/// bursts.
+Duration longest_forwarding(uint32_t window) {
+  constexpr Duration kPerPacket = 2us;
+  constexpr Duration kToWakeUp = 32us;
+  return std::max(window * kPerPacket, kToWakeUp);
+}
 
 /// Whether the QP does better than textbook go-back-N.
 bool repairs(const Qp& qp) { return qp.recovery.peer != nullptr && qp.recovery.peer->repairs; }
@@ -58,7 +63,7 @@ void take_sample(Context& context, Qp& qp, Time sent_at, HostDelay host_delay,
   Duration own_delay = context.recovery().busy_gap;
   if (const Duration forwarding = context.forwarding_delay(); forwarding > own_delay) [[unlikely]] {
     own_delay =
-        std::max(own_delay, std::min(forwarding, peer.controller.window() * kForwardingPerPacket));
+        std::max(own_delay, std::min(forwarding, longest_forwarding(peer.controller.window())));
   }
   Duration other_delay = host_delay.of_request + own_delay;
   // On a sprayed path, the spread of the samples is that of the paths. While holes are open, it is
