@@ -142,10 +142,9 @@ uint32_t write_receives(roce::ReceiveQueue& queue, ibv_recv_wr*& wr) {
   return end;
 }
 
-[[gnu::noinline]] int refuse_receive(const roce::ReceiveQueue& queue, ibv_recv_wr* wr,
-                                     ibv_recv_wr** bad_wr) {
+[[gnu::noinline]] int refuse_receive(uint32_t max_sges, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
   if (bad_wr != nullptr) *bad_wr = wr;
-  return static_cast<uint32_t>(wr->num_sge) > queue.max_sges()
+  return static_cast<uint32_t>(wr->num_sge) > max_sges
              ? reject("num_sge is over the queue's max_recv_sge")
              : queue_is_full(QueueKind::receive);
 }
@@ -157,7 +156,7 @@ uint32_t write_receives(roce::ReceiveQueue& queue, ibv_recv_wr*& wr) {
 
 [[gnu::noinline]] int flush_receives(Qp& qp, ibv_recv_wr* refused, ibv_recv_wr** bad_wr) {
   qp.device.ring(qp);
-  return refused == nullptr ? 0 : refuse_receive(qp.receives, refused, bad_wr);
+  return refused == nullptr ? 0 : refuse_receive(qp.receives.max_sges(), refused, bad_wr);
 }
 
 int post_and_unlock_qp(Qp& qp, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
@@ -170,7 +169,7 @@ int post_and_unlock_qp(Qp& qp, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
   }
   qp.receive_lock.unlock();
   if (qp.state == IBV_QPS_ERR) return flush_receives(qp, wr, bad_wr);
-  return wr == nullptr ? 0 : refuse_receive(qp.receives, wr, bad_wr);
+  return wr == nullptr ? 0 : refuse_receive(qp.receives.max_sges(), wr, bad_wr);
 }
 
 [[gnu::flatten]] int post_receive(ibv_qp* verbs, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
@@ -187,8 +186,10 @@ int post_and_unlock_qp(Qp& qp, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
 
 int post_and_unlock_srq(Srq& srq, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
   srq.queue.publish(write_receives(srq.queue, wr));
+  // Once the lock is free, another thread may resize the queue.
+  const uint32_t max_sges = wr == nullptr ? 0 : srq.queue.max_sges();
   srq.post_lock.unlock();
-  return wr == nullptr ? 0 : refuse_receive(srq.queue, wr, bad_wr);
+  return wr == nullptr ? 0 : refuse_receive(max_sges, wr, bad_wr);
 }
 
 [[gnu::flatten]] int post_shared_receive(ibv_srq* verbs, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
