@@ -301,11 +301,12 @@ float Controller::excess_backlog(Duration rtt) const {
 
 /// The least window that delay alone leaves.
 float Controller::least_for_delay(Time now) const {
-  if (now < incast_until_) return 0;
+  // A standard peer's delay may all be its host's, which no cut cures. A slow one's surely is.
+  const bool is_incast = now < incast_until_;
+  if (!has_agreed_ && (has_slow_peer_ || !is_incast)) return kInitialWindow;
+  if (is_incast) return 0;
   // A smaller window lets a slow peer fall asleep between packets, which adds to the delay.
-  if (has_slow_peer_ && is_lossy()) return kInitialWindow / 4;
-  // A standard peer's delay may all be its host's, which no cut cures.
-  return has_agreed_ ? 1 : kInitialWindow;
+  return has_slow_peer_ && is_lossy() ? kInitialWindow / 4 : 1;
 }
 
 float Controller::window_after_delay(Duration rtt, Time now) {

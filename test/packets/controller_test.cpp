@@ -67,7 +67,7 @@ TEST(a_slow_peer_on_a_bad_link_is_not_taken_for_an_incast) {
     for (int round = 1; round < 500; ++round) {
       const test::Note note(is_uroce ? "uroce" : "standard", ", round ", round);
       path.run_round(round % 10 == 1 ? 5ms : 600us, round % 10 == 5 ? 1 : 0, !is_uroce);
-      CHECK(path.window() >= 4);
+      CHECK(path.window() >= (is_uroce ? 4 : 16));
     }
   }
 }
