@@ -80,7 +80,8 @@ class ModelPort {
     Sender& sender = senders[index];
     uint32_t told = 0;
     sender.credit += sender.rate() / std::max(offered, 1.0) * 10'000;
-    for (; sender.credit >= sender.bits; sender.credit -= sender.bits) {
+    while (sender.credit >= sender.bits) {
+      sender.credit -= sender.bits;
       if (!share.is_measuring()) continue;
       const Duration spacing = share.on_frame(&sender.counts, sender.bits / 8 - 24, now_);
       if (spacing == 0ns) continue;
