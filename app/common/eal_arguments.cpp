@@ -12,20 +12,27 @@ namespace {
 
 /// Left alone, the EAL pins every program's main thread to the same first CPU. This deals out the
 /// allowed CPUs instead, and the scheduler chooses within each lcore's share.
+///
+/// dpdk-dumpcap numbers its lcore after its first CPU: CPU 0, or ours if it shares our cpuset. We
+/// leave both numbers free, because two processes with one number corrupt that lcore's mbuf cache.
 std::string floating_lcores(unsigned wanted) {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
     refuse(errno, "cannot read the CPU affinity: choose the CPUs with the EAL's -l");
   }
   std::vector<std::string> shares(std::min<unsigned>(wanted, CPU_COUNT(&allowed)));
+  size_t first_cpu = 0;
   for (size_t cpu = 0, dealt = 0; cpu < CPU_SETSIZE; ++cpu) {
     if (!CPU_ISSET(cpu, &allowed)) continue;
+    if (dealt == 0) first_cpu = cpu;
     std::string& share = shares[dealt++ % shares.size()];
     share += text(share.empty() ? "" : ",", cpu);
   }
   std::string option = "--lcores=";
-  for (size_t lcore = 0; lcore < shares.size(); ++lcore) {
-    option += text(lcore == 0 ? "" : ",", lcore, "@(", shares[lcore], ")");
+  size_t lcore = 0;
+  for (const std::string& share : shares) {
+    if (++lcore == first_cpu) ++lcore;
+    option += text(option.ends_with('=') ? "" : ",", lcore, "@(", share, ")");
   }
   return option;
 }
