@@ -27,6 +27,10 @@ class Sharing {
   /// Whether frames still wait for room in the ring to another process.
   [[nodiscard]] virtual bool has_backlog() const { return false; }
 
+  /// Whether the process that last sent frames runs on the caller's CPU, and so must wait while
+  /// the caller spins. Any thread may call it.
+  [[nodiscard]] virtual bool shares_cpu_with_peer() const { return false; }
+
   /// One process at a time may have an XRC domain on a file. False if another has.
   virtual bool claim_xrc_file(const FileId& file) = 0;
   virtual void release_xrc_file(const FileId& file) noexcept = 0;

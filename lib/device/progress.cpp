@@ -21,10 +21,6 @@ constexpr Duration kLongestNap = 1ms;
 constexpr Duration kLongestWriteWait = 200us;
 constexpr int kMostVainWaits = 8;
 
-/// A peer on a shared device may be waiting for this core. A peer behind a port seldom is, and a
-/// yield between two of its bursts would give the core to a background job for a whole time slice.
-uint32_t polls_per_yield(Device& device) { return device.sharing() != nullptr ? 128 : 4096; }
-
 }  // namespace
 
 // From Linux 6.12 on, a thread with a short slice preempts a spinning one as soon as it wakes.
@@ -50,7 +46,7 @@ Duration nap_after(Duration idle) {
   return idle < 100ms ? std::clamp(idle / 4, kShortestNap, kLongestNap) : 4 * kLongestNap;
 }
 
-Progress::Progress(Device& device) : device_(device), polls_per_yield_(polls_per_yield(device)) {}
+Progress::Progress(Device& device) : device_(device), sharing_(device.sharing()) {}
 
 void Progress::start() {
   const QuietSignals quiet;
@@ -118,10 +114,9 @@ void Progress::serve(uint32_t& writes_seen) {
     // The program has posted since we last placed a WRITE for it, so it may be answering them.
     const bool answers = moved && device_.writes_placed() != placed &&
                          std::exchange(writes_seen, writes_at_post_) != writes_seen;
-    if (answers) {
-      vain_waits_left_ = kMostVainWaits;
-      active = now - kSpinTime;
-    }
+    if (answers) vain_waits_left_ = kMostVainWaits;
+    // Spinning would keep the core from whoever has to act next.
+    if (answers || (!moved && shares_cpu_with_peer())) active = std::min(active, now - kSpinTime);
     if (now - active >= kSpinTime) {
       rest(now - active - kSpinTime);
     } else if (!moved) {
@@ -157,7 +152,10 @@ void Progress::rest(Duration idle) {
   owner.unlock();
   // Work that is still due after a step is held up by the port, which may take a while.
   const bool was_due = std::exchange(found_work_due_, until <= now);
-  if (rest.until > now && (until > now || was_due)) {
+  if (until <= now && shares_cpu_with_peer()) {
+    // The engine asks for no sleep, and the peer's frames cannot come while we hold the CPU.
+    sched_yield();
+  } else if (rest.until > now && (until > now || was_due)) {
     // The port's own deadline is kept, since a frame that it holds is due then.
     sleep(rest.fd, std::max(until - now, std::min({idle / 4, kLongestNap, rest.until - now})));
   }

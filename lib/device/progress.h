@@ -6,9 +6,11 @@
 #include <sched.h>
 
 #include <atomic>
+#include <bit>
 #include <thread>
 
 #include "lib/base/event_fd.h"
+#include "pmd/sharing.h"
 #include "roce/base/time.h"
 
 namespace uroce::lib {
@@ -38,13 +40,11 @@ class Progress {
   void note_poll(size_t frames) {
     bump(polls_);
     if (frames != 0) return empty_polls_.store(0, std::memory_order_relaxed);
-    // Unlike with a NIC, what the program waits for may need this core: a peer, or our thread.
-    if (bump(empty_polls_) < polls_per_yield_) return;
-    empty_polls_.store(0, std::memory_order_relaxed);
-    sched_yield();
+    if (should_yield(bump(empty_polls_))) sched_yield();
   }
   void note_post(uint32_t writes_placed) {
     bump(posts_);
+    empty_polls_.store(0, std::memory_order_relaxed);
     writes_at_post_.store(writes_placed, std::memory_order_relaxed);
   }
 
@@ -69,6 +69,20 @@ class Progress {
     return next;
   }
 
+  [[nodiscard]] bool shares_cpu_with_peer() const {
+    return sharing_ != nullptr && sharing_->shares_cpu_with_peer();
+  }
+
+  /// Unlike with a NIC, what the program waits for may need its core: a peer, or our thread.
+  [[nodiscard]] bool should_yield(uint32_t empty_polls) const {
+    // A peer behind a port seldom does, and a yield between two of its bursts would give the core
+    // to a background job for a whole time slice.
+    if (sharing_ == nullptr) return empty_polls % 4096 == 0;
+    // Spinning only delays a peer on this CPU. But the program may be going through many CQs, one
+    // of which has its completion already, so the intervals double.
+    return empty_polls % 128 == 0 || (std::has_single_bit(empty_polls) && shares_cpu_with_peer());
+  }
+
   void run();
   void serve(uint32_t& writes_seen);
   void stand_by();
@@ -77,9 +91,11 @@ class Progress {
   void wake();
 
   Device& device_;
-  const uint32_t polls_per_yield_;
+  /// Null unless other processes share the port.
+  const pmd::Sharing* const sharing_;
   /// The program's polls since the thread last took over.
   std::atomic<uint32_t> polls_ = 0;
+  /// Since the last frame or post.
   std::atomic<uint32_t> empty_polls_ = 0;
   /// The program's posts since the last WRITE completion.
   std::atomic<uint32_t> posts_ = 0;

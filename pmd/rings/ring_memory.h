@@ -16,6 +16,8 @@ class RingMemory {
     uint32_t version;
     /// The reader is asleep, or about to be, and wants to be woken.
     std::atomic<uint32_t> reader_sleeps;
+    /// Where the writer last ended a burst. It is only a hint, for when to yield.
+    std::atomic<int32_t> writer_cpu;
   };
 
   /// `lines`, for the frames, is a power of two. Throws Error.
@@ -27,6 +29,14 @@ class RingMemory {
   [[nodiscard]] Header& header() const { return *reinterpret_cast<Header*>(memory_.data()); }
   [[nodiscard]] FrameRing notes() const { return {memory_.data() + sizeof(Header), kNoteLines}; }
   [[nodiscard]] FrameRing frames() const { return {memory_.data() + kFramesOffset, lines_}; }
+
+  [[nodiscard]] int writer_cpu() const {
+    return header().writer_cpu.load(std::memory_order_relaxed);
+  }
+  void set_writer_cpu(int cpu) const {
+    // A store would take the cache line from the reader.
+    if (writer_cpu() != cpu) header().writer_cpu.store(cpu, std::memory_order_relaxed);
+  }
 
   /// For the reader, which must look at both rings once more afterwards.
   void ask_for_wakeup() const { header().reader_sleeps.store(1); }

@@ -1,4 +1,6 @@
 // The port of a process that uses a shared device.
+#include <sched.h>
+
 #include "pmd/shared/client_network.h"
 #include "pmd/shared/member_port.h"
 #include "pmd/shared/tx_buffers.h"
@@ -26,6 +28,9 @@ class ClientPort final : public MemberPort, private wire::Link {
     counters_.append_to(counts);
   }
   [[nodiscard]] bool has_backlog() const override { return member_ && member_->mesh.has_backlog(); }
+  [[nodiscard]] bool shares_cpu_with_peer() const override {
+    return peer_cpu_.load(std::memory_order_relaxed) == sched_getcpu();
+  }
 
  private:
   std::span<const wire::RxFrame> receive(Time now) override;
@@ -52,6 +57,7 @@ class ClientPort final : public MemberPort, private wire::Link {
 
   bool has_waiting_acks_ = false;
   Duration forwarding_delay_{};
+  std::atomic<int> peer_cpu_ = -1;
   TxBuffers buffers_;
   DisconnectSender disconnect_sender_{[this](const auto& datagram) { return is_for_us(datagram); },
                                       1};
@@ -83,6 +89,7 @@ std::span<const wire::RxFrame> ClientPort::receive(Time now) {
   }
   const std::span<const wire::RxFrame> frames = member_->mesh.receive(now);
   if (!frames.empty()) {
+    peer_cpu_.store(member_->mesh.writer_cpu(), std::memory_order_relaxed);
     forwarding_delay_ = network_.daemon()
                             ? std::min(member_->mesh.wait_until(now), kLongestForwarding)
                             : Duration{};

@@ -23,6 +23,7 @@ GROUPS = [
     stock.ON_PORT,
     stock.ON_HOST,
     processes.BESIDE_SHARED_MEMORY,
+    processes.ON_ONE_CORE,
     processes.THROUGH_DAEMON,
     bad_paths.BEHIND_DAEMON,
     stock.MANY_CONNECTIONS,

@@ -168,7 +168,7 @@ def test_a_client_of_uroced_gives_a_figure_on_a_bad_path(build_dir):
 @needs_two_cores
 @pytest.mark.parametrize("name", [
     "write-64k", "send-8-latency", "af-packet-64k", "af-xdp-64k", "vhost-64k", "perftest-latency",
-    "stock-latency-tcp", "shm-64", "uroced-64k",
+    "stock-latency-tcp", "shm-64", "one-core-64", "uroced-64k",
     "sim-p999-1%", "bridge-1%", "filter", "two-engines", "udp-64k",
     "request-reply-32",
 ])

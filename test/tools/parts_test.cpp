@@ -1,13 +1,11 @@
 // What a run of the program cannot show.
-#include <sched.h>
-
 #include <algorithm>
-#include <thread>
 
 #include "app/common/eal_arguments.h"
 #include "app/testpmd/control/message.h"
 #include "app/testpmd/report/histogram.h"
 #include "test/support/check.h"
+#include "test/support/cpus.h"
 
 namespace uroce::testpmd {
 namespace {
@@ -50,17 +48,9 @@ TEST(the_option_names_of_dpdk_25_11_count_too) {
 }
 
 TEST(default_lcores_leave_the_number_of_dumpcaps_lcore_free) {
-  cpu_set_t allowed;
-  CHECK_EQ(sched_getaffinity(0, sizeof allowed, &allowed), 0);
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (!CPU_ISSET(cpu, &allowed)) continue;
-    const std::jthread pinned([cpu] {
-      cpu_set_t one;
-      CPU_ZERO(&one);
-      CPU_SET(cpu, &one);
-      CHECK_EQ(sched_setaffinity(0, sizeof one, &one), 0);
-      CHECK(gets({}, text("--lcores=", cpu == 1 ? 2 : 1, "@(", cpu, ")")));
-    });
+  for (const int cpu : test::allowed_cpus()) {
+    const test::PinnedTo pinned(cpu);
+    CHECK(gets({}, text("--lcores=", cpu == 1 ? 2 : 1, "@(", cpu, ")")));
   }
 }
 
