@@ -4,13 +4,13 @@
 #include <cmath>
 #include <utility>
 
+#include "roce/wire/inet.h"
+
 namespace uroce::roce::recovery {
 namespace {
 
 using namespace std::chrono_literals;
 
-/// The preamble, the FCS and the gap between frames.
-constexpr uint32_t kFramingBytes = 24;
 /// An interval outlasts a data centre's round trip, and lets each sender be seen.
 constexpr Duration kShortestInterval = 1ms;
 constexpr uint32_t kPacketsPerSender = 4;
@@ -33,19 +33,21 @@ double rate_of(uint64_t bits, Duration time) {
 FairShare::Host& FairShare::join(const IpAddress& address) {
   Host& host = hosts_[address];
   ++host.engines;
+  has_several_hosts_ = hosts_.size() > 1;
   return host;
 }
 
 void FairShare::leave(const IpAddress& address) {
   const auto host = hosts_.find(address);
   if (--host->second.engines == 0) hosts_.erase(host);
+  has_several_hosts_ = hosts_.size() > 1;
 }
 
 void FairShare::on_loss(uint32_t megabits_per_second, Time now) {
   if (std::exchange(megabits_per_second_, megabits_per_second) != megabits_per_second) {
     intervals_over_speed_ = 0;
   }
-  if (hosts_.size() < 2 || intervals_over_speed_ >= kMostIntervalsOverSpeed) return;
+  if (!has_several_hosts() || intervals_over_speed_ >= kMostIntervalsOverSpeed) return;
   if (!is_measuring_.exchange(true, std::memory_order_relaxed)) interval_ = {.began_at = now};
   interval_.has_loss = true;
 }
@@ -55,7 +57,7 @@ Duration FairShare::on_frame(Sender* sender, uint32_t frame_size, Time now) {
   if (now - interval_.began_at >= (has_seen_all ? kShortestInterval : kLimitPeriod)) {
     end_interval(now);
   }
-  const uint64_t bits = uint64_t{8} * (frame_size + kFramingBytes);
+  const uint64_t bits = uint64_t{8} * (frame_size + wire::kFramingBytes);
   interval_.bits += bits;
   if (sender == nullptr) return {};
   if (sender->interval_began_at != interval_.began_at) {
@@ -80,22 +82,21 @@ Duration FairShare::on_frame(Sender* sender, uint32_t frame_size, Time now) {
 void FairShare::end_interval(Time now) {
   const Interval past = std::exchange(interval_, {.began_at = now});
   last_length_ = now - past.began_at;
-  const bool is_over_speed =
-      rate_of(past.bits, last_length_) > megabits_per_second_ / 1000.0 * (1 + kTolerance);
+  const double rate = rate_of(past.bits, last_length_);
+  const double speed = megabits_per_second_ / 1000.0;
+  const bool is_over_speed = rate > speed * (1 + kTolerance);
   intervals_over_speed_ = is_over_speed ? intervals_over_speed_ + 1 : 0;
   const bool is_virtual = intervals_over_speed_ >= kMostIntervalsOverSpeed;
-  share_ = is_virtual ? 0 : next_share(past, now);
+  share_ = is_virtual ? 0 : next_share(past, rate, speed, now);
   is_measuring_.store(!is_virtual && (share_ != 0 || past.has_loss || is_over_speed),
                       std::memory_order_relaxed);
 }
 
 /// Each step is measured from what the fastest sender does, and not from what it has been told. So
 /// the share waits for senders that are far away, and for those that ignore it.
-double FairShare::next_share(const Interval& past, Time now) {
-  const double speed = megabits_per_second_ / 1000.0;
+double FairShare::next_share(const Interval& past, double rate, double speed, Time now) {
   const double goal = speed * kLoad;
   const double equal = goal / std::max(past.senders, 1U);
-  const double rate = rate_of(past.bits, last_length_);
   const double fastest = rate_of(past.most_bits_of_a_sender, last_length_);
   const double highest = share_ == 0 ? goal : std::min(share_ * 5 / 4, goal);
   if (past.senders > 1 && past.has_loss && std::abs(rate - speed) < speed * kTolerance) {

@@ -16,7 +16,8 @@
 
 namespace uroce::roce::recovery {
 
-/// A device's engines share it. Each call but is_measuring() needs the lock.
+/// A device's engines share it. Each call but has_several_hosts() and is_measuring() needs the
+/// lock.
 class alignas(64) FairShare : public SpinLock {
  public:
   /// What has come in one interval from one controller.
@@ -41,6 +42,10 @@ class alignas(64) FairShare : public SpinLock {
   Host& join(const IpAddress& address);
   void leave(const IpAddress& address);
 
+  /// Whether on_loss() must hear of loss. One host has nobody to share with.
+  [[nodiscard]] bool has_several_hosts() const {
+    return has_several_hosts_.load(std::memory_order_relaxed);
+  }
   /// Whether on_frame() must hear of each frame.
   [[nodiscard]] bool is_measuring() const { return is_measuring_.load(std::memory_order_relaxed); }
   /// A packet has come behind a missing one, to a port of this speed.
@@ -61,8 +66,10 @@ class alignas(64) FairShare : public SpinLock {
   };
 
   void end_interval(Time now);
-  [[nodiscard]] double next_share(const Interval& past, Time now);
+  /// The rate of `past` and the port's speed are in the unit of `share_`.
+  [[nodiscard]] double next_share(const Interval& past, double rate, double speed, Time now);
 
+  std::atomic<bool> has_several_hosts_ = false;
   std::atomic<bool> is_measuring_ = false;
   Interval interval_;
   Duration last_length_{};

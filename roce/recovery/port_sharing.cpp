@@ -24,8 +24,8 @@ void PortSharing::on_frame(Qp* qp, const wire::Packet& packet, uint32_t frame_si
 
 void on_packet_behind_hole(Context& context, bool is_held) {
   context.count(is_held ? Counter::rx_held : Counter::rx_hold_overflow);
-  if (!context.options().controls_congestion) return;
   FairShare& share = context.resources().fair_share;
+  if (!context.options().controls_congestion || !share.has_several_hosts()) return;
   const std::lock_guard held(share);
   share.on_loss(context.status().megabits_per_second, context.now());
 }

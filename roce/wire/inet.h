@@ -18,6 +18,9 @@ inline constexpr uint8_t kEcnMask = 3;
 inline constexpr uint8_t kEcnCapable = 2;
 inline constexpr uint8_t kEcnCongested = 3;
 
+/// What each frame takes of the wire beside its own bytes: the preamble, the FCS and the gap.
+inline constexpr size_t kFramingBytes = 24;
+
 struct Ethernet {
   MacAddress destination;
   MacAddress source;

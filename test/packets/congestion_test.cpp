@@ -82,6 +82,7 @@ TEST(an_incast_shares_the_port_with_ecn_and_without) {
     const test::LoadResult result = run(test::Load{.senders = 16,
                                                    .queue_bytes = 1'000'000,
                                                    .marking_bytes = marking_bytes,
+                                                   .is_bottleneck_inside = true,
                                                    .warm_up = 3ms,
                                                    .duration = 5ms});
     CHECK(result.gigabits_per_second > 90);
@@ -95,6 +96,7 @@ TEST(a_late_sender_finds_that_the_queue_is_not_the_path) {
                                                  .stagger = 20ms,
                                                  .queue_bytes = 250'000,
                                                  .receiver_megabits = 25'000,
+                                                 .is_bottleneck_inside = true,
                                                  .warm_up = 30ms,
                                                  .duration = 20ms});
   CHECK(result.fairness >= 0.9);
@@ -110,6 +112,7 @@ TEST(a_few_senders_share_a_longer_path_whenever_they_start) {
                                                      .stagger = stagger,
                                                      .queue_bytes = 250'000,
                                                      .receiver_megabits = 25'000,
+                                                     .is_bottleneck_inside = true,
                                                      .warm_up = 30ms,
                                                      .duration = 20ms});
       CHECK(result.share >= 0.9);
@@ -161,6 +164,7 @@ TEST(senders_that_have_taken_each_other_for_tcp_stop_competing) {
                                                    .stagger = 4s,
                                                    .queue_bytes = 100'000,
                                                    .receiver_megabits = 20,
+                                                   .is_bottleneck_inside = true,
                                                    .warm_up = 40s,
                                                    .duration = 20s});
     CHECK(result.share >= 0.9);

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <vector>
 
+#include "roce/wire/inet.h"
 #include "test/support/check.h"
 
 namespace uroce::packets {
@@ -83,7 +84,8 @@ class ModelPort {
     while (sender.credit >= sender.bits) {
       sender.credit -= sender.bits;
       if (!share.is_measuring()) continue;
-      const Duration spacing = share.on_frame(&sender.counts, sender.bits / 8 - 24, now_);
+      const Duration spacing =
+          share.on_frame(&sender.counts, sender.bits / 8 - wire::kFramingBytes, now_);
       if (spacing == 0ns) continue;
       on_the_way_.push_back({now_ + round_trip, index, spacing});
       ++told;

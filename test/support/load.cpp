@@ -10,9 +10,9 @@ namespace uroce::test {
 namespace {
 
 constexpr uint32_t kSmallSize = 64;
-/// What a Middle packet takes of the wire beside its payload, with the preamble, FCS and gap.
+/// What a Middle packet takes of the wire beside its payload.
 constexpr size_t kOverhead = sizeof(wire::Ethernet) + sizeof(wire::Ipv4) + sizeof(wire::Udp) +
-                             sizeof(wire::Bth) + wire::kIcrcSize + 24;
+                             sizeof(wire::Bth) + wire::kIcrcSize + wire::kFramingBytes;
 
 /// One QP's share of the load.
 struct Stream {

@@ -11,8 +11,6 @@ namespace {
 
 constexpr size_t kTaggedHeaderSize = sizeof(wire::Ethernet) + sizeof(wire::VlanTag);
 constexpr size_t kShortestFrame = 60;
-/// The preamble, the FCS and the gap between frames.
-constexpr size_t kFramingBytes = 24;
 /// What an unused buffer holds, so that a byte that the sender forgot to write shows.
 constexpr uint8_t kStaleByte = 0xA5;
 
@@ -175,7 +173,7 @@ void Station::transmit(size_t count, Time now) {
 }
 
 Duration Station::time_on_cable(size_t frame_size) const {
-  return Duration((frame_size + kFramingBytes) * 8000 / config_.megabits_per_second);
+  return Duration((frame_size + wire::kFramingBytes) * 8000 / config_.megabits_per_second);
 }
 
 Time Station::queue_for_cable(const Frame& frame, Time now) {
