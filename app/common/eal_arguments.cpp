@@ -13,8 +13,9 @@ namespace {
 /// Left alone, the EAL pins every program's main thread to the same first CPU. This deals out the
 /// allowed CPUs instead, and the scheduler chooses within each lcore's share.
 ///
-/// dpdk-dumpcap numbers its lcore after its first CPU: CPU 0, or ours if it shares our cpuset. We
-/// leave both numbers free, because two processes with one number corrupt that lcore's mbuf cache.
+/// dpdk-dumpcap numbers its lcore after its first CPU. That is CPU 0, or our first CPU if it is in
+/// our cpuset. We leave both numbers free, because two processes with one lcore number corrupt that
+/// lcore's mbuf cache.
 std::string floating_lcores(unsigned wanted) {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) {

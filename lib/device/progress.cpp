@@ -152,10 +152,11 @@ void Progress::rest(Duration idle) {
   owner.unlock();
   // Work that is still due after a step is held up by the port, which may take a while.
   const bool was_due = std::exchange(found_work_due_, until <= now);
-  if (until <= now && shares_cpu_with_peer()) {
-    // The engine asks for no sleep, and the peer's frames cannot come while we hold the CPU.
+  const bool may_sleep = rest.until > now;
+  if (may_sleep && until <= now && idle < kSpinTime && shares_cpu_with_peer()) {
+    // The engine expects frames soon, which the peer cannot send while we hold the CPU.
     sched_yield();
-  } else if (rest.until > now && (until > now || was_due)) {
+  } else if (may_sleep && (until > now || was_due)) {
     // The port's own deadline is kept, since a frame that it holds is due then.
     sleep(rest.fd, std::max(until - now, std::min({idle / 4, kLongestNap, rest.until - now})));
   }

@@ -75,12 +75,13 @@ class Progress {
 
   /// Unlike with a NIC, what the program waits for may need its core: a peer, or our thread.
   [[nodiscard]] bool should_yield(uint32_t empty_polls) const {
-    // A peer behind a port seldom does, and a yield between two of its bursts would give the core
-    // to a background job for a whole time slice.
+    // A peer behind a port seldom needs this core, and a yield between two of its bursts would give
+    // a background job a whole time slice.
     if (sharing_ == nullptr) return empty_polls % 4096 == 0;
-    // Spinning only delays a peer on this CPU. But the program may be going through many CQs, one
-    // of which has its completion already, so the intervals double.
-    return empty_polls % 128 == 0 || (std::has_single_bit(empty_polls) && shares_cpu_with_peer());
+    if (empty_polls % 128 == 0) return true;
+    // Spinning only delays a peer on this CPU, so the 8th, 16th, 32nd and 64th poll yield too. A
+    // program that polls fewer times between its posts is not waiting.
+    return empty_polls >= 8 && std::has_single_bit(empty_polls) && shares_cpu_with_peer();
   }
 
   void run();

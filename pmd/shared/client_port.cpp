@@ -29,7 +29,8 @@ class ClientPort final : public MemberPort, private wire::Link {
   }
   [[nodiscard]] bool has_backlog() const override { return member_ && member_->mesh.has_backlog(); }
   [[nodiscard]] bool shares_cpu_with_peer() const override {
-    return peer_cpu_.load(std::memory_order_relaxed) == sched_getcpu();
+    const int cpu = peer_cpu_.load(std::memory_order_relaxed);
+    return cpu >= 0 && cpu == sched_getcpu();
   }
 
  private:
@@ -69,6 +70,7 @@ void ClientPort::detach() noexcept {
   disconnect_sender_.clear();
   buffers_.cancel_from(0);
   has_full_queue_ = has_waiting_acks_ = false;
+  peer_cpu_ = -1;
 }
 
 pmd::Rest ClientPort::rest(Time now) {
@@ -165,6 +167,7 @@ bool ClientPort::is_queue_full(wire::Route route) {
 void ClientPort::lost(Slot slot, rings::SharedMemory record) {
   network_.lost(slot);
   disconnect_sender_.add(std::move(record));
+  peer_cpu_ = -1;
 }
 
 void ClientPort::closed(Slot slot) {
