@@ -345,7 +345,8 @@ struct Qp {
   }
 
   // With thousands of busy QPs, a QP's state has left the CPU's cache before its next packet.
-  void prefetch_for_sending() const { prefetch_before<&Qp::ack_hook>(); }
+  // A turn begins with the responder, which may have something to send too.
+  void prefetch_for_sending() const { prefetch_before<&Qp::receives>(); }
   void prefetch_next_requests() const { sends.prefetch(requester.next, sends.tail()); }
   void prefetch_for_receiving() const { prefetch_before<&Qp::rare>(); }
 
