@@ -66,8 +66,9 @@ def test_every_operation_at_awkward_sizes(rig, lcores):
 @pytest.mark.parametrize("operation", OPERATIONS)
 def test_every_byte_arrives_through_an_impaired_link(rig, operation):
     faults = "--loss 2% --duplicate 0.02 --reorder 2% --corrupt 1% --seed 7 --qp-timeout 8"
-    report = rig.run(f"--op {operation} --size 9000 --count 1000 --qps 2 {faults}", ONE_CORE)
-    assert_all_checked(report, 1000)
+    # The target may send only one ACK for five messages, and each fault must hit some of those.
+    report = rig.run(f"--op {operation} --size 9000 --count 8000 --qps 2 {faults}", ONE_CORE)
+    assert_all_checked(report, 8000)
     for counters in report["counters"].values():
         for fault in ("lost", "duplicated", "reordered", "corrupted"):
             assert counters[f"impair_{fault}"] > 0
