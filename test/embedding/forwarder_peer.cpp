@@ -11,6 +11,9 @@ namespace {
 
 constexpr uint32_t kPackets = 30'000;
 constexpr uint32_t kInFlight = 512;
+/// In each direction. The records queue behind the traffic, so their congestion window may shrink,
+/// and the forwarder drops them by design once 8,192 wait.
+constexpr uint32_t kMostUnrecorded = 3000;
 constexpr uint16_t kBurst = 32;
 
 /// Some look much like RoCE for the forwarder, but are for another address or MAC.
@@ -126,7 +129,9 @@ class Neighbours {
     Direction& flow = directions[port];
     if (!is_connected_ || !is_up(1)) return;
     // Never far ahead of the READs, so that RoCE frames stay mixed in however the CPUs are shared.
-    const uint32_t end = std::min(std::min(flow.received, read_frames_) + kInFlight, kPackets);
+    const uint32_t by_reads = std::min(flow.received, read_frames_) + kInFlight;
+    const uint32_t by_records = recorded_packets / 2 + kMostUnrecorded;
+    const uint32_t end = std::min({by_reads, by_records, kPackets});
     for (int i = 0; i < kBurst && flow.sent < end; ++i) {
       const pmd::Octets frame = traffic_.packet(flow.sent);
       rte_mbuf* mbuf = rte_pktmbuf_alloc(pool_);
