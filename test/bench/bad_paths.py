@@ -81,11 +81,11 @@ def started(runner: Runner, route: Route, hosts: tuple[Host, Host], words: list[
     target, initiator = hosts
     far, near = runner.cores
     with ExitStack() as cleanup:
-        def start(core: int, host: Host, command: list[str]) -> End:
-            logs = cleanup.enter_context(scratch_folder())
-            return cleanup.enter_context(pinned(core, [*host.namespace.enter, *command], logs))
-
         folder = cleanup.enter_context(scratch_folder())
+
+        def start(core: int, host: Host, command: list[str]) -> End:
+            return cleanup.enter_context(pinned(core, [*host.namespace.enter, *command], folder))
+
         run, port = launcher(runner, folder), ["--iface", "eth0"]
         delay = ["--delay", f"{route.delay_us}us"] if route.delay_us else []
         server = start(far, target, [*run, *port, *delay, *words])

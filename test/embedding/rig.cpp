@@ -1,7 +1,8 @@
 #include "test/embedding/rig.h"
 
 #include <rte_eth_ring.h>
-#include <sched.h>
+
+#include "test/support/cpus.h"
 
 namespace uroce::test {
 namespace {
@@ -16,12 +17,8 @@ std::string fresh_name() {
 
 void start_eal() {
   static const int result = [] {
-    cpu_set_t allowed;
-    sched_getaffinity(0, sizeof allowed, &allowed);
     std::string cpus;
-    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-      if (CPU_ISSET(cpu, &allowed)) cpus += text(cpus.empty() ? "" : ",", cpu);
-    }
+    for (const int cpu : allowed_cpus()) cpus += text(cpus.empty() ? "" : ",", cpu);
     std::vector<std::string> words = {
         "test",           "--no-huge", "--no-pci",          "--no-shconf",
         "--no-telemetry", "-m256",     "--log-level=error", text("--lcores=(0-2)@(", cpus, ")")};
